@@ -1,0 +1,1 @@
+circlet_library(backend PUBLIC circlet_ir PRIVATE circlet_schema)

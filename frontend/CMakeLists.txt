@@ -1,0 +1,1 @@
+circlet_library(frontend PUBLIC circlet_ir PRIVATE circlet_interpreter circlet_schema)

@@ -1,0 +1,22 @@
+#pragma once
+
+// Every reader returns a verified model, and throws one Error that names the file and the cause.
+
+#include <string>
+
+#include "ir/model.h"
+
+namespace circlet {
+
+/// The naive import: each ONNX operator is lowered alone, and only constants are folded.
+Model read_onnx(const std::string& path);
+/// The graphs as they stand in the file.
+Model read_circle(const std::string& path);
+/// Either of the two, told by the file's content.
+Model read_model(const std::string& path);
+
+/// A .npy file, or an ONNX TensorProto (.pb).
+Tensor read_npy(const std::string& path);
+Tensor read_tensor_proto(const std::string& path);
+
+}  // namespace circlet

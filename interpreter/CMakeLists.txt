@@ -1,0 +1,1 @@
+circlet_library(interpreter PUBLIC circlet_ir)

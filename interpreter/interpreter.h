@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "ir/model.h"
+
+namespace circlet {
+
+enum class Mode : uint8_t {
+  /// Planned memory, packed weights, SIMD and threads.
+  Fast,
+  /// The plain kernels.
+  Reference,
+  /// The plain kernels with every float32 widened, outputs too: it tells rounding from a fault.
+  Reference64,
+};
+
+struct RunOptions {
+  Mode mode = Mode::Fast;
+  int threads = 1;
+};
+
+/// Runs a model exactly as it is given. The model must outlive it.
+class Interpreter {
+ public:
+  /// Sees each node of the main graph just after it ran. Its results are valid only during the call.
+  using Observer = std::function<void(const Node& node, const std::vector<Tensor>& results)>;
+
+  /// Throws, naming the node, if the model holds something that cannot be run.
+  explicit Interpreter(const Model& model, RunOptions options = {});
+  ~Interpreter();
+
+  /// Checks the inputs against the model; their extents settle its unknown sizes.
+  /// The results stay valid for as long as the caller holds them.
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs, const Observer& observer = {});
+
+ private:
+  class Engine;
+  std::unique_ptr<Engine> engine_;
+};
+
+}  // namespace circlet

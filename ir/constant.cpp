@@ -1,0 +1,10 @@
+#include "ir/constant.h"
+
+namespace circlet {
+
+Constant::Constant(Tensor tensor) : Constant(tensor.dtype(), tensor.extents(), [tensor] { return tensor; }) {}
+
+Constant::Constant(DType dtype, Ints extents, std::function<Tensor()> make, int steps)
+    : source_(std::make_shared<const Source>(Source{dtype, std::move(extents), std::move(make), steps})) {}
+
+}  // namespace circlet

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "ir/tensor.h"
+
+namespace circlet {
+
+/// A tensor that is never edited and need not be in memory: it may lie in a mapped file, or be computed from
+/// other constants on demand. So weights stream from the source file to the output one at a time.
+class Constant {
+ public:
+  Constant(Tensor tensor);  // NOLINT(google-explicit-constructor)
+  /// `steps` counts the evaluations that one call of `make` causes.
+  Constant(DType dtype, Ints extents, std::function<Tensor()> make, int steps = 0);
+
+  DType dtype() const { return source_->dtype; }
+  const Ints& extents() const { return source_->extents; }
+  int64_t size() const { return product(extents()); }
+  int64_t byte_size() const { return size() * byte_width(dtype()); }
+  int steps() const { return source_->steps; }
+  /// The same for all copies of one constant.
+  const void* identity() const { return source_.get(); }
+
+  /// Reads or computes it anew. The memory is given back when the result dies.
+  Tensor load() const { return source_->make(); }
+
+ private:
+  struct Source {
+    DType dtype;
+    Ints extents;
+    std::function<Tensor()> make;
+    int steps;
+  };
+  std::shared_ptr<const Source> source_;
+};
+
+}  // namespace circlet

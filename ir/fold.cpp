@@ -1,0 +1,60 @@
+#include "ir/fold.h"
+
+#include <algorithm>
+
+#include "ir/contents.h"
+
+namespace circlet {
+namespace {
+
+constexpr int64_t smallest_deferred_bytes = 64 << 10;
+/// Bounds the work, and the depth of calls, behind one deferred constant.
+constexpr int most_deferred_steps = 24;
+
+bool is_foldable(const Application& application, const std::vector<Type>& results) {
+  if (!info(application.op).infer) return false;
+  int64_t stored = 0, made = 0;
+  for (const Value* input : application.inputs) {
+    if (!input) continue;
+    // Folding arithmetic on quantized weights would undo their quantization.
+    if (!input->constant || (input->type.quantization && !has(application.op, Trait::MovesData))) return false;
+    stored += input->constant->byte_size();
+  }
+  for (const Type& result : results) {
+    if (!result.shape.is_static()) return false;
+    made += nominal_bytes(result);
+  }
+  const int64_t widening = application.op == Op::Cast ? 8 : 1;
+  return made <= stored * widening + max_folded_growth;
+}
+
+}  // namespace
+
+std::optional<std::vector<Constant>> fold(const Application& application, const std::vector<Type>& results,
+                                          Evaluator evaluator) {
+  if (!is_foldable(application, results)) {
+    const auto dims = results.size() == 1 ? symbolic_result(application, results[0]) : std::nullopt;
+    if (!dims || !dims->is_static()) return std::nullopt;
+    return {{Tensor::of(results[0].shape.extents(), dims->extents()).converted(results[0].dtype)}};
+  }
+
+  std::vector<std::optional<Constant>> inputs;
+  int steps = 1;
+  for (const Value* input : application.inputs) {
+    const auto& constant = inputs.emplace_back(input ? input->constant : std::nullopt);
+    if (constant) steps += constant->steps();
+  }
+  auto compute = [evaluator, inputs, op = application.op, attributes = application.attributes] {
+    std::vector<Tensor> tensors;
+    tensors.reserve(inputs.size());
+    for (const std::optional<Constant>& input : inputs) tensors.push_back(input ? input->load() : Tensor());
+    return evaluator(op, tensors, attributes);
+  };
+  if (results.size() == 1 && nominal_bytes(results[0]) >= smallest_deferred_bytes && steps <= most_deferred_steps) {
+    return {{Constant(results[0].dtype, results[0].shape.extents(), [compute] { return compute()[0]; }, steps)}};
+  }
+  const std::vector<Tensor> tensors = compute();
+  return std::vector<Constant>(tensors.begin(), tensors.end());
+}
+
+}  // namespace circlet

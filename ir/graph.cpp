@@ -1,0 +1,188 @@
+#include "ir/graph.h"
+
+#include <algorithm>
+
+#include "ir/contents.h"
+
+namespace circlet {
+
+bool Node::is_quantized() const {
+  const auto quantized = [](const Value* value) { return value && value->type.quantization; };
+  return std::ranges::any_of(inputs, quantized) || std::ranges::any_of(outputs, quantized);
+}
+
+std::string op_name(const Node& node) {
+  return node.op == Op::Opaque && node.foreign ? node.foreign->name : to_string(node.op);
+}
+
+std::string describe(const Node& node) {
+  std::string name = node.outputs.empty() ? "" : node.output()->name;
+  if (!node.origins.empty()) name = node.origins.back();
+  const std::string op = quote(op_name(node));
+  return fmt::format("node {} ({})", quote(name), op.substr(1, op.size() - 2));
+}
+
+Graph Graph::clone(const std::vector<const Node*>& order) const {
+  Graph copy;
+  copy.name = name;
+  std::vector<const Value*> copies(values_.size());
+  const auto copy_of = [&](const Value* value) {
+    if (value && !copies[value->id]) copies[value->id] = copy.add_value(*value);
+    return value ? copies[value->id] : nullptr;
+  };
+  for (const Value* input : inputs_) copy.inputs_.push_back(copy_of(input));
+  for (const Node* original : order) {
+    Node node = *original;
+    std::ranges::transform(node.inputs, node.inputs.begin(), copy_of);
+    std::vector<Value> results;
+    for (const Value* result : original->outputs) results.push_back(*result);
+    const Node* added = copy.add_node(std::move(node), std::move(results));
+    for (size_t i = 0; i < added->outputs.size(); ++i) copies[original->outputs[i]->id] = added->outputs[i];
+  }
+  for (const Output& output : outputs_) copy.add_output(output.name, copy_of(output.value));
+  return copy;
+}
+
+std::vector<const Node*> Graph::nodes() const { return ordered_from({}); }
+
+std::vector<const Node*> Graph::nodes_by_need() const {
+  std::vector<const Node*> starts;
+  for (const Node& node : nodes_) {
+    if (!node.is_pure()) starts.push_back(&node);  // Their effects keep their order.
+  }
+  for (const Output& output : outputs_) starts.push_back(output.value->producer);
+  return ordered_from(std::move(starts));
+}
+
+std::vector<const Node*> Graph::ordered_from(std::vector<const Node*> starts) const {
+  for (const Node& node : nodes_) starts.push_back(&node);
+  enum class State : uint8_t { New, Open, Done };
+  std::vector<State> states(nodes_.size(), State::New);
+  std::vector<const Node*> order;
+  std::vector<Use> path;
+  const auto open = [&](const Node* node) {
+    if (states[node->id] == State::Open) fail("{} depends on its own result", describe(*node));
+    if (states[node->id] == State::Done) return;
+    states[node->id] = State::Open;
+    path.push_back({node, 0});
+  };
+  for (const Node* start : starts) {
+    if (start && !start->erased) open(start);
+    while (!path.empty()) {
+      const auto [node, operand] = path.back();
+      ++path.back().operand;
+      if (operand == node->inputs.size()) {
+        states[node->id] = State::Done;
+        order.push_back(node);
+        path.pop_back();
+      } else if (const Value* input = node->inputs[operand]; input && input->producer) {
+        open(input->producer);
+      }
+    }
+  }
+  return order;
+}
+
+const Value* Graph::add_value(Value value) {
+  check_limits(value.type.shape);
+  value.id = values_.size();
+  value.producer = nullptr;
+  value.uses.clear();
+  value.output_count = 0;
+  return &values_.emplace_back(std::move(value));
+}
+
+const Value* Graph::add_input(std::string name, Type type) {
+  return inputs_.emplace_back(add_value({.name = std::move(name), .type = std::move(type)}));
+}
+
+const Value* Graph::add_constant(std::string name, Constant constant) {
+  return add_value({.name = std::move(name), .type = {constant.dtype(), constant.extents()}, .constant = constant});
+}
+
+const Node* Graph::add_node(Node node, std::vector<Value> outputs) {
+  check_arity(node.application());
+  if (outputs.size() == 1) outputs[0].symbolic = symbolic_result(node.application(), outputs[0].type);
+  node.id = nodes_.size();
+  node.outputs.clear();
+  for (Value& output : outputs) node.outputs.push_back(add_value(std::move(output)));
+  const Node* added = &nodes_.emplace_back(std::move(node));
+  for (const Value* output : added->outputs) values_[output->id].producer = added;
+  use_slots_.emplace_back(added->inputs.size());
+  for (size_t operand = 0; operand < added->inputs.size(); ++operand) link(added, operand);
+  return added;
+}
+
+void Graph::add_output(std::string name, const Value* value) {
+  ++values_[value->id].output_count;
+  outputs_.push_back({std::move(name), value});
+}
+
+void Graph::set_outputs(std::vector<Output> outputs) {
+  for (const Output& output : std::exchange(outputs_, {})) --values_[output.value->id].output_count;
+  for (Output& output : outputs) add_output(std::move(output.name), output.value);
+}
+
+void Graph::set_input(const Node* node, size_t operand, const Value* value) {
+  unlink(node, operand);
+  nodes_[node->id].inputs[operand] = value;
+  link(node, operand);
+}
+
+void Graph::set_origins(const Node* node, Origins origins) { nodes_[node->id].origins = std::move(origins); }
+
+void Graph::rename(const Value* value, std::string name) { values_[value->id].name = std::move(name); }
+
+void Graph::replace(const Value* old, const Value* replacement) {
+  if (old == replacement) return;
+  while (!old->uses.empty()) set_input(old->uses.back().node, old->uses.back().operand, replacement);
+  if (old->output_count == 0) return;
+  for (Output& output : outputs_) {
+    if (output.value == old) output.value = replacement;
+  }
+  values_[replacement->id].output_count += std::exchange(values_[old->id].output_count, 0);
+}
+
+void Graph::erase(const Node* node) {
+  for (size_t operand = 0; operand < node->inputs.size(); ++operand) unlink(node, operand);
+  nodes_[node->id].erased = true;
+}
+
+std::vector<const Node*> Graph::erase_if_unused(const Node* node) {
+  std::vector<const Node*> erased;
+  std::vector<const Node*> candidates{node};
+  while (!candidates.empty()) {
+    const Node* next = candidates.back();
+    candidates.pop_back();
+    if (!next || next->erased || !next->is_pure() || std::ranges::any_of(next->outputs, &Value::is_used)) continue;
+    erase(next);
+    erased.push_back(next);
+    for (const Value* input : next->inputs) candidates.push_back(input ? input->producer : nullptr);
+  }
+  return erased;
+}
+
+bool Graph::erase_unused() {
+  bool changed = false;
+  for (const Node& node : nodes_) changed |= !erase_if_unused(&node).empty();
+  return changed;
+}
+
+void Graph::link(const Node* node, size_t operand) {
+  const Value* value = node->inputs[operand];
+  if (!value) return;
+  use_slots_[node->id][operand] = value->uses.size();
+  values_[value->id].uses.push_back({node, operand});
+}
+
+void Graph::unlink(const Node* node, size_t operand) {
+  const Value* value = node->inputs[operand];
+  if (!value) return;
+  std::vector<Use>& uses = values_[value->id].uses;
+  const size_t slot = use_slots_[node->id][operand];
+  const Use moved = uses[slot] = uses.back();
+  use_slots_[moved.node->id][moved.operand] = slot;
+  uses.pop_back();
+}
+
+}  // namespace circlet

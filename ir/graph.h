@@ -1,0 +1,143 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/constant.h"
+#include "ir/op.h"
+
+namespace circlet {
+
+struct Node;
+
+struct Use {
+  const Node* node;
+  size_t operand;
+};
+
+/// What a Circle file says of a tensor or an operator beyond what the IR models. It goes back out unchanged.
+struct Foreign {
+  /// For an operator, its name in Circle or its custom code.
+  std::string name;
+  /// A FlatBuffer that only the Circle reader and writer look into.
+  std::string table;
+};
+
+/// A graph input, a constant, or a result of a node.
+struct Value {
+  /// Dense within its graph, for side tables.
+  size_t id = 0;
+  std::string name = {};
+  Type type = {};
+  std::optional<Constant> constant = {};
+  /// The elements of a small integer tensor that is computed from shapes alone.
+  std::optional<Shape> symbolic = {};
+  std::shared_ptr<const Foreign> foreign = {};
+  const Node* producer = nullptr;
+  std::vector<Use> uses = {};
+  /// How many of the graph's outputs it is.
+  int output_count = 0;
+
+  bool is_used() const { return !uses.empty() || output_count > 0; }
+  bool has_one_use() const { return uses.size() == 1 && output_count == 0; }
+};
+
+/// The names of the source model's nodes that a node came from.
+using Origins = std::vector<std::string>;
+
+struct Node {
+  Op op = Op::Opaque;
+  /// An optional operand that is left out is null, or past the end.
+  std::vector<const Value*> inputs = {};
+  Attributes attributes = {};
+  Origins origins = {};
+  std::shared_ptr<const Foreign> foreign = {};
+
+  // Set by the graph.
+  size_t id = 0;
+  std::vector<const Value*> outputs = {};
+  bool erased = false;
+
+  const Value* input(size_t index) const { return index < inputs.size() ? inputs[index] : nullptr; }
+  const Value* output() const { return outputs.at(0); }
+  Application application() const { return {op, inputs, attributes}; }
+  bool is_quantized() const;
+  /// Whether its results are all that it does. Only such a node may be shared, moved or dropped.
+  bool is_pure() const { return op != Op::Opaque && op != Op::If && op != Op::While; }
+};
+
+/// "ADD", or for an opaque node its name in the file.
+std::string op_name(const Node& node);
+/// `node "name" (ADD)`, as errors name it.
+std::string describe(const Node& node);
+
+/// An output keeps its name whichever value comes to compute it.
+struct Output {
+  std::string name;
+  const Value* value;
+};
+
+/// Owns its nodes and values, hands them out as const, and is the only place where they change.
+/// Every edit takes constant time for each use that it touches, and nothing recurses over depth.
+class Graph {
+ public:
+  Graph() = default;
+  Graph(Graph&&) = default;
+  Graph& operator=(Graph&&) = default;
+  Graph clone() const { return clone(nodes()); }
+  /// A copy whose nodes were created in the given order.
+  Graph clone(const std::vector<const Node*>& order) const;
+
+  std::string name;
+
+  const std::vector<const Value*>& inputs() const { return inputs_; }
+  const std::vector<Output>& outputs() const { return outputs_; }
+  /// The live nodes, each after those that it reads from and otherwise in the order of their creation.
+  std::vector<const Node*> nodes() const;
+  /// The same in the order in which the outputs need them, which depends on the structure alone.
+  std::vector<const Node*> nodes_by_need() const;
+  /// One past the largest id so far.
+  size_t node_count() const { return nodes_.size(); }
+  size_t value_count() const { return values_.size(); }
+  const Node& node(size_t id) const { return nodes_[id]; }
+
+  /// Adds a value without a producer: a constant, or a future input. Only its description is read.
+  const Value* add_value(Value value);
+  const Value* add_input(std::string name, Type type);
+  const Value* add_constant(std::string name, Constant constant);
+  const Node* add_node(Node node, std::vector<Value> outputs);
+  void add_output(std::string name, const Value* value);
+
+  void set_inputs(std::vector<const Value*> inputs) { inputs_ = std::move(inputs); }
+  void set_outputs(std::vector<Output> outputs);
+  void set_input(const Node* node, size_t operand, const Value* value);
+  void set_origins(const Node* node, Origins origins);
+  void rename(const Value* value, std::string name);
+  /// Makes the users of `old`, and the outputs that it is, read `replacement`.
+  void replace(const Value* old, const Value* replacement);
+
+  /// Its results must be unused.
+  void erase(const Node* node);
+  /// Erases `node` if it is pure and unused, then likewise what it read. Returns the nodes erased.
+  std::vector<const Node*> erase_if_unused(const Node* node);
+  /// Returns whether there was anything to erase.
+  bool erase_unused();
+
+ private:
+  /// Each of `starts` and then every other live node, each preceded by what it reads.
+  std::vector<const Node*> ordered_from(std::vector<const Node*> starts) const;
+  void link(const Node* node, size_t operand);
+  void unlink(const Node* node, size_t operand);
+
+  std::deque<Value> values_;
+  std::deque<Node> nodes_;
+  /// By node and operand, where that use stands in the value's `uses`.
+  std::vector<std::vector<size_t>> use_slots_;
+  std::vector<const Value*> inputs_;
+  std::vector<Output> outputs_;
+};
+
+}  // namespace circlet

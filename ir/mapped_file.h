@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "ir/constant.h"
+
+namespace circlet {
+
+/// A file mapped read-only. The constants cut from it keep the mapping alive.
+class MappedFile {
+ public:
+  /// Throws the bare cause: the caller adds the file's name as context.
+  explicit MappedFile(const std::string& path);
+
+  std::span<const std::byte> bytes() const { return {data_.get(), size_}; }
+  /// Throws if the range reaches past the end of the file.
+  std::span<const std::byte> bytes(uint64_t offset, uint64_t size) const;
+  /// A constant whose data is `part` of this file. Throws unless the length fits the shape.
+  Constant constant(DType dtype, Ints extents, std::span<const std::byte> part) const;
+
+ private:
+  std::shared_ptr<std::byte> data_;
+  size_t size_ = 0;
+};
+
+}  // namespace circlet

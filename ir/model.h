@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace circlet {
+
+struct Metadata {
+  std::string name;
+  std::string bytes;
+};
+
+/// Other names for the inputs and outputs of one graph, as Circle's SignatureDef gives them.
+struct Signature {
+  struct Port {
+    std::string name;
+    /// The position among the graph's inputs, or among its outputs.
+    size_t position;
+  };
+  std::string key;
+  size_t graph = 0;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+};
+
+struct Model {
+  /// The first is the main graph. IF and WHILE name the others by position.
+  std::vector<Graph> graphs = {};
+  std::string description = {};
+  std::vector<Metadata> metadata = {};
+  std::vector<Signature> signatures = {};
+
+  Graph& main() { return graphs.at(0); }
+  const Graph& main() const { return graphs.at(0); }
+
+  /// Copies the structure and shares the constants.
+  Model clone() const {
+    Model copy{{}, description, metadata, signatures};
+    for (const Graph& graph : graphs) copy.graphs.push_back(graph.clone());
+    return copy;
+  }
+};
+
+}  // namespace circlet

@@ -1,0 +1,84 @@
+#include "ir/text.h"
+
+#include <algorithm>
+#include <cctype>
+
+namespace circlet {
+namespace {
+
+constexpr int64_t most_elements_shown = 16;
+
+std::string number_text(float number) {
+  std::string text = fmt::format("{}", number);
+  return text.find_first_not_of("-0123456789") == text.npos ? text + ".0" : text;
+}
+
+std::string constant_text(const Type& type, const Constant& constant, TextStyle style) {
+  const bool floats = is_float(type.dtype);
+  const int64_t most = floats && style == TextStyle::Canonical ? 1 : most_elements_shown;
+  if (constant.size() > most || constant.dtype() != type.dtype) return fmt::format("{}{{...}}", type);
+  std::vector<std::string> elements;
+  if (floats) {
+    for (const double x : constant.load().to_doubles()) elements.push_back(number_text(static_cast<float>(x)));
+  } else {
+    for (const int64_t x : constant.load().to_ints()) elements.push_back(std::to_string(x));
+  }
+  const bool plain = !type.quantization && (type.dtype == DType::F32 || type.dtype == DType::I32);
+  if (plain && type.shape.rank() == 0) return elements[0];
+  if (plain && type.shape.rank() == 1 && !floats) return fmt::format("[{}]", fmt::join(elements, ","));
+  return fmt::format("{}{{{}}}", type, fmt::join(elements, ","));
+}
+
+struct AttributeText {
+  std::string operator()(int64_t number) const { return std::to_string(number); }
+  std::string operator()(float number) const { return number_text(number); }
+  std::string operator()(const std::string& text) const { return quote(text); }
+  std::string operator()(const Ints& numbers) const { return to_string(numbers); }
+  std::string operator()(const std::vector<float>& numbers) const {
+    return fmt::format("[{}]", fmt::join(numbers, ","));
+  }
+};
+
+std::string name_text(const std::string& name) {
+  const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) || letter == '_'; };
+  return !name.empty() && std::ranges::all_of(name, is_plain) ? name : quote(name);
+}
+
+std::string text_of(const Graph& graph, const std::vector<const Node*>& nodes, TextStyle style) {
+  std::vector<std::string> names(graph.value_count());
+  int count = 0;
+  const auto operand = [&](const Value* value) -> std::string {
+    if (!value) return "_";
+    if (value->constant) return constant_text(value->type, *value->constant, style);
+    std::string& name = names[value->id];
+    if (name.empty()) name = style == TextStyle::Named ? name_text(value->name) : fmt::format("v{}", count++);
+    return name;
+  };
+
+  std::string text;
+  for (const Value* input : graph.inputs()) text += fmt::format("input {}: {}\n", operand(input), input->type);
+  for (const Node* node : nodes) {
+    std::vector<std::string> arguments, results, types;
+    for (const Value* input : node->inputs) arguments.push_back(operand(input));
+    while (!arguments.empty() && arguments.back() == "_") arguments.pop_back();
+    for (const auto& [name, value] : node->attributes) {
+      if (value) arguments.push_back(name_text(name) + "=" + std::visit(AttributeText(), *value));
+    }
+    for (const Value* output : node->outputs) {
+      results.push_back(operand(output));
+      types.push_back(to_string(output->type));
+    }
+    text += fmt::format("{} = {}({}): {}\n", fmt::join(results, ", "), name_text(op_name(*node)),
+                        fmt::join(arguments, ", "), fmt::join(types, ", "));
+  }
+  for (const Output& output : graph.outputs()) text += fmt::format("output {}\n", operand(output.value));
+  return text;
+}
+
+}  // namespace
+
+std::string to_text(const Graph& graph, TextStyle style) {
+  return text_of(graph, style == TextStyle::Named ? graph.nodes() : graph.nodes_by_need(), style);
+}
+
+}  // namespace circlet

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+#include "ir/model.h"
+
+namespace circlet {
+
+enum class TextStyle : uint8_t {
+  /// Values keep their names, and small constants show their elements.
+  Named,
+  /// Only the structure: values are numbered, nodes stand in the order in which the outputs need them, and a
+  /// float constant shows at most one element. Equal graphs give equal text.
+  Canonical,
+};
+
+/// The graph as text, one node a line:
+///
+///     input x: f32[1,3,16]
+///     m = MEAN(x, [2], keep_dims=1): f32[1,3,1]
+///     y = MUL(m, f32[16]{...}): f32[1,3,16]
+///     output y
+///
+/// `2.0` is a float32 scalar, `2` an int32 one, `[2]` an int32 vector, and `_` an operand that is left out.
+std::string to_text(const Graph& graph, TextStyle style = TextStyle::Named);
+
+}  // namespace circlet

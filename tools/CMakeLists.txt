@@ -1,0 +1,15 @@
+circlet_library(tools PUBLIC circlet_frontend circlet_passes circlet_backend circlet_interpreter)
+set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+target_compile_definitions(circlet_tools PRIVATE CIRCLET_VERSION="${PROJECT_VERSION}")
+
+# NAME_main.cpp becomes the program NAME, with dashes for underscores.
+add_custom_target(programs)
+file(GLOB mains CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_main.cpp)
+foreach(main IN LISTS mains)
+  string(REPLACE "_main.cpp" "" program ${main})
+  string(REPLACE "_" "-" program ${program})
+  add_executable(${program} ${main})
+  target_link_libraries(${program} PRIVATE circlet_tools)
+  target_compile_options(${program} PRIVATE -O0)
+  add_dependencies(programs ${program})
+endforeach()

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "ir/error.h"
+
+namespace circlet {
+
+/// A program's arguments. It keeps CLI11, which is slow to compile, in one file.
+class CommandLine {
+ public:
+  /// Whether `--help` shows an option, or only `--help-all`.
+  enum class Shown : uint8_t { Always, OnRequest };
+
+  CommandLine(std::string program, std::string description);
+  ~CommandLine();
+  CommandLine(const CommandLine&) = delete;
+  CommandLine& operator=(const CommandLine&) = delete;
+
+  void argument(const std::string& name, std::string& value, const std::string& help, bool required = true);
+  void flag(const std::string& name, bool& value, const std::string& help, Shown shown = Shown::Always);
+  /// For T of std::string, int64_t and double. The value that it holds is the default.
+  template <class T>
+  void option(const std::string& name, T& value, const std::string& help, Shown shown = Shown::Always);
+
+  /// Parses and calls `work`. Returns its result, `failure` after an Error, and 255 for bad arguments.
+  int run(int argc, const char* const* argv, const std::function<int()>& work, int failure = 1);
+
+ private:
+  struct Parser;
+  std::unique_ptr<Parser> parser_;
+};
+
+/// Arguments that parse but make no sense together: exit 255.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+}  // namespace circlet
