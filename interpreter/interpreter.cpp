@@ -1,0 +1,183 @@
+#include "interpreter/interpreter.h"
+
+#include <map>
+
+#include "interpreter/step.h"
+#include "ir/verify.h"
+
+namespace circlet {
+namespace {
+
+struct Instruction {
+  const Node* node;
+  /// Empty for IF and WHILE.
+  std::optional<Step> step;
+  /// The values that nothing reads after it.
+  std::vector<size_t> dying;
+};
+
+/// A graph, made ready to run.
+struct Program {
+  const Graph* graph;
+  std::vector<Instruction> instructions;
+  /// By value id. Each is loaded when it is first read.
+  Tensors constants;
+};
+
+Ints subgraphs_called_by(const Node& node) {
+  if (node.op == Op::If) return {node.attributes[attr::then_graph], node.attributes[attr::else_graph]};
+  if (node.op == Op::While) return {node.attributes[attr::condition_graph], node.attributes[attr::body_graph]};
+  return {};
+}
+
+void mark_last_uses(Program& program) {
+  std::vector<bool> needed_later(program.graph->value_count());
+  for (const Output& output : program.graph->outputs()) needed_later[output.value->id] = true;
+  for (auto at = program.instructions.rbegin(); at != program.instructions.rend(); ++at) {
+    for (const Value* value : joined(at->node->inputs, at->node->outputs)) {
+      if (!value || needed_later[value->id]) continue;
+      needed_later[value->id] = true;
+      at->dying.push_back(value->id);
+    }
+  }
+}
+
+bool is_true(const Tensor& condition) {
+  require(condition.size() == 1, "its condition must have one element, but is {}", condition.type());
+  return Array<bool>(condition)[0];
+}
+
+/// The graph was built on the promise that sizes of the same name are equal.
+void check_named_sizes(const Graph& graph, const Tensors& inputs) {
+  std::map<Dim::Terms, int64_t> sizes;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Value& input = *graph.inputs()[i];
+    for (int64_t axis = 0; axis < inputs[i].rank(); ++axis) {
+      const Dim& dim = input.type.shape[axis];
+      const int64_t extent = inputs[i].extents()[axis], known = sizes.emplace(dim.terms(), extent).first->second;
+      if (known == extent) continue;
+      fail("input {} has the size {} for {}, which is {} elsewhere", quote(input.name), extent, quote(to_string(dim)),
+           known);
+    }
+  }
+}
+
+}  // namespace
+
+class Interpreter::Engine {
+ public:
+  Engine(const Model& model, const RunOptions& options) : model_(model), runtime_(options) {
+    verify(model);
+    prepare(0);
+  }
+
+  Tensors run_main(Tensors inputs, const Observer& observer) {
+    const size_t count = model_.main().inputs().size();
+    require(inputs.size() == count, "the model takes {} inputs, not {}", count, inputs.size());
+    for (Tensor& input : inputs) input = as_held(input);
+    check_inputs(model_.main(), inputs);
+    check_named_sizes(model_.main(), inputs);
+    Tensors outputs = run(programs_.at(0), inputs, observer);
+    runtime_.memory.trim();
+    return outputs;
+  }
+
+ private:
+  /// Recurses only over the nesting of subgraphs, which `verify` bounds.
+  void prepare(int64_t index) {
+    if (programs_.contains(index)) return;
+    const Graph& graph = model_.graphs[index];
+    Program& program = programs_[index] = {&graph, {}, Tensors(graph.value_count())};
+    for (const Node* node : graph.nodes()) {
+      Instruction& instruction = program.instructions.emplace_back(node);
+      in_context([&] { return describe(*node); },
+                 [&] {
+                   const Ints callees = subgraphs_called_by(*node);
+                   for (const int64_t callee : callees) prepare(callee);
+                   if (callees.empty()) instruction.step.emplace(*node, runtime_);
+                 });
+    }
+    mark_last_uses(program);
+  }
+
+  Tensor as_held(const Tensor& tensor) const {
+    return tensor ? tensor.converted(runtime_.held_as(tensor.dtype())) : tensor;
+  }
+
+  void check_inputs(const Graph& graph, const Tensors& inputs) const {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Value& input = *graph.inputs()[i];
+      if (runtime_.fits(inputs[i], input.type)) continue;
+      fail("input {} must be {}, but is {}", quote(input.name), input.type, inputs[i].type());
+    }
+  }
+
+  Tensor fetch(Program& program, const Tensors& values, const Value& value) const {
+    if (values[value.id]) return values[value.id];
+    if (!value.constant) fail<Unsupported>("{} is a variable, and the interpreter keeps no state", quote(value.name));
+    Tensor& constant = program.constants[value.id];
+    if (!constant) constant = value.constant->load();
+    if (constant.dtype() != value.type.dtype) fail<Unsupported>("{} has the type {}", quote(value.name), value.type);
+    return as_held(constant);
+  }
+
+  Tensors run(Program& program, const Tensors& inputs, const Observer& observer) {
+    const Graph& graph = *program.graph;
+    Tensors values(graph.value_count());
+    for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs()[i]->id] = inputs[i];
+    for (const Instruction& instruction : program.instructions) {
+      const Node& node = *instruction.node;
+      Tensors results = in_context([&] { return describe(node); }, [&] { return run(program, instruction, values); });
+      if (observer) observer(node, results);
+      for (size_t i = 0; i < results.size(); ++i) values[node.outputs[i]->id] = std::move(results[i]);
+      for (const size_t id : instruction.dying) values[id] = {};
+    }
+    Tensors outputs;
+    for (const Output& output : graph.outputs()) outputs.push_back(fetch(program, values, *output.value));
+    return outputs;
+  }
+
+  Tensors run(Program& program, const Instruction& instruction, const Tensors& values) {
+    const Node& node = *instruction.node;
+    Tensors operands(node.inputs.size());
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (node.inputs[i]) operands[i] = fetch(program, values, *node.inputs[i]);
+    }
+    Tensors results = instruction.step ? instruction.step->run(std::move(operands)) : run_control(node, operands);
+    // Later steps were prepared for the declared types.
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Type& declared = node.outputs[i]->type;
+      if (runtime_.fits(results[i], declared)) continue;
+      fail("its result is {}, but is declared as {}", results[i].type(), declared);
+    }
+    return results;
+  }
+
+  Tensors run_control(const Node& node, Tensors operands) {
+    const auto call = [&](const Key<int64_t>& subgraph, const Tensors& arguments) {
+      Program& callee = programs_.at(node.attributes[subgraph]);
+      check_inputs(*callee.graph, arguments);
+      return run(callee, arguments, {});
+    };
+    if (node.op == Op::If) {
+      return call(is_true(operands[0]) ? attr::then_graph : attr::else_graph, {operands.begin() + 1, operands.end()});
+    }
+    while (is_true(call(attr::condition_graph, operands)[0])) operands = call(attr::body_graph, operands);
+    return operands;
+  }
+
+  const Model& model_;
+  Runtime runtime_;
+  /// The graphs that the main one can reach, by position.
+  std::map<int64_t, Program> programs_;
+};
+
+Interpreter::Interpreter(const Model& model, RunOptions options) : engine_(std::make_unique<Engine>(model, options)) {}
+
+Interpreter::~Interpreter() = default;
+
+Tensors Interpreter::run(const Tensors& inputs, const Observer& observer) {
+  return engine_->run_main(inputs, observer);
+}
+
+}  // namespace circlet

@@ -1,0 +1,110 @@
+#include "interpreter/reference/strided.h"
+
+#include <cstring>
+#include <utility>
+
+namespace circlet::reference {
+namespace {
+
+/// One axis of a copy, with its strides in bytes.
+struct CopyAxis {
+  int64_t extent, from, to;
+};
+
+/// Copies in square tiles, so that a transposition uses each cache line in full before it is evicted.
+template <size_t Width>
+void copy_plane(const std::byte* from, std::byte* to, CopyAxis rows, CopyAxis columns) {
+  constexpr int64_t tile = 32;
+  for (int64_t top = 0; top < rows.extent; top += tile) {
+    for (int64_t left = 0; left < columns.extent; left += tile) {
+      const int64_t bottom = std::min(top + tile, rows.extent), right = std::min(left + tile, columns.extent);
+      for (int64_t row = top; row < bottom; ++row) {
+        for (int64_t column = left; column < right; ++column) {
+          std::memcpy(to + row * rows.to + column * columns.to, from + row * rows.from + column * columns.from, Width);
+        }
+      }
+    }
+  }
+}
+
+auto plane_copier(int64_t width) {
+  switch (width) {
+    case 1: return copy_plane<1>;
+    case 2: return copy_plane<2>;
+    case 4: return copy_plane<4>;
+    default: return copy_plane<8>;
+  }
+}
+
+}  // namespace
+
+Walk::Walk(const Ints& extents, std::initializer_list<Ints> strides) : done_(contains(extents, 0)) {
+  for (int64_t position = std::ssize(extents) - 1; position >= 0; --position) {
+    if (extents[position] == 1) continue;
+    Axis axis{extents[position]};
+    std::ranges::transform(strides, axis.strides.begin(), [&](const Ints& each) { return each[position]; });
+    const auto continues = [&](int64_t outer, int64_t inner) { return outer == inner * outer_.back().extent; };
+    if (!outer_.empty() && std::ranges::equal(axis.strides, outer_.back().strides, continues)) {
+      outer_.back().extent *= axis.extent;
+    } else {
+      outer_.push_back(axis);
+    }
+  }
+  if (outer_.empty()) return;
+  run_ = outer_.front();
+  outer_.erase(outer_.begin());
+}
+
+void Walk::next() {
+  for (Axis& axis : outer_) {
+    const int64_t move = axis.index + 1 < axis.extent ? 1 : -axis.index;
+    axis.index += move;
+    for (size_t array = 0; array < starts_.size(); ++array) starts_[array] += move * axis.strides[array];
+    if (axis.index > 0) return;
+  }
+  done_ = true;
+}
+
+Ints broadcast_strides(const Ints& extents, int64_t rank) {
+  Ints strides = strides_of(extents);
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    if (extents[axis] == 1) strides[axis] = 0;
+  }
+  return joined(Ints(rank - extents.size(), 0), strides);
+}
+
+AroundAxis::AroundAxis(const Ints& extents, int64_t axis)
+    : outer(product({extents.begin(), extents.begin() + axis})),
+      length(extents[axis]),
+      inner(product({extents.begin() + axis + 1, extents.end()})) {}
+
+void copy_block(const Ints& extents, const View& from, const View& to) {
+  if (contains(extents, 0)) return;
+  const int64_t width = byte_width(from.tensor.dtype());
+  // If the source is contiguous along another axis than the runs, that axis and a run make a plane.
+  Ints others = extents;
+  CopyAxis rows{1, 0, 0};
+  const bool contiguous = Walk(extents, {from.strides, to.strides}).step(0) == 1;
+  for (size_t axis = 0; axis < extents.size() && !contiguous && rows.extent == 1; ++axis) {
+    if (from.strides[axis] == 1) rows = {std::exchange(others[axis], 1), width, to.strides[axis] * width};
+  }
+  const auto copy = plane_copier(width);
+  const std::byte* const source = from.tensor.bytes().data() + from.start * width;
+  std::byte* const target = to.tensor.bytes().data() + to.start * width;
+  for (Walk walk(others, {from.strides, to.strides}); walk; walk.next()) {
+    const std::byte* const first = source + walk.start(0) * width;
+    std::byte* const place = target + walk.start(1) * width;
+    if (contiguous && walk.step(1) == 1) {
+      std::memcpy(place, first, walk.length() * width);
+    } else {
+      copy(first, place, rows, {walk.length(), walk.step(0) * width, walk.step(1) * width});
+    }
+  }
+}
+
+void permute(const Tensor& from, const Ints& extents, const Ints& order, const Tensor& to) {
+  const Ints permuted = pick(extents, order);
+  copy_block(permuted, {from, pick(strides_of(extents), order)}, {to, strides_of(permuted)});
+}
+
+}  // namespace circlet::reference

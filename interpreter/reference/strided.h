@@ -1,0 +1,73 @@
+#pragma once
+
+// Loops over arrays that are laid out by strides: all broadcasting, reducing and moving of data is done by these.
+
+#include <array>
+#include <vector>
+
+#include "ir/tensor.h"
+
+namespace circlet::reference {
+
+/// Visits an index space in row-major order, one run at a time, and follows it through up to four arrays.
+/// Axes that are contiguous in all arrays are merged, so that the runs are as long as they can be.
+class Walk {
+ public:
+  Walk(const Ints& extents, std::initializer_list<Ints> strides);
+
+  explicit operator bool() const { return !done_; }
+  void next();
+
+  int64_t length() const { return run_.extent; }
+  /// Where the present run starts in that array, and how far apart its elements lie.
+  int64_t start(size_t array) const { return starts_[array]; }
+  int64_t step(size_t array) const { return run_.strides[array]; }
+  int64_t at(size_t array, int64_t index) const { return start(array) + index * step(array); }
+
+ private:
+  using PerArray = std::array<int64_t, 4>;
+  struct Axis {
+    int64_t extent = 1;
+    PerArray strides = {};
+    int64_t index = 0;
+  };
+
+  Axis run_;
+  /// From the inside out.
+  std::vector<Axis> outer_;
+  PerArray starts_ = {};
+  bool done_ = false;
+};
+
+/// The strides of an array of these extents when it is broadcast to that rank: 0 where it repeats.
+Ints broadcast_strides(const Ints& extents, int64_t rank);
+
+/// Calls `visit(i, j)` for element i of a row-major array and its partner j in an array with the given strides.
+template <class Visit>
+void for_each_element(const Ints& extents, const Ints& strides, Visit visit) {
+  int64_t i = 0;
+  for (Walk walk(extents, {strides}); walk; walk.next()) {
+    for (int64_t k = 0; k < walk.length(); ++k) visit(i++, walk.at(0, k));
+  }
+}
+
+/// An array seen as [outer, length, inner] around one of its axes.
+struct AroundAxis {
+  AroundAxis(const Ints& extents, int64_t axis);
+
+  int64_t outer, length, inner;
+};
+
+/// Where elements lie in a tensor.
+struct View {
+  const Tensor& tensor;
+  Ints strides = strides_of(tensor.extents());
+  int64_t start = 0;
+};
+
+/// Copies a block of elements of any type.
+void copy_block(const Ints& extents, const View& from, const View& to);
+/// Fills `to` with the elements of `from`, read as an array of `extents`, with its axes in the given order.
+void permute(const Tensor& from, const Ints& extents, const Ints& order, const Tensor& to);
+
+}  // namespace circlet::reference

@@ -1,0 +1,105 @@
+// Convolutions and pools.
+#include <limits>
+
+#include "interpreter/reference/kernels.h"
+#include "interpreter/reference/matrix.h"
+#include "interpreter/reference/numbers.h"
+#include "interpreter/sliding.h"
+
+namespace circlet::reference {
+namespace {
+
+/// Room for the patches of as many placements as one matrix product should take: a row for each.
+template <class T>
+Array<T> patch_matrix(const Call& call, const Sliding& sliding, int64_t patch_size) {
+  constexpr int64_t most_elements = 1 << 20;
+  const int64_t rows = std::min(sliding.placements(), most_elements / (patch_size + 1)) + 1;
+  return Array<T>(call.allocate(dtype_of<T>(), {rows, patch_size}));
+}
+
+template <class Combine>
+Tensors pool(const Call& call, double identity, Combine combine, bool averages) {
+  return on_floats(call.operand(0).dtype(), [&]<class T>() -> Tensors {
+    const Array<T> x = call.read<T>(0), y = call.make<T>();
+    const Sliding sliding(call, x.extents(), y.extents());
+    const int64_t channels = x.extents()[3];
+    std::vector<double> pooled;
+    for (int64_t placement = 0; placement < sliding.placements(); ++placement) {
+      pooled.assign(channels, identity);
+      int64_t count = 0;
+      sliding.for_each_tap(placement, [&](int64_t, int64_t pixel) {
+        for (int64_t c = 0; c < channels; ++c) pooled[c] = combine(pooled[c], double{x[pixel * channels + c]});
+        ++count;
+      });
+      for (int64_t c = 0; c < channels; ++c) y[placement * channels + c] = averages ? pooled[c] / count : pooled[c];
+    }
+    return {y};
+  });
+}
+
+}  // namespace
+
+Tensors conv(const Call& call) {
+  return on_floats(call.operand(0).dtype(), [&]<class T>() {
+    const Array<T> x = call.read<T>(0), filter = call.read<T>(1), y = call.make<T>();
+    const Sliding sliding(call, x.extents(), y.extents());
+    const int64_t channels = x.extents()[3], units = y.extents()[3], depth = sliding.taps() * channels;
+    const Array<T> patches = patch_matrix<T>(call, sliding, depth);
+    for (int64_t first = 0; first < sliding.placements(); first += patches.extents()[0]) {
+      const int64_t rows = std::min(patches.extents()[0], sliding.placements() - first);
+      std::fill_n(patches.data(), rows * depth, 0);
+      for (int64_t row = 0; row < rows; ++row) {
+        sliding.for_each_tap(first + row, [&](int64_t tap, int64_t pixel) {
+          std::copy_n(x.data() + pixel * channels, channels, patches.data() + row * depth + tap * channels);
+        });
+      }
+      multiply_by_transposed(patches.data(), filter.data(), &y[first * units], rows, units, depth);
+    }
+    return with_bias(call, 2, y);
+  });
+}
+
+Tensors transpose_conv(const Call& call) {
+  return on_floats(call.operand(2).dtype(), [&]<class T>() {
+    const Array<T> filter = call.read<T>(1), x = call.read<T>(2), y = call.make<T>();
+    // The window slides over the result, and each pixel of the input is one placement.
+    const Sliding sliding(call, y.extents(), x.extents());
+    const int64_t channels = x.extents()[3], units = y.extents()[3], taps = sliding.taps();
+    const Array<T> patches = patch_matrix<T>(call, sliding, units * taps);
+    std::fill_n(y.data(), y.size(), 0);
+    for (int64_t first = 0; first < sliding.placements(); first += patches.extents()[0]) {
+      const int64_t rows = std::min(patches.extents()[0], sliding.placements() - first);
+      multiply_by_transposed(x.data() + first * channels, filter.data(), patches.data(), rows, units * taps, channels);
+      for (int64_t row = 0; row < rows; ++row) {
+        sliding.for_each_tap(first + row, [&](int64_t tap, int64_t pixel) {
+          for (int64_t u = 0; u < units; ++u) y[pixel * units + u] += patches[(row * units + u) * taps + tap];
+        });
+      }
+    }
+    return with_bias(call, 3, y);
+  });
+}
+
+Tensors depthwise_conv(const Call& call) {
+  return on_floats(call.operand(0).dtype(), [&]<class T>() {
+    const Array<T> x = call.read<T>(0), filter = call.read<T>(1), y = call.make<T>();
+    const Sliding sliding(call, x.extents(), y.extents());
+    const int64_t channels = x.extents()[3], units = y.extents()[3], multiplier = units / channels;
+    std::fill_n(y.data(), y.size(), 0);
+    for (int64_t placement = 0; placement < sliding.placements(); ++placement) {
+      sliding.for_each_tap(placement, [&](int64_t tap, int64_t pixel) {
+        for (int64_t m = 0; m < multiplier; ++m) {
+          const T *input = &x[pixel * channels], *weights = &filter[tap * units + m];
+          T* sums = &y[placement * units + m];
+          for (int64_t c = 0; c < channels; ++c) sums[c * multiplier] += input[c] * weights[c * multiplier];
+        }
+      });
+    }
+    return with_bias(call, 2, y);
+  });
+}
+
+Tensors average_pool(const Call& call) { return pool(call, 0, plus, true); }
+Tensors max_pool(const Call& call) { return pool(call, -std::numeric_limits<double>::infinity(), larger, false); }
+
+}  // namespace circlet::reference

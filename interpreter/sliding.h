@@ -1,0 +1,64 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "ir/window.h"
+
+namespace circlet {
+
+/// Which pixels of a batch of images lie under each placement of a window. Both are numbered in row-major order.
+class Sliding {
+ public:
+  /// `images` and `placements` are the extents of NHWC tensors.
+  Sliding(const Application& application, const Ints& images, const Ints& placements) {
+    const std::array<Window, 2> windows = windows_of(application);
+    const auto axis = [&](size_t i) {
+      const int64_t before = windows[i].pads(images[i + 1], application.attributes[attr::padding])[0];
+      return Axis{windows[i], images[i + 1], placements[i + 1], before};
+    };
+    down_ = axis(0);
+    across_ = axis(1);
+    placements_ = placements[0] * placements[1] * placements[2];
+  }
+
+  int64_t placements() const { return placements_; }
+  /// The number of positions in the window.
+  int64_t taps() const { return down_.window.size * across_.window.size; }
+
+  /// Calls `visit(tap, pixel)` for each position of the window that is not on padding.
+  template <class Visit>
+  void for_each_tap(int64_t placement, Visit visit) const {
+    const int64_t row = placement / across_.placements, image = row / down_.placements;
+    const Inside ys = down_.inside(row % down_.placements), xs = across_.inside(placement % across_.placements);
+    for (int64_t i = ys.first; i < ys.last; ++i) {
+      const int64_t line = (image * down_.pixels + ys.origin + i * down_.window.dilation) * across_.pixels;
+      for (int64_t j = xs.first; j < xs.last; ++j) {
+        visit(i * across_.window.size + j, line + xs.origin + j * across_.window.dilation);
+      }
+    }
+  }
+
+ private:
+  /// The taps from `first` up to but without `last` fall on the image. Tap 0 is at `origin`.
+  struct Inside {
+    int64_t origin, first, last;
+  };
+  struct Axis {
+    Window window;
+    int64_t pixels = 0, placements = 0, padding_before = 0;
+
+    Inside inside(int64_t placement) const {
+      const int64_t origin = placement * window.stride - padding_before;
+      const auto taps_before = [&](int64_t pixel) {
+        return std::clamp<int64_t>((pixel - origin + window.dilation - 1) / window.dilation, 0, window.size);
+      };
+      return {origin, taps_before(0), taps_before(pixels)};
+    }
+  };
+
+  Axis down_, across_;
+  int64_t placements_;
+};
+
+}  // namespace circlet

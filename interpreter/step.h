@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+
+#include "interpreter/execute.h"
+#include "interpreter/interpreter.h"
+
+namespace circlet {
+
+/// What the nodes of one interpreter share.
+struct Runtime {
+  explicit Runtime(const RunOptions& options) : mode(options.mode) {}
+
+  Mode mode;
+  MemoryPool memory;
+
+  /// The type in which this mode holds elements that the model declares as `dtype`.
+  DType held_as(DType dtype) const { return mode == Mode::Reference64 && dtype == DType::F32 ? DType::F64 : dtype; }
+  /// Whether `tensor` may stand for a value of that type.
+  bool fits(const Tensor& tensor, const Type& type) const;
+};
+
+/// A node that calls no subgraph, made ready to run.
+class Step {
+ public:
+  Step(const Node& node, Runtime& runtime);
+
+  Tensors run(Tensors operands) const;
+
+ private:
+  Tensors run_kernel(const Tensors& operands) const;
+  Tensors run_on_real_numbers(Tensors operands) const;
+
+  const Node& node_;
+  Runtime& runtime_;
+  Attributes attributes_;
+  Kernel kernel_;
+  bool dequantizes_;
+  /// The result types, unless they must be inferred from the operands of each run.
+  std::optional<std::vector<Type>> settled_;
+};
+
+}  // namespace circlet
