@@ -25,19 +25,31 @@ struct Signature {
   std::vector<Port> outputs;
 };
 
+/// What a Circle file says of itself that means nothing to the IR. It goes back out unchanged.
+struct Envelope {
+  struct GraphNotes {
+    bool channels_first = false;
+    int32_t debug_metadata = -1;
+  };
+  uint32_t version = 0;
+  std::vector<std::string> unnamed_metadata = {};
+  std::vector<GraphNotes> graphs = {};
+};
+
 struct Model {
   /// The first is the main graph. IF and WHILE name the others by position.
   std::vector<Graph> graphs = {};
   std::string description = {};
   std::vector<Metadata> metadata = {};
   std::vector<Signature> signatures = {};
+  Envelope envelope = {};
 
   Graph& main() { return graphs.at(0); }
   const Graph& main() const { return graphs.at(0); }
 
   /// Copies the structure and shares the constants.
   Model clone() const {
-    Model copy{{}, description, metadata, signatures};
+    Model copy{{}, description, metadata, signatures, envelope};
     for (const Graph& graph : graphs) copy.graphs.push_back(graph.clone());
     return copy;
   }

@@ -8,6 +8,6 @@ add_custom_command(
   COMMAND ${FLATC} --cpp --scoped-enums --bfbs-gen-embed --no-warnings -o ${generated} ${CMAKE_CURRENT_SOURCE_DIR}/circle.fbs
   DEPENDS circle.fbs)
 
-add_library(circlet_schema INTERFACE ${generated}/circle_generated.h ${generated}/circle_bfbs_generated.h)
-target_include_directories(circlet_schema SYSTEM INTERFACE ${CMAKE_CURRENT_BINARY_DIR}/include)
-target_link_libraries(circlet_schema INTERFACE ${FLATBUFFERS_LIBRARY})
+circlet_library(schema PUBLIC ${FLATBUFFERS_LIBRARY})
+target_sources(circlet_schema PRIVATE ${generated}/circle_generated.h ${generated}/circle_bfbs_generated.h)
+target_include_directories(circlet_schema SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR}/include)

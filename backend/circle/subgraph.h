@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <tuple>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/model.h"
+#include "schema/conventions.h"
+
+namespace circlet::circle_writer {
+
+/// The operator codes and the constants that the graphs of one file share, each in the order of first use.
+class Pools {
+ public:
+  /// The builtin, the custom code and the version.
+  using Code = std::tuple<circle::BuiltinOperator, std::string, int32_t>;
+
+  int64_t code_index(const Code& code);
+  /// Buffer 0 stands for no data, so the first constant has buffer 1.
+  int64_t buffer_index(const Value& value);
+
+  const std::vector<Code>& codes() const { return codes_; }
+  /// For each buffer, the first value that holds its constant.
+  const std::vector<const Value*>& constants() const { return constants_; }
+
+ private:
+  std::vector<Code> codes_;
+  std::map<Code, int64_t> code_indices_;
+  std::vector<const Value*> constants_;
+  std::unordered_map<const void*, int64_t> buffer_indices_;
+};
+
+struct WrittenGraph {
+  flatbuffers::Offset<circle::SubGraph> table;
+  std::vector<int32_t> inputs;
+  std::vector<int32_t> outputs;
+};
+
+WrittenGraph write_subgraph(flatbuffers::FlatBufferBuilder& builder, Pools& pools, const Graph& graph,
+                            const Envelope::GraphNotes& notes);
+
+}  // namespace circlet::circle_writer

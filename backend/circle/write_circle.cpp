@@ -1,0 +1,174 @@
+// A file is a FlatBuffer without the weights, whose buffers point forward to the constants that follow it.
+// So each constant is loaded, written and dropped in turn.
+
+#include "backend/circle/subgraph.h"
+#include "backend/output_file.h"
+#include "backend/write.h"
+#include "ir/origin_tables.h"
+#include "schema/reflection.h"
+
+namespace circlet {
+namespace circle_writer {
+namespace {
+
+using flatbuffers::Offset;
+using flatbuffers::uoffset_t;
+
+/// How a Buffer names its data: as a vector of the FlatBuffer, or by its offset in the file.
+enum class Reach : uint8_t { Near, Far };
+
+class FileLayout {
+ public:
+  FileLayout(const Model& model, Reach reach) : model_(model), reach_(reach) {
+    build_structure();
+    size_ = builder_.GetSize();
+    for (const Value* value : pools_.constants()) {
+      // Each leaves room before it for the length of a vector.
+      size_ += sizeof(uoffset_t);
+      starts_.push_back(size_ + flatbuffers::PaddingBytes(size_, schema::data_alignment));
+      size_ = starts_.back() + value->constant->byte_size();
+    }
+  }
+
+  uint64_t size() const { return size_; }
+
+  void write(const std::string& path) {
+    for (size_t i = 0; i < starts_.size(); ++i) point_buffer_at(i + 1, starts_[i]);
+    OutputFile file(path);
+    file.write(std::as_bytes(std::span(builder_.GetBufferPointer(), builder_.GetSize())));
+    for (size_t i = 0; i < starts_.size(); ++i) {
+      const Value& value = *pools_.constants()[i];
+      const Tensor data =
+          in_context([&] { return "tensor " + quote(value.name); }, [&] { return value.constant->load(); });
+      require(std::ssize(data.bytes()) == value.constant->byte_size(), "the data of {} is not {}", quote(value.name),
+              value.type);
+      const uoffset_t length = reach_ == Reach::Near ? data.bytes().size() : 0;
+      file.pad_to(starts_[i] - sizeof length);
+      file.write(std::as_bytes(std::span(&length, 1)));
+      file.write(data.bytes());
+    }
+    file.commit();
+  }
+
+ private:
+  void build_structure() {
+    const Envelope& envelope = model_.envelope;
+    std::vector<Offset<circle::SubGraph>> subgraphs;
+    for (size_t i = 0; i < model_.graphs.size(); ++i) {
+      const Envelope::GraphNotes notes = i < envelope.graphs.size() ? envelope.graphs[i] : Envelope::GraphNotes();
+      subgraphs.push_back(graphs_.emplace_back(write_subgraph(builder_, pools_, model_.graphs[i], notes)).table);
+    }
+    add_constant_buffers();
+    std::vector<int32_t> unnamed_metadata;
+    for (const std::string& bytes : envelope.unnamed_metadata) unnamed_metadata.push_back(add_buffer(bytes));
+
+    schema::Record root(builder_, schema::table_named("Model"));
+    const auto set_unless_empty = [&](const char* field, const auto& items) {
+      if (!items.empty()) root.set(field, builder_.CreateVector(items));
+    };
+    set_unless_empty("metadata_buffer", unnamed_metadata);
+    set_unless_empty("metadata", metadata());
+    set_unless_empty("signature_defs", signatures());
+    root.set("version", envelope.version)
+        .set("description", builder_.CreateString(model_.description))
+        .set("operator_codes", builder_.CreateVector(operator_codes()))
+        .set("subgraphs", builder_.CreateVector(subgraphs))
+        .set("buffers", builder_.CreateVector(buffers_));
+    circle::FinishModelBuffer(builder_, root.finish<circle::Model>());
+  }
+
+  void add_constant_buffers() {
+    buffers_.push_back(circle::CreateBuffer(builder_));
+    const auto placeholder = builder_.CreateVector(std::vector<uint8_t>());
+    for (const Value* value : pools_.constants()) {
+      const uint64_t size = value->constant->byte_size();
+      // Readers take a size of 0 for no data, so an empty constant keeps its vector.
+      buffers_.push_back(reach_ == Reach::Near || size == 0 ? circle::CreateBuffer(builder_, placeholder)
+                                                            : circle::CreateBuffer(builder_, 0, 1, size));
+    }
+  }
+
+  int32_t add_buffer(const std::string& bytes) {
+    builder_.ForceVectorAlignment(bytes.size(), 1, schema::data_alignment);
+    const auto data = builder_.CreateVector(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+    buffers_.push_back(circle::CreateBuffer(builder_, data));
+    return static_cast<int32_t>(buffers_.size() - 1);
+  }
+
+  void point_buffer_at(size_t buffer, uint64_t start) {
+    uint8_t* const front = builder_.GetBufferPointer();
+    const void* found = circle::GetModel(front)->buffers()->Get(buffer);
+    auto* table = static_cast<flatbuffers::Table*>(const_cast<void*>(found));
+    if (reach_ == Reach::Near) {
+      uint8_t* const field = table->GetAddressOf(circle::Buffer::VT_DATA);
+      flatbuffers::WriteScalar<uoffset_t>(field, start - sizeof(uoffset_t) - (field - front));
+    } else if (uint8_t* const field = table->GetAddressOf(circle::Buffer::VT_OFFSET)) {
+      flatbuffers::WriteScalar(field, start);
+    }
+  }
+
+  std::vector<Offset<circle::OperatorCode>> operator_codes() {
+    std::vector<Offset<circle::OperatorCode>> codes;
+    for (const auto& [builtin, custom, version] : pools_.codes()) {
+      const bool fits_byte = std::in_range<int8_t>(static_cast<int32_t>(builtin));
+      const auto narrow = fits_byte ? builtin : circle::BuiltinOperator::PLACEHOLDER_FOR_GREATER_OP_CODES;
+      codes.push_back(circle::CreateOperatorCode(builder_, static_cast<int8_t>(narrow),
+                                                 custom.empty() ? 0 : builder_.CreateString(custom), version, builtin));
+    }
+    return codes;
+  }
+
+  std::vector<Offset<circle::Metadata>> metadata() {
+    std::vector<Metadata> entries = model_.metadata;
+    update_origin_tables(entries, model_.main().nodes());
+    std::vector<Offset<circle::Metadata>> tables;
+    for (const Metadata& entry : entries) {
+      const int32_t buffer = add_buffer(entry.bytes);
+      tables.push_back(circle::CreateMetadata(builder_, builder_.CreateString(entry.name), buffer));
+    }
+    return tables;
+  }
+
+  std::vector<Offset<circle::SignatureDef>> signatures() {
+    std::vector<Offset<circle::SignatureDef>> tables;
+    for (const Signature& signature : model_.signatures) {
+      const auto tensor_maps = [&](const std::vector<Signature::Port>& ports, const std::vector<int32_t>& tensors) {
+        std::vector<Offset<circle::TensorMap>> maps;
+        for (const auto& [name, position] : ports) {
+          require(position < tensors.size(), "signature {} names {}, which is gone", quote(signature.key), quote(name));
+          maps.push_back(circle::CreateTensorMap(builder_, builder_.CreateString(name), tensors[position]));
+        }
+        return builder_.CreateVector(maps);
+      };
+      const WrittenGraph& graph = graphs_.at(signature.graph);
+      const auto inputs = tensor_maps(signature.inputs, graph.inputs);
+      const auto outputs = tensor_maps(signature.outputs, graph.outputs);
+      tables.push_back(
+          circle::CreateSignatureDef(builder_, inputs, outputs, builder_.CreateString(signature.key), signature.graph));
+    }
+    return tables;
+  }
+
+  const Model& model_;
+  Reach reach_;
+  flatbuffers::FlatBufferBuilder builder_;
+  Pools pools_;
+  std::vector<WrittenGraph> graphs_;
+  std::vector<Offset<circle::Buffer>> buffers_;
+  /// Where in the file the data of each constant starts.
+  std::vector<uint64_t> starts_;
+  uint64_t size_ = 0;
+};
+
+}  // namespace
+}  // namespace circle_writer
+
+void write_circle(const Model& model, const std::string& path, uint64_t largest_plain_file) {
+  using circle_writer::FileLayout, circle_writer::Reach;
+  in_context(path, [&] {
+    if (FileLayout plain(model, Reach::Near); plain.size() <= largest_plain_file) return plain.write(path);
+    FileLayout(model, Reach::Far).write(path);
+  });
+}
+
+}  // namespace circlet

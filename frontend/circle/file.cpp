@@ -1,0 +1,64 @@
+#include "frontend/circle/file.h"
+
+#include <algorithm>
+
+#include "frontend/format.h"
+#include "schema/reflection.h"
+
+namespace circlet::circle_reader {
+
+CircleFile::CircleFile(const std::string& path) : mapping_(path) {
+  constexpr flatbuffers::uoffset_t deepest = 64, most_tables = 1 << 24;
+  constexpr uint64_t base_allowance = 1 << 24, allowance_per_byte = 16;
+  const std::span<const std::byte> bytes = mapping_.bytes();
+  require_format(bytes, Format::Circle);
+  // The FlatBuffer of a longer file lies in its first 2 GiB.
+  const size_t size = std::min<size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), size, deepest,
+                                 std::min<size_t>(size, most_tables));
+  require(circle::VerifyModelBuffer(verifier), "it is a truncated or damaged Circle file");
+  allowance_ = base_allowance + allowance_per_byte * size;
+}
+
+std::span<const std::byte> CircleFile::buffer(int64_t index) const {
+  if (index == 0 && flatbuffers::VectorLength(root().buffers()) == 0) return {};
+  const circle::Buffer& buffer = item_at(root().buffers(), index, "buffer");
+  if (buffer.offset() > 1) return range(buffer.offset(), buffer.size());
+  if (!buffer.data()) return {};
+  return std::as_bytes(std::span(buffer.data()->data(), buffer.data()->size()));
+}
+
+Constant CircleFile::constant(uint32_t buffer_index, DType dtype, const Ints& extents) {
+  const std::tuple key(buffer_index, dtype, extents);
+  if (const auto found = constants_.find(key); found != constants_.end()) return found->second;
+  return constants_.emplace(key, mapping_.constant(dtype, extents, buffer(buffer_index))).first->second;
+}
+
+std::string CircleFile::text(const flatbuffers::String* string) {
+  return string ? text(std::as_bytes(std::span(string->c_str(), string->size()))) : "";
+}
+
+std::string CircleFile::text(std::span<const std::byte> bytes) {
+  spend(bytes.size());
+  return bytes.empty() ? "" : std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+}
+
+std::shared_ptr<const Foreign> CircleFile::foreign(std::string name, flatbuffers::FlatBufferBuilder& builder,
+                                                   flatbuffers::Offset<void> table) {
+  builder.Finish(table);
+  return std::make_shared<const Foreign>(
+      Foreign{std::move(name), text(std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize())))});
+}
+
+void CircleFile::spend(uint64_t bytes) {
+  require(bytes <= allowance_, "the file's tables refer to the same data too many times");
+  allowance_ -= bytes;
+}
+
+void require_known_tags(std::string_view table_name, const void* table) {
+  if (const auto tag = schema::find_unknown_tag(schema::table_named(table_name), table)) {
+    fail<Unsupported>("its {} is not in Circle schema 0.10", *tag);
+  }
+}
+
+}  // namespace circlet::circle_reader

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "ir/graph.h"
+#include "ir/mapped_file.h"
+#include "schema/conventions.h"
+
+namespace circlet::circle_reader {
+
+/// A mapped Circle file that has passed the FlatBuffers verifier, and the checked ways to take things out of it.
+class CircleFile {
+ public:
+  explicit CircleFile(const std::string& path);
+
+  const circle::Model& root() const { return *circle::GetModel(mapping_.bytes().data()); }
+  /// Empty for a buffer without data.
+  std::span<const std::byte> buffer(int64_t index) const;
+  std::span<const std::byte> range(uint64_t offset, uint64_t size) const { return mapping_.bytes(offset, size); }
+  /// Tensors of one type that share a buffer get the same constant.
+  Constant constant(uint32_t buffer_index, DType dtype, const Ints& extents);
+
+  // These copy. A missing string or vector reads as an empty one.
+  std::string text(const flatbuffers::String* string);
+  std::string text(std::span<const std::byte> bytes);
+  template <class T>
+  auto list(const flatbuffers::Vector<T>* vector) {
+    using List = std::vector<typename flatbuffers::Vector<T>::return_type>;
+    spend(flatbuffers::VectorLength(vector) * sizeof(T));
+    return vector ? List(vector->begin(), vector->end()) : List();
+  }
+  /// Finishes `builder` with `table` as its root.
+  std::shared_ptr<const Foreign> foreign(std::string name, flatbuffers::FlatBufferBuilder& builder,
+                                         flatbuffers::Offset<void> table);
+
+ private:
+  /// Any number of tables may point at one long vector, so a small file could otherwise fill the memory.
+  void spend(uint64_t bytes);
+
+  MappedFile mapping_;
+  uint64_t allowance_ = 0;
+  std::map<std::tuple<uint32_t, DType, Ints>, Constant> constants_;
+};
+
+/// `items[index]`, or an error that calls the item `what`.
+template <class T>
+const T& item_at(const flatbuffers::Vector<flatbuffers::Offset<T>>* items, int64_t index, std::string_view what) {
+  const int64_t count = flatbuffers::VectorLength(items);
+  require(0 <= index && index < count, "there is no {} {}, as the file has {}", what, index, count);
+  return *items->Get(index);
+}
+
+/// Throws Unsupported if a union in the table has a tag that the schema lacks.
+void require_known_tags(std::string_view table_name, const void* table);
+
+}  // namespace circlet::circle_reader

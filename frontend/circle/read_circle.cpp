@@ -1,0 +1,77 @@
+#include "frontend/circle/subgraph.h"
+#include "frontend/read.h"
+#include "ir/origin_tables.h"
+#include "ir/verify.h"
+
+namespace circlet {
+namespace circle_reader {
+namespace {
+
+std::vector<Signature::Port> read_ports(CircleFile& file,
+                                        const flatbuffers::Vector<flatbuffers::Offset<circle::TensorMap>>* maps,
+                                        const std::vector<int32_t>& tensors) {
+  std::map<int64_t, size_t> positions;
+  for (size_t i = 0; i < tensors.size(); ++i) positions.emplace(tensors[i], i);
+  std::vector<Signature::Port> ports;
+  for (const circle::TensorMap* map : file.list(maps)) {
+    const auto found = positions.find(map->tensor_index());
+    require(found != positions.end(), "tensor {} is no input or output of its graph", map->tensor_index());
+    ports.push_back({file.text(map->name()), found->second});
+  }
+  return ports;
+}
+
+Signature read_signature(CircleFile& file, const circle::SignatureDef& source) {
+  Signature signature{file.text(source.signature_key()), source.subgraph_index()};
+  in_context("signature " + quote(signature.key), [&] {
+    const circle::SubGraph& graph = item_at(file.root().subgraphs(), source.subgraph_index(), "subgraph");
+    signature.inputs = read_ports(file, source.inputs(), file.list(graph.inputs()));
+    signature.outputs = read_ports(file, source.outputs(), file.list(graph.outputs()));
+  });
+  return signature;
+}
+
+void read_metadata(CircleFile& file, Model& model) {
+  for (const circle::Metadata* entry : file.list(file.root().metadata())) {
+    model.metadata.push_back({file.text(entry->name()), file.text(file.buffer(entry->buffer()))});
+  }
+  for (const int32_t buffer : file.list(file.root().metadata_buffer())) {
+    model.envelope.unnamed_metadata.push_back(file.text(file.buffer(buffer)));
+  }
+}
+
+Graph read_graph(CircleFile& file, const circle::SubGraph& source, const Model& model) {
+  if (model.graphs.empty()) {
+    return read_subgraph(file, source,
+                         read_origin_tables(model.metadata, flatbuffers::VectorLength(source.operators())));
+  }
+  return in_context(fmt::format("subgraph {}", model.graphs.size()), [&] { return read_subgraph(file, source, {}); });
+}
+
+Model read_file(CircleFile& file) {
+  const circle::Model& root = file.root();
+  Model model{.description = file.text(root.description()), .envelope = {root.version()}};
+  in_context("metadata", [&] { read_metadata(file, model); });
+  for (const circle::SubGraph* source : file.list(root.subgraphs())) {
+    model.graphs.push_back(read_graph(file, *source, model));
+    model.envelope.graphs.push_back(
+        {source->deprecated_data_format() != circle::DataFormat::CHANNELS_LAST, source->debug_metadata_index()});
+  }
+  for (const circle::SignatureDef* source : file.list(root.signature_defs())) {
+    model.signatures.push_back(read_signature(file, *source));
+  }
+  verify(model);
+  return model;
+}
+
+}  // namespace
+}  // namespace circle_reader
+
+Model read_circle(const std::string& path) {
+  return in_context(path, [&] {
+    circle_reader::CircleFile file(path);
+    return circle_reader::read_file(file);
+  });
+}
+
+}  // namespace circlet

@@ -1,0 +1,85 @@
+#include "frontend/circle/tensor.h"
+
+#include "schema/reflection.h"
+
+namespace circlet::circle_reader {
+namespace {
+
+using flatbuffers::VectorLength;
+
+Shape read_shape(CircleFile& file, const circle::Tensor& tensor, bool has_data) {
+  const std::vector<int32_t> sizes = file.list(tensor.shape()), signature = file.list(tensor.shape_signature());
+  require(signature.empty() || signature.size() == sizes.size(), "its shape and shape_signature differ in rank");
+  require(std::ssize(sizes) <= max_rank, "rank {} is above the limit of {}", sizes.size(), max_rank);
+  Shape shape(sizes.begin(), sizes.end());
+  for (size_t axis = 0; axis < signature.size(); ++axis) {
+    require(signature[axis] == -1 || signature[axis] == sizes[axis], "its shape and shape_signature disagree");
+    if (signature[axis] == -1 && !has_data) shape[axis] = Dim::unknown();
+  }
+  check_limits(shape);
+  return shape;
+}
+
+/// Null unless the parameters are a scale and a zero point for the tensor, or for each index along an axis.
+std::shared_ptr<const Quantization> read_quantization(CircleFile& file, const circle::Tensor& tensor,
+                                                      const Type& type) {
+  const circle::QuantizationParameters* parameters = tensor.quantization();
+  if (!parameters || !is_integer(type.dtype)) return nullptr;
+  Quantization result{file.list(parameters->scale()), file.list(parameters->zero_point()),
+                      parameters->quantized_dimension()};
+  if (result.scales.empty() || result.scales.size() != result.zero_points.size()) return nullptr;
+  const bool has_axis = 0 <= result.axis && result.axis < type.shape.rank();
+  if (result.is_per_axis() && !(has_axis && type.shape[result.axis] == std::ssize(result.scales))) return nullptr;
+  return std::make_shared<const Quantization>(std::move(result));
+}
+
+/// Whether its data is anything but an array of numbers that `Tensor` can hold.
+bool is_encoded(const circle::Tensor& tensor) {
+  return !is_known(static_cast<DType>(tensor.type())) || tensor.sparsity() ||
+         tensor.compression_type() != circle::CompressionType::NONE;
+}
+
+/// What keeps the IR from modelling a tensor, or nothing.
+std::string obstacle(const circle::Tensor& tensor, const Type& type, bool has_data) {
+  if (is_encoded(tensor)) return "encoded";
+  if (tensor.is_variable()) return "variable";
+  if (!tensor.shape() && !tensor.has_rank() && !has_data) return "unranked";
+  const circle::QuantizationParameters* parameters = tensor.quantization();
+  if (!parameters) return "";
+  const bool scales_unread = is_integer(type.dtype) && VectorLength(parameters->scale()) > 0 && !type.quantization;
+  return scales_unread || parameters->details_type() != circle::QuantizationDetails::NONE ? "specially quantized" : "";
+}
+
+/// Whether the file says more of a modelled tensor than its type does.
+bool has_notes(const circle::Tensor& tensor, const Type& type) {
+  const circle::QuantizationParameters* parameters = tensor.quantization();
+  return tensor.has_rank() || tensor.variant_tensors() ||
+         (parameters && (!type.quantization || parameters->min() || parameters->max()));
+}
+
+}  // namespace
+
+Value read_tensor(CircleFile& file, const circle::Tensor& tensor, bool is_fed) {
+  Value value{.name = file.text(tensor.name())};
+  in_context([&] { return "tensor " + quote(value.name); },
+             [&] {
+               require_known_tags("Tensor", &tensor);
+               const int64_t data_size = std::ssize(file.buffer(tensor.buffer()));
+               const bool has_data = data_size > 0 && !is_fed;
+               Type& type = value.type = {static_cast<DType>(tensor.type()), read_shape(file, tensor, has_data)};
+               type.quantization = read_quantization(file, tensor, type);
+               if (is_encoded(tensor)) {
+                 if (has_data) value.constant = file.constant(tensor.buffer(), DType::U8, {data_size});
+               } else if (has_data || (!is_fed && type.shape.is_static() && type.shape.elements() == 0)) {
+                 value.constant = file.constant(tensor.buffer(), type.dtype, type.shape.extents());
+               }
+               std::string reason = obstacle(tensor, type, has_data);
+               if (reason.empty() && !has_notes(tensor, type) && (is_fed || value.constant)) return;
+               flatbuffers::FlatBufferBuilder builder;
+               const auto copy = schema::Record(builder, schema::table_named("Tensor"), &tensor).finish();
+               value.foreign = file.foreign(std::move(reason), builder, copy);
+             });
+  return value;
+}
+
+}  // namespace circlet::circle_reader
