@@ -16,9 +16,6 @@ endif()
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${CIRCLET_WERROR}>:-Werror>)
 
-set(common_headers <algorithm> <array> <cmath> <deque> <fmt/format.h> <functional> <map> <memory> <numeric>
-                   <optional> <set> <span> <string> <unordered_map> <variant> <vector>)
-
 # A folder is one library, made of all the sources below it.
 function(circlet_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
@@ -26,14 +23,13 @@ function(circlet_library name)
   add_library(circlet_${name} STATIC ${sources})
   target_include_directories(circlet_${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(circlet_${name} ${ARGN})
-  target_precompile_headers(circlet_${name} PRIVATE ${common_headers})
   # Only loops over tensors repay the optimizer's time. They ask for it with circlet_optimize.
   target_compile_options(circlet_${name} PRIVATE $<$<CONFIG:Release>:-O1>)
 endfunction()
 
 function(circlet_optimize)
   file(GLOB_RECURSE sources ${ARGN})
-  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_PRECOMPILE_HEADERS ON)
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 endfunction()
 
 add_subdirectory(schema)

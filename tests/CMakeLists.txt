@@ -4,7 +4,6 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(circlet-tests ${sources})
 target_link_libraries(circlet-tests PRIVATE circlet_tools GTest::gtest_main)
 target_compile_options(circlet-tests PRIVATE -O0)
-target_precompile_headers(circlet-tests PRIVATE ${common_headers} <gtest/gtest.h>)
 
 # The tests read res/ and tests/ by relative path, and find the programs beside their own.
 add_test(NAME circlet-tests COMMAND circlet-tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

@@ -1,5 +1,5 @@
 circlet_library(tools PUBLIC circlet_frontend circlet_passes circlet_backend circlet_interpreter)
-set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
 target_compile_definitions(circlet_tools PRIVATE CIRCLET_VERSION="${PROJECT_VERSION}")
 
 # NAME_main.cpp becomes the program NAME, with dashes for underscores.
