@@ -50,7 +50,7 @@ struct Call : Application {
 
   Ints result_extents(size_t index = 0) const { return results[index].shape.extents(); }
   Tensor allocate(DType dtype, Ints extents) const {
-    return memory ? memory->allocate(dtype, std::move(extents)) : Tensor(dtype, std::move(extents));
+    return circlet::allocate(memory, dtype, std::move(extents));
   }
   /// Room for a result, not initialized.
   Tensor make(size_t index = 0) const { return allocate(results[index].dtype, result_extents(index)); }

@@ -5,6 +5,19 @@
 #include "ir/graph.h"
 
 namespace circlet {
+namespace {
+
+Op operator_for(Activation activation) {
+  switch (activation) {
+    case Activation::Relu: return Op::Relu;
+    case Activation::ReluN1To1: return Op::ReluN1To1;
+    case Activation::Relu6: return Op::Relu6;
+    case Activation::Tanh: return Op::Tanh;
+    default: fail<Unsupported>("the fused activation {} is not supported", static_cast<int>(activation));
+  }
+}
+
+}  // namespace
 
 Tensors execute(const Kernel& kernel, const Call& call) {
   const auto is_empty = [](const Type& type) { return std::ranges::count(type.shape, Dim(0)) > 0; };
@@ -17,25 +30,26 @@ Tensors execute(const Kernel& kernel, const Call& call) {
   for (size_t i = 0; i < results.size(); ++i) {
     if (results[i].dtype() != call.results[i].dtype) results[i] = results[i].converted(call.results[i].dtype);
   }
-  return results;
+  if (call[attr::activation] == Activation::None) return results;
+  return infer_and_execute(reference::run, {operator_for(call[attr::activation]), {}, {}}, results, call.memory);
 }
 
-Tensors infer_and_execute(const Kernel& kernel, Op op, std::span<const Tensor> operands, const Attributes& attributes,
-                          MemoryPool* memory) {
+Tensors infer_and_execute(const Kernel& kernel, const Application& declared, std::span<const Tensor> operands, MemoryPool* memory) {
   std::vector<Value> values(operands.size());
-  std::vector<const Value*> inputs(operands.size());
+  std::vector<const Value*> inputs(declared.inputs.begin(), declared.inputs.end());
+  inputs.resize(operands.size());
   for (size_t i = 0; i < operands.size(); ++i) {
     if (!operands[i]) continue;
     values[i] = {.type = operands[i].type(), .constant = operands[i]};
     inputs[i] = &values[i];
   }
-  const Application application{op, inputs, attributes};
+  const Application application{declared.op, inputs, declared.attributes};
   const std::vector<Type> types = infer_types(application);
   return execute(kernel, {application, operands, types, memory});
 }
 
 Tensors evaluate(Op op, std::span<const Tensor> inputs, const Attributes& attributes) {
-  return infer_and_execute(reference::run, op, inputs, attributes);
+  return infer_and_execute(reference::run, {op, {}, attributes}, inputs);
 }
 
 }  // namespace circlet

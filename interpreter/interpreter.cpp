@@ -141,7 +141,8 @@ class Interpreter::Engine {
     const Node& node = *instruction.node;
     Tensors operands(node.inputs.size());
     for (size_t i = 0; i < operands.size(); ++i) {
-      if (node.inputs[i]) operands[i] = fetch(program, values, *node.inputs[i]);
+      if (!node.inputs[i] || (instruction.step && instruction.step->has_packed(i))) continue;
+      operands[i] = fetch(program, values, *node.inputs[i]);
     }
     Tensors results = instruction.step ? instruction.step->run(std::move(operands)) : run_control(node, operands);
     // Later steps were prepared for the declared types.

@@ -22,4 +22,9 @@ class MemoryPool {
   std::shared_ptr<Shelf> shelf_;
 };
 
+/// From the heap if there is no pool.
+inline Tensor allocate(MemoryPool* pool, DType dtype, Ints extents) {
+  return pool ? pool->allocate(dtype, std::move(extents)) : Tensor(dtype, std::move(extents));
+}
+
 }  // namespace circlet

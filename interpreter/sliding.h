@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "interpreter/call.h"
 #include "ir/window.h"
 
 namespace circlet {
@@ -60,5 +61,32 @@ class Sliding {
   Axis down_, across_;
   int64_t placements_;
 };
+
+/// Room for the patches of as many placements as one matrix product should take: a row for each.
+template <class T>
+Array<T> patch_matrix(const Call& call, const Sliding& sliding, int64_t patch_size) {
+  constexpr int64_t most_elements = 1 << 20;
+  const int64_t rows = std::min(sliding.placements(), most_elements / (patch_size + 1)) + 1;
+  return Array<T>(call.allocate(dtype_of<T>(), {rows, patch_size}));
+}
+
+/// Turns a convolution into matrix products: calls `multiply(patches, first placement, rows)` until all are done.
+template <class T, class Multiply>
+void for_each_patch_matrix(const Call& call, const Ints& result, Multiply multiply) {
+  const Array<T> x = call.read<T>(0);
+  const Sliding sliding(call, x.extents(), result);
+  const int64_t channels = x.extents()[3], depth = sliding.taps() * channels;
+  const Array<T> patches = patch_matrix<T>(call, sliding, depth);
+  for (int64_t first = 0; first < sliding.placements(); first += patches.extents()[0]) {
+    const int64_t rows = std::min(patches.extents()[0], sliding.placements() - first);
+    std::fill_n(patches.data(), rows * depth, 0);
+    for (int64_t row = 0; row < rows; ++row) {
+      sliding.for_each_tap(first + row, [&](int64_t tap, int64_t pixel) {
+        std::copy_n(x.data() + pixel * channels, channels, patches.data() + row * depth + tap * channels);
+      });
+    }
+    multiply(patches.data(), first, rows);
+  }
+}
 
 }  // namespace circlet

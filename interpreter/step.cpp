@@ -41,13 +41,16 @@ Step::Step(const Node& node, Runtime& runtime)
     : node_(node),
       runtime_(runtime),
       attributes_(node.attributes),
-      kernel_(reference::run),
+      kernel_{reference::run},
       dequantizes_(needs_real_numbers(node)) {
   require<Unsupported>(node.op != Op::Opaque, "the interpreter has no kernel for this operator");
   if (node.op == Op::Cast || node.op == Op::Dequantize) {
     attributes_.set(attr::cast_type(runtime.held_as(attributes_[attr::cast_type])));
   }
   if (runtime.mode != Mode::Reference64 && !dequantizes_) settled_ = settled_types(node);
+  if (runtime.mode == Mode::Fast && !node.is_quantized()) {
+    kernel_ = fast::prepare(node, runtime.threads).value_or(kernel_);
+  }
 }
 
 Tensors Step::run(Tensors operands) const {
@@ -55,8 +58,9 @@ Tensors Step::run(Tensors operands) const {
 }
 
 Tensors Step::run_kernel(const Tensors& operands) const {
-  if (!settled_) return infer_and_execute(kernel_, node_.op, operands, attributes_, &runtime_.memory);
-  return execute(kernel_, {node_.application(), operands, *settled_, &runtime_.memory});
+  const Application application{node_.op, node_.inputs, attributes_};
+  if (!settled_) return infer_and_execute(kernel_.run, application, operands, &runtime_.memory);
+  return execute(kernel_.run, {application, operands, *settled_, &runtime_.memory});
 }
 
 Tensors Step::run_on_real_numbers(Tensors operands) const {

@@ -2,17 +2,18 @@
 
 #include <optional>
 
-#include "interpreter/execute.h"
+#include "interpreter/fast/kernels.h"
 #include "interpreter/interpreter.h"
 
 namespace circlet {
 
 /// What the nodes of one interpreter share.
 struct Runtime {
-  explicit Runtime(const RunOptions& options) : mode(options.mode) {}
+  explicit Runtime(const RunOptions& options) : mode(options.mode), threads(mode == Mode::Fast ? options.threads : 1) {}
 
   Mode mode;
   MemoryPool memory;
+  fast::ThreadPool threads;
 
   /// The type in which this mode holds elements that the model declares as `dtype`.
   DType held_as(DType dtype) const { return mode == Mode::Reference64 && dtype == DType::F32 ? DType::F64 : dtype; }
@@ -25,6 +26,8 @@ class Step {
  public:
   Step(const Node& node, Runtime& runtime);
 
+  /// Whether the kernel keeps its own copy of that operand, which `run` then does without.
+  bool has_packed(size_t operand) const { return contains(kernel_.packed, operand); }
   Tensors run(Tensors operands) const;
 
  private:
@@ -34,7 +37,7 @@ class Step {
   const Node& node_;
   Runtime& runtime_;
   Attributes attributes_;
-  Kernel kernel_;
+  fast::Prepared kernel_;
   bool dequantizes_;
   /// The result types, unless they must be inferred from the operands of each run.
   std::optional<std::vector<Type>> settled_;

@@ -9,14 +9,6 @@
 namespace circlet::reference {
 namespace {
 
-/// Room for the patches of as many placements as one matrix product should take: a row for each.
-template <class T>
-Array<T> patch_matrix(const Call& call, const Sliding& sliding, int64_t patch_size) {
-  constexpr int64_t most_elements = 1 << 20;
-  const int64_t rows = std::min(sliding.placements(), most_elements / (patch_size + 1)) + 1;
-  return Array<T>(call.allocate(dtype_of<T>(), {rows, patch_size}));
-}
-
 template <class Combine>
 Tensors pool(const Call& call, double identity, Combine combine, bool averages) {
   return on_floats(call.operand(0).dtype(), [&]<class T>() -> Tensors {
@@ -41,20 +33,11 @@ Tensors pool(const Call& call, double identity, Combine combine, bool averages) 
 
 Tensors conv(const Call& call) {
   return on_floats(call.operand(0).dtype(), [&]<class T>() {
-    const Array<T> x = call.read<T>(0), filter = call.read<T>(1), y = call.make<T>();
-    const Sliding sliding(call, x.extents(), y.extents());
-    const int64_t channels = x.extents()[3], units = y.extents()[3], depth = sliding.taps() * channels;
-    const Array<T> patches = patch_matrix<T>(call, sliding, depth);
-    for (int64_t first = 0; first < sliding.placements(); first += patches.extents()[0]) {
-      const int64_t rows = std::min(patches.extents()[0], sliding.placements() - first);
-      std::fill_n(patches.data(), rows * depth, 0);
-      for (int64_t row = 0; row < rows; ++row) {
-        sliding.for_each_tap(first + row, [&](int64_t tap, int64_t pixel) {
-          std::copy_n(x.data() + pixel * channels, channels, patches.data() + row * depth + tap * channels);
-        });
-      }
-      multiply_by_transposed(patches.data(), filter.data(), &y[first * units], rows, units, depth);
-    }
+    const Array<T> filter = call.read<T>(1), y = call.make<T>();
+    const int64_t units = y.extents()[3];
+    for_each_patch_matrix<T>(call, y.extents(), [&](const T* patches, int64_t first, int64_t rows) {
+      multiply_by_transposed(patches, filter.data(), &y[first * units], rows, units, filter.size() / units);
+    });
     return with_bias(call, 2, y);
   });
 }
