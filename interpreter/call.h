@@ -49,9 +49,7 @@ struct Call : Application {
   int64_t axis(size_t index, int64_t rank) const { return resolve_axis(operands[index].to_ints()[0], rank); }
 
   Ints result_extents(size_t index = 0) const { return results[index].shape.extents(); }
-  Tensor allocate(DType dtype, Ints extents) const {
-    return circlet::allocate(memory, dtype, std::move(extents));
-  }
+  Tensor allocate(DType dtype, Ints extents) const { return circlet::allocate(memory, dtype, std::move(extents)); }
   /// Room for a result, not initialized.
   Tensor make(size_t index = 0) const { return allocate(results[index].dtype, result_extents(index)); }
   /// The same in the type that the kernel computes in.

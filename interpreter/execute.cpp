@@ -34,7 +34,8 @@ Tensors execute(const Kernel& kernel, const Call& call) {
   return infer_and_execute(reference::run, {operator_for(call[attr::activation]), {}, {}}, results, call.memory);
 }
 
-Tensors infer_and_execute(const Kernel& kernel, const Application& declared, std::span<const Tensor> operands, MemoryPool* memory) {
+Tensors infer_and_execute(const Kernel& kernel, const Application& declared, std::span<const Tensor> operands,
+                          MemoryPool* memory) {
   std::vector<Value> values(operands.size());
   std::vector<const Value*> inputs(declared.inputs.begin(), declared.inputs.end());
   inputs.resize(operands.size());

@@ -16,6 +16,7 @@ Tensors execute(const Kernel& kernel, const Call& call);
 
 /// The same, after inferring the result types from the operands themselves, which checks them.
 /// The declared inputs stand in for operands that are not at hand.
-Tensors infer_and_execute(const Kernel& kernel, const Application& declared, std::span<const Tensor> operands, MemoryPool* memory = nullptr);
+Tensors infer_and_execute(const Kernel& kernel, const Application& declared, std::span<const Tensor> operands,
+                          MemoryPool* memory = nullptr);
 
 }  // namespace circlet

@@ -48,7 +48,8 @@ std::optional<Prepared> normalize(const Node& node, ThreadPool& threads) {
   const Normalization norm = normalization_of(node.application());
   if (!norm.is_over_trailing_axes(node.output()->type.shape.rank()) || norm.epsilon_outside) return std::nullopt;
   return Prepared{[norm, &threads, loops = simd()](const Call& call) -> Tensors {
-    const Array<float> scale = parameter_rows(call, 1, 1, norm.axes[0]), shift = parameter_rows(call, 2, 0, norm.axes[0]);
+    const Array<float> scale = parameter_rows(call, 1, 1, norm.axes[0]),
+                       shift = parameter_rows(call, 2, 0, norm.axes[0]);
     const Array<float> y = call.make<float>();
     const std::vector<NormTask> tasks = norm_tasks(norm, call.read<float>(0), scale, shift, y);
     threads.run(std::ssize(tasks), [&](int64_t i) { loops.normalize_rows(tasks[i]); });
