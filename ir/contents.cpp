@@ -72,6 +72,7 @@ std::optional<Shape> follow(const Application& application, const std::vector<Sh
     }
     case Op::ReduceProd: return lists[1].empty() ? lists[0] : Shape{lists[0].elements()};
     default:
+      if (!has(application.op, Trait::Elementwise)) return std::nullopt;
       if (application.attributes[attr::activation] != Activation::None) return std::nullopt;
       return elementwise(application.op, lists, result.shape.elements().value());
   }
