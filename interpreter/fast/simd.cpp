@@ -9,6 +9,7 @@
 #define HWY_TARGET_INCLUDE "interpreter/fast/simd.cpp"
 #include <hwy/foreach_target.h>
 // After foreach_target.h.
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();

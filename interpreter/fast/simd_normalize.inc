@@ -60,7 +60,16 @@ HWY_INLINE void write_row(const NormTask& task, int64_t row, SplitMean mean, flo
   };
   const int64_t length = task.length;
   int64_t i = 0;
-  HWY_UNROLL(4)
+  // The statistics are taken in bursts, so memory would idle unless later rows were fetched in between.
+  constexpr int64_t cache_line = std::max<int64_t>(lanes, 16), short_row = 256;
+  const int64_t later = std::min(row + (length <= short_row ? 8 : 4), task.rows - 1);
+  const float *later_x = task.x[later], *later_y = task.y[later];
+  for (; i + cache_line <= length; i += cache_line) {
+    hwy::Prefetch(later_x + i);
+    hwy::Prefetch(later_y + i);
+    HWY_UNROLL(4)
+    for (int64_t j = 0; j < cache_line; j += lanes) write(Floats(), i + j);
+  }
   for (; i + lanes <= length; i += lanes) write(Floats(), i);
   for (; i < length; ++i) write(OneFloat(), i);
 }
@@ -72,7 +81,8 @@ void normalize_rows(const NormTask& task) {
   for (int64_t row = -2; row < task.rows; ++row) {
     if (row >= 0) write_row(task, row, present, factor);
     present = next;
-    if (row + 1 >= 0 && row + 1 < task.rows) factor = inverse_spread(task.x[row + 1], task.length, present, task.epsilon);
+    if (row + 1 >= 0 && row + 1 < task.rows)
+      factor = inverse_spread(task.x[row + 1], task.length, present, task.epsilon);
     if (task.centred && row + 2 < task.rows) next = mean_of(task.x[row + 2], task.length);
   }
 }

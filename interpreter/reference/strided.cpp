@@ -11,17 +11,22 @@ struct CopyAxis {
   int64_t extent, from, to;
 };
 
-/// Copies in square tiles, so that a transposition uses each cache line in full before it is evicted.
+/// Copies in square tiles, each read column by column and written row by row. So a transposition uses up each cache
+/// line at once, even where its strides send all lines to the same set of the cache.
 template <size_t Width>
 void copy_plane(const std::byte* from, std::byte* to, CopyAxis rows, CopyAxis columns) {
-  constexpr int64_t tile = 32;
-  for (int64_t top = 0; top < rows.extent; top += tile) {
-    for (int64_t left = 0; left < columns.extent; left += tile) {
-      const int64_t bottom = std::min(top + tile, rows.extent), right = std::min(left + tile, columns.extent);
-      for (int64_t row = top; row < bottom; ++row) {
-        for (int64_t column = left; column < right; ++column) {
-          std::memcpy(to + row * rows.to + column * columns.to, from + row * rows.from + column * columns.from, Width);
-        }
+  constexpr int64_t side = 64;
+  std::byte tile[side][side][Width];
+  for (int64_t top = 0; top < rows.extent; top += side) {
+    for (int64_t left = 0; left < columns.extent; left += side) {
+      const int64_t height = std::min(side, rows.extent - top), width = std::min(side, columns.extent - left);
+      for (int64_t x = 0; x < width; ++x) {
+        const std::byte* const column = from + top * rows.from + (left + x) * columns.from;
+        for (int64_t y = 0; y < height; ++y) std::memcpy(tile[y][x], column + y * rows.from, Width);
+      }
+      for (int64_t y = 0; y < height; ++y) {
+        std::byte* const row = to + (top + y) * rows.to + left * columns.to;
+        for (int64_t x = 0; x < width; ++x) std::memcpy(row + x * columns.to, tile[y][x], Width);
       }
     }
   }
