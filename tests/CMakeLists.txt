@@ -1,8 +1,10 @@
 find_package(GTest REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(ONNX REQUIRED)  # For its parser of the text syntax.
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(circlet-tests ${sources})
-target_link_libraries(circlet-tests PRIVATE circlet_tools GTest::gtest_main)
+target_link_libraries(circlet-tests PRIVATE circlet_tools GTest::gtest_main onnx)
 target_compile_options(circlet-tests PRIVATE -O0)
 
 # The tests read res/ and tests/ by relative path, and find the programs beside their own.

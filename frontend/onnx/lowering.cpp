@@ -1,0 +1,75 @@
+#include "frontend/onnx/lowering.h"
+
+#include <array>
+#include <unordered_map>
+
+#include "frontend/onnx/schedule.h"
+
+namespace circlet::from_onnx {
+namespace {
+
+// clang-format off
+constexpr std::array families{
+    activation_lowerings,
+    arithmetic_lowerings,
+    constant_lowerings,
+    control_flow_lowerings,
+    convolution_lowerings,
+    indexing_lowerings,
+    logic_lowerings,
+    matrix_lowerings,
+    normalization_lowerings,
+    reduction_lowerings,
+    reshaping_lowerings,
+    slicing_lowerings,
+};
+// clang-format on
+
+}  // namespace
+
+std::vector<Expr> Lowering::operator()(Call& call) const {
+  return std::visit([&](auto lower) { return std::vector<Expr>{lower(call)}; }, function);
+}
+
+const Lowering* find_lowering(std::string_view op) {
+  static const auto by_name = [] {
+    std::unordered_map<std::string_view, const Lowering*> index;
+    for (const auto family : families) {
+      for (const Lowering& row : family()) require(index.emplace(row.op, &row).second, "{} has two lowerings", row.op);
+    }
+    return index;
+  }();
+  const auto entry = by_name.find(op);
+  return entry == by_name.end() ? nullptr : entry->second;
+}
+
+DType stash_type(Call& call) { return dtype_numbered(call.integer("stash_type", 1)); }
+
+DType computing_type(Call& call, DType dtype) {
+  const DType stash = stash_type(call);
+  return is_float(dtype) && is_float(stash) && byte_width(stash) > byte_width(dtype) ? stash : dtype;
+}
+
+void require_lowerings(const SourceModel& model) {
+  std::map<std::string_view, std::vector<const SourceNode*>> missing;
+  std::set<std::string_view> called;
+  std::vector<const SourceGraph*> graphs{&model.graph};
+  for (size_t i = 0; i < graphs.size(); ++i) {
+    for (const Schedule needed = schedule(*graphs[i]); const SourceNode* node : needed.nodes) {
+      graphs = joined(std::move(graphs), node->subgraphs());
+      if (const auto function = model.functions.find(node->op); function != model.functions.end()) {
+        if (called.insert(node->op).second) graphs.push_back(&function->second.body);
+      } else if (!find_lowering(node->op)) {
+        missing[node->op].push_back(node);
+      }
+    }
+  }
+  if (missing.empty()) return;
+  std::string list;
+  for (const auto& [op, nodes] : missing) {
+    list += fmt::format("\n  {}: {} {}", describe(*nodes[0]), nodes.size(), nodes.size() == 1 ? "node" : "such nodes");
+  }
+  fail<Unsupported>("{} not supported:{}", missing.size() == 1 ? "this operator is" : "these operators are", list);
+}
+
+}  // namespace circlet::from_onnx

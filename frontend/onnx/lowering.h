@@ -1,0 +1,62 @@
+#pragma once
+
+// A lowering builds what one ONNX operator computes. To add one, write it in the file of its family under ops/
+// and give it a row in the table at the end of that file.
+
+#include <span>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "frontend/onnx/call.h"
+
+namespace circlet::from_onnx {
+
+struct Lowering {
+  /// As SourceNode::op.
+  std::string_view op;
+  /// Returns the one output, or all of them in order.
+  std::variant<Expr (*)(Call&), std::vector<Expr> (*)(Call&)> function;
+
+  std::vector<Expr> operator()(Call& call) const;
+};
+
+using Lowerings = std::span<const Lowering>;
+
+/// The families, one a file. lowering.cpp lists them once more.
+Lowerings activation_lowerings();
+Lowerings arithmetic_lowerings();
+Lowerings constant_lowerings();
+Lowerings control_flow_lowerings();
+Lowerings convolution_lowerings();
+Lowerings indexing_lowerings();
+Lowerings logic_lowerings();
+Lowerings matrix_lowerings();
+Lowerings normalization_lowerings();
+Lowerings reduction_lowerings();
+Lowerings reshaping_lowerings();
+Lowerings slicing_lowerings();
+
+/// Null if there is none.
+const Lowering* find_lowering(std::string_view op);
+/// Throws one Unsupported that lists every operator that the outputs need and that has no lowering.
+void require_lowerings(const SourceModel& model);
+
+/// The type that the attribute stash_type names, float32 by default.
+DType stash_type(Call& call);
+/// The type in which such an operator computes on `dtype`: never a narrower one.
+DType computing_type(Call& call, DType dtype);
+
+/// The lowerings of the operators that are one operator of the IR.
+template <Op op>
+Expr as_unary(Call& call) {
+  return apply(op, call.input(0));
+}
+
+template <Op op>
+Expr as_binary(Call& call) {
+  const Expr a = call.input(0), b = call.input(1);
+  return apply(op, a, b);
+}
+
+}  // namespace circlet::from_onnx

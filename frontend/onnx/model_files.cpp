@@ -1,0 +1,45 @@
+#include "frontend/onnx/model_files.h"
+
+#include <algorithm>
+
+#include "frontend/format.h"
+
+namespace circlet::from_onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool lies_in(const fs::path& file, const fs::path& folder) {
+  return std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+/// In a Hugging Face cache, the files below REPOSITORY/snapshots are links into REPOSITORY/blobs.
+bool lies_in_same_cache(const fs::path& file, fs::path folder) {
+  for (; folder.has_relative_path(); folder = folder.parent_path()) {
+    if (folder.filename() == "snapshots" && lies_in(file, folder.parent_path() / "blobs")) return true;
+  }
+  return false;
+}
+
+fs::path without_links(const fs::path& path) {
+  std::error_code error;
+  fs::path resolved = fs::canonical(path, error);
+  require(!error, "cannot open it: {}", error.message());
+  return resolved;
+}
+
+}  // namespace
+
+ModelFiles::ModelFiles(const std::string& path) : main_(path), folder_(fs::path(path).replace_filename(".")) {
+  require_format(main_.bytes(), Format::Onnx);
+}
+
+const MappedFile& ModelFiles::external(const std::string& location) {
+  const fs::path relative = fs::path(location).lexically_normal();
+  require(relative.is_relative() && !lies_in(relative, ".."), "it lies outside the model's folder");
+  const fs::path folder = without_links(folder_), file = without_links(folder / relative);
+  require(lies_in(file, folder) || lies_in_same_cache(file, folder), "it is a link that leaves the model's folder");
+  return externals_.try_emplace(file, file.string()).first->second;
+}
+
+}  // namespace circlet::from_onnx

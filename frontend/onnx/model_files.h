@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "ir/mapped_file.h"
+
+namespace circlet::from_onnx {
+
+/// An ONNX file and the files of weights beside it, each mapped once.
+class ModelFiles {
+ public:
+  explicit ModelFiles(const std::string& path);
+
+  const MappedFile& main() const { return main_; }
+  /// Throws if it is missing or lies outside the model's folder, since a model must not copy any file it likes.
+  const MappedFile& external(const std::string& location);
+
+ private:
+  MappedFile main_;
+  std::filesystem::path folder_;
+  std::map<std::filesystem::path, MappedFile> externals_;
+};
+
+}  // namespace circlet::from_onnx

@@ -1,0 +1,102 @@
+// The operators that combine the elements along axes.
+#include <limits>
+
+#include "frontend/onnx/lowering.h"
+#include "frontend/onnx/sizes.h"
+
+namespace circlet::from_onnx {
+namespace {
+
+/// The axes of a Reduce operator. Reducing over none leaves its elementwise steps, as ONNX defines it.
+struct Reduction {
+  Ints axes;
+  bool keep_dims;
+
+  Expr operator()(Op op, Expr x) const { return reduce(op, x, axes, keep_dims); }
+};
+
+Reduction read_reduction(Call& call, int64_t axes_are_input_since = 18) {
+  const Expr given = call.attribute_or_input("axes", axes_are_input_since, 1);
+  const bool none_means_all = !call.flag("noop_with_empty_axes");
+  Ints axes = given && given.shape().elements() != 0 ? given.ints() : Ints();
+  if (axes.empty() && none_means_all) axes = iota(0, call.input(0).rank());
+  return {axes, call.flag("keepdims", true)};
+}
+
+template <Op op, int64_t axes_are_input_since = 18>
+Expr as_reduction(Call& call) {
+  return read_reduction(call, axes_are_input_since)(op, call.input(0));
+}
+
+Expr lower_reduce_max(Call& call) {
+  const Expr x = call.input(0);
+  return read_reduction(call)(x.dtype() == DType::Bool ? Op::ReduceAny : Op::ReduceMax, x);
+}
+
+Expr lower_reduce_min(Call& call) {
+  const Expr x = call.input(0);
+  const Reduction over = read_reduction(call);
+  return x.dtype() == DType::Bool ? ~over(Op::ReduceAny, ~x) : over(Op::ReduceMin, x);
+}
+
+/// Integers take roots and logarithms as float64, and the result is cut back.
+template <Expr (*formula)(Expr, const Reduction&)>
+Expr as_real_reduction(Call& call) {
+  const Expr x = call.input(0);
+  return cast(formula(is_float(x.dtype()) ? x : cast(x, DType::F64), read_reduction(call)), x.dtype());
+}
+
+Expr l2_norm(Expr x, const Reduction& over) { return sqrt(over(Op::Sum, x * x)); }
+
+Expr log_sum(Expr x, const Reduction& over) { return log(over(Op::Sum, x)); }
+
+Expr log_sum_exp(Expr x, const Reduction& over) {
+  // Taking out the largest element keeps exp in range, unless that is infinite itself.
+  const Expr largest = reduce(Op::ReduceMax, x, over.axes);
+  const Expr peak = select(abs(largest) < std::numeric_limits<double>::infinity(), largest, 0);
+  const Expr rest = log_sum(exp(x - peak), over);
+  return rest + reshape_like(peak, rest);
+}
+
+template <Op op>
+Expr as_arg_extreme(Call& call) {
+  Builder& builder = call.builder();
+  const Expr x = call.input(0);
+  const int64_t axis = resolve_axis(call.integer("axis", 0), x.rank());
+  const bool last = call.flag("select_last_index");
+  const Expr searched = last ? slice(x, axis, {}, {}, -1) : x;
+  Expr index = builder.add(op, {searched, builder.scalar(axis, DType::I32)}, {attr::index_type(DType::I64)});
+  if (last) index = cast(reshape(size_of(x, axis) - 1, {}), DType::I64) - index;
+  return call.flag("keepdims", true) ? unsqueeze(index, {axis}) : index;
+}
+
+Expr lower_cumsum(Call& call) {
+  const Expr x = call.input(0);
+  const Ints axis = call.input(1).ints();
+  require(axis.size() == 1, "it takes one axis");
+  return call.builder().add(Op::Cumsum, {x, call.builder().scalar(resolve_axis(axis[0], x.rank()), DType::I32)},
+                            {attr::exclusive(call.flag("exclusive")), attr::reverse(call.flag("reverse"))});
+}
+
+}  // namespace
+
+Lowerings reduction_lowerings() {
+  static constexpr Lowering table[] = {
+      {"ArgMax", as_arg_extreme<Op::ArgMax>},
+      {"ArgMin", as_arg_extreme<Op::ArgMin>},
+      {"CumSum", lower_cumsum},
+      {"ReduceL1", [](Call& call) { return read_reduction(call)(Op::Sum, abs(call.input(0))); }},
+      {"ReduceL2", as_real_reduction<l2_norm>},
+      {"ReduceLogSum", as_real_reduction<log_sum>},
+      {"ReduceLogSumExp", as_real_reduction<log_sum_exp>},
+      {"ReduceMax", lower_reduce_max},
+      {"ReduceMean", as_reduction<Op::Mean>},
+      {"ReduceMin", lower_reduce_min},
+      {"ReduceProd", as_reduction<Op::ReduceProd>},
+      {"ReduceSum", as_reduction<Op::Sum, 13>},
+      {"ReduceSumSquare", [](Call& call) { return read_reduction(call)(Op::Sum, call.input(0) * call.input(0)); }},
+  };
+  return table;
+}
+
+}  // namespace circlet::from_onnx

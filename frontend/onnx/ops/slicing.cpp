@@ -1,0 +1,164 @@
+// The operators that shorten or lengthen axes.
+#include <limits>
+
+#include "frontend/onnx/lowering.h"
+#include "frontend/onnx/sizes.h"
+#include "ir/contents.h"
+
+namespace circlet::from_onnx {
+namespace {
+
+/// The axes that an optional operand names, in its order, or else the first `count`.
+Ints listed_axes(Expr given, int64_t count, int64_t rank) {
+  Ints axes = given ? given.ints() : iota(0, count);
+  require(resolve_axes(axes, rank).size() == axes.size(), "axes {} repeat", axes);
+  for (int64_t& axis : axes) axis = resolve_axis(axis, rank);
+  return axes;
+}
+
+/// A bound that means the same on an axis of `size`, but is too small for a runtime to overflow on.
+Expr tamed(Expr bound, const Dim& size) {
+  if (!bound.is_constant() || !size.is_static()) return bound;
+  return bound.builder().ints({std::clamp(bound.ints()[0], -size.value() - 1, size.value())});
+}
+
+Expr lower_slice(Call& call) {
+  constexpr int64_t far = std::numeric_limits<int32_t>::max();
+  Builder& builder = call.builder();
+  const Expr x = call.input(0), given_steps = call.optional_input(4);
+  const Expr given_starts = call.attribute_or_input("starts", 10, 1),
+             given_ends = call.attribute_or_input("ends", 10, 2);
+  require(given_starts && given_ends, "it needs starts and ends");
+  const std::vector<Expr> starts = sizes_in(given_starts, x), ends = sizes_in(given_ends, x);
+  const Ints axes = listed_axes(call.attribute_or_input("axes", 10, 3), std::ssize(starts), x.rank());
+  const Ints steps = given_steps ? given_steps.ints() : Ints(axes.size(), 1);
+  require(starts.size() == axes.size() && ends.size() == axes.size() && steps.size() == axes.size(),
+          "starts, ends, axes and steps differ in length");
+  if (axes.empty()) return x;
+
+  std::vector<Expr> begin(x.rank(), builder.ints({0})), end = begin;
+  Ints strides(x.rank(), 1);
+  int64_t begin_mask = (int64_t{1} << x.rank()) - 1, end_mask = begin_mask;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int64_t axis = axes[i];
+    const Dim& size = x.dim(axis);
+    const int64_t longest_step = size.is_static() ? size.value() + 1 : far / 2;
+    strides[axis] = std::clamp(steps[i], -longest_step, longest_step);
+    begin[axis] = tamed(starts[i], size);
+    // Going backwards from before the first element, ONNX takes that element where Python takes none.
+    const bool may_precede = !(known_size(starts[i]).value_or(-far) + 1).is_non_negative();
+    if (steps[i] < 0 && may_precede) begin[axis] = maximum(begin[axis], -size_of(x, axis));
+    begin_mask -= int64_t{1} << axis;
+    if (known_size(ends[i]) == (steps[i] > 0 ? far : -far)) continue;
+    end[axis] = tamed(ends[i], size);
+    end_mask -= int64_t{1} << axis;
+  }
+  return builder.add(Op::StridedSlice, {x, concat(begin, 0), concat(end, 0), builder.ints(strides)},
+                     {attr::begin_mask(begin_mask), attr::end_mask(end_mask)});
+}
+
+std::vector<Expr> lower_split(Call& call) {
+  const Expr x = call.input(0), given = call.attribute_or_input("split", 13, 1);
+  const int64_t axis = call.integer("axis", 0), count = call.output_count();
+  require(call.integer("num_outputs", count) == count, "num_outputs is not the number of its outputs");
+  const Dim& size = x.dim(axis);
+  if (!given && (call.opset() < 18 || size / count * count == size)) return split(x, axis, count);
+
+  // Without lengths, the last part is the shorter one.
+  Ints lengths = given ? given.ints() : Ints(count, ceil_div(size, count).value());
+  if (!given) lengths.back() = size.value() - (count - 1) * lengths[0];
+  const Dim total = std::accumulate(lengths.begin(), lengths.end(), Dim(0));
+  require(std::ssize(lengths) == count && std::ranges::min(lengths) >= 0 && may_equal(total, size),
+          "size {} does not split into {} parts of {}", size, count, lengths);
+  if (lengths == Ints(count, lengths[0]) && total == size) return split(x, axis, count);
+  std::vector<Expr> parts;
+  int64_t at = 0;
+  for (const int64_t length : lengths) {
+    parts.push_back(slice(x, axis, at, at + length));
+    at += length;
+  }
+  return parts;
+}
+
+/// Where position `at`, which may lie outside an axis of `size`, takes its element from.
+int64_t pad_source(int64_t at, int64_t size, std::string_view mode) {
+  if (mode == "edge" || size == 1) return std::clamp<int64_t>(at, 0, size - 1);
+  const int64_t period = mode == "wrap" ? size : 2 * (size - 1), phase = (at % period + period) % period;
+  return phase < size ? phase : period - phase;
+}
+
+Expr pad_with_own_elements(Expr x, const Ints& pads, std::string_view mode) {
+  Builder& builder = x.builder();
+  const bool mirrors_once = std::ranges::all_of(iota(0, std::ssize(pads)), [&](int64_t i) {
+    return pads[i] == 0 || !x.dim(i / 2).is_static() || pads[i] < x.dim(i / 2).value();
+  });
+  if (pads == Ints(pads.size(), 0)) return x;
+  if (mode == "reflect" && mirrors_once) {
+    return builder.add(Op::MirrorPad, {x, pad_table(builder, pads)}, {attr::mirror_mode(MirrorMode::Reflect)});
+  }
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (pads[2 * axis] == 0 && pads[2 * axis + 1] == 0) continue;
+    constexpr int64_t longest_axis = 1 << 24;
+    const int64_t size = x.dim(axis).value(), first = -pads[2 * axis], last = size + pads[2 * axis + 1];
+    require(size > 0, "an empty axis has no elements to pad with");
+    require<Unsupported>(last - first <= longest_axis, "padding an axis to {} is not supported", last - first);
+    Ints sources = iota(first, last);
+    for (int64_t& at : sources) at = pad_source(at, size, mode);
+    x = gather(x, builder.ints(sources), axis);
+  }
+  return x;
+}
+
+Expr pad_with_value(Expr x, Expr pads, Expr value) {
+  if (known_dims(*pads.value()) == Shape(Ints(2 * x.rank(), 0))) return x;
+  const Expr table = reshape(pads, {x.rank(), 2});
+  if (!value || constant_scalar(*value.value()) == 0.0) return x.builder().add(Op::Pad, {x, table});
+  return x.builder().add(Op::PadV2, {x, table, cast(reshape(value, {}), x.dtype())});
+}
+
+/// `cuts` holds how much to take off (before, after) for each axis in turn.
+Expr cropped(Expr x, const Ints& cuts) {
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    const int64_t after = cuts[2 * axis + 1];
+    x = slice(x, axis, cuts[2 * axis], after > 0 ? std::optional(-after) : std::nullopt);
+  }
+  return x;
+}
+
+Expr lower_pad(Call& call) {
+  Builder& builder = call.builder();
+  const Expr x = call.input(0), given = call.attribute_or_input("pads", 11, 1);
+  const Expr value = call.attribute_or_input("value", 11, 2);
+  const std::string_view mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
+  const Ints axes = listed_axes(call.optional_input(3), x.rank(), x.rank());
+  const std::vector<Expr> amounts = given ? sizes_in(given, x) : std::vector<Expr>();
+  require(amounts.size() == 2 * axes.size(), "it needs two pads for each of the axes {}", axes);
+
+  std::vector<Expr> pads(2 * x.rank(), builder.ints({0}));
+  Ints cuts(pads.size(), 0);
+  for (size_t i = 0; i < amounts.size(); ++i) {
+    const size_t side = 2 * axes[i % axes.size()] + i / axes.size();
+    if (amounts[i].is_constant() && amounts[i].ints()[0] < 0) {
+      cuts[side] = -amounts[i].ints()[0];
+    } else {
+      pads[side] = amounts[i];
+    }
+  }
+  const Expr list = size_list(builder, pads);
+  if (mode == "constant") return cropped(pad_with_value(x, list, value), cuts);
+  require<Unsupported>(list.is_constant(), "mode {} needs constant pads", quote(mode));
+  return pad_with_own_elements(cropped(x, cuts), list.ints(), mode);
+}
+
+}  // namespace
+
+Lowerings slicing_lowerings() {
+  static constexpr Lowering table[] = {
+      {"Pad", lower_pad},
+      {"Slice", lower_slice},
+      {"Split", lower_split},
+  };
+  return table;
+}
+
+}  // namespace circlet::from_onnx

@@ -1,0 +1,68 @@
+#include "frontend/onnx/lowering.h"
+#include "frontend/onnx/scope.h"
+#include "frontend/read.h"
+#include "interpreter/evaluate.h"
+#include "ir/verify.h"
+
+namespace circlet {
+namespace from_onnx {
+namespace {
+
+Type declared_type(const Port& input) {
+  require<Unsupported>(input.is_tensor, "only tensors are supported");
+  require<Unsupported>(input.shape.has_value(), "its rank is not given");
+  return {dtype_numbered(input.element_type), *input.shape};
+}
+
+/// An input that has an initializer is a constant, and gets an empty Expr.
+std::vector<Expr> add_inputs(const Import& import) {
+  std::set<std::string_view> initialized;
+  for (const SourceTensor& initializer : import.source.graph.initializers) initialized.insert(initializer.name);
+  std::vector<Expr> inputs;
+  for (const Port& port : import.source.graph.inputs) {
+    const auto add = [&] { return import.builder(import.graph.add_input(port.name, declared_type(port))); };
+    inputs.push_back(initialized.contains(port.name) ? Expr() : in_context("input " + quote(port.name), add));
+  }
+  return inputs;
+}
+
+void add_output(Graph& graph, const Port& port, Expr value) {
+  // A declared shape is often stale, and no runtime heeds it.
+  const DType declared = port.element_type == 0 ? value.dtype() : dtype_numbered(port.element_type);
+  require(declared == value.dtype(), "it is declared as {}, but computed as {}", declared, value.dtype());
+  graph.add_output(port.name, value.value());
+}
+
+Graph main_graph(const SourceModel& source) {
+  const std::vector<Port>& ports = source.graph.outputs;
+  require(!ports.empty(), "its graph has no outputs");
+  require_lowerings(source);
+  Graph graph;
+  graph.name = source.graph.name;
+  Builder builder(graph, evaluate);
+  Import import{source, graph, builder};
+  const std::vector<Expr> outputs = Scope(import, source.graph).lower(add_inputs(import));
+  for (size_t i = 0; i < ports.size(); ++i) {
+    in_context("output " + quote(ports[i].name), [&] { add_output(graph, ports[i], outputs[i]); });
+  }
+  graph.erase_unused();
+  return graph.clone();  // Leaves behind the constants that were folded away.
+}
+
+}  // namespace
+}  // namespace from_onnx
+
+Model read_onnx(const std::string& path) {
+  return in_context(path, [&] {
+    Model model;
+    model.graphs.push_back(from_onnx::main_graph(from_onnx::parse_model_file(path)));
+    verify(model);
+    return model;
+  });
+}
+
+Tensor read_tensor_proto(const std::string& path) {
+  return in_context(path, [&] { return from_onnx::parse_tensor_file(path).read().load(); });
+}
+
+}  // namespace circlet

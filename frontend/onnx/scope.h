@@ -1,0 +1,55 @@
+#pragma once
+
+#include <string_view>
+#include <unordered_map>
+
+#include "frontend/onnx/schedule.h"
+#include "ir/builder.h"
+
+namespace circlet::from_onnx {
+
+/// What all the scopes of one import share.
+struct Import {
+  const SourceModel& source;
+  Graph& graph;
+  Builder& builder;
+  int64_t inlined_nodes = 0;
+};
+
+/// Lowers one ONNX graph (the main one, a subgraph or a function's body), and knows what its names stand for.
+class Scope {
+ public:
+  Scope(Import& import, const SourceGraph& graph);
+
+  /// Returns the outputs. `arguments` go to the inputs in order; an empty one leaves an input to its initializer.
+  std::vector<Expr> lower(const std::vector<Expr>& arguments);
+
+  Builder& builder() const { return import_.builder; }
+  /// An empty Expr for an optional operand that is left out. Throws if the name is not defined.
+  Expr tensor(const std::string& name);
+  bool needs(const std::string& name) const { return !name.empty() && schedule_.needed.contains(name); }
+  /// Follows a reference to the caller's attribute. Null if the caller has none.
+  const SourceAttribute* resolve(const SourceAttribute& attribute) const;
+  /// Lowers a subgraph of `node`, which sees the tensors of this scope.
+  std::vector<Expr> inline_graph(const SourceNode& node, const SourceGraph& graph, const std::vector<Expr>& arguments);
+
+ private:
+  void lower_node(const SourceNode& node);
+  std::vector<Expr> apply_lowering(const SourceNode& node);
+  std::vector<Expr> inline_function(const SourceNode& node, const SourceFunction& function);
+  std::vector<Expr> lower_inner(Scope& inner, const std::vector<Expr>& arguments);
+  void attribute_to(const SourceNode& node);
+
+  Import& import_;
+  const SourceGraph& graph_;
+  Schedule schedule_;
+  /// An initializer becomes a constant when it is first read.
+  std::unordered_map<std::string_view, std::variant<Expr, const SourceTensor*>> tensors_;
+  Scope* outer_ = nullptr;
+  int depth_ = 0;
+  /// Inside a function: what tells the names of this call from those of others, and the attributes of the call.
+  std::string prefix_;
+  std::map<std::string_view, const SourceAttribute*> call_attributes_;
+};
+
+}  // namespace circlet::from_onnx

@@ -1,0 +1,130 @@
+#include "frontend/onnx/sizes.h"
+
+#include <limits>
+
+#include "ir/contents.h"
+
+namespace circlet::from_onnx {
+namespace {
+
+constexpr int64_t largest_size = std::numeric_limits<int32_t>::max();
+
+Expr size_at(Expr list, int64_t index, Expr source) {
+  Builder& builder = list.builder();
+  const Expr element = slice(reshape(list, {list.shape().elements()}), 0, index, index + 1);
+  const std::optional<Dim> known = known_size(element);
+  if (!known) {
+    return element.dtype() == DType::I32 ? element
+                                         : cast(minimum(maximum(element, -largest_size), largest_size), DType::I32);
+  }
+  const Expr read = if_sizes_at_hand([&] {
+    return known->is_static() ? builder.ints({std::clamp(known->value(), -largest_size, largest_size)})
+                              : sizes_of(builder, {*known}, source ? std::vector{source} : std::vector<Expr>());
+  });
+  return read ? read : cast(element, DType::I32);
+}
+
+/// The operands that must not be negative for the result not to be, or nothing if that does not suffice.
+std::optional<std::vector<const Value*>> sign_sources(const Node& node) {
+  switch (node.op) {
+    case Op::Shape:
+    case Op::ArgMax:
+    case Op::ArgMin:
+    case Op::Abs:
+    case Op::Relu: return std::vector<const Value*>();
+    case Op::Add:
+    case Op::Mul:
+    case Op::Div:
+    case Op::FloorDiv:
+    case Op::Minimum:
+    case Op::Maximum:
+    case Op::Range:
+    case Op::Concatenation: return node.inputs;
+    case Op::SelectV2: return std::vector{node.inputs[1], node.inputs[2]};
+    case Op::FloorMod:
+    case Op::Split:
+    case Op::Fill: return std::vector{node.inputs[1]};
+    case Op::Cast:
+      if (byte_width(node.output()->type.dtype) < 4) return std::nullopt;
+      return node.inputs;
+    case Op::Sum:
+    case Op::Cumsum:
+    case Op::Reshape:
+    case Op::Transpose:
+    case Op::StridedSlice:
+    case Op::BroadcastTo:
+    case Op::Tile:
+    case Op::Gather: return std::vector{node.inputs[0]};
+    default: return std::nullopt;
+  }
+}
+
+/// Looks a short way back, and trusts that arithmetic on indices does not overflow.
+bool is_never_negative(Expr indices) {
+  constexpr size_t most_values = 64;
+  std::vector<const Value*> values{indices.value()};
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Value& value = *values[i];
+    if (value.type.dtype == DType::Bool) continue;
+    if (const std::optional<Ints> constant = constant_ints(value)) {
+      if (std::ranges::any_of(*constant, [](int64_t index) { return index < 0; })) return false;
+      continue;
+    }
+    const auto sources = value.producer && i < most_values ? sign_sources(*value.producer) : std::nullopt;
+    if (!sources) return false;
+    values = joined(std::move(values), *sources);
+  }
+  return true;
+}
+
+Expr constant_from_start(Expr indices, const Ints& sizes) {
+  Ints values = indices.ints();
+  for (size_t i = 0; i < values.size(); ++i) {
+    const int64_t size = sizes[i % sizes.size()];
+    require(-size <= values[i] && values[i] < size, "index {} is out of range for size {}", values[i], size);
+    if (values[i] < 0) values[i] += size;
+  }
+  return reshape(indices.builder().ints(values), indices.shape());
+}
+
+}  // namespace
+
+std::vector<Expr> sizes_in(Expr list, Expr source) {
+  require(is_integer(list.dtype()), "{} must hold integers, but is {}", quote(list.value()->name), list.type());
+  const int64_t count = list.shape().elements().value();
+  require(count <= 2 * max_rank, "{} has {} elements, too many for a tensor's axes", quote(list.value()->name), count);
+  std::vector<Expr> sizes;
+  for (int64_t i = 0; i < count; ++i) sizes.push_back(size_at(list, i, source));
+  return sizes;
+}
+
+Expr size_of(Expr x, int64_t axis) { return sizes_of(x.builder(), {x.dim(axis)}, {x}); }
+
+std::optional<Dim> known_size(Expr size) {
+  const std::optional<Shape> dims = known_dims(*size.value());
+  return dims ? std::optional(dims->at(0)) : std::nullopt;
+}
+
+Expr size_list(Builder& builder, const std::vector<Expr>& sizes) {
+  return sizes.empty() ? builder.ints({}) : concat(sizes, 0);
+}
+
+Expr positions(Expr x, int64_t axis) {
+  Builder& builder = x.builder();
+  const Expr run = builder.add(
+      Op::Range, {builder.scalar(0, DType::I32), reshape(size_of(x, axis), {}), builder.scalar(1, DType::I32)});
+  return unsqueeze(run, other_axes({resolve_axis(axis, x.rank())}, x.rank()));
+}
+
+Expr from_start(Expr indices, Expr x, const Ints& axes) {
+  require(indices.dtype() == DType::I32 || indices.dtype() == DType::I64, "its indices are {}", indices.type());
+  const Shape sizes = pick(x.shape(), axes);
+  if (indices.is_constant() && sizes.is_static()) return constant_from_start(indices, sizes.extents());
+  if (is_never_negative(indices)) return indices;
+  Expr ends = cast(sizes_of(x.builder(), sizes, {x}), indices.dtype());
+  if (axes.size() == 1) ends = reshape(ends, {});
+  // A remainder would bring any index into range, and onert selects no integers.
+  return indices + cast(indices < 0, indices.dtype()) * ends;
+}
+
+}  // namespace circlet::from_onnx

@@ -1,0 +1,153 @@
+// Runs the cases in onnx_cases/*.txt, so a new case compiles nothing:
+//
+//     case softmax_flattens opset 11      and `fixed` at the end, if it needs fixed sizes
+//     input x = f32[2]{1,2}               or `const`, for an initializer
+//     y = Softmax<axis=0>(x)              nodes in ONNX's text syntax
+//     output y = f32[2]{0.27,0.73}        onnx_expect.py fills in ONNX Runtime's value
+//
+// `refused TEXT` expects an error that holds TEXT, from the import or from the run.
+#include <gtest/gtest.h>
+#include <onnx/defs/parser.h>
+
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "frontend/onnx/source.h"
+#include "frontend/read.h"
+#include "interpreter/interpreter.h"
+#include "tests/support/graph_text.h"
+#include "tests/support/programs.h"
+
+namespace circlet {
+namespace {
+
+struct OnnxCase {
+  struct Entry {
+    std::string keyword, name, literal;
+  };
+  std::string name;
+  int64_t opset = 0;
+  bool needs_fixed_sizes = false;
+  std::vector<Entry> entries;
+  std::string nodes, refusal;
+};
+
+/// How the inputs of a case reach the model.
+enum class OnnxInputs : uint8_t { Fixed, Symbolic, Folded };
+
+std::vector<OnnxCase> read_onnx_cases(const std::filesystem::path& path) {
+  std::vector<OnnxCase> cases;
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    std::istringstream words(line);
+    std::string keyword, name, sign, rest;
+    words >> keyword >> name >> sign >> rest;
+    if (keyword == "case") {
+      cases.push_back({name, std::stoll(rest), line.ends_with(" fixed")});
+    } else if (keyword == "input" || keyword == "const" || keyword == "output") {
+      cases.back().entries.push_back({keyword, name, rest});
+    } else if (keyword == "refused") {
+      cases.back().refusal = line.substr(keyword.size() + 1);
+    } else if (!keyword.empty() && keyword != "//") {
+      cases.back().nodes += line + "\n";
+    }
+  }
+  return cases;
+}
+
+int onnx_element_type(DType dtype) {
+  constexpr std::array numbers{1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16};
+  return *std::ranges::find(numbers, dtype, from_onnx::dtype_numbered);
+}
+
+void add_onnx_initializer(onnx::GraphProto& graph, const std::string& name, const Tensor& value) {
+  onnx::TensorProto& tensor = *graph.add_initializer();
+  tensor.set_name(name);
+  tensor.set_data_type(onnx_element_type(value.dtype()));
+  for (const int64_t size : value.extents()) tensor.add_dims(size);
+  tensor.set_raw_data(value.bytes().data(), value.bytes().size());
+}
+
+void add_onnx_input(onnx::GraphProto& graph, const std::string& name, const Tensor& value, bool symbolic) {
+  onnx::ValueInfoProto& input = *graph.add_input();
+  input.set_name(name);
+  auto& type = *input.mutable_type()->mutable_tensor_type();
+  type.set_elem_type(onnx_element_type(value.dtype()));
+  auto& shape = *type.mutable_shape();
+  for (const int64_t size : value.extents()) {
+    shape.add_dim()->set_dim_value(size);
+    if (symbolic) shape.mutable_dim()->rbegin()->set_dim_param(fmt::format("{}{}", name, shape.dim_size()));
+  }
+}
+
+std::vector<Tensor> run_onnx_case(const OnnxCase& test, OnnxInputs how) {
+  onnx::ModelProto proto;
+  proto.add_opset_import()->set_version(test.opset);
+  onnx::GraphProto& graph = *proto.mutable_graph();
+  const auto status = onnx::OnnxParser::Parse(*graph.mutable_node(), ("{" + test.nodes + "}").c_str());
+  require(status.IsOK(), "{}", status.ErrorMessage());
+  std::vector<Tensor> inputs;
+  for (const auto& [keyword, name, literal] : test.entries) {
+    if (keyword == "output") {
+      graph.add_output()->set_name(name);
+    } else if (keyword == "const" || how == OnnxInputs::Folded) {
+      add_onnx_initializer(graph, name, parse_tensor(literal));
+    } else {
+      const Tensor& value = inputs.emplace_back(parse_tensor(literal));
+      // A vector of int64 is a list of sizes or axes, whose length gives a rank.
+      add_onnx_input(graph, name, value, how == OnnxInputs::Symbolic && value.dtype() != DType::I64);
+    }
+  }
+  if (!test.refusal.empty()) graph.add_output()->set_name("y");
+  const TemporaryFolder folder;
+  const Model model = read_onnx(folder.write("model.onnx", proto.SerializeAsString()));
+  return Interpreter(model, {Mode::Reference}).run(inputs);
+}
+
+void expect_onnx_value(const Tensor& actual, const Tensor& expected) {
+  ASSERT_EQ(to_string(actual.type()), to_string(expected.type()));
+  if (!is_float(expected.dtype())) {
+    EXPECT_EQ(actual.to_ints(), expected.to_ints());
+    return;
+  }
+  const double tolerance = byte_width(expected.dtype()) == 2 ? 2e-3 : 1e-5;
+  const auto close = [&](double a, double b) {
+    return std::isfinite(b) ? std::abs(a - b) <= tolerance * (1 + std::abs(b))
+                            : a == b || (std::isnan(a) && std::isnan(b));
+  };
+  EXPECT_TRUE(std::ranges::equal(actual.to_doubles(), expected.to_doubles(), close))
+      << testing::PrintToString(actual.to_doubles());
+}
+
+void check_onnx_case(const OnnxCase& test, OnnxInputs how) {
+  SCOPED_TRACE(fmt::format("{}, {}", test.name, std::array{"fixed", "symbolic", "folded"}[static_cast<int>(how)]));
+  std::vector<Tensor> results;
+  const std::string error = error_of([&] { results = run_onnx_case(test, how); });
+  if (!test.refusal.empty()) {
+    EXPECT_NE(error.find(test.refusal), std::string::npos) << error;
+    return;
+  }
+  ASSERT_FALSE(results.empty()) << error;
+  auto result = results.begin();
+  for (const auto& [keyword, name, literal] : test.entries) {
+    SCOPED_TRACE(name);
+    if (keyword == "output") expect_onnx_value(*result++, parse_tensor(literal));
+  }
+}
+
+TEST(OnnxOperators, ComputeWhatOnnxRuntimeDoes) {
+  for (const auto& file : std::filesystem::directory_iterator("tests/frontend/onnx_cases")) {
+    const std::vector<OnnxCase> cases = read_onnx_cases(file.path());
+    EXPECT_FALSE(cases.empty()) << file.path();
+    for (const OnnxCase& test : cases) {
+      check_onnx_case(test, OnnxInputs::Fixed);
+      if (!test.refusal.empty()) continue;
+      check_onnx_case(test, OnnxInputs::Folded);
+      if (!test.needs_fixed_sizes) check_onnx_case(test, OnnxInputs::Symbolic);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace circlet
