@@ -1,0 +1,122 @@
+#include "passes/engine/pattern.h"
+
+#include <algorithm>
+#include <array>
+
+#include "ir/contents.h"
+
+namespace circlet {
+
+struct Pattern::Part {
+  Test test = {};
+  /// If there are any, the value must match one of them.
+  std::vector<Pattern> alternatives = {};
+  bool needs_producer = false;
+  std::vector<Op> ops = {};
+  std::vector<Pattern> operands = {};
+};
+
+Pattern::Pattern(Part part) : part_(std::make_shared<const Part>(std::move(part))) {}
+
+Pattern Pattern::where(Test test) const { return Pattern({.test = std::move(test), .alternatives = {*this}}); }
+
+std::vector<Op> Pattern::ops() const {
+  std::vector<Op> all = part_->ops;
+  for (const Pattern& alternative : part_->alternatives) {
+    if (alternative.ops().empty()) return {};
+    all = joined(std::move(all), alternative.ops());
+  }
+  return all;
+}
+
+Pattern any() { return Pattern(Pattern::Part{}); }
+
+Pattern constant() {
+  return any().where([](const Value& value) { return value.constant.has_value(); });
+}
+
+Pattern scalar() {
+  return any().where([](const Value& value) { return constant_scalar(value).has_value(); });
+}
+
+Pattern all(double number) {
+  return any().where([number](const Value& value) { return uniform_value(value) == number; });
+}
+
+Pattern either(Pattern first, Pattern second) {
+  return Pattern({.alternatives = {std::move(first), std::move(second)}});
+}
+
+Pattern made_by(std::vector<Op> ops, std::vector<Pattern> operands) {
+  return Pattern({.test = [](const Value& value) { return is_plain(*value.producer); },
+                  .needs_producer = true,
+                  .ops = std::move(ops),
+                  .operands = std::move(operands)});
+}
+
+Pattern any_node(std::vector<Op> ops) { return Pattern({.needs_producer = true, .ops = std::move(ops)}); }
+
+bool is_plain(const Node& node) {
+  if (node.attributes[attr::activation] != Activation::None) return false;
+  if (!node.is_quantized()) return true;
+  const auto keeps_scale = [&](const Value* input) {
+    return !input || !input->type.quantization || same_quantization(input->type, node.output()->type);
+  };
+  return has(node.op, Trait::MovesData) && std::ranges::all_of(node.inputs, keeps_scale);
+}
+
+std::vector<Op> ops_with(Trait trait) {
+  std::vector<Op> ops;
+  for (const OpInfo& row : all_ops()) {
+    if (has(row.op, trait)) ops.push_back(row.op);
+  }
+  return ops;
+}
+
+bool Match::find(const Pattern& pattern, const Node& root, Builder& builder,
+                 const std::function<bool(const Match&)>& accept) {
+  Match match(root, builder);
+  return match.bind(pattern, root.output(), [&] { return accept(match); });
+}
+
+Expr Match::operator[](const Pattern& pattern) const {
+  const auto capture = std::ranges::find(captures_, pattern.part_.get(), [](const auto& pair) { return pair.first; });
+  return builder_(capture == captures_.end() ? nullptr : capture->second);
+}
+
+std::vector<Expr> Match::inputs() const {
+  std::vector<Expr> operands;
+  for (const Value* value : root_.inputs) operands.push_back(builder_(value));
+  return operands;
+}
+
+bool Match::bind(const Pattern& pattern, const Value* value, const Rest& rest) {
+  if (!value) return false;
+  if (const Expr captured = (*this)[pattern]) return captured.value() == value && rest();
+  const Pattern::Part& part = *pattern.part_;
+  if (part.needs_producer && !value->producer) return false;
+  if (!part.ops.empty() && std::ranges::count(part.ops, value->producer->op) == 0) return false;
+  captures_.emplace_back(&part, value);
+  if (bind_parts(part, value, [&] { return (!part.test || part.test(*value)) && rest(); })) return true;
+  captures_.pop_back();
+  return false;
+}
+
+bool Match::bind_parts(const Pattern::Part& part, const Value* value, const Rest& rest) {
+  if (!part.alternatives.empty()) {
+    return std::ranges::any_of(part.alternatives, [&](const Pattern& choice) { return bind(choice, value, rest); });
+  }
+  if (part.operands.empty()) return rest();
+  const Node& node = *value->producer;
+  if (bind_operands(part.operands, node.inputs, rest)) return true;
+  return has(node.op, Trait::Commutative) &&
+         bind_operands(part.operands, std::array{node.inputs[1], node.inputs[0]}, rest);
+}
+
+bool Match::bind_operands(std::span<const Pattern> patterns, std::span<const Value* const> values, const Rest& rest) {
+  if (patterns.empty()) return rest();
+  return !values.empty() &&
+         bind(patterns[0], values[0], [&] { return bind_operands(patterns.subspan(1), values.subspan(1), rest); });
+}
+
+}  // namespace circlet

@@ -1,0 +1,131 @@
+#include "passes/norms/parameters.h"
+
+#include <algorithm>
+
+#include "interpreter/evaluate.h"
+#include "ir/contents.h"
+#include "passes/norms/norms.h"
+#include "passes/simplify/weights.h"
+
+namespace circlet {
+namespace {
+
+/// A scale or shift runs along the normalized axes or along one other, and is no activation such as a residual.
+bool is_parameter(Expr candidate, const NormParts& parts) {
+  const int64_t rank = parts.x.rank();
+  if (!fits_in(candidate.shape(), parts.x.shape())) return false;
+  const bool is_small = candidate.shape().elements() != parts.x.shape().elements();
+  if (!candidate.is_constant() && !is_small && candidate.rank() == rank) return false;
+  return varies_only_along(candidate.shape(), parts.norm.axes, rank) ||
+         varying_axes(candidate.shape(), rank).size() == 1;
+}
+
+/// Two constants become one, unless that would be larger than both.
+bool merges_with(Expr held, Expr more) {
+  if (!held) return true;
+  const bool nested = fits_in(held.shape(), more.shape().widened(held.rank())) ||
+                      fits_in(more.shape(), held.shape().widened(more.rank()));
+  return held.is_constant() && more.is_constant() && nested;
+}
+
+Rule absorb_scale() {
+  const Pattern norm = made_by(Op::Norm).used_once(), scale = any();
+  return {"absorb_scale", norm * scale, [=](const Match& m) -> Rewrite {
+            NormParts parts(m.node(norm), m.builder());
+            const Expr more = m[scale];
+            if (!is_parameter(more, parts) || !merges_with(parts.scale, more) || !merges_with(parts.shift, more))
+              return {};
+            parts.scale = parts.scale ? parts.scale * more : more;
+            if (parts.shift) parts.shift = parts.shift * more;
+            return parts.build();
+          }};
+}
+
+Rule absorb_shift() {
+  const Pattern norm = made_by(Op::Norm).used_once(), shift = any(), subtracted = constant();
+  return {"absorb_shift", either(norm + shift, norm - subtracted), [=](const Match& m) -> Rewrite {
+            NormParts parts(m.node(norm), m.builder());
+            const Expr more = m[shift] ? m[shift] : -m[subtracted];
+            if (!is_parameter(more, parts) || !merges_with(parts.shift, more)) return {};
+            parts.shift = parts.shift ? parts.shift + more : more;
+            return parts.build();
+          }};
+}
+
+Rule drop_neutral_parameters() {
+  return {"drop_neutral_parameters", made_by(Op::Norm), [](const Match& m) -> Rewrite {
+            NormParts parts(m.root(), m.builder());
+            const auto drop = [](Expr& parameter, double neutral) {
+              return parameter && uniform_value(*parameter.value()) == neutral && std::exchange(parameter, Expr());
+            };
+            return drop(parts.scale, 1) || drop(parts.shift, 0) ? parts.build() : Expr();
+          }};
+}
+
+/// The layers that read the norm, if each can take its scale and shift.
+std::vector<std::pair<const Node*, Layer>> absorbing_layers(const Node& node, const NormParts& parts) {
+  const auto folds = [&](Expr parameter) {
+    return !parameter || (parameter.is_constant() && Layer::is_per_channel(parameter.shape(), parts.x.shape()));
+  };
+  if ((!parts.scale && !parts.shift) || !folds(parts.scale) || !folds(parts.shift)) return {};
+  if (node.output()->output_count > 0) return {};
+  std::vector<std::pair<const Node*, Layer>> layers;
+  for (const Use& use : node.output()->uses) {
+    const std::optional<Layer> layer = Layer::of(*use.node, parts.x.builder());
+    // Weights with another user would be stored twice.
+    if (!layer || !layer->can_prepend(static_cast<bool>(parts.shift)) || !use.node->inputs[1]->has_one_use()) return {};
+    layers.emplace_back(use.node, *layer);
+  }
+  return layers;
+}
+
+bool fold_parameters(const Node& node, Graph& graph) {
+  Builder builder(graph, evaluate);
+  const NormParts parts(node, builder);
+  auto layers = absorbing_layers(node, parts);
+  if (layers.empty()) return false;
+  builder.set_scope(node.output()->name, node.origins);
+  const Expr bare = normalize(parts.x, parts.norm);
+  for (auto& [user, layer] : layers) {
+    builder.set_scope(user->output()->name, user->origins);
+    layer.prepend(parts.scale, parts.shift);
+    const Value* result = layer.build(bare).value();
+    graph.rename(result, user->output()->name);
+    graph.replace(user->output(), result);
+    graph.erase_if_unused(user);
+  }
+  return true;
+}
+
+}  // namespace
+
+NormParts::NormParts(const Node& node, Builder& builder)
+    : x(builder(node.input(0))),
+      norm(normalization_of(node.application())),
+      scale(builder(node.input(1))),
+      shift(builder(node.input(2))) {}
+
+Ints varying_axes(const Shape& parameter, int64_t rank) {
+  const Shape wide = parameter.widened(rank);
+  Ints axes = iota(0, wide.rank());
+  std::erase_if(axes, [&](int64_t axis) { return wide[axis] == 1; });
+  return axes;
+}
+
+bool varies_only_along(const Shape& parameter, const Ints& axes, int64_t rank) {
+  return std::ranges::includes(axes, varying_axes(parameter, rank));
+}
+
+Rules norm_parameter_rules() { return {drop_neutral_parameters(), absorb_scale(), absorb_shift()}; }
+
+Pass fold_norm_parameters(const NormPlan& plan) {
+  return {"fold_norm_parameters", [plan](Graph& graph, Journal&) {
+            bool changed = false;
+            for (const Node* node : graph.nodes()) {
+              if (node->op == Op::Norm && plan.choose(*node).folds_parameters) changed |= fold_parameters(*node, graph);
+            }
+            return changed;
+          }};
+}
+
+}  // namespace circlet

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "ir/formulas.h"
+
+namespace circlet {
+
+/// A NORM node, taken apart.
+struct NormParts {
+  NormParts(const Node& node, Builder& builder);
+  Expr build() const { return normalize(x, norm, scale, shift); }
+
+  Expr x;
+  Normalization norm;
+  Expr scale;
+  Expr shift;
+};
+
+/// The axes along which a scale or shift is not constant, when it broadcasts against a tensor of that rank.
+Ints varying_axes(const Shape& parameter, int64_t rank);
+bool varies_only_along(const Shape& parameter, const Ints& axes, int64_t rank);
+
+}  // namespace circlet

@@ -1,0 +1,70 @@
+#include "passes/norms/plan.h"
+
+#include <algorithm>
+
+#include "passes/norms/parameters.h"
+
+namespace circlet {
+
+std::vector<NormKind> kinds_of(const Normalization& norm, const Shape& input, const std::vector<Shape>& parameters) {
+  using enum NormKind;
+  if (!norm.centred) return {Rms};
+  if (norm.epsilon_outside) return {MeanVariance};
+  if (norm.groups > 1) return {Group};
+  const int64_t rank = input.rank();
+  if (norm.axes != iota(2, rank) && norm.axes != iota(1, rank - 1)) return {Layer};
+  Ints varying;
+  for (const Shape& parameter : parameters) varying = joined(varying, varying_axes(parameter, rank));
+  if (std::ranges::any_of(varying, [&](int64_t axis) { return contains(norm.axes, axis); })) return {Layer};
+  if (rank == 3) return varying.empty() ? std::vector{Layer, Instance} : std::vector{Instance, Layer};
+  return varying.empty() ? std::vector{Instance, Layer} : std::vector{Instance};
+}
+
+NormPlan::NormPlan(const Options& options)
+    : cleans_up_(options.cleans_up()),
+      has_target_(!options.target.empty()),
+      is_npu_(options.target == "npu"),
+      is_onert_(options.target == "onert") {
+  // In the order of NormKind.
+  const std::array fused{options.fuse_layernorm, options.fuse_rmsnorm, options.fuse_instnorm, options.fuse_groupnorm,
+                         options.fuse_mvn};
+  for (size_t kind = 0; kind < fused.size(); ++kind) {
+    // A runtime's target has its own form for what a --fuse flag finds.
+    if (fused[kind]) asked_[kind] = is_npu_ || is_onert_ ? default_form(static_cast<NormKind>(kind)) : NormForm::Whole;
+    if (options.keep_norms) asked_[kind] = NormForm::Whole;
+    if (options.decompose_norms) asked_[kind] = NormForm::Primitives;
+  }
+  std::optional<NormForm>& layer = asked_[static_cast<size_t>(NormKind::Layer)];
+  if (options.ln_to_instnorm) layer = NormForm::InstanceNorm;
+  if (options.ln_to_batched_instnorm) layer = NormForm::BatchedInstanceNorm;
+  if (options.ln_to_rmsnorm) layer = NormForm::RmsNorm;
+}
+
+NormForm NormPlan::default_form(NormKind kind) const {
+  if (is_npu_) return kind == NormKind::Rms ? NormForm::RmsNorm : NormForm::InstanceNorm;
+  const bool has_operator = kind == NormKind::Rms || (kind == NormKind::Instance && !is_onert_);
+  return has_operator && cleans_up_ ? NormForm::Fitting : NormForm::Primitives;
+}
+
+bool NormPlan::recognizes(const std::vector<NormKind>& kinds) const {
+  return cleans_up_ || is_npu_ || std::ranges::any_of(kinds, [&](NormKind kind) { return asked(kind).has_value(); });
+}
+
+NormPlan::Choice NormPlan::choose(const Node& node) const {
+  std::vector<Shape> parameters;
+  for (const size_t operand : {1, 2}) {
+    if (node.input(operand)) parameters.push_back(node.input(operand)->type.shape);
+  }
+  const auto kinds = kinds_of(normalization_of(node.application()), node.inputs[0]->type.shape, parameters);
+  const auto flagged = std::ranges::find_if(kinds, [&](NormKind kind) { return asked(kind).has_value(); });
+  const NormKind kind = flagged != kinds.end() ? *flagged : kinds[0];
+  const NormForm form = asked(kind).value_or(default_form(kind));
+  // The default output keeps scale and shift beside their norm, so that a later run finds it whole.
+  const bool is_final = asked(kind) || is_npu_ || is_onert_;
+  const bool holds_them = form == NormForm::Whole || form == NormForm::Fitting ||
+                          (form == NormForm::RmsNorm && kind == NormKind::Rms) ||
+                          (form == NormForm::InstanceNorm && kind == NormKind::Instance);
+  return {kind, form, is_final && !holds_them};
+}
+
+}  // namespace circlet

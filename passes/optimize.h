@@ -1,0 +1,11 @@
+#pragma once
+
+#include "passes/engine/pass.h"
+#include "passes/options.h"
+
+namespace circlet {
+
+/// Runs the passes that `options` ask for. Afterwards the model can be written.
+Journal optimize(Model& model, const Options& options, const PassObserver& observer = {});
+
+}  // namespace circlet

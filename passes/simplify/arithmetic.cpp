@@ -1,0 +1,79 @@
+#include <cmath>
+
+#include "ir/contents.h"
+#include "passes/simplify/simplify.h"
+
+namespace circlet {
+namespace {
+
+/// The match is `x` itself, unless another operand widened it.
+Rewrite just(Expr x, const Match& m) { return x.shape() == m.result().shape() ? x : Expr(); }
+
+Rule remove_neutral_operand() {
+  const Pattern x = any(), zero = all(0), one = all(1);
+  const Pattern by_zero = made_by({Op::Add, Op::Sub, Op::LogicalOr}, {x, zero});
+  const Pattern by_one = made_by({Op::Mul, Op::Div, Op::Pow, Op::LogicalAnd}, {x, one});
+  return {"remove_neutral_operand", either(by_zero, by_one), [=](const Match& m) { return just(m[x], m); }};
+}
+
+Rule remove_double_negation() {
+  const Pattern x = any();
+  const auto twice = [&](Op op) { return made_by(op, {made_by(op, {x})}); };
+  return {"remove_double_negation", either(twice(Op::Neg), twice(Op::LogicalNot)),
+          [=](const Match& m) -> Rewrite { return m[x]; }};
+}
+
+Rule power_to_square() {
+  const Pattern x = any();
+  return {"power_to_square", made_by(Op::Pow, {x, all(2)}),
+          [=](const Match& m) -> Rewrite { return is_float(m[x].dtype()) ? just(square(m[x]), m) : Rewrite(); }};
+}
+
+Rule select_known_branch() {
+  const Pattern condition = constant(), if_true = any(), if_false = any();
+  return {"select_known_branch", made_by({Op::Select, Op::SelectV2}, {condition, if_true, if_false}),
+          [=](const Match& m) -> Rewrite {
+            const std::optional<double> truth = uniform_value(*m[condition].value());
+            return truth ? just(m[*truth != 0 ? if_true : if_false], m) : Rewrite();
+          }};
+}
+
+Rule select_without_not() {
+  const Pattern condition = any(), if_true = any(), if_false = any();
+  return {"select_without_not", made_by(Op::SelectV2, {made_by(Op::LogicalNot, {condition}), if_true, if_false}),
+          [=](const Match& m) -> Rewrite { return select(m[condition], m[if_false], m[if_true]); }};
+}
+
+Rule remove_idle_cast() {
+  const Pattern x = any();
+  return {"remove_idle_cast", made_by(Op::Cast, {x}),
+          [=](const Match& m) -> Rewrite { return m[x].dtype() == m.result().dtype() ? m[x] : Expr(); }};
+}
+
+/// Whether `wide` holds every value of `narrow`.
+bool holds_all_of(DType wide, DType narrow) {
+  if (narrow == DType::Bool) return true;
+  if (byte_width(wide) <= byte_width(narrow)) return false;
+  return is_float(narrow) ? is_float(wide)
+                          : wide == DType::I32 || wide == DType::I64 || wide == DType::F32 || wide == DType::F64;
+}
+
+Rule compose_casts() {
+  const Pattern x = any(), between = made_by(Op::Cast, {x});
+  return {"compose_casts", made_by(Op::Cast, {between}), [=](const Match& m) -> Rewrite {
+            const DType from = m[x].dtype(), via = m[between].dtype(), to = m.result().dtype();
+            // Out of range, a float saturates into an integer type where an integer wraps.
+            const bool may_saturate =
+                from != DType::Bool && from != to && is_float(via) != is_float(from) && is_integer(to);
+            return holds_all_of(via, from) && !may_saturate ? cast(m[x], to) : Expr();
+          }};
+}
+
+}  // namespace
+
+Rules arithmetic_rules() {
+  return {remove_neutral_operand(), remove_double_negation(), power_to_square(), select_known_branch(),
+          select_without_not(),     remove_idle_cast(),       compose_casts()};
+}
+
+}  // namespace circlet

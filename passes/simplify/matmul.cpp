@@ -1,0 +1,57 @@
+#include "passes/simplify/simplify.h"
+
+namespace circlet {
+namespace {
+
+Ints swap_of_last_two(int64_t rank) { return move_axis(-1, -2, rank); }
+
+Rule matmul_to_fully_connected() {
+  const Pattern x = any(), weights = constant();
+  return {"matmul_to_fully_connected", made_by(Op::BatchMatMul, {x, weights}), [=](const Match& m) -> Rewrite {
+            const Attributes& flags = m.root().attributes;
+            const Shape matrix = m[weights].shape().part(m[weights].rank() - 2, m[weights].rank());
+            if (m[x].dtype() != DType::F32 || matrix.elements() != m[weights].shape().elements()) return {};
+            const Expr rows = flags[attr::adjoint_lhs] ? transpose(m[x], swap_of_last_two(m[x].rank())) : m[x];
+            const Expr stored = reshape(m[weights], matrix);
+            const Expr product = fully_connected(rows, flags[attr::adjoint_rhs] ? stored : transpose(stored, {1, 0}));
+            return reshape(product, m.result().shape());
+          }};
+}
+
+/// An operand that is transposed, perhaps with a scalar factor in between, is read through the adjoint flag.
+Rule transpose_to_adjoint(size_t side) {
+  const Pattern x = any(), order = constant(), factor = scalar();
+  const Pattern swapped = transposed(x, order);
+  const Pattern scaled = made_by({Op::Mul, Op::Div}, {swapped, factor}).used_once();
+  std::vector<Pattern> operands{any(), any()};
+  operands[side] = either(swapped, scaled);
+  return {"transpose_to_adjoint", made_by(Op::BatchMatMul, operands), [=](const Match& m) -> Rewrite {
+            if (m[x].rank() < 2 || m[order].ints() != swap_of_last_two(m[x].rank())) return {};
+            std::vector<Expr> inputs = m.inputs();
+            inputs[side] = m[scaled] ? apply(m.node(scaled).op, m[x], m[factor]) : m[x];
+            const Key<bool>& flag = side == 0 ? attr::adjoint_lhs : attr::adjoint_rhs;
+            const Attributes& flags = m.root().attributes;
+            return m.builder().add(Op::BatchMatMul, inputs, flags.with(flag(!flags[flag])));
+          }};
+}
+
+/// x @ w + b over rows that were flattened only for it, as Gemm needs them.
+Rule unflatten_fully_connected() {
+  const Pattern x = any(), rows = reshaped(x);
+  const Pattern product = made_by(Op::FullyConnected, {rows}).used_once();
+  return {"unflatten_fully_connected", reshaped(product), [=](const Match& m) -> Rewrite {
+            const Node& node = m.node(product);
+            const Expr weights = m.builder()(node.inputs[1]);
+            const bool restores = m[x].rank() >= 2 && m[x].dim(-1) == weights.dim(1) &&
+                                  m[x].shape().with({-1}, weights.dim(0)) == m.result().shape();
+            return restores ? fully_connected(m[x], weights, m.builder()(node.input(2))) : Expr();
+          }};
+}
+
+}  // namespace
+
+Rules matmul_rules() {
+  return {matmul_to_fully_connected(), transpose_to_adjoint(0), transpose_to_adjoint(1), unflatten_fully_connected()};
+}
+
+}  // namespace circlet

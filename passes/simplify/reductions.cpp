@@ -1,0 +1,50 @@
+#include "ir/window.h"
+#include "passes/simplify/simplify.h"
+
+namespace circlet {
+namespace {
+
+Ints reduced_axes(const Node& node) {
+  return resolve_axes(node.inputs[1]->constant->load().to_ints(), node.inputs[0]->type.shape.rank());
+}
+
+Rule compose_reductions() {
+  const Pattern x = any(), inner = made_by(ops_with(Trait::Reduces), {x}).used_once();
+  return {"compose_reductions", made_by(ops_with(Trait::Reduces), {inner}), [=](const Match& m) -> Rewrite {
+            const Node& first = m.node(inner);
+            if (first.op != m.root().op || (first.op == Op::Mean && !is_float(m[x].dtype()))) return {};
+            const Ints done = reduced_axes(first);
+            const Ints left = first.attributes[attr::keep_dims] ? iota(0, m[x].rank()) : other_axes(done, m[x].rank());
+            const Ints axes = joined(done, pick(left, reduced_axes(m.root())));
+            return reshape(reduce(first.op, m[x], axes, m.root().attributes[attr::keep_dims]), m.result().shape());
+          }};
+}
+
+/// Reducing first leaves less to transpose, and often nothing.
+Rule reduce_before_transpose() {
+  const Pattern x = any(), order = constant();
+  return {"reduce_before_transpose", made_by(ops_with(Trait::Reduces), {transposed(x, order)}),
+          [=](const Match& m) -> Rewrite {
+            Ints kept = pick(m[order].ints(), other_axes(reduced_axes(m.root()), m[x].rank()));
+            std::erase_if(kept, [&](int64_t axis) { return m[x].dim(axis) == 1; });
+            if (!std::ranges::is_sorted(kept)) return {};
+            const Ints axes = pick(m[order].ints(), reduced_axes(m.root()));
+            return reshape(reduce(m.root().op, m[x], axes, m.root().attributes[attr::keep_dims]), m.result().shape());
+          }};
+}
+
+Rule global_pool_to_mean() {
+  const Pattern x = any();
+  return {"global_pool_to_mean", made_by(Op::AveragePool2D, {x}), [=](const Match& m) -> Rewrite {
+            const auto [down, across] = windows_of(m.root().application());
+            const bool is_global = m.root().attributes[attr::padding] == Padding::Valid && m[x].dim(1) == down.size &&
+                                   m[x].dim(2) == across.size;
+            return is_global ? mean(m[x], {1, 2}) : Expr();
+          }};
+}
+
+}  // namespace
+
+Rules reduction_rules() { return {compose_reductions(), reduce_before_transpose(), global_pool_to_mean()}; }
+
+}  // namespace circlet

@@ -1,0 +1,60 @@
+#include <algorithm>
+
+#include "passes/simplify/simplify.h"
+
+namespace circlet {
+namespace {
+
+Rule squeeze_to_reshape() {
+  const Pattern x = any();
+  return {"squeeze_to_reshape", made_by({Op::Squeeze, Op::ExpandDims}, {x}),
+          [=](const Match& m) -> Rewrite { return reshape(m[x], m.result().shape()); }};
+}
+
+Rule remove_idle_reshape() {
+  const Pattern x = any();
+  return {"remove_idle_reshape", reshaped(x),
+          [=](const Match& m) -> Rewrite { return m[x].shape() == m.result().shape() ? m[x] : Expr(); }};
+}
+
+Rule compose_reshapes() {
+  const Pattern x = any(), shape = any();
+  return {"compose_reshapes", made_by(Op::Reshape, {reshaped(x), shape}),
+          [=](const Match& m) -> Rewrite { return m.builder().add(Op::Reshape, {m[x], m[shape]}); }};
+}
+
+/// A shape that is computed at run time is often a constant with one -1.
+Rule fix_reshape_operand() {
+  const Pattern x = any(), computed = any_node();
+  return {"fix_reshape_operand", made_by(Op::Reshape, {x, computed}), [=](const Match& m) -> Rewrite {
+            const Expr result = reshape(m[x], m.result().shape());
+            const bool simpler =
+                result.value() == m[x].value() || result.is_constant() || result.value()->producer->inputs[1]->constant;
+            return simpler ? result : Expr();
+          }};
+}
+
+Rule compose_transposes() {
+  const Pattern x = any(), first = constant(), second = constant();
+  return {"compose_transposes", transposed(transposed(x, first), second),
+          [=](const Match& m) -> Rewrite { return transpose(m[x], pick(m[first].ints(), m[second].ints())); }};
+}
+
+/// Moving axes of size 1 moves no data.
+Rule transpose_to_reshape() {
+  const Pattern x = any(), order = constant();
+  return {"transpose_to_reshape", transposed(x, order), [=](const Match& m) -> Rewrite {
+            Ints moved = m[order].ints();
+            std::erase_if(moved, [&](int64_t axis) { return m[x].dim(axis) == 1; });
+            return std::ranges::is_sorted(moved) ? reshape(m[x], m.result().shape()) : Expr();
+          }};
+}
+
+}  // namespace
+
+Rules reshape_rules() {
+  return {squeeze_to_reshape(),  remove_idle_reshape(), compose_reshapes(),
+          fix_reshape_operand(), compose_transposes(),  transpose_to_reshape()};
+}
+
+}  // namespace circlet

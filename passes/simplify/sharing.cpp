@@ -1,0 +1,91 @@
+#include <algorithm>
+#include <unordered_map>
+
+#include "passes/simplify/simplify.h"
+
+namespace circlet {
+namespace {
+
+/// Larger constants are weights: reading them all to find a twin would cost more than it saves.
+constexpr int64_t largest_compared_bytes = 64 << 10;
+
+size_t mixed(size_t hash, size_t more) { return hash * 1'000'003 + more; }
+
+/// Finds the first of a kind of item, by hash and then by comparing.
+template <class Item>
+class FirstOfItsKind {
+ public:
+  template <class Same>
+  const Item* find(size_t hash, const Item* item, const Same& same) {
+    std::vector<const Item*>& bucket = buckets_[hash];
+    const auto found = std::ranges::find_if(bucket, [&](const Item* other) { return same(*item, *other); });
+    return found != bucket.end() ? *found : bucket.emplace_back(item);
+  }
+
+ private:
+  std::unordered_map<size_t, std::vector<const Item*>> buckets_;
+};
+
+size_t constant_hash(const Constant& constant) {
+  if (constant.byte_size() > largest_compared_bytes) return std::hash<const void*>()(constant.identity());
+  const Tensor tensor = constant.load();
+  return std::hash<std::string_view>()({reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size()});
+}
+
+bool same_constant(const Value& a, const Value& b) {
+  if (a.type != b.type) return false;
+  return a.constant->identity() == b.constant->identity() ||
+         (a.constant->byte_size() <= largest_compared_bytes && identical(a.constant->load(), b.constant->load()));
+}
+
+/// With the operands of a commutative operator in a fixed order.
+std::vector<const Value*> operands_of(const Node& node) {
+  std::vector<const Value*> operands = node.inputs;
+  while (!operands.empty() && !operands.back()) operands.pop_back();
+  if (has(node.op, Trait::Commutative)) std::ranges::sort(operands);
+  return operands;
+}
+
+size_t node_hash(const Node& node) {
+  auto hash = static_cast<size_t>(node.op);
+  for (const Value* input : operands_of(node)) hash = mixed(hash, input ? input->id : 0);
+  return hash;
+}
+
+bool same_node(const Node& a, const Node& b) {
+  const auto same_result = [](const Value* x, const Value* y) {
+    return x->type.dtype == y->type.dtype && same_quantization(x->type, y->type);
+  };
+  return a.op == b.op && operands_of(a) == operands_of(b) && a.attributes == b.attributes &&
+         std::ranges::equal(a.outputs, b.outputs, same_result);
+}
+
+bool share(Graph& graph) {
+  bool changed = graph.erase_unused();
+  FirstOfItsKind<Value> constants;
+  FirstOfItsKind<Node> nodes;
+  std::vector<bool> seen(graph.value_count());
+  for (const Node* node : graph.nodes()) {
+    for (const Value* input : node->inputs) {
+      if (!input || !input->constant || input->foreign || seen[input->id]) continue;
+      seen[input->id] = true;
+      const Value* first = constants.find(constant_hash(*input->constant), input, same_constant);
+      changed |= first != input;
+      graph.replace(input, first);
+    }
+    const Node* first = node->is_pure() ? nodes.find(node_hash(*node), node, same_node) : node;
+    if (first == node) continue;
+    for (size_t i = 0; i < node->outputs.size(); ++i) graph.replace(node->outputs[i], first->outputs[i]);
+    graph.erase(node);
+    changed = true;
+  }
+  return changed;
+}
+
+}  // namespace
+
+Pass share_common_subexpressions() {
+  return {"share_common_subexpressions", [](Graph& graph, Journal&) { return share(graph); }};
+}
+
+}  // namespace circlet

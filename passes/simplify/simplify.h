@@ -1,0 +1,28 @@
+#pragma once
+
+// The clean-up of `--O1`, by family.
+
+#include "passes/engine/rule.h"
+
+namespace circlet {
+
+/// Shares equal nodes and equal constants, and erases what nothing uses.
+Pass share_common_subexpressions();
+
+Rules folding_rules();
+/// Composes RESHAPEs and TRANSPOSEs, and removes those that do nothing.
+Rules reshape_rules();
+/// Slices, gathers, joins and broadcasts.
+Rules indexing_rules();
+/// Neutral operands, CASTs and selects.
+Rules arithmetic_rules();
+Rules reduction_rules();
+/// FULLY_CONNECTED, and the adjoint flags of BATCH_MATMUL.
+Rules matmul_rules();
+Rules gelu_rules();
+
+/// Rules see only nodes without a fused activation, so those of `ops` are split off first and fused last.
+Rule split_activation(std::vector<Op> ops);
+Rule fuse_activation(std::vector<Op> ops);
+
+}  // namespace circlet

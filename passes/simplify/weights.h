@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+
+#include "passes/engine/rule.h"
+
+namespace circlet {
+
+/// A FULLY_CONNECTED or a convolution whose float weights and bias are constant, as a linear map between the
+/// last axes of its input and its result. Edits make new constants, which `build` puts into a new node.
+class Layer {
+ public:
+  static std::vector<Op> ops();
+  static std::optional<Layer> of(const Node& node, Builder& builder);
+
+  Expr input() const { return input_; }
+  /// Whether it is constant along every axis but the last of a tensor of that shape, which it does not widen.
+  static bool is_per_channel(const Shape& parameter, const Shape& tensor);
+
+  /// Makes the layer compute `op(layer(x), parameter)`, for ADD, SUB, MUL or DIV.
+  void append(Op op, Expr parameter);
+  /// Whether `prepend` is exact: zero padding would not be shifted.
+  bool can_prepend(bool with_shift) const;
+  /// Makes the layer compute `layer(x * scale + shift)`. Either may be left out.
+  void prepend(Expr scale, Expr shift);
+  Expr build(Expr input) const;
+
+ private:
+  Layer(const Node& node, Builder& builder);
+
+  const Node* node_;
+  Expr input_, weights_, bias_;
+};
+
+/// Folds constant arithmetic after a layer into its weights and bias.
+Rules weight_rules();
+
+}  // namespace circlet

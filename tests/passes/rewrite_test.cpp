@@ -1,0 +1,75 @@
+// Runs the cases of tests/passes/cases/*.txt. A new case compiles nothing:
+//
+//     == name --flag --target npu
+//     the graph, in the text form of ir/text.h
+//     -- becomes
+//     the graph afterwards (leave this part out if it must stay as it is)
+//     -- explains
+//     words that `--explain` must print, one passage a line
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "ir/text.h"
+#include "tests/passes/checks.h"
+#include "tests/support/graph_text.h"
+
+namespace circlet {
+namespace {
+
+struct RewriteCase {
+  std::string name, flags;
+  std::map<std::string, std::string> parts;
+};
+
+std::vector<RewriteCase> rewrite_cases() {
+  std::vector<RewriteCase> cases;
+  for (const auto& entry : std::filesystem::directory_iterator("tests/passes/cases")) {
+    std::ifstream file(entry.path());
+    std::string part;
+    for (std::string line; std::getline(file, line);) {
+      if (line.starts_with("== ")) {
+        const size_t end = std::min(line.find(' ', 3), line.size());
+        cases.push_back({entry.path().stem().string() + "_" + line.substr(3, end - 3), line.substr(end)});
+        part = "graph";
+      } else if (line.starts_with("-- ")) {
+        part = line.substr(3);
+      } else if (!part.empty()) {
+        cases.back().parts[part] += line + "\n";
+      }
+    }
+  }
+  return cases;
+}
+
+std::string canonical_text(const Model& model) { return to_text(model.main(), TextStyle::Canonical); }
+
+class Rewrites : public testing::TestWithParam<RewriteCase> {};
+
+TEST_P(Rewrites, KeepValuesAndSettle) {
+  auto [name, flags, parts] = GetParam();
+  const Model before = parse_model(parts["graph"]);
+  Model after = before.clone();
+  const Journal journal = optimize(after, options_from(flags));
+  const std::string text = canonical_text(after);
+  EXPECT_EQ(text, canonical_text(parse_model(parts[parts.contains("becomes") ? "becomes" : "graph"]))) << text;
+  EXPECT_TRUE(same_values(before, after));
+
+  std::string explanation;
+  for (const Note& note : journal) explanation += note.text + "\n";
+  std::istringstream passages(parts["explains"]);
+  for (std::string passage; std::getline(passages, passage);) {
+    EXPECT_NE(explanation.find(passage), std::string::npos) << passage << " is not in:\n" << explanation;
+  }
+
+  optimize(after, options_from(flags));
+  EXPECT_EQ(canonical_text(after), text) << "a second run changed it";
+}
+
+INSTANTIATE_TEST_SUITE_P(Cases, Rewrites, testing::ValuesIn(rewrite_cases()),
+                         [](const auto& instance) { return instance.param.name; });
+
+}  // namespace
+}  // namespace circlet

@@ -1,0 +1,29 @@
+#include "tools/compile.h"
+
+#include "frontend/read.h"
+
+namespace circlet {
+
+Census census_of(const Model& model) {
+  Census census;
+  for (const Graph& graph : model.graphs) {
+    for (const Node* node : graph.nodes()) {
+      ++census.operators;
+      if (has(node->op, Trait::Custom)) ++census.custom_operators[to_string(node->op)];
+      if (node->op != Op::Transpose) continue;
+      ++census.transposes;
+      census.transposed_bytes += nominal_bytes(node->output()->type);
+    }
+  }
+  return census;
+}
+
+Compilation compile(const std::string& path, Format format, Options options) {
+  if (format == Format::Onnx && options.target.empty()) options.target = "one";
+  Compilation result{format == Format::Onnx ? read_onnx(path) : read_circle(path)};
+  result.before = census_of(result.model);
+  result.journal = in_context(path, [&] { return optimize(result.model, options); });
+  return result;
+}
+
+}  // namespace circlet

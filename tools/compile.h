@@ -1,0 +1,34 @@
+#pragma once
+
+// What onnx2circle and circle2circle do, as a function.
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "frontend/format.h"
+#include "passes/optimize.h"
+
+namespace circlet {
+
+/// The figures of a model that a rewrite is judged by, over all its graphs.
+struct Census {
+  int64_t operators = 0;
+  int64_t transposes = 0;
+  int64_t transposed_bytes = 0;
+  /// By name, the CUSTOM operators that are ours.
+  std::map<std::string, int64_t> custom_operators;
+};
+
+Census census_of(const Model& model);
+
+struct Compilation {
+  Model model;
+  Census before;
+  Journal journal;
+};
+
+/// Reads a file and optimizes it. For ONNX, the target is "one" unless the options name another.
+Compilation compile(const std::string& path, Format format, Options options);
+
+}  // namespace circlet

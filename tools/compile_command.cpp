@@ -1,0 +1,72 @@
+#include "tools/compile_command.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "backend/write.h"
+#include "tools/command_line.h"
+
+namespace circlet {
+namespace {
+
+void print_explanation(const Journal& journal) {
+  for (const Note& note : journal) {
+    std::vector<std::string> sources(note.origins.size());
+    std::ranges::transform(note.origins, sources.begin(), quote);
+    fmt::print("{}{}\n    from {}\n", note.topic == Note::Topic::Declined ? "declined " : "", note.text,
+               fmt::join(sources, ", "));
+  }
+}
+
+void print_summary(const Compilation& compilation, double seconds) {
+  const Census &before = compilation.before, after = census_of(compilation.model);
+  const auto row = [](std::string_view label, const auto& left, const auto& right) {
+    fmt::print("{:<17}{:>12}{:>12}\n", label, left, right);
+  };
+  row("", "before", "after");
+  row("operators", before.operators, after.operators);
+  row("transposes", before.transposes, after.transposes);
+  row("bytes transposed", before.transposed_bytes, after.transposed_bytes);
+  row("norms found", "", std::ranges::count(compilation.journal, Note::Topic::Norm, &Note::topic));
+  row("time", "", fmt::format("{:.2f} s", seconds));
+  for (const auto& [name, count] : after.custom_operators) {
+    fmt::print("note: stock runtimes need a further lowering of {} CUSTOM \"{}\": run circle2circle with {}\n", count,
+               name, name == "LayerNorm" ? "--ln_to_instnorm or a --target" : "a --target");
+  }
+}
+
+}  // namespace
+
+int run_compile_command(int argc, const char* const* argv, Format format) {
+  const bool from_onnx = format == Format::Onnx;
+  CommandLine line(from_onnx ? "onnx2circle" : "circle2circle",
+                   from_onnx ? "Converts an ONNX model to Circle. With no flag it cleans up as --O1 does."
+                             : "Rewrites a Circle model. With no flag it changes nothing.");
+  std::string input, output;
+  Options options;
+  bool explain = false;
+  line.argument("input", input, from_onnx ? "The ONNX file to read" : "The Circle file to read");
+  line.argument("output", output, "The Circle file to write");
+  line.option("--target", options.target, "Do everything for a destination: one, onert or npu");
+  for (const Flag& flag : all_flags()) {
+    line.flag(fmt::format("--{}", flag.name), options.*flag.member, std::string(flag.help),
+              flag.is_common ? CommandLine::Shown::Always : CommandLine::Shown::OnRequest);
+  }
+  line.flag("--explain", explain, "Say what each normalization became, and why a near miss was declined");
+
+  return line.run(argc, argv, [&] {
+    try {
+      check(options);
+    } catch (const Error& error) {
+      throw UsageError(error.what());
+    }
+    const auto start = std::chrono::steady_clock::now();
+    const Compilation compilation = compile(input, format, options);
+    write_circle(compilation.model, output);
+    if (explain) print_explanation(compilation.journal);
+    print_summary(compilation, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    return 0;
+  });
+}
+
+}  // namespace circlet
