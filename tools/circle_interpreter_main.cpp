@@ -1,0 +1,72 @@
+#include <algorithm>
+#include <charconv>
+#include <chrono>
+
+#include "frontend/read.h"
+#include "interpreter/interpreter.h"
+#include "tools/command_line.h"
+#include "tools/numbered_files.h"
+
+namespace circlet {
+namespace {
+
+struct InterpreterArguments {
+  std::string model, in, out, input_shapes, repeat;
+  int64_t threads = 1;
+  bool reference = false;
+};
+
+/// Runs the model `count` times, prints how long that took, and returns the last results.
+std::vector<Tensor> run_timed(Interpreter& interpreter, const std::vector<Tensor>& inputs, int64_t count) {
+  std::vector<Tensor> outputs;
+  std::vector<double> times;
+  for (int64_t i = 0; i < count; ++i) {
+    outputs.clear();
+    const auto start = std::chrono::steady_clock::now();
+    outputs = interpreter.run(inputs);
+    times.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
+  }
+  std::ranges::sort(times);
+  fmt::print("{} runs: median {:.3f} ms, fastest {:.3f} ms\n", count, (times[(count - 1) / 2] + times[count / 2]) / 2,
+             times[0]);
+  return outputs;
+}
+
+int interpret(const InterpreterArguments& arguments) {
+  constexpr int64_t most_threads = 1024;
+  require<UsageError>(arguments.threads > 0 && arguments.threads <= most_threads, "--threads takes 1 to {}",
+                      most_threads);
+  int64_t runs = 0;
+  const std::string& repeat = arguments.repeat;
+  const char* const end = std::from_chars(repeat.data(), repeat.data() + repeat.size(), runs).ptr;
+  require<UsageError>(repeat.empty() || (runs > 0 && *end == '\0'), "--repeat takes a positive count");
+  const InputShapes shapes = parse_input_shapes(arguments.input_shapes);
+
+  const Model model = read_model(arguments.model);
+  const RunOptions options{arguments.reference ? Mode::Reference : Mode::Fast, static_cast<int>(arguments.threads)};
+  Interpreter interpreter = in_context(arguments.model, [&] { return Interpreter(model, options); });
+  const NumberedInputs inputs = read_numbered_inputs(model.main(), arguments.in, shapes);
+  const std::vector<Tensor> outputs = in_context(arguments.model, [&] {
+    return runs > 0 ? run_timed(interpreter, inputs.tensors, runs) : interpreter.run(inputs.tensors);
+  });
+  write_numbered_outputs(outputs, arguments.out, inputs.any_npy);
+  return 0;
+}
+
+}  // namespace
+}  // namespace circlet
+
+int main(int argc, char** argv) {
+  circlet::InterpreterArguments arguments;
+  circlet::CommandLine line("circle-interpreter", "Runs a Circle or ONNX model on tensors in files.");
+  line.argument("MODEL", arguments.model, "A .circle or .onnx file");
+  line.argument("IN", arguments.in,
+                "Reads IN0.npy, IN1.npy, ... or raw IN0, IN1, ...; x.npy means itself, or x0.npy, ...");
+  line.argument("OUT", arguments.out, "Writes OUT0, OUT1, ... in the same way, as .npy files if an input was one");
+  line.option("--threads", arguments.threads, "How many threads to use");
+  line.option("--repeat", arguments.repeat, "Run this many times after one set-up, and print the median time");
+  line.flag("--reference", arguments.reference, "Use the plain kernels instead of the fast ones");
+  line.option("--input_shapes", arguments.input_shapes,
+              "The sizes of raw inputs that the model leaves open: a[1,3],b[2]");
+  return line.run(argc, argv, [&] { return circlet::interpret(arguments); });
+}

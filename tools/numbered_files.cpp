@@ -1,0 +1,106 @@
+#include "tools/numbered_files.h"
+
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+
+#include "backend/write.h"
+#include "frontend/format.h"
+#include "frontend/read.h"
+#include "ir/mapped_file.h"
+#include "ir/verify.h"
+#include "tools/command_line.h"
+
+namespace circlet {
+namespace {
+
+constexpr std::string_view npy_suffix = ".npy";
+
+std::string raw_path(const std::string& prefix, size_t position) { return prefix + std::to_string(position); }
+
+std::string npy_path(const std::string& prefix, size_t position, size_t count) {
+  const bool suffixed = prefix.ends_with(npy_suffix);
+  if (suffixed && count == 1) return prefix;
+  return raw_path(prefix.substr(0, prefix.size() - (suffixed ? npy_suffix.size() : 0)), position).append(npy_suffix);
+}
+
+bool file_exists(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored);
+}
+
+Tensor read_raw_input(const std::string& path, const Type& type) {
+  const MappedFile file(path);
+  require(type.shape.is_static(), "raw bytes do not tell the sizes of {}: give --input_shapes, or a .npy file", type);
+  const int64_t needed = type.shape.elements().value() * byte_width(type.dtype);
+  require(std::ssize(file.bytes()) == needed, "{} needs {} bytes, but the file has {}{}", type, needed,
+          file.bytes().size(),
+          looks_like(file.bytes(), Format::Npy) ? " (it looks like a NumPy array, whose name must end in .npy)" : "");
+  return Tensor::copy_of(type.dtype, type.shape.extents(), file.bytes());
+}
+
+Tensor read_npy_input(const std::string& path, const Type& type) {
+  Tensor tensor = read_npy(path);
+  require(compatible(tensor.type(), type), "{}: it holds {}, but the model takes {}", path, tensor.type(), type);
+  return tensor;
+}
+
+Type settled_type(const Value& input, const InputShapes& shapes) {
+  const auto given = shapes.find(input.name);
+  if (given == shapes.end()) return input.type;
+  require<UsageError>(may_equal(given->second, input.type.shape), "--input_shapes: {} does not fit {}", given->second,
+                      input.type);
+  check_limits(given->second);
+  return input.type.with(given->second);
+}
+
+}  // namespace
+
+InputShapes parse_input_shapes(std::string_view text) {
+  InputShapes shapes;
+  while (!text.empty()) {
+    const size_t close = std::min(text.find("],"), text.size() - 1), open = text.rfind('[', close);
+    require<UsageError>(open != text.npos && text[close] == ']', "--input_shapes takes a list such as a[1,3],b[2]");
+    Ints& extents = shapes[std::string(text.substr(0, open))] = {};
+    for (const char* at = &text[open + 1]; at < &text[close];) {
+      const auto [end, error] = std::from_chars(at, &text[close], extents.emplace_back());
+      require<UsageError>(error == std::errc() && extents.back() >= 0 && (*end == ',' || *end == ']'),
+                          "--input_shapes: {} has an invalid size", quote(text.substr(0, close + 1)));
+      at = end + 1;
+    }
+    text.remove_prefix(std::min(close + 2, text.size()));
+  }
+  return shapes;
+}
+
+NumberedInputs read_numbered_inputs(const Graph& graph, const std::string& prefix, const InputShapes& shapes) {
+  const std::vector<const Value*>& inputs = graph.inputs();
+  for (const auto& [name, extents] : shapes) {
+    require<UsageError>(std::ranges::count(inputs, name, &Value::name) > 0, "--input_shapes: there is no input {}",
+                        quote(name));
+  }
+  NumberedInputs result;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::string raw = raw_path(prefix, i), npy = npy_path(prefix, i, inputs.size());
+    const bool is_npy = file_exists(npy) || (prefix.ends_with(npy_suffix) && !file_exists(raw));
+    if (is_npy && file_exists(raw)) fmt::print(stderr, "note: reading {}, not {}\n", npy, raw);
+    result.any_npy |= is_npy;
+    result.tensors.push_back(in_context("input " + quote(inputs[i]->name), [&] {
+      const Type type = settled_type(*inputs[i], shapes);
+      return is_npy ? read_npy_input(npy, type) : in_context(raw, [&] { return read_raw_input(raw, type); });
+    }));
+  }
+  return result;
+}
+
+void write_numbered_outputs(const std::vector<Tensor>& tensors, const std::string& prefix, bool npy) {
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (npy || prefix.ends_with(npy_suffix)) {
+      write_npy(tensors[i], npy_path(prefix, i, tensors.size()));
+    } else {
+      write_raw(tensors[i], raw_path(prefix, i));
+    }
+  }
+}
+
+}  // namespace circlet

@@ -1,0 +1,30 @@
+#pragma once
+
+// Tensors in files named by a prefix and a position, as ONE's tools exchange them: IN0, IN1, ...
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace circlet {
+
+using InputShapes = std::map<std::string, Ints>;
+
+/// Parses `a[1,3],b[2]`. Throws UsageError.
+InputShapes parse_input_shapes(std::string_view text);
+
+struct NumberedInputs {
+  std::vector<Tensor> tensors;
+  bool any_npy = false;
+};
+
+/// Reads each input of `graph` from PREFIX0.npy, or else as raw bytes from PREFIX0. The prefix x.npy stands for
+/// x0.npy, x1.npy, ..., or for itself if there is one input. `shapes` settles unknown sizes.
+NumberedInputs read_numbered_inputs(const Graph& graph, const std::string& prefix, const InputShapes& shapes);
+/// Names files in the same way. They are .npy files if `npy` is set or the prefix ends so.
+void write_numbered_outputs(const std::vector<Tensor>& tensors, const std::string& prefix, bool npy);
+
+}  // namespace circlet
