@@ -1,0 +1,83 @@
+#include "interpreter/compare/samples.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace circlet {
+namespace {
+
+struct FloatKind {
+  std::string_view name;
+  double (*from_normal)(double);
+  bool has_constant_rows = false;
+};
+
+constexpr std::array<FloatKind, Sampler::kinds> float_kinds{{
+    {"normal", [](double z) { return z; }},
+    {"tiny spread", [](double z) { return z * 1e-3; }},  // shows a wrong epsilon
+    {"large offset", [](double z) { return z + 1e3; }},  // shows cancellation
+    {"all negative", [](double z) { return -std::abs(z); }},  // shows padding with 0
+    {"constant rows", [](double z) { return z + std::copysign(1, z); }, true},  // shows a missing epsilon
+}};
+
+/// The last extent that is not 1.
+int64_t row_length(const Ints& extents) {
+  const auto last = std::find_if(extents.rbegin(), extents.rend(), [](int64_t extent) { return extent != 1; });
+  return last == extents.rend() ? 1 : *last;
+}
+
+}  // namespace
+
+Sampler::Sampler(int64_t seed, int64_t run) : run_(run) {
+  std::seed_seq sequence{seed, seed >> 32, run};
+  bits_.seed(sequence);
+}
+
+std::string_view Sampler::kind() const { return float_kinds[run_ % kinds].name; }
+
+// The standard library's distributions differ between platforms. Twelve uniform numbers sum to nearly a normal one,
+// in exact arithmetic, and the half keeps it off 0.
+double Sampler::normal() {
+  uint64_t sum = 0;
+  for (int pair = 0; pair < 6; ++pair) {
+    const uint64_t two = bits_();
+    sum += (two >> 32) + (two & 0xffffffff);
+  }
+  return (static_cast<double>(sum) + 0.5) * 0x1p-32 - 6;
+}
+
+double Sampler::real() { return float_kinds[run_ % kinds].from_normal(normal()); }
+
+double Sampler::whole(const Interval& bounds) {
+  return bounds.low + static_cast<double>(bits_() % static_cast<uint64_t>(bounds.high - bounds.low + 1));
+}
+
+Tensor Sampler::draw(DType dtype, const Ints& extents, const Role& role) {
+  // A lone truth value picks a branch, and each must get its turn.
+  if (role.kind == Role::Kind::Mask && extents.size() < 2 && product(extents) == 1) {
+    return Tensor::filled(dtype, extents, run_ % 2 == 0 ? 1 : 0);
+  }
+  const Tensor drawn(DType::F64, extents);
+  const std::span<double> values = drawn.as<double>();
+  const int64_t row = row_length(extents);
+  for (int64_t i = 0; i < drawn.size(); ++i) {
+    const bool is_first = i % row == 0, is_last = i % row == row - 1;
+    if (role.kind == Role::Kind::Real) {
+      values[i] = float_kinds[run_ % kinds].has_constant_rows && !is_first ? values[i - 1] : real();
+    } else if (role.kind == Role::Kind::Mask && (is_first || is_last)) {
+      values[i] = is_first ? 1 : 0;  // No row is masked whole, whichever value it is that masks.
+    } else {
+      values[i] = whole(role.bounds);
+    }
+  }
+  return drawn.converted(dtype);
+}
+
+Tensor Sampler::nudge(const Tensor& tensor) {
+  Tensor nudged = Tensor::copy_of(tensor.dtype(), tensor.extents(), tensor.bytes());
+  for (float& value : nudged.as<float>()) value = std::nextafter(value, bits_() % 2 == 0 ? INFINITY : -INFINITY);
+  return nudged;
+}
+
+}  // namespace circlet

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <random>
+#include <string_view>
+#include <vector>
+
+#include "interpreter/compare/roles.h"
+
+namespace circlet {
+
+/// Seeded inputs, the same on every platform.
+class Sampler {
+ public:
+  /// Successive runs go round this many kinds of floats. Each finds faults that the others hide.
+  static constexpr int64_t kinds = 5;
+
+  Sampler(int64_t seed, int64_t run);
+
+  /// The kind of floats of this run, such as "constant rows".
+  std::string_view kind() const;
+  Tensor draw(DType dtype, const Ints& extents, const Role& role);
+  /// Each element of a float32 tensor moved to one of its two neighbours.
+  Tensor nudge(const Tensor& tensor);
+
+ private:
+  double normal();
+  double real();
+  double whole(const Interval& bounds);
+
+  int64_t run_;
+  std::mt19937_64 bits_;
+};
+
+}  // namespace circlet

@@ -1,0 +1,150 @@
+#include "interpreter/compare/compare.h"
+
+#include <gtest/gtest.h>
+
+#include "tests/support/graph_text.h"
+
+namespace circlet {
+namespace {
+
+Comparison compare_texts(const std::string& a, const std::string& b, const std::vector<DataSet>& data = {}) {
+  return compare_models({"a", parse_model(a)}, {"b", parse_model(b)}, {}, data);
+}
+
+/// The verdict on the first output, and for a fault the input that showed it.
+std::string verdict_on(const std::string& a, const std::string& b, const std::vector<DataSet>& data = {}) {
+  const Comparison comparison = compare_texts(a, b, data);
+  if (comparison.outcome() == Outcome::Undecided) return "undecided";
+  const Verdict verdict = comparison.summary(0)->verdict;
+  return to_string(verdict) + (is_fault(verdict) ? " on " + comparison.trials.back().name : "");
+}
+
+/// A LayerNorm in which `variance` defines v from x, its mean m and their difference d.
+std::string spelled_norm(std::string_view epsilon, std::string_view variance = "s = SQUARE(d)\n v = MEAN(s, [1], keep_dims=1)") {
+  return fmt::format(R"(input x: f32[6,100]
+                        m = MEAN(x, [1], keep_dims=1)
+                        d = SUB(x, m)
+                        {}
+                        e = ADD(v, {})
+                        r = RSQRT(e)
+                        y = MUL(d, r)
+                        output y)",
+                     variance, epsilon);
+}
+
+std::string one_operator(std::string_view call, std::string_view type = "f32[4,8]") {
+  return fmt::format("input x: {}\n y = {}\n output y", type, call);
+}
+
+std::string whole_norm(std::string_view epsilon) {
+  return one_operator(fmt::format("NORM(x, axes=[1], centred=1, epsilon={})", epsilon), "f32[6,100]");
+}
+
+TEST(Metrics, MatchValuesWorkedByHand) {
+  const Metrics metrics = measure(parse_tensor("f32[2]{3,4}"), parse_tensor("f32[2]{4,3}"));
+  EXPECT_EQ(metrics.absolute, 1);
+  EXPECT_EQ(metrics.relative, 0.25);
+  EXPECT_EQ(metrics.peir, 1);
+  EXPECT_DOUBLE_EQ(metrics.cosine, 0.96);
+}
+
+TEST(Metrics, ToleranceDecides) {
+  const std::vector<std::tuple<std::string, std::string, bool>> cases{
+      {"f32[2]{0,10}", "f32[2]{0.0009,10}", true},
+      {"f32[2]{0,10}", "f32[2]{0.0011,10}", false},
+      {"f32[1]{1e-6}", "f32[1]{1.00001e-6}", true},
+      {"f32[1]{1e-6}", "f32[1]{2e-6}", false},
+      {"f32[2]{0,0}", "f32[2]{0,1e-7}", true},
+      {"f32[2]{0,0}", "f32[2]{0,1e-3}", false},
+      {"f32[3]{nan,-inf,1}", "f32[3]{nan,-inf,1}", true},
+      {"f32[3]{nan,-inf,1}", "f32[3]{nan,-inf,2}", false},
+      {"f32[2]{nan,1}", "f32[2]{1,nan}", false},
+      {"f32[1]{inf}", "f32[1]{-inf}", false},
+      {"i64[2]{0,9007199254740992}", "i64[2]{0,9007199254740993}", false},
+  };
+  for (const auto& [expected, actual, equal] : cases) {
+    const Tensor a = parse_tensor(expected), b = parse_tensor(actual);
+    EXPECT_EQ(distance(a, b) <= Tolerance().around(a), equal) << expected << " " << actual;
+  }
+}
+
+TEST(Compare, FindsAChangedEpsilon) {
+  EXPECT_EQ(verdict_on(whole_norm("1e-5"), whole_norm("1e-7")), "different on run 2 (tiny spread)");
+}
+
+TEST(Compare, FindsAnUnstableVariance) {
+  const std::string cancelling = spelled_norm("1e-5", R"(s = SQUARE(x)
+                                                         q = MEAN(s, [1], keep_dims=1)
+                                                         n = SQUARE(m)
+                                                         v = SUB(q, n))");
+  EXPECT_EQ(verdict_on(spelled_norm("1e-5"), cancelling), "unstable on run 3 (large offset)");
+  EXPECT_EQ(verdict_on(whole_norm("1e-5"), cancelling), "unstable on run 3 (large offset)");
+}
+
+TEST(Compare, PassesHonestRewrites) {
+  for (const char* epsilon : {"1e-5", "1e-12"}) {
+    std::string by_sum = spelled_norm(epsilon);
+    by_sum.replace(by_sum.find("m = MEAN(x"), 10, "t = MUL(x, 0.01)\n m = SUM(t");
+    EXPECT_EQ(verdict_on(spelled_norm(epsilon), whole_norm(epsilon)), "equal");
+    EXPECT_EQ(verdict_on(whole_norm(epsilon), spelled_norm(epsilon)), "equal");
+    EXPECT_EQ(verdict_on(whole_norm(epsilon), by_sum), "equal");
+  }
+}
+
+TEST(Compare, AnIllConditionedInputNeitherPassesNorHidesAFault) {
+  const DataSet flat{"flat", {Tensor::filled(DType::F32, {6, 100}, 3)}};
+  const DataSet normal{"normal", {random_tensor(DType::F32, {6, 100}, 1)}};
+  std::string off = spelled_norm("1e-12");
+  off.replace(off.find("d = SUB(x, m)"), 13, "c = SUB(x, m)\n d = ADD(c, 1e-8)");
+  EXPECT_EQ(verdict_on(spelled_norm("1e-12"), off, {flat}), "undecided");
+  EXPECT_EQ(verdict_on(spelled_norm("1e-12"), off, {flat, normal}), "equal");
+  off.replace(off.find("y = MUL(d, r)"), 13, "z = MUL(d, r)\n y = MUL(z, 1.01)");
+  EXPECT_EQ(verdict_on(spelled_norm("1e-12"), off, {flat, normal}), "different on normal");
+}
+
+TEST(Compare, FindsPaddingThatOnlyNegativeValuesShow) {
+  const std::string padded = "input x: f32[64]\n p = PAD(x, i32[1,2]{1,1})\n y = REDUCE_MAX(p, [0])\n output y";
+  EXPECT_EQ(verdict_on(one_operator("REDUCE_MAX(x, [0])", "f32[64]"), padded), "different on run 4 (all negative)");
+}
+
+TEST(Compare, IntegersAreExactButATieIsSettledInFloat64) {
+  EXPECT_EQ(verdict_on(one_operator("ADD(x, 1000000)", "i32[4]"), one_operator("ADD(x, 1000001)", "i32[4]")),
+            "different on run 1 (normal)");
+  const std::string shifted = "input x: f32[2]\n s = ADD(x, 8.0)\n y = ARG_MAX(s, 0, output_type=2)\n output y";
+  EXPECT_EQ(verdict_on(one_operator("ARG_MAX(x, 0, output_type=2)", "f32[2]"), shifted,
+                       {{"tie", {parse_tensor("f32[2]{1,1.0000001}")}}}),
+            "equal in float64");
+}
+
+TEST(Compare, AnotherShapeTypeOrCountIsDifferent) {
+  const std::string a = one_operator("RESHAPE(x, [4,8])");
+  for (const std::string& b : {one_operator("RESHAPE(x, [8,4])"), one_operator("CAST(x, out_data_type=10)"), a + "\n output x"}) {
+    EXPECT_EQ(compare_texts(a, b).outcome(), Outcome::Different) << b;
+  }
+  EXPECT_THROW(compare_texts(a, one_operator("NEG(x)", "f32[4,9]")), Error);
+}
+
+TEST(Compare, MatchesByNameAndElseByPosition) {
+  const std::string body = "p = SUB(a, b)\n q = MUL(a, b)\n";
+  const std::string model = "input a: f32[3]\n input b: f32[3]\n" + body + "output p\n output q";
+  EXPECT_EQ(verdict_on(model, "input b: f32[3]\n input a: f32[3]\n" + body + "output q\n output p"), "equal");
+  EXPECT_EQ(verdict_on(model, "input b: f32[3]\n input c: f32[3]\n q = SUB(b, c)\n r = MUL(b, c)\n output q\n output r"), "equal");
+}
+
+TEST(Compare, SkipsInputsOnWhichTheFirstModelIsNotFinite) {
+  const Comparison some = compare_texts(one_operator("LOG(x)"), one_operator("LOG(x)"));
+  EXPECT_EQ(some.outcome(), Outcome::Equal);
+  EXPECT_EQ(some.trials[0].why_skipped, "the first model's output is not finite");
+  EXPECT_EQ(verdict_on(one_operator("DIV(x, 0.0)"), one_operator("NEG(x)")), "undecided");
+  EXPECT_EQ(verdict_on(one_operator("NEG(x)"), one_operator("SQRT(x)")), "different on run 1 (normal)");
+}
+
+TEST(Compare, FindsSizesThatTheModelTakes) {
+  const std::string single = one_operator("RESHAPE(x, [1,8])", "f32[n,8]");
+  EXPECT_EQ(verdict_on(single, single), "equal");
+  EXPECT_EQ(verdict_on(one_operator("NEG(x)", "f32[n,8]"), one_operator("NEG(x)", "f32[3,8]")), "equal");
+  EXPECT_EQ(verdict_on(one_operator("RESHAPE(x, [-1,8])", "f32[n,8]"), single), "different on run 1 (normal)");
+}
+
+}  // namespace
+}  // namespace circlet
