@@ -1,0 +1,60 @@
+"""Each function runs a Circle file on a list of arrays and returns its outputs."""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+from ai_edge_litert import interpreter as litert
+
+from harness.circle_file import DTYPES, CircleFile, Code, shape_of
+from harness.spelling import spell_out
+from harness.tools import run_tool
+
+
+def run_litert(path, inputs):
+    file = spell_out(CircleFile(path), {"INSTANCE_NORM", "RMS_NORM"})
+    file.model.version = 3
+    for code in file.model.operatorCodes or []:
+        code.version = 2 if code.builtinCode == Code.BROADCAST_TO else 1  # the oldest that LiteRT has
+    session = litert.Interpreter(
+        model_content=file.to_bytes(b"TFL3"),
+        experimental_op_resolver_type=litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+    )
+    feed = {int(index): value for index, value in zip(file.main.inputs, inputs, strict=True)}
+    for index, value in feed.items():
+        session.resize_tensor_input(index, value.shape, strict=True)
+    session.allocate_tensors()
+    for index, value in feed.items():
+        session.set_tensor(index, value)
+    session.invoke()
+    return [session.get_tensor(int(index)) for index in file.main.outputs]
+
+
+def _infer_on_onert(path, inputs):
+    import onert
+
+    return [np.array(output) for output in onert.infer.session(str(path)).infer(inputs)]
+
+
+def run_onert(path, inputs):
+    file = CircleFile(path)
+    if file.operator_counts()["INSTANCE_NORM"]:
+        path = path.with_suffix(".spelled.circle")
+        path.write_bytes(spell_out(file, {"INSTANCE_NORM"}).to_bytes())
+    # In a process of its own, because onert aborts on what it cannot run.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+        return child.submit(_infer_on_onert, path, inputs).result()
+
+
+def run_circlet(path, inputs):
+    """Through raw files, so the model's shapes must be fixed."""
+    for position, value in enumerate(inputs):
+        value.tofile(f"{path}.input{position}")
+    run_tool("circle-interpreter", path, f"{path}.input", f"{path}.output")
+    graph = CircleFile(path).main
+    return [
+        np.fromfile(f"{path}.output{position}", DTYPES[graph.tensors[index].type]).reshape(
+            shape_of(graph.tensors[index])
+        )
+        for position, index in enumerate(graph.outputs)
+    ]

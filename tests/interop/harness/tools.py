@@ -1,0 +1,24 @@
+"""Circlet's programs."""
+
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).parents[3]
+
+
+def run_tool(name, *arguments):
+    """Returns what the program printed, and fails the test unless it succeeds."""
+    done = subprocess.run([ROOT / "build/bin" / name, *arguments], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, f"{name} exited with {done.returncode}:\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
+def convert(model, folder, flags="", *, two_steps=False):
+    """Writes `folder`/model.circle. With `two_steps` the flags go to circle2circle."""
+    result = folder / "model.circle"
+    if two_steps:
+        run_tool("onnx2circle", model, folder / "plain.circle")
+        run_tool("circle2circle", *flags.split(), folder / "plain.circle", result)
+    else:
+        run_tool("onnx2circle", *flags.split(), model, result)
+    return result
