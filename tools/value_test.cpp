@@ -41,7 +41,8 @@ std::vector<DataSet> read_data_sets(const std::string& root) {
   std::vector<DataSet> sets;
   for (const auto& [number, folder] : folders) {
     DataSet set{folder, read_stored_tensors(folder, "input_"), read_stored_tensors(folder, "output_")};
-    require(!set.inputs.empty() || !set.outputs.empty(), "{}: it holds no input_0.pb, output_0.pb or test_data_set_0", folder);
+    require(!set.inputs.empty() || !set.outputs.empty(), "{}: it holds no input_0.pb, output_0.pb or test_data_set_0",
+            folder);
     sets.push_back(std::move(set));
   }
   return sets;

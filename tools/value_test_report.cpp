@@ -28,14 +28,15 @@ std::string trial_notes(const Comparison& comparison, const Trial& trial) {
   for (size_t output = 0; output < trial.findings.size(); ++output) {
     const Finding& finding = trial.findings[output];
     if (finding.verdict == Verdict::Equal) continue;
-    notes += fmt::format("{}: {} is {}: {}\n", trial.name, quote(comparison.outputs[output]), to_string(finding.verdict),
-                         finding.reason);
+    notes += fmt::format("{}: {} is {}: {}\n", trial.name, quote(comparison.outputs[output]),
+                         to_string(finding.verdict), finding.reason);
   }
   return notes;
 }
 
 std::string outcome_line(const Comparison& comparison) {
-  if (comparison.outcome() == Outcome::Different) return fmt::format("different on {}\n", comparison.trials.back().name);
+  if (comparison.outcome() == Outcome::Different)
+    return fmt::format("different on {}\n", comparison.trials.back().name);
   if (comparison.outcome() == Outcome::Undecided) {
     return "undecided: no input could be compared on every output; give inputs that suit the model with --data\n";
   }

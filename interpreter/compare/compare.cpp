@@ -78,7 +78,9 @@ Finding judge_by_tolerance(const Tensor& expected, const Tensor& actual, const T
 }
 
 /// Where the values decide a shape, another precision may give another one.
-double distance_of_any(const Tensor& a, const Tensor& b) { return a.extents() == b.extents() ? distance(a, b) : INFINITY; }
+double distance_of_any(const Tensor& a, const Tensor& b) {
+  return a.extents() == b.extents() ? distance(a, b) : INFINITY;
+}
 
 std::vector<Shape> shapes_of(const std::vector<const Value*>& values) {
   std::vector<Shape> shapes;
@@ -211,7 +213,8 @@ class ModelPair {
 Comparison compare_models(const NamedModel& a, const NamedModel& b, const CompareOptions& options,
                           const std::vector<DataSet>& data) {
   ModelPair pair(a, b, options);
-  if (data.empty()) return run_trials(a.model.main(), options.runs, [&](int64_t run) { return pair.try_generated(run); });
+  if (data.empty())
+    return run_trials(a.model.main(), options.runs, [&](int64_t run) { return pair.try_generated(run); });
   return run_trials(a.model.main(), std::ssize(data), [&](int64_t index) { return pair.try_stored(data[index]); });
 }
 
@@ -221,7 +224,8 @@ Comparison compare_with_data(const NamedModel& model, const std::vector<DataSet>
     const DataSet& set = data[index];
     const Tensors actual = in_context(set.name, [&] { return runner.run(Mode::Fast, set.inputs); });
     require(!set.outputs.empty(), "{}: it holds no outputs to compare with", set.name);
-    if (set.outputs.size() != actual.size()) return Trial{set.name, set.inputs, miscounted(actual.size(), set.outputs.size())};
+    if (set.outputs.size() != actual.size())
+      return Trial{set.name, set.inputs, miscounted(actual.size(), set.outputs.size())};
     Trial trial{set.name, set.inputs};
     for (size_t i = 0; i < actual.size(); ++i) {
       trial.findings.push_back(judge_by_tolerance(set.outputs[i], actual[i], options.tolerance));

@@ -15,9 +15,9 @@ struct FloatKind {
 
 constexpr std::array<FloatKind, Sampler::kinds> float_kinds{{
     {"normal", [](double z) { return z; }},
-    {"tiny spread", [](double z) { return z * 1e-3; }},  // shows a wrong epsilon
-    {"large offset", [](double z) { return z + 1e3; }},  // shows cancellation
-    {"all negative", [](double z) { return -std::abs(z); }},  // shows padding with 0
+    {"tiny spread", [](double z) { return z * 1e-3; }},                         // shows a wrong epsilon
+    {"large offset", [](double z) { return z + 1e3; }},                         // shows cancellation
+    {"all negative", [](double z) { return -std::abs(z); }},                    // shows padding with 0
     {"constant rows", [](double z) { return z + std::copysign(1, z); }, true},  // shows a missing epsilon
 }};
 

@@ -22,8 +22,9 @@ Verdict settle(const Evidence& evidence) {
 }
 
 std::string to_string(const Evidence& evidence) {
-  return fmt::format("apart by {:.2g} in float64 (tolerance {:.2g}, noise {:.2g}); float32 errs by {:.2g} in A, {:.2g} in B",
-                     evidence.apart, evidence.tolerance, evidence.noise, evidence.rounding_a, evidence.rounding_b);
+  return fmt::format(
+      "apart by {:.2g} in float64 (tolerance {:.2g}, noise {:.2g}); float32 errs by {:.2g} in A, {:.2g} in B",
+      evidence.apart, evidence.tolerance, evidence.noise, evidence.rounding_a, evidence.rounding_b);
 }
 
 }  // namespace circlet

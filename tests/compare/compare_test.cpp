@@ -20,7 +20,8 @@ std::string verdict_on(const std::string& a, const std::string& b, const std::ve
 }
 
 /// A LayerNorm in which `variance` defines v from x, its mean m and their difference d.
-std::string spelled_norm(std::string_view epsilon, std::string_view variance = "s = SQUARE(d)\n v = MEAN(s, [1], keep_dims=1)") {
+std::string spelled_norm(std::string_view epsilon,
+                         std::string_view variance = "s = SQUARE(d)\n v = MEAN(s, [1], keep_dims=1)") {
   return fmt::format(R"(input x: f32[6,100]
                         m = MEAN(x, [1], keep_dims=1)
                         d = SUB(x, m)
@@ -118,7 +119,8 @@ TEST(Compare, IntegersAreExactButATieIsSettledInFloat64) {
 
 TEST(Compare, AnotherShapeTypeOrCountIsDifferent) {
   const std::string a = one_operator("RESHAPE(x, [4,8])");
-  for (const std::string& b : {one_operator("RESHAPE(x, [8,4])"), one_operator("CAST(x, out_data_type=10)"), a + "\n output x"}) {
+  for (const std::string& b :
+       {one_operator("RESHAPE(x, [8,4])"), one_operator("CAST(x, out_data_type=10)"), a + "\n output x"}) {
     EXPECT_EQ(compare_texts(a, b).outcome(), Outcome::Different) << b;
   }
   EXPECT_THROW(compare_texts(a, one_operator("NEG(x)", "f32[4,9]")), Error);
@@ -128,7 +130,9 @@ TEST(Compare, MatchesByNameAndElseByPosition) {
   const std::string body = "p = SUB(a, b)\n q = MUL(a, b)\n";
   const std::string model = "input a: f32[3]\n input b: f32[3]\n" + body + "output p\n output q";
   EXPECT_EQ(verdict_on(model, "input b: f32[3]\n input a: f32[3]\n" + body + "output q\n output p"), "equal");
-  EXPECT_EQ(verdict_on(model, "input b: f32[3]\n input c: f32[3]\n q = SUB(b, c)\n r = MUL(b, c)\n output q\n output r"), "equal");
+  EXPECT_EQ(
+      verdict_on(model, "input b: f32[3]\n input c: f32[3]\n q = SUB(b, c)\n r = MUL(b, c)\n output q\n output r"),
+      "equal");
 }
 
 TEST(Compare, SkipsInputsOnWhichTheFirstModelIsNotFinite) {

@@ -31,8 +31,9 @@ TEST(InputRoles, FollowEachInputThroughTheGraph) {
       {"0..49", R"(input i: i64[4]
                    j = CAST(i, out_data_type=2)
                    negative = LESS(j, 0)
-                   wrapped = ADD(j, 50)
-                   k = SELECT_V2(negative, wrapped, j)
+                   once = CAST(negative, out_data_type=2)
+                   wrap = MUL(once, 50)
+                   k = ADD(j, wrap)
                    y = GATHER(f32[50,2]{...}, k))"},
       {"0..49", R"(input i: i32[4]
                    k = FLOOR_MOD(i, 50)
