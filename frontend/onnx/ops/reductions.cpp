@@ -39,11 +39,12 @@ Expr lower_reduce_min(Call& call) {
   return x.dtype() == DType::Bool ? ~over(Op::ReduceAny, ~x) : over(Op::ReduceMin, x);
 }
 
-/// Integers take roots and logarithms as float64, and the result is cut back.
+/// For a root or a logarithm of a sum. That sum may overflow a 16-bit float, and float32 would round an integer.
 template <Expr (*formula)(Expr, const Reduction&)>
 Expr as_real_reduction(Call& call) {
   const Expr x = call.input(0);
-  return cast(formula(is_float(x.dtype()) ? x : cast(x, DType::F64), read_reduction(call)), x.dtype());
+  const DType real = is_float(x.dtype()) && x.dtype() != DType::F64 ? DType::F32 : DType::F64;
+  return cast(formula(cast(x, real), read_reduction(call)), x.dtype());
 }
 
 Expr l2_norm(Expr x, const Reduction& over) { return sqrt(over(Op::Sum, x * x)); }
