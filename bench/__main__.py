@@ -42,7 +42,7 @@ def reaches_mark(comparison: Comparison, rounds: int) -> bool:
         theirs = onnx_runtime(comparison.model, inputs, comparison.threads)
         for _ in range(rounds):
             (our_time, our_output), (their_time, their_output) = ours(), theirs()
-            np.testing.assert_allclose(our_output, their_output, rtol=0, atol=1e-4 * np.ptp(their_output))
+            np.testing.assert_allclose(our_output, their_output, rtol=0, atol=1e-4 * float(np.ptp(their_output)))
             times.append((our_time, their_time))
     our_time, their_time = (statistics.median(column) for column in zip(*times, strict=True))
     ratios = [slow / fast for fast, slow in times]

@@ -1,6 +1,7 @@
 #include "interpreter/interpreter.h"
 
 #include <map>
+#include <ranges>
 
 #include "interpreter/step.h"
 #include "ir/verify.h"
@@ -33,11 +34,11 @@ Ints subgraphs_called_by(const Node& node) {
 void mark_last_uses(Program& program) {
   std::vector<bool> needed_later(program.graph->value_count());
   for (const Output& output : program.graph->outputs()) needed_later[output.value->id] = true;
-  for (auto at = program.instructions.rbegin(); at != program.instructions.rend(); ++at) {
-    for (const Value* value : joined(at->node->inputs, at->node->outputs)) {
+  for (Instruction& instruction : std::views::reverse(program.instructions)) {
+    for (const Value* value : joined(instruction.node->inputs, instruction.node->outputs)) {
       if (!value || needed_later[value->id]) continue;
       needed_later[value->id] = true;
-      at->dying.push_back(value->id);
+      instruction.dying.push_back(value->id);
     }
   }
 }

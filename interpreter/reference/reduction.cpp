@@ -18,7 +18,8 @@ Tensor reduce(const Call& call, double identity, Combine combine) {
   const Tensor& operand = call.operand(0);
   const Ints kept = Shape(operand.extents()).with(call.operand(1).to_ints(), 1).extents();
   return on_wide_numbers(operand.dtype(), [&]<class T>() -> Tensor {
-    const Array<T> x(operand), y(Tensor::filled(operand.dtype(), call.result_extents(), identity));
+    const Array<T> x(operand);
+    Array<T> y(Tensor::filled(operand.dtype(), call.result_extents(), identity));
     for_each_element(x.extents(), broadcast_strides(kept, x.rank()),
                      [&](int64_t i, int64_t j) { y[j] = combine(y[j], x[i]); });
     return y;
