@@ -12,6 +12,7 @@ namespace {
 constexpr std::array families{
     activation_lowerings,
     arithmetic_lowerings,
+    attention_lowerings,
     constant_lowerings,
     control_flow_lowerings,
     convolution_lowerings,

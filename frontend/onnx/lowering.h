@@ -17,6 +17,8 @@ struct Lowering {
   std::string_view op;
   /// Returns the one output, or all of them in order.
   std::variant<Expr (*)(Call&), std::vector<Expr> (*)(Call&)> function;
+  /// What it refuses, in a sentence or two for docs/operators.md.
+  std::string_view limits = {};
 
   std::vector<Expr> operator()(Call& call) const;
 };
@@ -26,6 +28,7 @@ using Lowerings = std::span<const Lowering>;
 /// The families, one a file. lowering.cpp lists them once more.
 Lowerings activation_lowerings();
 Lowerings arithmetic_lowerings();
+Lowerings attention_lowerings();
 Lowerings constant_lowerings();
 Lowerings control_flow_lowerings();
 Lowerings convolution_lowerings();

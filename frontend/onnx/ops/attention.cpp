@@ -1,0 +1,149 @@
+// Attention, and the rotation that tells it the positions of tokens.
+#include <cmath>
+
+#include "frontend/onnx/lowering.h"
+#include "frontend/onnx/sizes.h"
+#include "ir/contents.h"
+
+namespace circlet::from_onnx {
+namespace {
+
+/// [batch, tokens, heads * size] as [batch, tokens, heads, size].
+Expr split_heads(Expr x, int64_t heads) {
+  require(x.rank() == 3 && heads > 0 && may_equal(x.dim(2) / heads * heads, x.dim(2)), "{} does not hold {} heads",
+          x.shape(), heads);
+  return reshape(x, {x.dim(0), x.dim(1), heads, x.dim(2) / heads});
+}
+
+Expr merge_heads(Expr x) { return reshape(x, {x.dim(0), x.dim(1), x.dim(2) * x.dim(3)}); }
+
+Expr swap_heads_and_tokens(Expr x) { return transpose(x, {0, 2, 1, 3}); }
+
+/// An operand as [batch, heads, tokens, size].
+Expr heads_first(Call& call, size_t index, std::string_view count) {
+  const Expr x = call.input(index);
+  if (x.rank() != 4) return swap_heads_and_tokens(split_heads(x, call.get<int64_t>(count)));
+  call.ignore({count});
+  return x;
+}
+
+/// A product in which runs of the heads of `x` share one head of `shared`. They become its rows, so nothing is copied.
+Expr grouped_matmul(Expr x, Expr shared, bool adjoint) {
+  const Dim &heads = x.dim(1), &groups = shared.dim(1);
+  if (heads == groups) return matmul(x, shared, false, adjoint);
+  require(groups.value() > 0 && heads.value() % groups.value() == 0, "{} heads cannot share {}", heads, groups);
+  const Expr y = matmul(reshape(x, {x.dim(0), groups, heads / groups * x.dim(2), x.dim(3)}), shared, false, adjoint);
+  return reshape(y, {y.dim(0), heads, x.dim(2), y.dim(3)}, {x});
+}
+
+/// What is added to the scores: -infinity where a query must not see a key.
+class AttentionBias {
+ public:
+  explicit AttentionBias(Expr scores) : scores_(scores) {}
+
+  void allow_only(Expr visible) { add(select(visible, scores_.builder().scalar(0, scores_.dtype()), -INFINITY)); }
+  void add(Expr term) { total_ = total_ ? total_ + term : term; }
+  Expr added() const { return total_ ? scores_ + total_ : scores_; }
+
+  /// A query that sees no key has weights of 0, where softmax gives NaN.
+  Expr without_blind_rows(Expr weights) const {
+    const Expr blind = equal(reduce(Op::ReduceMax, total_, {-1}), -INFINITY);
+    return uniform_value(*blind.value()) == 0.0 ? weights : select(blind, 0, weights);
+  }
+
+ private:
+  Expr scores_, total_;
+};
+
+/// From opset 24 on a mask may end before the keys do, and hides the rest.
+Expr lengthened(Expr mask, Expr keys) {
+  if (mask.dim(-1) == keys.dim(2)) return mask;
+  Builder& builder = mask.builder();
+  const Expr pads = concat({builder.ints(Ints(2 * mask.rank() - 1, 0)), size_of(keys, 2) - size_of(mask, -1)}, 0);
+  return builder.add(Op::PadV2, {mask, reshape(pads, {mask.rank(), 2}), builder.scalar(-INFINITY, mask.dtype())});
+}
+
+std::vector<Expr> lower_attention(Call& call) {
+  Builder& builder = call.builder();
+  const Expr q = heads_first(call, 0, "q_num_heads"), mask = call.optional_input(3);
+  const Expr past_keys = call.optional_input(4), past_values = call.optional_input(5), given = call.optional_input(6);
+  require(!past_keys == !past_values && !(past_keys && given), "it takes both past tensors, or nonpad_kv_seqlen");
+  const auto after = [](Expr past, Expr x) { return past ? concat({past, x}, 2) : x; };
+  const Expr k = after(past_keys, heads_first(call, 1, "kv_num_heads"));
+  const Expr v = after(past_values, heads_first(call, 2, "kv_num_heads"));
+
+  const std::optional<float> scale = call.find<float>("scale");
+  const float cap = call.number("softcap", 0);
+  const Expr products = grouped_matmul(q * (scale ? *scale : 1 / std::sqrt(q.dim(3).value())), k, true);
+  const Expr scores = cap > 0 ? tanh(products / cap) * cap : products;
+
+  AttentionBias bias(scores);
+  if (mask) {
+    const Expr term =
+        mask.dtype() == DType::Bool ? select(mask, builder.scalar(0, q.dtype()), -INFINITY) : cast(mask, q.dtype());
+    bias.add(call.opset() < 24 ? term : lengthened(term, k));
+  }
+  const Expr lengths = given ? unsqueeze(cast(given, DType::I32), {1, 2, 3}) : Expr();
+  if (lengths) bias.allow_only(positions(scores, 3) < lengths);
+  const int64_t left = call.integer("left_window_size", -1), widest_right = call.integer("right_window_size", -1);
+  const int64_t right = call.flag("is_causal") ? 0 : widest_right;
+  if (left >= 0 || right >= 0) {
+    Expr query = positions(q, 2);
+    if (past_keys) query = query + size_of(past_keys, 2);
+    if (lengths) query = query + (lengths - size_of(q, 2));
+    const Expr key = positions(scores, 3);
+    if (left >= 0) bias.allow_only(query - key <= left);
+    if (right >= 0) bias.allow_only(key - query <= right);
+  }
+
+  call.ignore({"softmax_precision"});
+  const Expr biased = bias.added();
+  const Expr weights = mask || lengths || left >= 0 ? bias.without_blind_rows(softmax(biased)) : softmax(biased);
+  const Expr y = grouped_matmul(weights, v, false);
+  const std::vector<Expr> stages{products, scores, biased, weights};
+  const int64_t stage = call.integer("qk_matmul_output_mode", 0);
+  require(0 <= stage && stage < std::ssize(stages), "there is no qk_matmul_output_mode {}", stage);
+  return {call.input(0).rank() == 4 ? y : merge_heads(swap_heads_and_tokens(y)), k, v, stages[stage]};
+}
+
+Expr lower_rotary_embedding(Call& call) {
+  const Expr given = call.input(0), ids = call.optional_input(3);
+  const int64_t heads = call.integer("num_heads", 0), part = call.integer("rotary_embedding_dim", 0);
+  const Expr x = given.rank() == 4 ? given : split_heads(given, heads);
+  const int64_t size = x.dim(3).value(), half = (part == 0 ? size : part) / 2;
+  require(0 < half && 2 * half <= size, "it cannot rotate {} of {} elements", 2 * half, size);
+  const auto table = [&](Expr cache) {
+    const Expr rows = ids ? gather(cache, from_start(ids, cache, {0}), 0) : cache;
+    require(rows.rank() == 3 && may_equal(rows.dim(2), half), "{} does not hold {} angles a token", rows.shape(), half);
+    return unsqueeze(rows, {given.rank() == 4 ? 1 : 2});
+  };
+  const Expr cosine = table(call.input(1)), sine = table(call.input(2));
+  const bool interleaved = call.flag("interleaved");
+  const Expr a = interleaved ? slice(x, 3, 0, 2 * half, 2) : slice(x, 3, 0, half);
+  const Expr b = interleaved ? slice(x, 3, 1, 2 * half, 2) : slice(x, 3, half, 2 * half);
+  const auto turned = [&](Op op, Expr along, Expr across) {
+    const Expr first = along * cosine;
+    return apply(op, first, across * sine);
+  };
+  std::vector<Expr> parts{turned(Op::Sub, a, b), turned(Op::Add, b, a)};
+  if (2 * half < size) parts.push_back(slice(x, 3, 2 * half, {}));
+  Expr y = concat(parts, 3);
+  if (interleaved) {
+    Ints sources = iota(0, size);
+    for (int64_t i = 0; i < 2 * half; ++i) sources[i] = i / 2 + i % 2 * half;
+    y = gather(y, call.builder().ints(sources), 3);
+  }
+  return given.rank() == 4 ? y : merge_heads(y);
+}
+
+}  // namespace
+
+Lowerings attention_lowerings() {
+  static constexpr Lowering table[] = {
+      {"Attention", lower_attention, "Fixed numbers and sizes of heads."},
+      {"RotaryEmbedding", lower_rotary_embedding, "A fixed size of heads."},
+  };
+  return table;
+}
+
+}  // namespace circlet::from_onnx
