@@ -27,12 +27,12 @@ done
 work=$(mktemp -d) || exit
 trap 'rm -rf "$work"' EXIT
 
-# Runs a tool. Leaves in `message` the first line of its complaint, or else the last line of its report.
+# Runs a tool. Leaves in `message` its complaint on one line, or else the last line of its report.
 run() {
   "$@" >"$work/report" 2>"$work/complaint"
   local status=$?
   message=$(tail -n 1 "$work/report")
-  if ((status)) && [[ -s $work/complaint ]]; then message=$(head -n 1 "$work/complaint"); fi
+  if ((status)) && [[ -s $work/complaint ]]; then message=$(paste -s -d ' ' "$work/complaint" | tr -s ' '); fi
   return $status
 }
 

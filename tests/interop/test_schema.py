@@ -9,6 +9,9 @@ from circle_schema.v0_10 import circle
 
 from harness.tools import ROOT
 
+# Samsung's bindings have dropped this field but keep its slot. We still carry it through from old files.
+RETIRED = {"SubGraphAddDeprecatedDataFormat"}
+
 
 def wire_facts(module):
     """The numbers of an enum or a union, or the builder calls of a table: they carry each type, slot and default."""
@@ -17,7 +20,7 @@ def wire_facts(module):
         return {member: number for member, number in vars(symbols[name]).items() if not member.startswith("__")}
     facts = {}
     for symbol, function in symbols.items():
-        if symbol.startswith((f"{name}Add", f"{name}Start")):
+        if symbol.startswith((f"{name}Add", f"{name}Start")) and symbol not in RETIRED:
             builder = Mock()
             function(builder, *[1] * (function.__code__.co_argcount - 1))
             facts[symbol.lower().replace("_", "")] = builder.mock_calls  # versions of flatc spell names differently
