@@ -16,6 +16,14 @@ std::array<int64_t, 2> Window::pads(int64_t input, Padding padding) const {
   return {total / 2, total - total / 2};
 }
 
+bool Window::is_same(const Dim& input, int64_t before, int64_t after) const {
+  // At stride 1 the size does not matter.
+  if (!input.is_static() && stride != 1) return false;
+  const int64_t length = input.is_static() ? input.value() : 1;
+  return before == pads(length, Padding::Same)[0] &&
+         placements(length + before + after, Padding::Valid) == placements(length, Padding::Same);
+}
+
 std::array<Window, 2> windows_of(const Application& application) {
   const infer::Operands x = application;
   const bool pools = application.inputs.size() == 1;

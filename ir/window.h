@@ -17,6 +17,8 @@ struct Window {
   Dim placements(const Dim& input, Padding padding) const;
   /// What SAME adds before and after the input: an odd element goes after.
   std::array<int64_t, 2> pads(int64_t input, Padding padding) const;
+  /// Whether VALID, after padding by so much, is known to have the placements of SAME.
+  bool is_same(const Dim& input, int64_t before, int64_t after) const;
 };
 
 /// The windows along height and width of a convolution, a transposed one, or a pool.

@@ -20,8 +20,10 @@ constexpr std::array families{
     logic_lowerings,
     matrix_lowerings,
     normalization_lowerings,
+    pool_lowerings,
     reduction_lowerings,
     reshaping_lowerings,
+    resizing_lowerings,
     slicing_lowerings,
 };
 // clang-format on

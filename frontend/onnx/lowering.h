@@ -36,8 +36,10 @@ Lowerings indexing_lowerings();
 Lowerings logic_lowerings();
 Lowerings matrix_lowerings();
 Lowerings normalization_lowerings();
+Lowerings pool_lowerings();
 Lowerings reduction_lowerings();
 Lowerings reshaping_lowerings();
+Lowerings resizing_lowerings();
 Lowerings slicing_lowerings();
 
 /// Null if there is none.

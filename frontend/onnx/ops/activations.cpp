@@ -1,5 +1,6 @@
 // Activation functions, and what does nothing at inference.
 #include "frontend/onnx/lowering.h"
+#include "frontend/onnx/sizes.h"
 
 namespace circlet::from_onnx {
 namespace {
@@ -8,14 +9,73 @@ Expr lower_gelu(Call& call) {
   return apply(Op::Gelu, call.input(0), {attr::approximate(call.choice("approximate", {"none", "tanh"}) == "tanh")});
 }
 
+Expr leaky_relu(Expr x, float slope) { return slope == 1 ? x : apply(Op::LeakyRelu, x, {attr::alpha(slope)}); }
+
+/// Circle's ELU has no alpha, but it keeps the sign of x.
+Expr elu(Expr x, float alpha) { return leaky_relu(apply(Op::Elu, x), alpha); }
+
+Expr lower_selu(Call& call) {
+  return elu(call.input(0), call.number("alpha", 1.67326319F)) * call.number("gamma", 1.05070102F);
+}
+
+Expr lower_celu(Call& call) {
+  const Expr x = call.input(0);
+  const float alpha = call.number("alpha", 1);
+  require(alpha != 0, "alpha must not be 0");
+  if (alpha < 0) return relu(x) + (exp(minimum(x, 0) / alpha) - 1) * alpha;
+  return alpha == 1 ? elu(x, 1) : elu(x / alpha, 1) * alpha;
+}
+
+Expr lower_prelu(Call& call) {
+  const Expr x = call.input(0), slope = call.input(1);
+  return is_float(x.dtype()) ? apply(Op::Prelu, x, slope) : maximum(x, 0) + minimum(x, 0) * slope;
+}
+
+Expr lower_hard_sigmoid(Call& call) {
+  return minimum(maximum(call.input(0) * call.number("alpha", 0.2F) + call.number("beta", 0.5F), 0), 1);
+}
+
+/// log(1 + exp(x)), with no exponent that could overflow.
+Expr softplus(Expr x) { return relu(x) + log(exp(-abs(x)) + 1); }
+
+Expr lower_swish(Call& call) {
+  const Expr x = call.input(0);
+  const float alpha = call.number("alpha", 1);
+  return x * sigmoid(alpha == 1 ? x : x * alpha);
+}
+
+Expr lower_thresholded_relu(Call& call) {
+  const Expr x = call.input(0);
+  return select(x > call.number("alpha", 1), x, 0);
+}
+
+Expr lower_shrink(Call& call) {
+  const Expr given = call.input(0), x = is_float(given.dtype()) ? given : cast(given, DType::F64);
+  const float bias = call.number("bias", 0), bound = call.number("lambd", 0.5F);
+  const Expr above = select(x > bound, x - bias, 0);
+  return cast(select(x < -bound, x + bias, above), given.dtype());
+}
+
 template <Op op>
+Expr softmax_along(Expr x, int64_t axis) {
+  return softmax(x, axis, op);
+}
+
+Expr hardmax_along(Expr x, int64_t axis) {
+  Builder& builder = x.builder();
+  const Expr first = builder.add(Op::ArgMax, {x, builder.scalar(static_cast<double>(axis), DType::I32)},
+                                 {attr::index_type(DType::I32)});
+  return cast(equal(unsqueeze(first, {axis}), positions(x, axis)), x.dtype());
+}
+
+template <Expr (*along)(Expr, int64_t)>
 Expr as_softmax(Call& call) {
   const Expr x = call.input(0);
   const int64_t axis = resolve_axis(call.integer("axis", call.opset() < 13 ? 1 : -1), x.rank());
-  if (call.opset() >= 13 || axis == x.rank() - 1) return softmax(x, axis, op);
+  if (call.opset() >= 13 || axis == x.rank() - 1) return along(x, axis);
   // Before opset 13 it runs over all the axes from `axis` on.
   const Shape rows = joined(x.shape().part(0, axis), {x.shape().part(axis, x.rank()).elements()});
-  return reshape_like(softmax(reshape(x, rows), -1, op), x);
+  return reshape_like(along(reshape(x, rows), axis), x);
 }
 
 std::vector<Expr> lower_dropout(Call& call) {
@@ -31,14 +91,28 @@ std::vector<Expr> lower_dropout(Call& call) {
 
 Lowerings activation_lowerings() {
   static constexpr Lowering table[] = {
+      {"Celu", lower_celu},
       {"Dropout", lower_dropout},
+      {"Elu", [](Call& call) { return elu(call.input(0), call.number("alpha", 1)); }},
       {"Gelu", lower_gelu},
+      {"HardSigmoid", lower_hard_sigmoid},
+      {"HardSwish", as_unary<Op::HardSwish>},
+      {"Hardmax", as_softmax<hardmax_along>},
       {"Identity", [](Call& call) { return call.input(0); }},
-      {"LogSoftmax", as_softmax<Op::LogSoftmax>},
+      {"LeakyRelu", [](Call& call) { return leaky_relu(call.input(0), call.number("alpha", 0.01F)); }},
+      {"LogSoftmax", as_softmax<softmax_along<Op::LogSoftmax>>},
+      {"Mish", [](Call& call) { return call.input(0) * tanh(softplus(call.input(0))); }},
+      {"PRelu", lower_prelu},
       {"Relu", as_unary<Op::Relu>},
+      {"Selu", lower_selu},
+      {"Shrink", lower_shrink},
       {"Sigmoid", as_unary<Op::Logistic>},
-      {"Softmax", as_softmax<Op::Softmax>},
+      {"Softmax", as_softmax<softmax_along<Op::Softmax>>},
+      {"Softplus", [](Call& call) { return softplus(call.input(0)); }},
+      {"Softsign", [](Call& call) { return call.input(0) / (abs(call.input(0)) + 1); }},
+      {"Swish", lower_swish},
       {"Tanh", as_unary<Op::Tanh>},
+      {"ThresholdedRelu", lower_thresholded_relu},
   };
   return table;
 }

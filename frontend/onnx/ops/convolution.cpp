@@ -1,4 +1,7 @@
 // Convolutions, each between a TRANSPOSE to channels last and one back.
+#include <algorithm>
+#include <utility>
+
 #include "frontend/onnx/lowering.h"
 #include "frontend/onnx/sliding.h"
 
@@ -6,7 +9,7 @@ namespace circlet::from_onnx {
 namespace {
 
 /// Circle has no grouped convolution, but for one channel a group.
-Expr convolve(Expr image, Expr filter, Expr bias, int64_t groups, const Attributes& attributes) {
+Expr convolve_plane(Expr image, Expr filter, Expr bias, int64_t groups, const Attributes& attributes) {
   Builder& builder = image.builder();
   if (groups > 1 && filter.dim(3) == 1) {
     return builder.add(Op::DepthwiseConv2D, {image, transpose(filter, {3, 1, 2, 0}), bias},
@@ -20,18 +23,131 @@ Expr convolve(Expr image, Expr filter, Expr bias, int64_t groups, const Attribut
   return concat(parts, 3);
 }
 
+/// Convolves a channels-last image that is padded already. A volume is a batch of planes for each plane of the filter.
+Expr convolve(Expr image, Expr filter, Expr bias, int64_t groups, const Sliding& sliding) {
+  if (image.rank() == 4) return convolve_plane(image, filter, bias, groups, sliding.attributes());
+  require<Unsupported>(image.rank() == 5, "a convolution over {} axes is not supported", image.rank() - 2);
+  const std::vector<Expr> volumes = taps(image, 1, sliding.axes[0].window),
+                          filters = split(filter, 1, std::ssize(volumes));
+  const Expr no_bias = image.builder().filled(bias.shape().extents(), 0, bias.dtype());
+  const Shape batch = volumes[0].shape().part(0, 2);
+  std::vector<Expr> terms;
+  for (size_t i = 0; i < volumes.size(); ++i) {
+    const Expr planes = reshape(volumes[i], joined({batch.elements()}, image.shape().part(2, 5)), {volumes[0]});
+    terms.push_back(
+        convolve_plane(planes, squeeze(filters[i], {1}), i == 0 ? bias : no_bias, groups, sliding.attributes()));
+  }
+  return reshape(combine(Op::Add, terms), joined(batch, terms[0].shape().part(1, 4)), {volumes[0]});
+}
+
+Ints read_kernel(Call& call, Expr weights) {
+  Ints kernel = pick(weights.shape(), spatial_axes(weights)).extents();
+  require(call.ints("kernel_shape", kernel) == kernel, "kernel_shape is not that of the weights {}", weights.shape());
+  return kernel;
+}
+
+Expr read_bias(Call& call, int64_t channels) {
+  const Expr bias = call.optional_input(2);
+  return bias ? bias : call.builder().filled({channels}, 0, call.input(0).dtype());
+}
+
 Expr lower_conv(Call& call) {
   const Expr x = call.input(0), weights = call.input(1);
-  const Ints kernel = weights.shape().part(2, weights.rank()).extents();
-  require(call.ints("kernel_shape", kernel) == kernel, "kernel_shape is not that of the weights {}", weights.shape());
-  const Sliding sliding = read_sliding(call, x, kernel);
+  const Sliding given = read_sliding(call, x, read_kernel(call, weights));
+  const Sliding sliding = x.rank() <= 4 ? given.planar() : given.spelled_out(x);
   const int64_t groups = call.integer("group", 1), channels = weights.dim(0).value();
   require(groups > 0 && channels % groups == 0 && may_equal(weights.dim(1) * groups, x.dim(1)),
           "weights {} in {} groups do not fit the input {}", weights.shape(), groups, x.shape());
-  Expr bias = call.optional_input(2);
-  if (!bias) bias = call.builder().filled({channels}, 0, x.dtype());
-  const Expr image = pad(to_image(x), sliding.pads);
-  return from_image(convolve(image, to_image(weights), bias, groups, sliding.attributes()), x.rank());
+  const Expr image = sliding.padded(to_image(x), 1);
+  return from_image(convolve(image, to_image(weights), read_bias(call, channels), groups, sliding), x.rank());
+}
+
+/// The pads of a transposed convolution are what it crops off its full result. `after` is negative where it extends
+/// that.
+Sliding read_cropping(Call& call, Expr x, const Ints& kernel) {
+  Sliding sliding = read_windows(call, x, kernel);
+  const AutoPad auto_pad = read_auto_pad(call);
+  const size_t count = kernel.size();
+  const Ints extension = call.ints("output_padding", Ints(count, 0)), sizes = call.ints("output_shape", {});
+  require(extension.size() == count && (sizes.empty() || sizes.size() == count || sizes.size() == count + 2),
+          "output_padding {} or output_shape {} does not fit a kernel {}", extension, sizes, kernel);
+  for (const int64_t length : joined(extension, sizes)) {
+    require(length >= 0 && std::in_range<int32_t>(length), "output_padding or output_shape holds {}", length);
+  }
+  for (size_t i = 0; i < count; ++i) {
+    auto& [window, before, after] = sliding.axes[i];
+    if (!sizes.empty() || auto_pad != AutoPad::None) {
+      const Dim& input = x.shape()[2 + i];
+      const Dim wanted = sizes.empty() ? input * window.stride : Dim(sizes[sizes.size() - count + i]);
+      const int64_t total = ((input - 1) * window.stride + window.reach() + extension[i] - wanted).value();
+      before = std::max<int64_t>(auto_pad == AutoPad::SameUpper ? total / 2 : total - total / 2, 0);
+      after = total - before;
+    }
+    after -= extension[i];
+  }
+  return sliding;
+}
+
+/// TRANSPOSE_CONV, which has no dilation and no groups, and crops only as SAME does.
+Expr transpose_convolve(Expr image, Expr filter, Expr bias, Sliding sliding) {
+  const bool same = std::ranges::all_of(sliding.axes, [](const Slide& slide) {
+    const Window& window = slide.window;
+    return slide.before + slide.after == window.size - window.stride &&
+           slide.before == window.pads(window.stride, Padding::Same)[0];
+  });
+  sliding.padding = same ? Padding::Same : Padding::Valid;
+  Shape shape = image.shape().with({3}, filter.dim(0));
+  for (const int64_t axis : {1, 2}) {
+    const auto& [window, before, after] = sliding.axes[axis - 1];
+    shape[axis] =
+        (shape[axis] - 1) * window.stride + (same ? window.stride : window.size + std::max<int64_t>(-after, 0));
+  }
+  Builder& builder = image.builder();
+  Expr y =
+      builder.add(Op::TransposeConv, {sizes_of(builder, shape, {image}), filter, image, bias}, sliding.attributes());
+  if (same) return y;
+  for (int64_t axis = 1; const Slide& slide : sliding.axes)
+    y = pad_axis(y, axis++, -slide.before, -std::max<int64_t>(slide.after, 0));
+  return y;
+}
+
+/// Follows each element along `axis` with `stride - 1` zeros.
+Expr spread(Expr x, int64_t axis, int64_t stride) {
+  if (stride == 1) return x;
+  const Expr spaced = pad_axis(unsqueeze(x, {axis + 1}), axis + 1, 0, stride - 1);
+  return reshape(spaced, x.shape().with({axis}, x.dim(axis) * stride), {x});
+}
+
+/// Any transposed convolution is a plain one of the spread image with the reversed filter.
+Expr convolve_spread(Expr image, Expr filter, Expr bias, int64_t groups, Sliding sliding) {
+  for (int64_t axis = 1; auto& [window, before, after] : sliding.axes) {
+    image = pad_axis(spread(image, axis, window.stride), axis, window.reach() - 1 - before,
+                     window.reach() - window.stride - after);
+    filter = slice(filter, axis++, {}, {}, -1);
+    window.stride = 1;
+  }
+  return convolve(image, filter, bias, groups, sliding);
+}
+
+Expr lower_conv_transpose(Call& call) {
+  const Expr x = call.input(0), weights = call.input(1);
+  const Ints kernel = read_kernel(call, weights);
+  const Sliding given = read_cropping(call, x, kernel), sliding = x.rank() <= 4 ? given.planar() : given;
+  const int64_t groups = call.integer("group", 1), inputs = weights.dim(0).value();
+  require(groups > 0 && groups <= inputs && inputs % groups == 0 && may_equal(inputs, x.dim(1)),
+          "weights {} in {} groups do not fit the input {}", weights.shape(), groups, x.shape());
+
+  // The weights hold the input channels first, where those of a convolution hold the output channels.
+  const int64_t outputs = weights.dim(1).value() * groups;
+  const Expr grouped = reshape(weights, Ints{groups, inputs / groups, outputs / groups, product(kernel)});
+  const Expr filter = to_image(reshape(transpose(grouped, {0, 2, 1, 3}), joined({outputs, inputs / groups}, kernel)));
+  const Expr image = to_image(x), bias = read_bias(call, outputs);
+  const bool native = groups == 1 && x.rank() <= 4 && std::ranges::all_of(sliding.axes, [](const Slide& slide) {
+                        return slide.window.dilation == 1 && -slide.after < slide.window.stride;
+                      });
+  return from_image(
+      native ? transpose_convolve(image, filter, bias, sliding) : convolve_spread(image, filter, bias, groups, sliding),
+      x.rank());
 }
 
 }  // namespace
@@ -39,6 +155,7 @@ Expr lower_conv(Call& call) {
 Lowerings convolution_lowerings() {
   static constexpr Lowering table[] = {
       {"Conv", lower_conv},
+      {"ConvTranspose", lower_conv_transpose},
   };
   return table;
 }
