@@ -1,7 +1,10 @@
 // The order of the passes. It is fixed, so the order of the flags does not matter.
 #include "passes/optimize.h"
 
+#include "ir/channels_last.h"
 #include "passes/finish.h"
+#include "passes/layout/channels.h"
+#include "passes/layout/layout.h"
 #include "passes/norms/norms.h"
 #include "passes/simplify/simplify.h"
 #include "passes/simplify/weights.h"
@@ -15,35 +18,47 @@ Rules all_of(std::initializer_list<Rules> families) {
   return rules;
 }
 
+/// The naive import, and a Circle file with no flag, are written as they are.
+bool asks_for_rewrites(const Options& options) {
+  return options.cleans_up() || options.target == "npu" ||
+         options != Options{.target = options.target, .O0 = options.O0};
+}
+
 std::vector<Stage> stages_for(const Options& options) {
   const NormPlan plan(options);
   const Pass lower_norms = rewriting("lower_norms", {lower_norm(plan)});
-  if (options == Options{.target = options.target, .O0 = options.O0} && !options.cleans_up() &&
-      options.target != "npu") {
-    return {{lower_norms}, {separate_outputs()}};
-  }
+  if (!asks_for_rewrites(options)) return {{lower_norms}, {separate_outputs()}};
 
-  const bool cleans_up = options.cleans_up();
   const std::vector<Op> activating =
-      cleans_up ? ops_with(Trait::Activates) : std::vector{Op::Add, Op::Sub, Op::Mul, Op::Div};
+      options.cleans_up() ? ops_with(Trait::Activates) : std::vector{Op::Add, Op::Sub, Op::Mul, Op::Div};
+  const Rules tidying = all_of({folding_rules(), reshape_rules()});
   const Pass share = share_common_subexpressions();
-  const Pass tidy = rewriting("tidy", all_of({folding_rules(), reshape_rules()}));
-  const Pass canonicalize =
-      rewriting("canonicalize", all_of({folding_rules(),
-                                        reshape_rules(),
-                                        reduction_rules(),
-                                        arithmetic_rules(),
-                                        {split_activation(joined(activating, {Op::InstanceNorm}))}}));
+  const Pass tidy = rewriting("tidy", tidying);
+  const Pass canonicalize = rewriting("canonicalize", all_of({tidying, reduction_rules(), arithmetic_rules()}));
   const Pass fuse_norms = rewriting(
       "fuse_norms", all_of({norm_recognition_rules(plan), norm_parameter_rules(), {norm_between_reshapes()}}));
   const Pass simplify = rewriting("simplify", all_of({indexing_rules(), matmul_rules(), gelu_rules(), weight_rules()}));
+  const Pass cancel_transposes =
+      rewriting("cancel_transposes", all_of({tidying, adjoint_rules(), {share_transposes()}}));
+  const Stage lay_out{assign_layouts(), cancel_transposes, share, fold_channel_gathers()};
+  const Stage clean_up{simplify, canonicalize, share, fuse_norms};
 
-  std::vector<Stage> stages{{canonicalize, share}, {fuse_norms, canonicalize, share}};
-  if (cleans_up) stages.push_back({simplify, canonicalize, share, fuse_norms});
-  stages.push_back({fold_norm_parameters(plan)});
-  stages.push_back({lower_norms, tidy, share});
-  stages.push_back({rewriting("fuse_activations", {fuse_activation(activating)})});
-  stages.push_back({separate_outputs(), order_nodes()});
+  std::vector<Stage> stages;
+  const auto add = [&](const Stage& stage, bool wanted = true) {
+    if (wanted) stages.push_back(stage);
+  };
+  add({rewriting("split_activations", {split_activation(joined(activating, {Op::InstanceNorm}))})});
+  add({canonicalize, share});
+  add({fuse_norms, canonicalize, share});
+  add(clean_up, options.cleans_up());
+  // Each opens the way for the other: a batch norm meets its convolution once the Transpose between them is gone.
+  add(options.cleans_up() ? joined(lay_out, clean_up) : lay_out, options.assigns_layouts());
+  add({fold_norm_parameters(plan)});
+  add({interleave_group_norms()}, plan.interleaves_groups());
+  add({lower_norms, tidy, share});
+  add(lay_out, options.assigns_layouts() && plan.is_for_a_runtime());
+  add({rewriting("fuse_activations", {fuse_activation(activating)})});
+  add({separate_outputs(), order_nodes()});
   return stages;
 }
 
@@ -51,6 +66,8 @@ std::vector<Stage> stages_for(const Options& options) {
 
 Journal optimize(Model& model, const Options& options, const PassObserver& observer) {
   check(options);
+  if (const auto& names = options.nchw_to_nhwc_input_shape) make_channels_last(model, PortKind::Input, *names);
+  if (const auto& names = options.nchw_to_nhwc_output_shape) make_channels_last(model, PortKind::Output, *names);
   return run_stages(stages_for(options), model, observer);
 }
 

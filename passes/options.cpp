@@ -22,6 +22,7 @@ constexpr auto flags = std::to_array<Flag>({
     {"fuse_mvn", &Options::fuse_mvn, "Write each MeanVarianceNormalization as one CUSTOM operator"},
     {"keep_norms", &Options::keep_norms, "Write every normalization as one operator", true},
     {"decompose_norms", &Options::decompose_norms, "Write every normalization as primitives", true},
+    {"convert_nchw_to_nhwc", &Options::convert_nchw_to_nhwc, "Assign layouts as --O1 does, without its other work"},
 });
 
 void allow_one_of(const Options& options, std::initializer_list<bool Options::*> members) {

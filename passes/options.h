@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace circlet {
 
@@ -25,7 +27,15 @@ struct Options {
   bool ln_to_rmsnorm = false;
   bool decompose_norms = false;
 
+  /// The inputs and the outputs to make channels-last. An empty list means all of rank 4.
+  std::optional<std::vector<std::string>> nchw_to_nhwc_input_shape = {};
+  std::optional<std::vector<std::string>> nchw_to_nhwc_output_shape = {};
+  bool convert_nchw_to_nhwc = false;
+
   bool cleans_up() const { return O1 || (!target.empty() && !O0); }
+  bool assigns_layouts() const {
+    return cleans_up() || (!O0 && (convert_nchw_to_nhwc || nchw_to_nhwc_input_shape || nchw_to_nhwc_output_shape));
+  }
   bool operator==(const Options&) const = default;
 };
 

@@ -35,6 +35,13 @@ void CommandLine::flag(const std::string& name, bool& value, const std::string& 
   parser_->show(parser_->app.add_flag(name, value, help), shown);
 }
 
+void CommandLine::flag(const std::string& name, std::optional<std::vector<std::string>>& names,
+                       const std::string& help) {
+  parser_->app.add_flag(name)->description(help)->each([&names](const std::string& list) {
+    names = list == "true" ? std::vector<std::string>() : CLI::detail::split(list, ',');
+  });
+}
+
 template <class T>
 void CommandLine::option(const std::string& name, T& value, const std::string& help, Shown shown) {
   parser_->show(parser_->app.add_option(name, value, help)->capture_default_str(), shown);

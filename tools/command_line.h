@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "ir/error.h"
 
@@ -22,6 +24,8 @@ class CommandLine {
 
   void argument(const std::string& name, std::string& value, const std::string& help, bool required = true);
   void flag(const std::string& name, bool& value, const std::string& help, Shown shown = Shown::Always);
+  /// A flag that stands alone, which gives an empty list, or has a list of names: `--flag=a,b`.
+  void flag(const std::string& name, std::optional<std::vector<std::string>>& names, const std::string& help);
   /// For T of std::string, int64_t and double. The value that it holds is the default.
   template <class T>
   void option(const std::string& name, T& value, const std::string& help, Shown shown = Shown::Always);

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "backend/write.h"
+#include "passes/layout/layout.h"
 #include "tools/command_line.h"
 
 namespace circlet {
@@ -52,7 +53,10 @@ int run_compile_command(int argc, const char* const* argv, Format format) {
     line.flag(fmt::format("--{}", flag.name), options.*flag.member, std::string(flag.help),
               flag.is_common ? CommandLine::Shown::Always : CommandLine::Shown::OnRequest);
   }
-  line.flag("--explain", explain, "Say what each normalization became, and why a near miss was declined");
+  line.flag("--nchw_to_nhwc_input_shape", options.nchw_to_nhwc_input_shape,
+            "Make the inputs of rank 4 channels-last, or with =a,b those named");
+  line.flag("--nchw_to_nhwc_output_shape", options.nchw_to_nhwc_output_shape, "The same for outputs");
+  line.flag("--explain", explain, "Say what each norm became, what was declined, and what holds each Transpose");
 
   return line.run(argc, argv, [&] {
     try {
@@ -63,7 +67,7 @@ int run_compile_command(int argc, const char* const* argv, Format format) {
     const auto start = std::chrono::steady_clock::now();
     const Compilation compilation = compile(input, format, options);
     write_circle(compilation.model, output);
-    if (explain) print_explanation(compilation.journal);
+    if (explain) print_explanation(joined(compilation.journal, explain_transposes(compilation.model)));
     print_summary(compilation, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     return 0;
   });

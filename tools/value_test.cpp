@@ -5,6 +5,7 @@
 #include <map>
 
 #include "frontend/read.h"
+#include "ir/channels_last.h"
 
 namespace circlet {
 namespace {
@@ -48,12 +49,18 @@ std::vector<DataSet> read_data_sets(const std::string& root) {
   return sets;
 }
 
+Model read_in_source_layout(const std::string& path) {
+  Model model = read_model(path);
+  in_context(path, [&] { restore_source_layout(model); });
+  return model;
+}
+
 }  // namespace
 
 Comparison value_test(const ValueTestFiles& files, const CompareOptions& options) {
-  const Model first = read_model(files.first);
+  const Model first = read_in_source_layout(files.first);
   if (files.second.empty()) return compare_with_data({files.first, first}, read_data_sets(files.data), options);
-  const Model second = read_model(files.second);
+  const Model second = read_in_source_layout(files.second);
   return compare_models({files.first, first}, {files.second, second}, options,
                         files.data.empty() ? std::vector<DataSet>() : read_data_sets(files.data));
 }

@@ -30,7 +30,7 @@ NormPlan::NormPlan(const Options& options)
                          options.fuse_mvn};
   for (size_t kind = 0; kind < fused.size(); ++kind) {
     // A runtime's target has its own form for what a --fuse flag finds.
-    if (fused[kind]) asked_[kind] = is_npu_ || is_onert_ ? default_form(static_cast<NormKind>(kind)) : NormForm::Whole;
+    if (fused[kind]) asked_[kind] = is_for_a_runtime() ? default_form(static_cast<NormKind>(kind)) : NormForm::Whole;
     if (options.keep_norms) asked_[kind] = NormForm::Whole;
     if (options.decompose_norms) asked_[kind] = NormForm::Primitives;
   }
@@ -60,7 +60,7 @@ NormPlan::Choice NormPlan::choose(const Node& node) const {
   const NormKind kind = flagged != kinds.end() ? *flagged : kinds[0];
   const NormForm form = asked(kind).value_or(default_form(kind));
   // The default output keeps scale and shift beside their norm, so that a later run finds it whole.
-  const bool is_final = asked(kind) || is_npu_ || is_onert_;
+  const bool is_final = asked(kind) || is_for_a_runtime();
   const bool holds_them = form == NormForm::Whole || form == NormForm::Fitting ||
                           (form == NormForm::RmsNorm && kind == NormKind::Rms) ||
                           (form == NormForm::InstanceNorm && kind == NormKind::Instance);

@@ -45,6 +45,12 @@ class NormPlan {
   bool recognizes(const std::vector<NormKind>& kinds) const;
   /// Whether one that a file already holds as a single operator is written anew.
   bool rewrites(NormKind kind) const { return has_target_ || asked(kind); }
+  /// Whether the output goes to one runtime as it is, and not to a later run of ours.
+  bool is_for_a_runtime() const { return is_npu_ || is_onert_; }
+  /// Whether GroupNorms become INSTANCE_NORMs, which permuted channels make free of TRANSPOSEs.
+  bool interleaves_groups() const {
+    return asked(NormKind::Group).value_or(default_form(NormKind::Group)) == NormForm::InstanceNorm;
+  }
   /// NPUs have no form with the epsilon outside the root.
   bool moves_epsilon_inside() const { return is_npu_; }
   /// onert reads an epsilon of 0 as 1e-6, and its RMS_NORM needs static shapes.

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "passes/norms/norms.h"
+#include "passes/norms/parameters.h"
 #include "passes/norms/statistics.h"
 
 namespace circlet {
@@ -136,6 +137,17 @@ Rewrite fuse_norm(const Match& m, const NormPlan& plan) {
   return outcome;
 }
 
+/// An RMSNorm of a deviation over the same axes is a centred norm.
+Rewrite centre_norm(const Match& m) {
+  NormParts parts(m.root(), m.builder());
+  const std::optional<Deviation> d = as_deviation(parts.x.value());
+  if (parts.norm.centred || parts.norm.groups > 1 || !d || d->axes != parts.norm.axes) return {};
+  if (!nearly(d->coefficient, 1) || d->x->type.shape != parts.x.shape()) return {};
+  parts.x = m.builder()(d->x);
+  parts.norm.centred = true;
+  return parts.build();
+}
+
 NormKind kind_held_by(Op op) {
   switch (op) {
     case Op::InstanceNorm: return NormKind::Instance;
@@ -160,7 +172,8 @@ Rewrite lift_norm(const Match& m, const NormPlan& plan) {
 Rules norm_recognition_rules(const NormPlan& plan) {
   return {{"fuse_norm", made_by({Op::Mul, Op::Div, Op::Add, Op::Sub}),
            [plan](const Match& m) { return fuse_norm(m, plan); }},
-          {"lift_norm", made_by(ops_with(Trait::Normalizes)), [plan](const Match& m) { return lift_norm(m, plan); }}};
+          {"lift_norm", made_by(ops_with(Trait::Normalizes)), [plan](const Match& m) { return lift_norm(m, plan); }},
+          {"centre_norm", made_by(Op::Norm), centre_norm}};
 }
 
 }  // namespace circlet

@@ -1,3 +1,4 @@
+#include "passes/layout/orders.h"
 #include "passes/simplify/simplify.h"
 
 namespace circlet {
@@ -11,9 +12,9 @@ Rule matmul_to_fully_connected() {
             const Attributes& flags = m.root().attributes;
             const Shape matrix = m[weights].shape().part(m[weights].rank() - 2, m[weights].rank());
             if (m[x].dtype() != DType::F32 || matrix.elements() != m[weights].shape().elements()) return {};
-            const Expr rows = flags[attr::adjoint_lhs] ? transpose(m[x], swap_of_last_two(m[x].rank())) : m[x];
+            if (flags[attr::adjoint_lhs]) return {};  // It would cost a TRANSPOSE.
             const Expr stored = reshape(m[weights], matrix);
-            const Expr product = fully_connected(rows, flags[attr::adjoint_rhs] ? stored : transpose(stored, {1, 0}));
+            const Expr product = fully_connected(m[x], flags[attr::adjoint_rhs] ? stored : transpose(stored, {1, 0}));
             return reshape(product, m.result().shape());
           }};
 }
@@ -26,9 +27,14 @@ Rule transpose_to_adjoint(size_t side) {
   std::vector<Pattern> operands{any(), any()};
   operands[side] = either(swapped, scaled);
   return {"transpose_to_adjoint", made_by(Op::BatchMatMul, operands), [=](const Match& m) -> Rewrite {
-            if (m[x].rank() < 2 || m[order].ints() != swap_of_last_two(m[x].rank())) return {};
+            // Beside constant weights it stays a TRANSPOSE, so that the product can be FULLY_CONNECTED.
+            if (m[x].rank() < 2 || (side == 0 && m.input(1).is_constant() && !m.root().attributes[attr::adjoint_lhs]))
+              return {};
+            const Ints unswapped = pick(m[order].ints(), swap_of_last_two(m[x].rank()));
+            if (moves_data(unswapped, m[x].shape())) return {};
             std::vector<Expr> inputs = m.inputs();
-            inputs[side] = m[scaled] ? apply(m.node(scaled).op, m[x], m[factor]) : m[x];
+            inputs[side] = reshape(m[x], pick(m[x].shape(), unswapped));
+            if (m[scaled]) inputs[side] = apply(m.node(scaled).op, inputs[side], m[factor]);
             const Key<bool>& flag = side == 0 ? attr::adjoint_lhs : attr::adjoint_rhs;
             const Attributes& flags = m.root().attributes;
             return m.builder().add(Op::BatchMatMul, inputs, flags.with(flag(!flags[flag])));
@@ -50,8 +56,8 @@ Rule unflatten_fully_connected() {
 
 }  // namespace
 
-Rules matmul_rules() {
-  return {matmul_to_fully_connected(), transpose_to_adjoint(0), transpose_to_adjoint(1), unflatten_fully_connected()};
-}
+Rules adjoint_rules() { return {transpose_to_adjoint(0), transpose_to_adjoint(1)}; }
+
+Rules matmul_rules() { return joined(adjoint_rules(), {matmul_to_fully_connected(), unflatten_fully_connected()}); }
 
 }  // namespace circlet

@@ -1,4 +1,5 @@
 #include "ir/window.h"
+#include "passes/layout/orders.h"
 #include "passes/simplify/simplify.h"
 
 namespace circlet {
@@ -23,11 +24,10 @@ Rule compose_reductions() {
 /// Reducing first leaves less to transpose, and often nothing.
 Rule reduce_before_transpose() {
   const Pattern x = any(), order = constant();
-  return {"reduce_before_transpose", made_by(ops_with(Trait::Reduces), {transposed(x, order)}),
+  return {"reduce_before_transpose", made_by(ops_with(Trait::Reduces), {transposed(x, order).used_once()}),
           [=](const Match& m) -> Rewrite {
-            Ints kept = pick(m[order].ints(), other_axes(reduced_axes(m.root()), m[x].rank()));
-            std::erase_if(kept, [&](int64_t axis) { return m[x].dim(axis) == 1; });
-            if (!std::ranges::is_sorted(kept)) return {};
+            const Ints kept = pick(m[order].ints(), other_axes(reduced_axes(m.root()), m[x].rank()));
+            if (moves_data(kept, m[x].shape())) return {};
             const Ints axes = pick(m[order].ints(), reduced_axes(m.root()));
             return reshape(reduce(m.root().op, m[x], axes, m.root().attributes[attr::keep_dims]), m.result().shape());
           }};

@@ -1,5 +1,4 @@
-#include <algorithm>
-
+#include "passes/layout/orders.h"
 #include "passes/simplify/simplify.h"
 
 namespace circlet {
@@ -44,9 +43,7 @@ Rule compose_transposes() {
 Rule transpose_to_reshape() {
   const Pattern x = any(), order = constant();
   return {"transpose_to_reshape", transposed(x, order), [=](const Match& m) -> Rewrite {
-            Ints moved = m[order].ints();
-            std::erase_if(moved, [&](int64_t axis) { return m[x].dim(axis) == 1; });
-            return std::ranges::is_sorted(moved) ? reshape(m[x], m.result().shape()) : Expr();
+            return moves_data(m[order].ints(), m[x].shape()) ? Expr() : reshape(m[x], m.result().shape());
           }};
 }
 

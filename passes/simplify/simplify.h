@@ -17,7 +17,9 @@ Rules indexing_rules();
 /// Neutral operands, CASTs and selects.
 Rules arithmetic_rules();
 Rules reduction_rules();
-/// FULLY_CONNECTED, and the adjoint flags of BATCH_MATMUL.
+/// A TRANSPOSE before BATCH_MATMUL becomes its adjoint flag.
+Rules adjoint_rules();
+/// The same, and a product with constant weights becomes FULLY_CONNECTED.
 Rules matmul_rules();
 Rules gelu_rules();
 

@@ -6,6 +6,7 @@
 
 #include "interpreter/evaluate.h"
 #include "interpreter/interpreter.h"
+#include "ir/channels_last.h"
 #include "tests/support/graph_text.h"
 
 namespace circlet {
@@ -52,6 +53,10 @@ Options options_from(const std::string& flags) {
       words >> options.target;
       continue;
     }
+    if (word.starts_with("--nchw_to_nhwc_")) {
+      (word.ends_with("input_shape") ? options.nchw_to_nhwc_input_shape : options.nchw_to_nhwc_output_shape).emplace();
+      continue;
+    }
     const auto flag = std::ranges::find(all_flags(), word.substr(2), &Flag::name);
     require(flag != all_flags().end(), "there is no flag {}", word);
     options.*flag->member = true;
@@ -59,7 +64,9 @@ Options options_from(const std::string& flags) {
   return options;
 }
 
-testing::AssertionResult same_values(const Model& before, const Model& after) {
+testing::AssertionResult same_values(const Model& before, const Model& rewritten) {
+  Model after = rewritten.clone();
+  restore_source_layout(after);
   for (const double spread : {1.0, 1e-3}) {
     const std::vector<Tensor> inputs = seeded_inputs(before.main(), spread);
     const std::vector<Tensor> expected = Interpreter(before, {Mode::Reference64}).run(inputs);

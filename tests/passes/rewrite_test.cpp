@@ -13,6 +13,7 @@
 #include <sstream>
 
 #include "ir/text.h"
+#include "passes/layout/layout.h"
 #include "tests/passes/checks.h"
 #include "tests/support/graph_text.h"
 
@@ -23,6 +24,8 @@ struct RewriteCase {
   std::string name, flags;
   std::map<std::string, std::string> parts;
 };
+
+void PrintTo(const RewriteCase& test, std::ostream* stream) { *stream << test.flags; }
 
 std::vector<RewriteCase> rewrite_cases() {
   std::vector<RewriteCase> cases;
@@ -58,7 +61,7 @@ TEST_P(Rewrites, KeepValuesAndSettle) {
   EXPECT_TRUE(same_values(before, after));
 
   std::string explanation;
-  for (const Note& note : journal) explanation += note.text + "\n";
+  for (const Note& note : joined(journal, explain_transposes(after))) explanation += note.text + "\n";
   std::istringstream passages(parts["explains"]);
   for (std::string passage; std::getline(passages, passage);) {
     EXPECT_NE(explanation.find(passage), std::string::npos) << passage << " is not in:\n" << explanation;

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "passes/engine/rule.h"
+
+namespace circlet {
+
+/// Moves whole regions of nodes into the layout that transposes the fewest bytes, wherever that is a strict gain.
+/// It leaves TRANSPOSEs for `reshape_rules`, `matmul_rules` and `share_transposes` to cancel.
+Pass assign_layouts();
+
+/// Two TRANSPOSEs of one value that differ only in axes of size 1 become one and a RESHAPE.
+Rule share_transposes();
+
+/// For each TRANSPOSE of the model, the operators that hold it there.
+Journal explain_transposes(const Model& model);
+
+}  // namespace circlet

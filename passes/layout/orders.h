@@ -1,0 +1,34 @@
+#pragma once
+
+// A layout is an order of a tensor's axes, as TRANSPOSE takes it.
+
+#include <optional>
+
+#include "ir/builder.h"
+
+namespace circlet {
+
+/// The order without the axes of size 1. Layouts that agree in it are the same bytes.
+Ints effective_order(const Ints& order, const Shape& shape);
+bool moves_data(const Ints& order, const Shape& shape);
+
+/// The order among the axes that remain when `dropped` go, renumbered.
+Ints order_without(const Ints& order, const Ints& dropped);
+/// The reverse: an order of `rank` axes in which those of `inserted` keep their places.
+Ints order_with(const Ints& order, const Ints& inserted, int64_t rank);
+
+/// The order of the shape `to` that `order` of the shape `from` is, across a RESHAPE. There is one if each group
+/// of merged or split axes stays together and in order.
+std::optional<Ints> order_across_reshape(const Ints& order, const Shape& from, const Shape& to);
+
+/// A value as a TRANSPOSE of one that no TRANSPOSE makes.
+struct Transposition {
+  const Value* source;
+  Ints order;
+};
+Transposition as_transposition(const Value* value);
+
+/// x in that layout, composed with the TRANSPOSEs that make it. At a lower rank it is first seen as it broadcasts.
+Expr in_layout(Expr x, const Ints& order);
+
+}  // namespace circlet

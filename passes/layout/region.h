@@ -1,0 +1,54 @@
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "passes/layout/axis_rules.h"
+
+namespace circlet {
+
+/// The connected nodes that could all follow one value into another layout, and the choice of those that do.
+class Region {
+ public:
+  /// Grows from `seed` in that layout, through nodes whose id is below `node_limit`.
+  Region(const Value* seed, const Ints& order, size_t node_limit);
+
+  struct Member {
+    const Node* node;
+    Move move;
+  };
+  const std::vector<Member>& members() const { return members_; }
+  /// The values that it reached, each with the layout that it would have.
+  const std::vector<std::pair<const Value*, Ints>>& reached() const { return reached_; }
+  /// The nodes at its border that have no such move.
+  const std::vector<const Node*>& obstacles() const { return obstacles_; }
+
+  struct Choice {
+    /// For each member.
+    std::vector<bool> moves;
+    /// The bytes of TRANSPOSEs that it saves, at least.
+    int64_t gain = 0;
+    /// Whether no choice saves more. A cut cannot express that two members on either side of one TRANSPOSE share
+    /// a layout when both stay, so it then weighs an upper bound.
+    bool is_optimal = true;
+  };
+  Choice cheapest() const;
+
+  /// Puts TRANSPOSEs around each member that moves. The clean-up rules then cancel and share them.
+  void apply(Graph& graph, const std::vector<bool>& moves) const;
+
+ private:
+  class Costs;
+  void reach(const Value* value, const Ints& order);
+  void visit(const Node* node, Side side, const Ints& order);
+
+  size_t node_limit_;
+  std::vector<Member> members_;
+  std::unordered_map<const Node*, size_t> member_index_;
+  std::vector<std::pair<const Value*, Ints>> reached_;
+  std::unordered_set<const Value*> is_reached_;
+  std::vector<const Node*> obstacles_;
+};
+
+}  // namespace circlet
