@@ -4,20 +4,25 @@
 
 #include "interpreter/evaluate.h"
 #include "ir/contents.h"
+#include "passes/engine/algebra.h"
 #include "passes/norms/norms.h"
 #include "passes/simplify/weights.h"
 
 namespace circlet {
 namespace {
 
-/// A scale or shift runs along the normalized axes or along one other, and is no activation such as a residual.
+/// A scale or shift runs along the normalized axes, along one other, or along channels that were split into groups.
+/// It is no activation, such as a residual.
 bool is_parameter(Expr candidate, const NormParts& parts) {
   const int64_t rank = parts.x.rank();
   if (!fits_in(candidate.shape(), parts.x.shape())) return false;
   const bool is_small = candidate.shape().elements() != parts.x.shape().elements();
   if (!candidate.is_constant() && !is_small && candidate.rank() == rank) return false;
-  return varies_only_along(candidate.shape(), parts.norm.axes, rank) ||
-         varying_axes(candidate.shape(), rank).size() == 1;
+  const Ints axes = varying_axes(candidate.shape(), rank);
+  const bool is_per_group_and_channel = axes.size() == 2 && axes[1] == axes[0] + 1 &&
+                                        contains(parts.norm.axes, axes[1]) &&
+                                        plain_producer(parts.x.value(), Op::Reshape);
+  return axes.size() == 1 || is_per_group_and_channel || std::ranges::includes(parts.norm.axes, axes);
 }
 
 /// Two constants become one, unless that would be larger than both.

@@ -32,17 +32,20 @@ bool consume(std::deque<Run>& runs, const Dim& size) {
   return true;
 }
 
-/// A scale or shift with one value a group, repeated for the group's channels.
+/// A scale or shift of the inner norm, with one value a group or one a channel, along the outer channel axis.
 Expr per_channel(Expr parameter, const NormParts& inner, const Normalization& outer, const Shape& shape) {
   if (!parameter) return {};
   const Dim count = parameter.shape().elements();
   if (count == 1) return reshape(parameter, {});
   const Ints axes = varying_axes(parameter.shape(), inner.x.rank());
-  const Ints kept = other_axes(inner.norm.axes, inner.x.rank());
-  require<Unsupported>(count == outer.groups && axes == Ints{kept.back()}, "it is not one value a group");
   const Dim& channels = shape[outer.channel_axis];
-  const Expr repeated = broadcast_to(reshape(parameter, {count, 1}), {count, channels / count});
-  return reshape(repeated, Shape(Ints(shape.rank(), 1)).with({outer.channel_axis}, channels));
+  const bool starts_at_groups = outer.groups > 1 && inner.x.dim(axes[0]) == outer.groups &&
+                                axes[0] == other_axes(inner.norm.axes, inner.x.rank()).back();
+  require<Unsupported>(
+      starts_at_groups && (axes.size() == 1 || (axes == iota(axes[0], axes[0] + 2) && count == channels)),
+      "it runs along neither groups nor channels");
+  const Expr table = broadcast_to(reshape(parameter, {outer.groups, -1}), {outer.groups, channels / outer.groups});
+  return reshape(table, Shape(Ints(shape.rank(), 1)).with({outer.channel_axis}, channels));
 }
 
 }  // namespace

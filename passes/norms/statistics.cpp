@@ -59,6 +59,7 @@ struct Variance {
   const Value* x;
   Ints axes;
   bool centred;
+  std::string_view flaw = {};
 };
 
 std::optional<Variance> as_mean_square(const Product& term) {
@@ -70,8 +71,11 @@ std::optional<Variance> as_mean_square(const Product& term) {
     if (!d || d->axes != average->axes || d->x->type.shape != average->operand->type.shape) return std::nullopt;
     return Variance{coefficient * d->coefficient * d->coefficient, d->x, d->axes, true};
   };
-  if (const Node* node = plain_producer(average->operand, Op::SquaredDifference))
-    return centred(as_difference(*node, -1));
+  if (const Node* node = plain_producer(average->operand, Op::SquaredDifference)) {
+    return centred(as_difference(*node, -1))
+        .value_or(Variance{coefficient, node->inputs[0], average->axes, true,
+                           "its variance is not taken about the mean over the same axes"});
+  }
 
   const std::optional<Power> square = as_power(average->operand, 2);
   if (!square || square->base->type.shape != average->operand->type.shape) return std::nullopt;
@@ -143,7 +147,10 @@ Offset as_offset(const Value* value) {
 Normalizer normalizer_of(const Variance& variance, double epsilon, bool outside) {
   const double root = std::sqrt(variance.coefficient);
   const auto scaled = static_cast<float>(epsilon / (outside ? root : variance.coefficient));
-  Normalizer normalizer{1 / root, variance.x, {variance.axes, scaled, variance.centred, outside && epsilon != 0}};
+  Normalizer normalizer{1 / root,
+                        variance.x,
+                        {variance.axes, scaled, variance.centred, outside && epsilon != 0},
+                        std::string(variance.flaw)};
   if (!(variance.coefficient > 0) || !std::isfinite(scaled) || scaled < 0) {
     normalizer.flaw = "its variance or its epsilon is negative";
   } else if (normalizer.norm.epsilon_outside && scaled > largest_outer_epsilon) {

@@ -1,4 +1,4 @@
-#include <cmath>
+#include <algorithm>
 
 #include "ir/contents.h"
 #include "passes/simplify/simplify.h"
@@ -69,11 +69,29 @@ Rule compose_casts() {
           }};
 }
 
+/// An elementwise operator broadcasts by itself, so it can run first, on less data.
+Rule sink_broadcast() {
+  return {"sink_broadcast", made_by(ops_with(Trait::Elementwise)), [](const Match& m) -> Rewrite {
+            if (m.root().op == Op::Select || m.root().op == Op::Prelu) return {};
+            std::vector<Expr> operands = m.inputs();
+            const auto widened = std::ranges::find_if(operands, [](Expr operand) {
+              const Node* producer = operand.value()->producer;
+              return producer && producer->op == Op::BroadcastTo;
+            });
+            if (widened == operands.end()) return {};
+            const bool is_shared = !widened->value()->has_one_use();
+            *widened = m.builder()(widened->value()->producer->inputs[0]);
+            const Expr result = m.builder().add(m.root().op, operands, m.root().attributes);
+            if (is_shared && result.shape() != m.result().shape()) return {};
+            return broadcast_to(result, m.result().shape());
+          }};
+}
+
 }  // namespace
 
 Rules arithmetic_rules() {
   return {remove_neutral_operand(), remove_double_negation(), power_to_square(), select_known_branch(),
-          select_without_not(),     remove_idle_cast(),       compose_casts()};
+          select_without_not(),     remove_idle_cast(),       compose_casts(),   sink_broadcast()};
 }
 
 }  // namespace circlet

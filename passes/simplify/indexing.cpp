@@ -77,29 +77,11 @@ Rule gather_nd_to_gather() {
           }};
 }
 
-/// An elementwise operator broadcasts by itself, so it can run first, on less data.
-Rule sink_broadcast() {
-  return {"sink_broadcast", made_by(ops_with(Trait::Elementwise)), [](const Match& m) -> Rewrite {
-            if (m.root().op == Op::Select || m.root().op == Op::Prelu) return {};
-            std::vector<Expr> operands = m.inputs();
-            const auto widened = std::ranges::find_if(operands, [](Expr operand) {
-              const Node* producer = operand.value()->producer;
-              return producer && producer->op == Op::BroadcastTo;
-            });
-            if (widened == operands.end()) return {};
-            const bool is_shared = !widened->value()->has_one_use();
-            *widened = m.builder()(widened->value()->producer->inputs[0]);
-            const Expr result = m.builder().add(m.root().op, operands, m.root().attributes);
-            if (is_shared && result.shape() != m.result().shape()) return {};
-            return broadcast_to(result, m.result().shape());
-          }};
-}
-
 }  // namespace
 
 Rules indexing_rules() {
-  return {idle_copy_to_reshape(), drop_empty_parts(),    remove_idle_split(), pack_to_reshape(),
-          gather_to_slice(),      gather_nd_to_gather(), sink_broadcast()};
+  return {idle_copy_to_reshape(), drop_empty_parts(), remove_idle_split(),
+          pack_to_reshape(),      gather_to_slice(),  gather_nd_to_gather()};
 }
 
 }  // namespace circlet

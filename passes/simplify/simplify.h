@@ -12,9 +12,9 @@ Pass share_common_subexpressions();
 Rules folding_rules();
 /// Composes RESHAPEs and TRANSPOSEs, and removes those that do nothing.
 Rules reshape_rules();
-/// Slices, gathers, joins and broadcasts.
+/// Slices, gathers and joins.
 Rules indexing_rules();
-/// Neutral operands, CASTs and selects.
+/// Neutral operands, CASTs, selects and broadcasts.
 Rules arithmetic_rules();
 Rules reduction_rules();
 /// A TRANSPOSE before BATCH_MATMUL becomes its adjoint flag.

@@ -1,9 +1,10 @@
 // Seeded random graphs in which all sizes are equal, so that a wrong axis is silent.
+#include "passes/layout/layout.h"
+
 #include <gtest/gtest.h>
 
 #include "ir/formulas.h"
 #include "ir/text.h"
-#include "passes/layout/layout.h"
 #include "passes/layout/region.h"
 #include "passes/simplify/simplify.h"
 #include "tests/passes/checks.h"
@@ -61,8 +62,12 @@ class GraphDrawer {
       }
       case 10: return softmax(x, axis);
       case 11: return normalize(x, {resolve_axes({axis, dice_.below(4)}, 4), 1e-3F}, weights({side, 1}));
-      case 12: return normalize(x, {.axes = {1, 2, 3}, .epsilon = 1e-3F, .groups = 2, .channel_axis = 1}, weights({side, 1, 1}));
-      case 13: return reshape(tanh(reshape(x, dice_.one_of<Shape>({{4, 4, 16}, {4, 2, 2, 4, 4}, {4, 1, 16, 4}, {8, 32}}))), cube_);
+      case 12:
+        return normalize(x, {.axes = {1, 2, 3}, .epsilon = 1e-3F, .groups = 2, .channel_axis = 1},
+                         weights({side, 1, 1}));
+      case 13:
+        return reshape(tanh(reshape(x, dice_.one_of<Shape>({{4, 4, 16}, {4, 2, 2, 4, 4}, {4, 1, 16, 4}, {8, 32}}))),
+                       cube_);
       case 14: return tanh(matmul(x, recent() * 0.5));
       case 15: return gather(x, builder_.ints(dice_.shuffled(iota(0, side))), axis);
       default: return transpose(x, order());
@@ -78,8 +83,9 @@ class GraphDrawer {
 
 /// Cancels and shares TRANSPOSEs, but moves no node.
 int64_t bytes_after_cleanup(Model& model) {
-  static const Stage cleanup{rewriting("cancel", joined(joined(reshape_rules(), adjoint_rules()), {share_transposes()})),
-                             share_common_subexpressions()};
+  static const Stage cleanup{
+      rewriting("cancel", joined(joined(reshape_rules(), adjoint_rules()), {share_transposes()})),
+      share_common_subexpressions()};
   run_stages({cleanup}, model);
   return census_of(model).transposed_bytes;
 }

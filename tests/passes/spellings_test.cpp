@@ -48,10 +48,12 @@ class Speller {
   /// Along the normalized axes, along another one, wider than x, as (1 + w), or none.
   Expr parameter(Expr x) {
     if (dice_.one_in(4)) return {};
-    Shape shape = Shape(Ints(x.rank(), 1)).with(is_grouped_ || dice_.one_in(4) ? Ints{dice_.below(x.rank())} : axes_, 4);
+    Shape shape =
+        Shape(Ints(x.rank(), 1)).with(is_grouped_ || dice_.one_in(4) ? Ints{dice_.below(x.rank())} : axes_, 4);
     if (dice_.one_in(8) && x.rank() < 5) shape.insert(shape.begin(), 2);
-    const Expr w = dice_.one_in(5) ? builder_(model_.main().add_input(fmt::format("w{}", dice_.seed()), {DType::F32, shape}))
-                                   : builder_.constant(random_tensor(DType::F32, shape.extents(), dice_.seed()));
+    const Expr w = dice_.one_in(5)
+                       ? builder_(model_.main().add_input(fmt::format("w{}", dice_.seed()), {DType::F32, shape}))
+                       : builder_.constant(random_tensor(DType::F32, shape.extents(), dice_.seed()));
     return dice_.one_in(4) ? 1.0 + w : w;
   }
 
@@ -131,9 +133,14 @@ class Speller {
   std::vector<Expr> inner_values_;
 };
 
-const std::vector<std::string> lowering_flags{
-    "--O1",          "--target npu",   "--target onert",           "--keep_norms",
-    "--decompose_norms", "--O1 --ln_to_rmsnorm", "--O1 --ln_to_instnorm", "--O1 --ln_to_batched_instnorm"};
+const std::vector<std::string> lowering_flags{"--O1",
+                                              "--target npu",
+                                              "--target onert",
+                                              "--keep_norms",
+                                              "--decompose_norms",
+                                              "--O1 --ln_to_rmsnorm",
+                                              "--O1 --ln_to_instnorm",
+                                              "--O1 --ln_to_batched_instnorm"};
 
 std::vector<std::string> notes_on(const Journal& journal, Note::Topic topic) {
   std::vector<std::string> texts;
@@ -168,9 +175,7 @@ TEST(Spellings, NearMissesKeepTheirValuesAndAreDeclinedWithAReason) {
     Model model = source.clone();
     const Journal journal = optimize(model, options_from("--fuse_layernorm"));
     ASSERT_EQ(count_of(model, Op::LayerNorm), 0);
-    if (static_cast<Miss>(1 + seed % 6) != Miss::OtherAxes) {
-      ASSERT_FALSE(notes_on(journal, Note::Topic::Declined).empty());
-    }
+    ASSERT_FALSE(notes_on(journal, Note::Topic::Declined).empty());
     model = source.clone();
     optimize(model, options_from(lowering_flags[seed / 6 % lowering_flags.size()]));
     ASSERT_TRUE(same_values(source, model));
