@@ -4,7 +4,7 @@
 
 #include "frontend/read.h"
 #include "interpreter/interpreter.h"
-#include "tools/command_line.h"
+#include "tools/import_flags.h"
 #include "tools/numbered_files.h"
 
 namespace circlet {
@@ -42,7 +42,7 @@ int interpret(const InterpreterArguments& arguments) {
   require<UsageError>(repeat.empty() || (runs > 0 && *end == '\0'), "--repeat takes a positive count");
   const InputShapes shapes = parse_input_shapes(arguments.input_shapes);
 
-  const Model model = read_model(arguments.model);
+  const Model model = read_model(arguments.model, printing_notices());
   const RunOptions options{arguments.reference ? Mode::Reference : Mode::Fast, static_cast<int>(arguments.threads)};
   Interpreter interpreter = in_context(arguments.model, [&] { return Interpreter(model, options); });
   const NumberedInputs inputs = read_numbered_inputs(model.main(), arguments.in, shapes);

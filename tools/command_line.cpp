@@ -50,6 +50,11 @@ template void CommandLine::option(const std::string&, std::string&, const std::s
 template void CommandLine::option(const std::string&, int64_t&, const std::string&, Shown);
 template void CommandLine::option(const std::string&, double&, const std::string&, Shown);
 
+void CommandLine::repeatable(const std::string& name, std::vector<std::string>& values, const std::string& help) {
+  const auto keep = [&values](const std::string& value) { values.push_back(value); };
+  parser_->app.add_option_function<std::string>(name, keep, help)->trigger_on_parse();
+}
+
 int CommandLine::run(int argc, const char* const* argv, const std::function<int()>& work, int failure) {
   CLI::App& app = parser_->app;
   if (!parser_->on_request.empty()) app.set_help_all_flag("--help-all", "Print every option and exit");

@@ -29,6 +29,8 @@ class CommandLine {
   /// For T of std::string, int64_t and double. The value that it holds is the default.
   template <class T>
   void option(const std::string& name, T& value, const std::string& help, Shown shown = Shown::Always);
+  /// An option that may be given several times, each time with one value.
+  void repeatable(const std::string& name, std::vector<std::string>& values, const std::string& help);
 
   /// Parses and calls `work`. Returns its result, `failure` after an Error, and 255 for bad arguments.
   int run(int argc, const char* const* argv, const std::function<int()>& work, int failure = 1);

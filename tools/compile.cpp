@@ -18,9 +18,9 @@ Census census_of(const Model& model) {
   return census;
 }
 
-Compilation compile(const std::string& path, Format format, Options options) {
+Compilation compile(const std::string& path, Format format, Options options, const ImportOptions& import) {
   if (format == Format::Onnx && options.target.empty()) options.target = "one";
-  Compilation result{format == Format::Onnx ? read_onnx(path) : read_circle(path)};
+  Compilation result{format == Format::Onnx ? read_onnx(path, import) : read_circle(path, import)};
   result.before = census_of(result.model);
   result.journal = in_context(path, [&] { return optimize(result.model, options); });
   return result;

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "frontend/format.h"
+#include "frontend/import_options.h"
 #include "passes/optimize.h"
 
 namespace circlet {
@@ -29,6 +30,6 @@ struct Compilation {
 };
 
 /// Reads a file and optimizes it. For ONNX, the target is "one" unless the options name another.
-Compilation compile(const std::string& path, Format format, Options options);
+Compilation compile(const std::string& path, Format format, Options options, const ImportOptions& import = {});
 
 }  // namespace circlet

@@ -5,7 +5,7 @@
 
 #include "backend/write.h"
 #include "passes/layout/layout.h"
-#include "tools/command_line.h"
+#include "tools/import_flags.h"
 
 namespace circlet {
 namespace {
@@ -49,6 +49,7 @@ int run_compile_command(int argc, const char* const* argv, Format format) {
   line.argument("input", input, from_onnx ? "The ONNX file to read" : "The Circle file to read");
   line.argument("output", output, "The Circle file to write");
   line.option("--target", options.target, "Do everything for a destination: one, onert or npu");
+  ImportFlags import(line);
   for (const Flag& flag : all_flags()) {
     line.flag(fmt::format("--{}", flag.name), options.*flag.member, std::string(flag.help),
               flag.is_common ? CommandLine::Shown::Always : CommandLine::Shown::OnRequest);
@@ -65,7 +66,7 @@ int run_compile_command(int argc, const char* const* argv, Format format) {
       throw UsageError(error.what());
     }
     const auto start = std::chrono::steady_clock::now();
-    const Compilation compilation = compile(input, format, options);
+    const Compilation compilation = compile(input, format, options, import.parsed());
     write_circle(compilation.model, output);
     if (explain) print_explanation(joined(compilation.journal, explain_transposes(compilation.model)));
     print_summary(compilation, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());

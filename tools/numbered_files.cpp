@@ -1,12 +1,12 @@
 #include "tools/numbered_files.h"
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 
 #include "backend/write.h"
 #include "frontend/format.h"
 #include "frontend/read.h"
+#include "frontend/selection.h"
 #include "ir/mapped_file.h"
 #include "ir/verify.h"
 #include "tools/command_line.h"
@@ -56,29 +56,11 @@ Type settled_type(const Value& input, const InputShapes& shapes) {
 
 }  // namespace
 
-InputShapes parse_input_shapes(std::string_view text) {
-  InputShapes shapes;
-  while (!text.empty()) {
-    const size_t close = std::min(text.find("],"), text.size() - 1), open = text.rfind('[', close);
-    require<UsageError>(open != text.npos && text[close] == ']', "--input_shapes takes a list such as a[1,3],b[2]");
-    Ints& extents = shapes[std::string(text.substr(0, open))] = {};
-    for (const char* at = &text[open + 1]; at < &text[close];) {
-      const auto [end, error] = std::from_chars(at, &text[close], extents.emplace_back());
-      require<UsageError>(error == std::errc() && extents.back() >= 0 && (*end == ',' || *end == ']'),
-                          "--input_shapes: {} has an invalid size", quote(text.substr(0, close + 1)));
-      at = end + 1;
-    }
-    text.remove_prefix(std::min(close + 2, text.size()));
-  }
-  return shapes;
-}
-
 NumberedInputs read_numbered_inputs(const Graph& graph, const std::string& prefix, const InputShapes& shapes) {
   const std::vector<const Value*>& inputs = graph.inputs();
-  for (const auto& [name, extents] : shapes) {
-    require<UsageError>(std::ranges::count(inputs, name, &Value::name) > 0, "--input_shapes: there is no input {}",
-                        quote(name));
-  }
+  std::vector<std::string> names(inputs.size());
+  std::ranges::transform(inputs, names.begin(), &Value::name);
+  for (const auto& [name, extents] : shapes) require_names("--input_shapes", "input", {name}, names);
   NumberedInputs result;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::string raw = raw_path(prefix, i), npy = npy_path(prefix, i, inputs.size());

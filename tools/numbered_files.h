@@ -2,19 +2,13 @@
 
 // Tensors in files named by a prefix and a position, as ONE's tools exchange them: IN0, IN1, ...
 
-#include <map>
 #include <string>
-#include <string_view>
 #include <vector>
 
+#include "frontend/import_options.h"
 #include "ir/graph.h"
 
 namespace circlet {
-
-using InputShapes = std::map<std::string, Ints>;
-
-/// Parses `a[1,3],b[2]`. Throws UsageError.
-InputShapes parse_input_shapes(std::string_view text);
 
 struct NumberedInputs {
   std::vector<Tensor> tensors;

@@ -49,8 +49,8 @@ std::vector<DataSet> read_data_sets(const std::string& root) {
   return sets;
 }
 
-Model read_in_source_layout(const std::string& path) {
-  Model model = read_model(path);
+Model read_in_source_layout(const std::string& path, const ImportOptions& import) {
+  Model model = read_model(path, import);
   in_context(path, [&] { restore_source_layout(model); });
   return model;
 }
@@ -58,9 +58,9 @@ Model read_in_source_layout(const std::string& path) {
 }  // namespace
 
 Comparison value_test(const ValueTestFiles& files, const CompareOptions& options) {
-  const Model first = read_in_source_layout(files.first);
+  const Model first = read_in_source_layout(files.first, files.import);
   if (files.second.empty()) return compare_with_data({files.first, first}, read_data_sets(files.data), options);
-  const Model second = read_in_source_layout(files.second);
+  const Model second = read_in_source_layout(files.second, {.notify = files.import.notify});
   return compare_models({files.first, first}, {files.second, second}, options,
                         files.data.empty() ? std::vector<DataSet>() : read_data_sets(files.data));
 }

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "frontend/import_options.h"
 #include "interpreter/compare/compare.h"
 
 namespace circlet {
@@ -13,6 +14,8 @@ struct ValueTestFiles {
   std::string second = {};
   /// A folder with input_N.pb and output_N.pb, or one whose test_data_set_N folders are such.
   std::string data = {};
+  /// The sizes and the part of the first model that are compared.
+  ImportOptions import = {};
 };
 
 /// Throws if a file cannot be read or a model cannot be run.

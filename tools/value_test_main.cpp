@@ -1,7 +1,7 @@
 #include <cmath>
 #include <thread>
 
-#include "tools/command_line.h"
+#include "tools/import_flags.h"
 #include "tools/value_test.h"
 
 int main(int argc, char** argv) {
@@ -20,8 +20,10 @@ int main(int argc, char** argv) {
   command.option("--runs", options.runs, "How many inputs to generate");
   command.option("--rtol", tolerance.relative, "The tolerance, as a fraction of each output's range");
   command.option("--atol", tolerance.absolute, "An absolute error that is tolerated on top");
+  ImportFlags import(command);
 
   const auto work = [&] {
+    files.import = import.parsed();
     require<UsageError>(!files.second.empty() || !files.data.empty(), "give a second model, or --data");
     require<UsageError>(options.runs > 0, "--runs must be at least 1");
     for (const double bound : {tolerance.relative, tolerance.absolute}) {

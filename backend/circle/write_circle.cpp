@@ -5,6 +5,7 @@
 #include "backend/output_file.h"
 #include "backend/write.h"
 #include "ir/origin_tables.h"
+#include "ir/size_names.h"
 #include "schema/reflection.h"
 
 namespace circlet {
@@ -121,6 +122,7 @@ class FileLayout {
   std::vector<Offset<circle::Metadata>> metadata() {
     std::vector<Metadata> entries = model_.metadata;
     update_origin_tables(entries, model_.main().nodes());
+    update_size_names(entries, model_.main().inputs());
     std::vector<Offset<circle::Metadata>> tables;
     for (const Metadata& entry : entries) {
       const int32_t buffer = add_buffer(entry.bytes);

@@ -1,6 +1,10 @@
+#include <algorithm>
+
+#include "frontend/circle/select.h"
 #include "frontend/circle/subgraph.h"
 #include "frontend/read.h"
 #include "ir/origin_tables.h"
+#include "ir/size_names.h"
 #include "ir/verify.h"
 
 namespace circlet {
@@ -42,8 +46,10 @@ void read_metadata(CircleFile& file, Model& model) {
 
 Graph read_graph(CircleFile& file, const circle::SubGraph& source, const Model& model) {
   if (model.graphs.empty()) {
+    const auto size_names = std::ranges::find(model.metadata, size_names_entry, &Metadata::name);
     return read_subgraph(file, source,
-                         read_origin_tables(model.metadata, flatbuffers::VectorLength(source.operators())));
+                         read_origin_tables(model.metadata, flatbuffers::VectorLength(source.operators())),
+                         size_names == model.metadata.end() ? std::string_view() : size_names->bytes);
   }
   return in_context(fmt::format("subgraph {}", model.graphs.size()), [&] { return read_subgraph(file, source, {}); });
 }
@@ -67,10 +73,12 @@ Model read_file(CircleFile& file) {
 }  // namespace
 }  // namespace circle_reader
 
-Model read_circle(const std::string& path) {
+Model read_circle(const std::string& path, const ImportOptions& options) {
   return in_context(path, [&] {
     circle_reader::CircleFile file(path);
-    return circle_reader::read_file(file);
+    Model model = circle_reader::read_file(file);
+    circle_reader::select_part(model, options);
+    return model;
   });
 }
 

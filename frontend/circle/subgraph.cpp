@@ -4,6 +4,7 @@
 
 #include "frontend/circle/operator.h"
 #include "frontend/circle/tensor.h"
+#include "ir/size_names.h"
 
 namespace circlet::circle_reader {
 namespace {
@@ -17,9 +18,9 @@ class SubgraphReader {
         origins_(std::move(origins)),
         slots_(file.list(source.tensors()).size()) {}
 
-  Graph read() {
+  Graph read(std::string_view size_names) {
     graph_.name = file_.text(source_.name());
-    in_context("the graph's inputs", [&] { read_inputs(); });
+    in_context("the graph's inputs", [&] { read_inputs(size_names); });
     for (const size_t index : execution_order()) in_operator(index, [&] { read_operator(index); });
     in_context("the graph's outputs", [&] {
       for (const int32_t index : file_.list(source_.outputs())) {
@@ -103,9 +104,12 @@ class SubgraphReader {
     return flatbuffers::VectorLength(results) == 0 ? Origins() : Origins{file_.text(tensor(results->Get(0)).name())};
   }
 
-  void read_inputs() {
+  void read_inputs(std::string_view size_names) {
     const std::vector<int32_t> indices = file_.list(source_.inputs());
-    for (const int32_t index : indices) feed(index);
+    std::vector<Value> inputs;
+    for (const int32_t index : indices) inputs.push_back(read_tensor(file_, tensor(index), feed(index).is_fed));
+    restore_size_names(size_names, inputs);
+    for (size_t i = 0; i < inputs.size(); ++i) slot(indices[i]).value = graph_.add_value(inputs[i]);
     graph_.set_inputs(operands(indices));
   }
 
@@ -172,8 +176,9 @@ class SubgraphReader {
 
 }  // namespace
 
-Graph read_subgraph(CircleFile& file, const circle::SubGraph& source, std::optional<std::vector<Origins>> origins) {
-  return SubgraphReader(file, source, std::move(origins)).read();
+Graph read_subgraph(CircleFile& file, const circle::SubGraph& source, std::optional<std::vector<Origins>> origins,
+                    std::string_view size_names) {
+  return SubgraphReader(file, source, std::move(origins)).read(size_names);
 }
 
 }  // namespace circlet::circle_reader

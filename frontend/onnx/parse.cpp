@@ -53,6 +53,7 @@ class ProtoConverter {
     SourceGraph result{.name = proto.name()};
     for (const auto& input : proto.input()) result.inputs.push_back(port_from(input));
     for (const auto& output : proto.output()) result.outputs.push_back(port_from(output));
+    for (const auto& inner : proto.value_info()) result.value_info.push_back(port_from(inner));
     for (auto& dense : *proto.mutable_initializer()) result.initializers.push_back(tensor_from(dense, files_));
     for (auto& sparse : *proto.mutable_sparse_initializer()) result.initializers.push_back(tensor_from(sparse, files_));
     for (auto& each : *proto.mutable_node()) result.nodes.push_back(node(each));
@@ -124,6 +125,9 @@ SourceModel parse_model_file(const std::string& path) {
   require(!proto.opset_import().empty(), "it names no opset: it is truncated, or not an ONNX model");
   const ProtoConverter converter(proto, files);
   SourceModel model{converter.graph(*proto.mutable_graph())};
+  for (const auto& opset : proto.opset_import()) {
+    if (domain_prefix(opset.domain()).empty()) model.opset = opset.version();
+  }
   for (auto& function : *proto.mutable_functions()) {
     const std::string name = qualified_name(function, function.name(), function_overload_field);
     require(model.functions.emplace(name, converter.function(function)).second, "function {} is defined twice",

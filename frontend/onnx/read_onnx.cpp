@@ -1,5 +1,6 @@
 #include "frontend/onnx/lowering.h"
 #include "frontend/onnx/scope.h"
+#include "frontend/onnx/select.h"
 #include "frontend/read.h"
 #include "interpreter/evaluate.h"
 #include "ir/verify.h"
@@ -10,18 +11,15 @@ namespace {
 
 Type declared_type(const Port& input) {
   require<Unsupported>(input.is_tensor, "only tensors are supported");
-  require<Unsupported>(input.shape.has_value(), "its rank is not given");
+  require<Unsupported>(input.shape.has_value(), "its rank is not given: name its shape with --input_shapes");
   return {dtype_numbered(input.element_type), *input.shape};
 }
 
-/// An input that has an initializer is a constant, and gets an empty Expr.
 std::vector<Expr> add_inputs(const Import& import) {
-  std::set<std::string_view> initialized;
-  for (const SourceTensor& initializer : import.source.graph.initializers) initialized.insert(initializer.name);
   std::vector<Expr> inputs;
   for (const Port& port : import.source.graph.inputs) {
     const auto add = [&] { return import.builder(import.graph.add_input(port.name, declared_type(port))); };
-    inputs.push_back(initialized.contains(port.name) ? Expr() : in_context("input " + quote(port.name), add));
+    inputs.push_back(in_context("input " + quote(port.name), add));
   }
   return inputs;
 }
@@ -33,14 +31,14 @@ void add_output(Graph& graph, const Port& port, Expr value) {
   graph.add_output(port.name, value.value());
 }
 
-Graph main_graph(const SourceModel& source) {
+Graph main_graph(const SourceModel& source, const ImportOptions& options) {
   const std::vector<Port>& ports = source.graph.outputs;
   require(!ports.empty(), "its graph has no outputs");
   require_lowerings(source);
   Graph graph;
   graph.name = source.graph.name;
   Builder builder(graph, evaluate);
-  Import import{source, graph, builder};
+  Import import{source, options, graph, builder};
   const std::vector<Expr> outputs = Scope(import, source.graph).lower(add_inputs(import));
   for (size_t i = 0; i < ports.size(); ++i) {
     in_context("output " + quote(ports[i].name), [&] { add_output(graph, ports[i], outputs[i]); });
@@ -49,16 +47,24 @@ Graph main_graph(const SourceModel& source) {
   return graph.clone();  // Leaves behind the constants that were folded away.
 }
 
+Model import_file(const std::string& path, const ImportOptions& options) {
+  SourceModel source = parse_model_file(path);
+  if (source.opset > newest_opset) {
+    options.notify(fmt::format("opset {} is newer than {}, the last one known: its operators are read as in that one",
+                               source.opset, newest_opset));
+  }
+  select_part(source, options, [](const SourceModel& part) { return main_graph(part, {}).outputs()[0].value->type; });
+  Model model;
+  model.graphs.push_back(main_graph(source, options));
+  verify(model);
+  return model;
+}
+
 }  // namespace
 }  // namespace from_onnx
 
-Model read_onnx(const std::string& path) {
-  return in_context(path, [&] {
-    Model model;
-    model.graphs.push_back(from_onnx::main_graph(from_onnx::parse_model_file(path)));
-    verify(model);
-    return model;
-  });
+Model read_onnx(const std::string& path, const ImportOptions& options) {
+  return in_context(path, [&] { return from_onnx::import_file(path, options); });
 }
 
 Tensor read_tensor_proto(const std::string& path) {

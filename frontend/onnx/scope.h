@@ -3,6 +3,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "frontend/import_options.h"
 #include "frontend/onnx/schedule.h"
 #include "ir/builder.h"
 
@@ -11,6 +12,7 @@ namespace circlet::from_onnx {
 /// What all the scopes of one import share.
 struct Import {
   const SourceModel& source;
+  const ImportOptions& options;
   Graph& graph;
   Builder& builder;
   int64_t inlined_nodes = 0;

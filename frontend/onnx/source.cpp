@@ -1,5 +1,6 @@
 #include "frontend/onnx/source.h"
 
+#include <algorithm>
 #include <array>
 
 namespace circlet::from_onnx {
@@ -51,6 +52,10 @@ DType dtype_numbered(int64_t element_type) {
   const auto& [name, dtype] = element_types[element_type];
   require<Unsupported>(dtype.has_value(), "element type {} is not supported", name);
   return *dtype;
+}
+
+int64_t number_of(DType dtype) {
+  return std::ranges::find(element_types, dtype, &ElementType::dtype) - element_types.begin();
 }
 
 std::vector<const SourceGraph*> SourceNode::subgraphs() const {

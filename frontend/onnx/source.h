@@ -14,8 +14,12 @@
 
 namespace circlet::from_onnx {
 
+/// The last opset whose operators the lowerings were written for.
+inline constexpr int64_t newest_opset = 29;
+
 /// The type that ONNX numbers so. Throws Unsupported, naming it, if the IR has none.
 DType dtype_numbered(int64_t element_type);
+int64_t number_of(DType dtype);
 
 /// A stored tensor, dense or sparse.
 struct SourceTensor {
@@ -65,6 +69,8 @@ struct SourceGraph {
   std::vector<Port> inputs, outputs;
   std::vector<SourceTensor> initializers;
   std::vector<SourceNode> nodes;
+  /// What is declared of other tensors.
+  std::vector<Port> value_info = {};
 };
 
 struct SourceFunction {
@@ -76,6 +82,8 @@ struct SourceModel {
   SourceGraph graph;
   /// By the `op` of the nodes that call them.
   std::map<std::string, SourceFunction> functions;
+  /// The version of ONNX's own domain.
+  int64_t opset = 0;
 };
 
 /// `node "name" (Add)`, as errors name it.

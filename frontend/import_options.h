@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ir/axes.h"
+
+namespace circlet {
+
+/// By the name of an input.
+using InputShapes = std::map<std::string, Ints>;
+
+/// What to take from a file, and at which sizes. The members are named as the flags.
+struct ImportOptions {
+  InputShapes input_shapes = {};
+  /// By the name of a size.
+  std::map<std::string, int64_t> dims = {};
+  bool dynamic_batch_to_single_batch = false;
+
+  /// The tensors that become the inputs, and the outputs. An empty list leaves those of the model.
+  std::vector<std::string> inputs = {}, outputs = {};
+
+  /// Gets each sentence that the user should see although the import goes on.
+  std::function<void(const std::string&)> notify = [](const std::string&) {};
+
+  bool fixes_sizes() const { return !input_shapes.empty() || !dims.empty() || dynamic_batch_to_single_batch; }
+  bool cuts() const { return !inputs.empty() || !outputs.empty(); }
+};
+
+}  // namespace circlet

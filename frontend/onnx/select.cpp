@@ -1,0 +1,93 @@
+#include "frontend/onnx/select.h"
+
+#include <algorithm>
+
+#include "frontend/onnx/schedule.h"
+#include "frontend/selection.h"
+
+namespace circlet::from_onnx {
+namespace {
+
+void fix_sizes(std::vector<Port>& ports, SizeFixer& fixer) {
+  std::vector<SizeFixer::Input> inputs;
+  inputs.reserve(ports.size());
+  for (const Port& port : ports) inputs.push_back({port.name, port.shape});
+  inputs = fixer.fixed(std::move(inputs));
+  for (size_t i = 0; i < ports.size(); ++i) ports[i].shape = inputs[i].shape;
+}
+
+std::vector<std::string> tensor_names(const SourceGraph& graph) {
+  std::set<std::string> names;
+  for (const Port& input : graph.inputs) names.insert(input.name);
+  for (const SourceTensor& initializer : graph.initializers) names.insert(initializer.name);
+  for (const SourceNode& node : graph.nodes) names.insert(node.outputs.begin(), node.outputs.end());
+  names.erase("");
+  return {names.begin(), names.end()};
+}
+
+/// The type of a tensor follows from what computes it. If that is beyond us, the file may declare it.
+Port port_for(const std::string& name, SourceModel& model, const ImportOptions& options,
+              const TypeOfOutput& type_of_output) {
+  SourceGraph& graph = model.graph;
+  if (const auto input = std::ranges::find(graph.inputs, name, &Port::name); input != graph.inputs.end()) return *input;
+  const std::vector<Port> outputs = std::exchange(graph.outputs, {{name}});
+  Port port{name};
+  try {
+    const Type type = type_of_output(model);
+    port = {name, true, number_of(type.dtype), type.shape};
+  } catch (const Unsupported&) {
+    const std::vector<Port> declared = joined(graph.value_info, outputs);
+    if (const auto found = std::ranges::find(declared, name, &Port::name); found != declared.end()) port = *found;
+  }
+  graph.outputs = outputs;
+  if (port.element_type == 0) {
+    options.notify(fmt::format("the file does not tell the type of {}, so it is taken as float32", quote(name)));
+    port.element_type = number_of(DType::F32);
+  }
+  return port;
+}
+
+void replace_inputs(SourceModel& model, const ImportOptions& options, const TypeOfOutput& type_of_output) {
+  SourceGraph& graph = model.graph;
+  std::vector<Port> inputs;
+  for (const std::string& name : options.inputs) inputs.push_back(port_for(name, model, options, type_of_output));
+  const auto is_given = [&](const std::string& name) { return std::ranges::count(options.inputs, name) > 0; };
+  for (SourceNode& node : graph.nodes) std::ranges::replace_if(node.outputs, is_given, "");
+  std::erase_if(graph.initializers, [&](const SourceTensor& initializer) { return is_given(initializer.name); });
+  const Schedule part = schedule(graph);
+  for (const Port& input : graph.inputs) {
+    if (!is_given(input.name) && part.needed.contains(input.name)) {
+      notify_of_kept_input(options, inputs.emplace_back(input).name);
+    }
+  }
+  graph.inputs = std::move(inputs);
+}
+
+}  // namespace
+
+void select_part(SourceModel& model, const ImportOptions& options, const TypeOfOutput& type_of_output) {
+  SourceGraph& graph = model.graph;
+  // An input that has an initializer is a constant.
+  std::set<std::string_view> initialized;
+  for (const SourceTensor& initializer : graph.initializers) initialized.insert(initializer.name);
+  std::erase_if(graph.inputs, [&](const Port& input) { return initialized.contains(input.name); });
+
+  SizeFixer fixer(options);
+  fix_sizes(graph.inputs, fixer);
+  if (options.cuts()) {
+    const std::vector<std::string> known = tensor_names(graph);
+    require_names("--inputs", "tensor", options.inputs, known);
+    require_names("--outputs", "tensor", options.outputs, known);
+  }
+  if (!options.outputs.empty()) {
+    graph.value_info = joined(std::move(graph.value_info), std::exchange(graph.outputs, {}));
+    for (const std::string& name : options.outputs) graph.outputs.push_back({name});
+  }
+  if (!options.inputs.empty()) {
+    replace_inputs(model, options, type_of_output);
+    fix_sizes(graph.inputs, fixer);
+  }
+  fixer.require_all_found();
+}
+
+}  // namespace circlet::from_onnx

@@ -1,0 +1,45 @@
+#pragma once
+
+// What the readers share in heeding ImportOptions.
+
+#include <optional>
+#include <set>
+#include <string_view>
+
+#include "frontend/import_options.h"
+#include "ir/type.h"
+
+namespace circlet {
+
+/// Throws unless each of `given` is among `known`, and there once. The error lists the known names, or the nearest.
+void require_names(std::string_view flag, std::string_view kind, const std::vector<std::string>& given,
+                   const std::vector<std::string>& known);
+
+/// Tells the user that an input which `--inputs` does not name stays.
+void notify_of_kept_input(const ImportOptions& options, const std::string& name);
+
+/// Turns the sizes that the options give into numbers, in every input that has them.
+class SizeFixer {
+ public:
+  struct Input {
+    std::string name;
+    /// Empty if not even the rank is declared.
+    std::optional<Shape> shape;
+  };
+
+  explicit SizeFixer(const ImportOptions& options) : options_(options), sizes_(options.dims) {}
+
+  /// The inputs with their new shapes. Throws on a contradiction. After a cut it is called again, on the new inputs.
+  std::vector<Input> fixed(std::vector<Input> inputs);
+  /// Throws if the options name an input or a size that no call has seen.
+  void require_all_found() const;
+
+ private:
+  void learn(const Shape& declared, const Ints& given);
+
+  const ImportOptions& options_;
+  std::map<std::string, int64_t> sizes_;
+  std::set<std::string> input_names_, size_names_;
+};
+
+}  // namespace circlet
