@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.contenders import ROOT, circlet, onnx_runtime
+from bench.scaling import chain_scales
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("--rounds", type=int, default=9, help="how often the contenders take turns")
     rounds = parser.parse_args().rounds
-    reached = [reaches_mark(comparison, rounds) for comparison in COMPARISONS]
+    reached = [reaches_mark(comparison, rounds) for comparison in COMPARISONS] + [chain_scales(min(rounds, 3))]
     return 0 if all(reached) else 1
 
 

@@ -11,6 +11,9 @@ Pass assign_layouts();
 /// Two TRANSPOSEs of one value that differ only in axes of size 1 become one and a RESHAPE.
 Rule share_transposes();
 
+/// RESHAPE, TRANSPOSE, RESHAPE becomes DEPTH_TO_SPACE, SPACE_TO_DEPTH, or a permutation inside weights.
+Rule recognize_shuffle();
+
 /// For each TRANSPOSE of the model, the operators that hold it there.
 Journal explain_transposes(const Model& model);
 
