@@ -16,6 +16,7 @@ constexpr std::array families{
     constant_lowerings,
     control_flow_lowerings,
     convolution_lowerings,
+    grid_lowerings,
     indexing_lowerings,
     logic_lowerings,
     matrix_lowerings,

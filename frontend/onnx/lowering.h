@@ -32,6 +32,7 @@ Lowerings attention_lowerings();
 Lowerings constant_lowerings();
 Lowerings control_flow_lowerings();
 Lowerings convolution_lowerings();
+Lowerings grid_lowerings();
 Lowerings indexing_lowerings();
 Lowerings logic_lowerings();
 Lowerings matrix_lowerings();

@@ -3,18 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frontend/onnx/sampling.h"
+#include "frontend/onnx/sizes.h"
 #include "frontend/onnx/sliding.h"
 
 namespace circlet::from_onnx {
 namespace {
 
 Expr rounded_up(Expr x) { return -floor(-x); }
-
-Expr index_within(Expr at, const Stretch& stretch) {
-  return cast(minimum(maximum(at, 0), stretch.from - 1), DType::I32);
-}
-
-Expr lies_within(Expr at, const Stretch& stretch) { return (at >= 0) & (at <= stretch.from - 1); }
 
 /// A vector in the shape in which it runs along that axis of x.
 Expr running_along(Expr vector, Expr x, int64_t axis) { return unsqueeze(vector, iota(1, x.rank() - axis)); }
@@ -27,6 +23,7 @@ Expr interpolate(Expr x, const Stretch& stretch, const Resampling& how) {
   require<Unsupported>(is_float(x.dtype()), "{} interpolation of {} is not supported", how.mode, x.dtype());
   const bool cubic = how.mode == "cubic";
   // Against aliasing, the kernel widens by as much as the axis shrinks.
+  require<Unsupported>(!how.antialias || stretch.scale.is_constant(), "antialias needs a fixed scale");
   const double narrowing = how.antialias ? std::min(stretch.scale.scalar(), 1.0) : 1;
   const double radius = std::ceil((cubic ? 2 : 1) / narrowing);
   require<Unsupported>(2 * radius <= most_taps, "antialiasing at a scale of {} is not supported", narrowing);
@@ -35,10 +32,10 @@ Expr interpolate(Expr x, const Stretch& stretch, const Resampling& how) {
   std::vector<Expr> sources, weights;
   for (auto offset = static_cast<int64_t>(1 - radius); offset <= static_cast<int64_t>(radius); ++offset) {
     const Expr source = base + static_cast<double>(offset), distance = abs(source - at) * narrowing;
-    Expr weight = cubic ? cubic_weight(distance, how.cubic_coefficient) : relu(1 - distance);
-    if (how.exclude_outside) weight = select(lies_within(source, stretch), weight, 0);
+    Expr weight = cubic ? cubic_weight(distance, how.cubic_coefficient) : linear_weight(distance);
+    if (how.exclude_outside) weight = select(lies_within(source, stretch.from), weight, 0);
     if (offset != 0 && is_all_zero(weight)) continue;
-    sources.push_back(index_within(source, stretch));
+    sources.push_back(index_within(source, stretch.from));
     weights.push_back(weight);
   }
   const Expr total = how.antialias || how.exclude_outside ? combine(Op::Add, weights) : Expr();
@@ -52,12 +49,7 @@ Expr interpolate(Expr x, const Stretch& stretch, const Resampling& how) {
 
 }  // namespace
 
-Expr Stretch::steps() const {
-  Builder& builder = size.builder();
-  const Expr run =
-      builder.add(Op::Range, {builder.scalar(0, DType::I32), reshape(size, {}), builder.scalar(1, DType::I32)});
-  return cast(run, DType::F32);
-}
+Expr Stretch::steps() const { return cast(count_to(size), DType::F32); }
 
 Expr Resampling::coordinates(const Stretch& stretch) const {
   const Expr i = stretch.steps(), from = stretch.from, to = stretch.to, scale = stretch.scale;
@@ -83,19 +75,13 @@ Expr Resampling::nearest(const Stretch& stretch) const {
     if (rounding == "round_prefer_ceil") return floor(at + 0.5);
     return select(stretch.scale < 1, rounded_up(at), floor(at));
   };
-  return index_within(rounded(), stretch);
+  return index_within(rounded(), stretch.from);
 }
 
 Expr Resampling::along(Expr x, const Stretch& stretch) const {
   const Expr y = mode == "nearest" ? gather(x, nearest(stretch), stretch.axis) : interpolate(x, stretch, *this);
   if (!crops()) return y;
-  return select(running_along(lies_within(coordinates(stretch), stretch), x, stretch.axis), y, extrapolation);
-}
-
-Expr cubic_weight(Expr distance, float a) {
-  const Expr d = minimum(distance, 2);
-  const Expr inner = (d * (a + 2) - (a + 3)) * square(d) + 1, outer = (d - 1) * square(d - 2) * a;
-  return select(d <= 1, inner, outer);
+  return select(running_along(lies_within(coordinates(stretch), stretch.from), x, stretch.axis), y, extrapolation);
 }
 
 }  // namespace circlet::from_onnx

@@ -40,7 +40,4 @@ struct Resampling {
   Expr along(Expr x, const Stretch& stretch) const;
 };
 
-/// The weight of an element at that distance in cubic convolution, with Keys's coefficient a.
-Expr cubic_weight(Expr distance, float a);
-
 }  // namespace circlet::from_onnx

@@ -109,11 +109,13 @@ Expr size_list(Builder& builder, const std::vector<Expr>& sizes) {
   return sizes.empty() ? builder.ints({}) : concat(sizes, 0);
 }
 
+Expr count_to(Expr size) {
+  Builder& builder = size.builder();
+  return builder.add(Op::Range, {builder.scalar(0, DType::I32), reshape(size, {}), builder.scalar(1, DType::I32)});
+}
+
 Expr positions(Expr x, int64_t axis) {
-  Builder& builder = x.builder();
-  const Expr run = builder.add(
-      Op::Range, {builder.scalar(0, DType::I32), reshape(size_of(x, axis), {}), builder.scalar(1, DType::I32)});
-  return unsqueeze(run, other_axes({resolve_axis(axis, x.rank())}, x.rank()));
+  return unsqueeze(count_to(size_of(x, axis)), other_axes({resolve_axis(axis, x.rank())}, x.rank()));
 }
 
 Expr from_start(Expr indices, Expr x, const Ints& axes) {

@@ -18,6 +18,8 @@ Expr size_of(Expr x, int64_t axis);
 std::optional<Dim> known_size(Expr size);
 /// The sizes, of which there may be none, as one vector.
 Expr size_list(Builder& builder, const std::vector<Expr>& sizes);
+/// 0, 1, 2... below `size`, as int32.
+Expr count_to(Expr size);
 /// 0, 1, 2... along `axis` of x, as int32 in a shape that broadcasts against x.
 Expr positions(Expr x, int64_t axis);
 

@@ -74,19 +74,30 @@ Ints spatial_axes(Expr x) {
   return iota(2, x.rank());
 }
 
-Expr to_image(Expr x) {
-  if (x.rank() == 3) x = unsqueeze(x, {2});
-  return transpose(x, move_axis(1, -1, x.rank()));
+Expr channels_last(Expr x) { return transpose(x, move_axis(1, -1, x.rank())); }
+
+Expr channels_first(Expr x) { return transpose(x, move_axis(-1, 1, x.rank())); }
+
+Expr to_image(Expr x) { return channels_last(x.rank() == 3 ? unsqueeze(x, {2}) : x); }
+
+Expr from_image(Expr image, int64_t rank) { return rank == 3 ? squeeze(channels_first(image), {2}) : channels_first(image); }
+
+Expr cropped(Expr x, const Ints& cuts) {
+  if (cuts == Ints(2 * x.rank(), 0)) return x;
+  Ints begin, end;
+  int64_t begin_mask = 0, end_mask = 0;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (begin.emplace_back(cuts[2 * axis]) == 0) begin_mask |= int64_t{1} << axis;
+    if (end.emplace_back(-cuts[2 * axis + 1]) == 0) end_mask |= int64_t{1} << axis;
+  }
+  Builder& builder = x.builder();
+  return builder.add(Op::StridedSlice, {x, builder.ints(begin), builder.ints(end), builder.ints(Ints(x.rank(), 1))},
+                     {attr::begin_mask(begin_mask), attr::end_mask(end_mask)});
 }
 
-Expr from_image(Expr image, int64_t rank) {
-  const Expr y = transpose(image, move_axis(-1, 1, image.rank()));
-  return rank == 3 ? squeeze(y, {2}) : y;
-}
-
-Expr pad_axis(Expr x, int64_t axis, int64_t before, int64_t after, double value) {
+Expr pad_axis(Expr x, int64_t axis, int64_t before, int64_t after) {
   const Sliding growth{{{.before = std::max<int64_t>(before, 0), .after = std::max<int64_t>(after, 0)}}};
-  return slice(growth.padded(x, axis, value), axis, std::max<int64_t>(-before, 0),
+  return slice(growth.padded(x, axis), axis, std::max<int64_t>(-before, 0),
                after < 0 ? std::optional(after) : std::nullopt);
 }
 

@@ -41,13 +41,17 @@ Sliding read_sliding(Call& call, Expr x, const Ints& kernel);
 
 /// The axes of a channels-first tensor after its channels.
 Ints spatial_axes(Expr x);
+Expr channels_last(Expr x);
+Expr channels_first(Expr x);
 /// Moves the channels last, and takes [N,C,L] to [N,1,L,C]. It does the same for a filter.
 Expr to_image(Expr x);
 /// The way back, to channels first at that rank.
 Expr from_image(Expr image, int64_t rank);
 
+/// `cuts` holds how much to take off (before, after) for each axis in turn.
+Expr cropped(Expr x, const Ints& cuts);
 /// Pads one axis. A negative amount crops it.
-Expr pad_axis(Expr x, int64_t axis, int64_t before, int64_t after, double value = 0);
+Expr pad_axis(Expr x, int64_t axis, int64_t before, int64_t after);
 /// For each position in the window, what lies under it at all the placements along `axis`.
 std::vector<Expr> taps(Expr x, int64_t axis, const Window& window);
 /// Joins one term or more with a binary operator.

@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "frontend/onnx/lowering.h"
+#include "frontend/onnx/sampling.h"
+#include "frontend/onnx/sizes.h"
 #include "frontend/onnx/sliding.h"
 
 namespace circlet::from_onnx {
@@ -46,20 +48,64 @@ Ints read_kernel(Call& call, Expr weights) {
   return kernel;
 }
 
-Expr read_bias(Call& call, int64_t channels) {
-  const Expr bias = call.optional_input(2);
+Expr read_bias(Call& call, size_t index, int64_t channels) {
+  const Expr bias = call.optional_input(index);
   return bias ? bias : call.builder().filled({channels}, 0, call.input(0).dtype());
 }
 
+/// The weights of a transposed convolution hold all the input channels first, and any other's a group of them second.
+int64_t read_groups(Call& call, Expr x, Expr weights, bool transposed = false) {
+  const int64_t groups = call.integer("group", 1), first = weights.dim(0).value();
+  require(groups > 0 && groups <= first && first % groups == 0 && may_equal(transposed ? first : weights.dim(1) * groups, x.dim(1)),
+          "weights {} in {} groups do not fit the input {}", weights.shape(), groups, x.shape());
+  return groups;
+}
+
 Expr lower_conv(Call& call) {
-  const Expr x = call.input(0), weights = call.input(1);
+  const Expr x = call.input(0), weights = call.input(1), bias = read_bias(call, 2, weights.dim(0).value());
   const Sliding given = read_sliding(call, x, read_kernel(call, weights));
   const Sliding sliding = x.rank() <= 4 ? given.planar() : given.spelled_out(x);
-  const int64_t groups = call.integer("group", 1), channels = weights.dim(0).value();
-  require(groups > 0 && channels % groups == 0 && may_equal(weights.dim(1) * groups, x.dim(1)),
-          "weights {} in {} groups do not fit the input {}", weights.shape(), groups, x.shape());
+  const int64_t groups = read_groups(call, x, weights);
   const Expr image = sliding.padded(to_image(x), 1);
-  return from_image(convolve(image, to_image(weights), read_bias(call, channels), groups, sliding), x.rank());
+  return from_image(convolve(image, to_image(weights), bias, groups, sliding), x.rank());
+}
+
+/// Where each tap of the kernel lies along one axis at each placement, before its offset: [placements..., taps].
+Expr tap_coordinates(Expr placements, const Ints& kernel, const Slide& slide, int64_t axis) {
+  const int64_t period = strides_of(kernel)[axis];
+  Ints within = iota(0, product(kernel));
+  for (int64_t& tap : within) tap = tap / period % kernel[axis] * slide.window.dilation - slide.before;
+  const Expr origins = positions(placements, 1 + axis) * static_cast<double>(slide.window.stride);
+  return cast(origins + placements.builder().ints(within), placements.dtype());
+}
+
+/// Samples an image with a row for each placement and a column for each tap, and convolves its rows.
+Expr lower_deform_conv(Call& call) {
+  const Expr x = call.input(0), weights = call.input(1), bias = read_bias(call, 3, weights.dim(0).value());
+  const Ints kernel = read_kernel(call, weights);
+  const Sliding sliding = read_windows(call, x, kernel);
+  const int64_t groups = read_groups(call, x, weights), offset_groups = call.integer("offset_group", 1);
+  const int64_t count = std::ssize(kernel), taps = product(kernel);
+  const Expr offsets = channels_last(call.input(2)), mask = call.optional_input(4);
+  require(offset_groups > 0 && offsets.rank() == x.rank() && offsets.dim(-1) == Dim(offset_groups) * taps * count,
+          "offsets {} do not fit {} groups and a kernel {}", call.input(2).shape(), offset_groups, kernel);
+
+  const Shape table{offsets.dim(0), offsets.shape().part(1, 1 + count).elements(), taps};
+  const auto images = split(channels_last(x), -1, offset_groups), shifts = split(offsets, -1, offset_groups);
+  const auto masks = mask ? split(channels_last(mask), -1, offset_groups) : std::vector<Expr>();
+  std::vector<Expr> parts;
+  for (int64_t i = 0; i < offset_groups; ++i) {
+    std::vector<Expr> at;
+    for (int64_t axis = 0; axis < count; ++axis) {
+      const Expr undeformed = tap_coordinates(offsets, kernel, sliding.axes[axis], axis);
+      at.push_back(reshape(slice(shifts[i], -1, axis, {}, count) + undeformed, table, {offsets}));
+    }
+    const Expr part = sample(images[i], at, {});
+    parts.push_back(mask ? part * reshape(masks[i], joined(table, {1}), {offsets}) : part);
+  }
+  const Expr filter = reshape(channels_last(weights), {weights.dim(0), 1, taps, weights.dim(1)});
+  const Expr y = convolve(concat(parts, 3), filter, bias, groups, {{Slide{{taps}}}});
+  return channels_first(reshape(y, offsets.shape().with({-1}, weights.dim(0)), {offsets}));
 }
 
 /// The pads of a transposed convolution are what it crops off its full result. `after` is negative where it extends
@@ -81,7 +127,8 @@ Sliding read_cropping(Call& call, Expr x, const Ints& kernel) {
       const Dim wanted = sizes.empty() ? input * window.stride : Dim(sizes[sizes.size() - count + i]);
       const int64_t total = ((input - 1) * window.stride + window.reach() + extension[i] - wanted).value();
       before = std::max<int64_t>(auto_pad == AutoPad::SameUpper ? total / 2 : total - total / 2, 0);
-      after = total - before;
+      // Only output_shape extends the result: so say ONNX's shape inference and ONNX Runtime.
+      after = sizes.empty() && total < 0 ? 0 : total - before;
     }
     after -= extension[i];
   }
@@ -103,12 +150,11 @@ Expr transpose_convolve(Expr image, Expr filter, Expr bias, Sliding sliding) {
         (shape[axis] - 1) * window.stride + (same ? window.stride : window.size + std::max<int64_t>(-after, 0));
   }
   Builder& builder = image.builder();
-  Expr y =
+  const Expr y =
       builder.add(Op::TransposeConv, {sizes_of(builder, shape, {image}), filter, image, bias}, sliding.attributes());
   if (same) return y;
-  for (int64_t axis = 1; const Slide& slide : sliding.axes)
-    y = pad_axis(y, axis++, -slide.before, -std::max<int64_t>(slide.after, 0));
-  return y;
+  const Slide &down = sliding.axes[0], &across = sliding.axes[1];
+  return cropped(y, {0, 0, down.before, std::max<int64_t>(down.after, 0), across.before, std::max<int64_t>(across.after, 0), 0, 0});
 }
 
 /// Follows each element along `axis` with `stride - 1` zeros.
@@ -133,15 +179,11 @@ Expr lower_conv_transpose(Call& call) {
   const Expr x = call.input(0), weights = call.input(1);
   const Ints kernel = read_kernel(call, weights);
   const Sliding given = read_cropping(call, x, kernel), sliding = x.rank() <= 4 ? given.planar() : given;
-  const int64_t groups = call.integer("group", 1), inputs = weights.dim(0).value();
-  require(groups > 0 && groups <= inputs && inputs % groups == 0 && may_equal(inputs, x.dim(1)),
-          "weights {} in {} groups do not fit the input {}", weights.shape(), groups, x.shape());
-
-  // The weights hold the input channels first, where those of a convolution hold the output channels.
-  const int64_t outputs = weights.dim(1).value() * groups;
+  const int64_t groups = read_groups(call, x, weights, true);
+  const int64_t inputs = weights.dim(0).value(), outputs = weights.dim(1).value() * groups;
   const Expr grouped = reshape(weights, Ints{groups, inputs / groups, outputs / groups, product(kernel)});
   const Expr filter = to_image(reshape(transpose(grouped, {0, 2, 1, 3}), joined({outputs, inputs / groups}, kernel)));
-  const Expr image = to_image(x), bias = read_bias(call, outputs);
+  const Expr image = to_image(x), bias = read_bias(call, 2, outputs);
   const bool native = groups == 1 && x.rank() <= 4 && std::ranges::all_of(sliding.axes, [](const Slide& slide) {
                         return slide.window.dilation == 1 && -slide.after < slide.window.stride;
                       });
@@ -154,8 +196,9 @@ Expr lower_conv_transpose(Call& call) {
 
 Lowerings convolution_lowerings() {
   static constexpr Lowering table[] = {
-      {"Conv", lower_conv},
-      {"ConvTranspose", lower_conv_transpose},
+      {"Conv", lower_conv, "Up to three spatial axes. With a stride, SAME_LOWER needs fixed sizes, as does SAME_UPPER in 3-D."},
+      {"ConvTranspose", lower_conv_transpose, "Up to three spatial axes. output_shape needs fixed sizes."},
+      {"DeformConv", lower_deform_conv},
   };
   return table;
 }

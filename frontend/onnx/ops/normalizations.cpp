@@ -112,7 +112,7 @@ Expr lower_local_response_norm(Call& call) {
 
 Lowerings normalization_lowerings() {
   static constexpr Lowering table[] = {
-      {"BatchNormalization", lower_batch_norm},
+      {"BatchNormalization", lower_batch_norm, "No training before opset 14."},
       {"GroupNormalization", lower_group_norm},
       {"InstanceNormalization", lower_instance_norm},
       {"LRN", lower_local_response_norm},

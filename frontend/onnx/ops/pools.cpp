@@ -37,10 +37,11 @@ Pooling read_pooling(Call& call, Expr x) {
   return {given, needed};
 }
 
-bool is_native(const Sliding& sliding) {
-  return sliding.axes.size() <= 2 &&
-         std::ranges::all_of(sliding.axes, [](const Slide& slide) { return slide.window.dilation == 1; });
+bool is_dilated(const Sliding& sliding) {
+  return std::ranges::any_of(sliding.axes, [](const Slide& slide) { return slide.window.reach() > slide.window.size; });
 }
+
+bool is_native(const Sliding& sliding) { return sliding.axes.size() <= 2 && !is_dilated(sliding); }
 
 /// Whether Circle's pool can slide so with SAME, which leaves the padding out of the windows.
 bool slides_as_same(Expr x, const Sliding& sliding) {
@@ -53,9 +54,9 @@ bool slides_as_same(Expr x, const Sliding& sliding) {
 
 Expr pool_image(Op op, Expr x, const Sliding& sliding, double filler = 0) {
   const Sliding plane = sliding.planar();
-  const Attributes attributes = plane.attributes()
-                                    .with(attr::filter_height(plane.axes[0].window.size))
-                                    .with(attr::filter_width(plane.axes[1].window.size));
+  const Window &down = plane.axes[0].window, &across = plane.axes[1].window;
+  const Attributes attributes{attr::padding(plane.padding), attr::stride_h(down.stride), attr::stride_w(across.stride),
+                              attr::filter_height(down.size), attr::filter_width(across.size)};
   return from_image(apply(op, plane.padded(to_image(x), 1, filler), attributes), x.rank());
 }
 
@@ -101,6 +102,8 @@ Expr lower_average_pool(Call& call) {
   }
   const Expr y = window_mean(x, needed);
   if (all_count) return y;
+  // ONNX's own tests count what ceil_mode adds there, and ONNX Runtime does not.
+  require<Unsupported>(!counts_pads || !is_dilated(needed), "count_include_pad is ambiguous where ceil_mode takes a dilated window past the padding");
   const Expr ones = broadcast_to(call.builder().scalar(1, x.dtype()), x.shape().with({0, 1}, 1), {x});
   return y * (1 / window_mean(counted.padded(ones, 2, 1), uncounted));
 }
@@ -144,6 +147,24 @@ std::vector<Expr> lower_max_pool(Call& call) {
   return {y, window_argmax(x, sliding.spelled_out(x), column_major)};
 }
 
+/// Windows that do not overlap have different indices, so SCATTER_ND adds nothing up.
+Expr lower_max_unpool(Call& call) {
+  const Expr x = call.input(0), indices = call.input(1), given_shape = call.optional_input(2);
+  require(may_equal(indices.shape(), x.shape()), "indices {} do not fit the input {}", indices.shape(), x.shape());
+  Shape shape = x.shape();
+  const Sliding sliding = read_windows(call, x, call.get<Ints>("kernel_shape"));
+  for (int64_t axis = 2; const auto& [window, before, after] : sliding.axes) {
+    require<Unsupported>(window.size <= window.stride || x.dim(axis) == 1, "windows that overlap are not supported");
+    shape[axis] = (x.dim(axis) - 1) * window.stride + window.size - before - after;
+    ++axis;
+  }
+  Builder& builder = call.builder();
+  const Expr sizes = given_shape ? size_list(builder, sizes_in(given_shape, x)) : sizes_of(builder, shape, {x});
+  const Dim count = x.shape().elements();
+  const Expr total = combine(Op::Mul, sizes_in(sizes, x)), targets = reshape(cast(indices, DType::I32), {count, 1}, {x});
+  return builder.add(Op::Reshape, {builder.add(Op::ScatterNd, {targets, reshape(x, {count}), total}), sizes});
+}
+
 /// The p-norm, where `total` adds up the elements of each window.
 template <class Total>
 Expr lp_norm(Call& call, Expr x, const Total& total) {
@@ -167,12 +188,13 @@ Expr pool_globally(Expr x) {
 
 Lowerings pool_lowerings() {
   static constexpr Lowering table[] = {
-      {"AveragePool", lower_average_pool},
+      {"AveragePool", lower_average_pool, "As MaxPool. No count_include_pad where ceil_mode takes a dilated window past the padding."},
       {"GlobalAveragePool", [](Call& call) { return pool_globally<Op::Mean>(call.input(0)); }},
       {"GlobalLpPool", [](Call& call) { return lp_norm(call, call.input(0), pool_globally<Op::Sum>); }},
       {"GlobalMaxPool", [](Call& call) { return pool_globally<Op::ReduceMax>(call.input(0)); }},
-      {"LpPool", lower_lp_pool},
-      {"MaxPool", lower_max_pool},
+      {"LpPool", lower_lp_pool, "As MaxPool."},
+      {"MaxPool", lower_max_pool, "Pads shorter than the window. With a stride, auto_pad may need fixed sizes."},
+      {"MaxUnpool", lower_max_unpool, "Windows that do not overlap, and indices that do not repeat."},
   };
   return table;
 }

@@ -3,6 +3,8 @@
 
 #include "frontend/onnx/lowering.h"
 #include "frontend/onnx/sizes.h"
+#include "frontend/onnx/sampling.h"
+#include "frontend/onnx/sliding.h"
 #include "ir/contents.h"
 
 namespace circlet::from_onnx {
@@ -80,31 +82,31 @@ std::vector<Expr> lower_split(Call& call) {
   return parts;
 }
 
-/// Where position `at`, which may lie outside an axis of `size`, takes its element from.
-int64_t pad_source(int64_t at, int64_t size, std::string_view mode) {
-  if (mode == "edge" || size == 1) return std::clamp<int64_t>(at, 0, size - 1);
-  const int64_t period = mode == "wrap" ? size : 2 * (size - 1), phase = (at % period + period) % period;
-  return phase < size ? phase : period - phase;
-}
-
-Expr pad_with_own_elements(Expr x, const Ints& pads, std::string_view mode) {
-  Builder& builder = x.builder();
-  const bool mirrors_once = std::ranges::all_of(iota(0, std::ssize(pads)), [&](int64_t i) {
+/// Whether MIRROR_PAD, which reflects only once, can pad so. An unknown size is taken to be long enough.
+bool mirrors_once(Expr x, const Ints& pads) {
+  return std::ranges::all_of(iota(0, std::ssize(pads)), [&](int64_t i) {
     return pads[i] == 0 || !x.dim(i / 2).is_static() || pads[i] < x.dim(i / 2).value();
   });
-  if (pads == Ints(pads.size(), 0)) return x;
-  if (mode == "reflect" && mirrors_once) {
-    return builder.add(Op::MirrorPad, {x, pad_table(builder, pads)}, {attr::mirror_mode(MirrorMode::Reflect)});
+}
+
+Expr pad_with_own_elements(Expr x, const std::vector<Expr>& pads, std::string_view mode) {
+  Builder& builder = x.builder();
+  if (const Expr list = size_list(builder, pads); list.is_constant()) {
+    if (list.ints() == Ints(pads.size(), 0)) return x;
+    if (mode == "reflect" && mirrors_once(x, list.ints())) {
+      return builder.add(Op::MirrorPad, {x, pad_table(builder, list.ints())}, {attr::mirror_mode(MirrorMode::Reflect)});
+    }
   }
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (pads[2 * axis] == 0 && pads[2 * axis + 1] == 0) continue;
-    constexpr int64_t longest_axis = 1 << 24;
-    const int64_t size = x.dim(axis).value(), first = -pads[2 * axis], last = size + pads[2 * axis + 1];
-    require(size > 0, "an empty axis has no elements to pad with");
-    require<Unsupported>(last - first <= longest_axis, "padding an axis to {} is not supported", last - first);
-    Ints sources = iota(first, last);
-    for (int64_t& at : sources) at = pad_source(at, size, mode);
-    x = gather(x, builder.ints(sources), axis);
+    const Expr before = pads[2 * axis], after = pads[2 * axis + 1];
+    if (known_size(before) == 0 && known_size(after) == 0) continue;
+    require(x.dim(axis) != 0, "an empty axis has no elements to pad with");
+    const Expr size = size_of(x, axis), at = count_to(before + size + after) - before;
+    if (mode == "edge") {
+      x = gather(x, index_within(at, size), axis);
+    } else {
+      x = gather(x, mode == "wrap" ? apply(Op::FloorMod, at, size) : reflected(at, size, MirrorMode::Reflect), axis);
+    }
   }
   return x;
 }
@@ -114,15 +116,6 @@ Expr pad_with_value(Expr x, Expr pads, Expr value) {
   const Expr table = reshape(pads, {x.rank(), 2});
   if (!value || constant_scalar(*value.value()) == 0.0) return x.builder().add(Op::Pad, {x, table});
   return x.builder().add(Op::PadV2, {x, table, cast(reshape(value, {}), x.dtype())});
-}
-
-/// `cuts` holds how much to take off (before, after) for each axis in turn.
-Expr cropped(Expr x, const Ints& cuts) {
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const int64_t after = cuts[2 * axis + 1];
-    x = slice(x, axis, cuts[2 * axis], after > 0 ? std::optional(-after) : std::nullopt);
-  }
-  return x;
 }
 
 Expr lower_pad(Call& call) {
@@ -144,10 +137,8 @@ Expr lower_pad(Call& call) {
       pads[side] = amounts[i];
     }
   }
-  const Expr list = size_list(builder, pads);
-  if (mode == "constant") return cropped(pad_with_value(x, list, value), cuts);
-  require<Unsupported>(list.is_constant(), "mode {} needs constant pads", quote(mode));
-  return pad_with_own_elements(cropped(x, cuts), list.ints(), mode);
+  if (mode == "constant") return cropped(pad_with_value(x, size_list(builder, pads), value), cuts);
+  return pad_with_own_elements(cropped(x, cuts), pads, mode);
 }
 
 }  // namespace
