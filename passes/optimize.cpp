@@ -37,7 +37,8 @@ std::vector<Stage> stages_for(const Options& options) {
   const Pass canonicalize = rewriting("canonicalize", all_of({tidying, reduction_rules(), arithmetic_rules()}));
   const Pass fuse_norms = rewriting(
       "fuse_norms", all_of({norm_recognition_rules(plan), norm_parameter_rules(), {norm_between_reshapes()}}));
-  const Pass simplify = rewriting("simplify", all_of({indexing_rules(), matmul_rules(), gelu_rules(), weight_rules()}));
+  const Pass simplify = rewriting("simplify", all_of({indexing_rules(), matmul_rules(), gelu_rules(), rectifier_rules(),
+                                                      padding_rules(), weight_rules()}));
   const Pass cancel_transposes =
       rewriting("cancel_transposes", all_of({tidying, adjoint_rules(), {share_transposes(), recognize_shuffle()}}));
   const Stage lay_out{assign_layouts(), cancel_transposes, share, fold_channel_gathers()};

@@ -26,7 +26,8 @@ Neighbour brought_inside(const Neighbour& neighbour, Expr size, Sampling::Outsid
     const Expr inside = lies_within(at, size);
     return {index_within(at, size), weight ? select(inside, weight, 0) : cast(inside, at.dtype())};
   }
-  return {index_within(reflected(at, size, outside == Reflect ? MirrorMode::Reflect : MirrorMode::Symmetric), size), weight};
+  return {index_within(reflected(at, size, outside == Reflect ? MirrorMode::Reflect : MirrorMode::Symmetric), size),
+          weight};
 }
 
 std::vector<Neighbour> neighbours_of(Expr at, Sampling::Kernel kernel) {
@@ -34,7 +35,8 @@ std::vector<Neighbour> neighbours_of(Expr at, Sampling::Kernel kernel) {
   const Expr base = floor(at), beyond = at - base;
   if (kernel == Sampling::Kernel::Linear) return {{base, 1 - beyond}, {base + 1, beyond}};
   std::vector<Neighbour> neighbours;
-  for (const double offset : {-1, 0, 1, 2}) neighbours.push_back({base + offset, cubic_weight(abs(beyond - offset), -0.75F)});
+  for (const double offset : {-1, 0, 1, 2})
+    neighbours.push_back({base + offset, cubic_weight(abs(beyond - offset), -0.75F)});
   return neighbours;
 }
 
@@ -59,7 +61,8 @@ Expr cubic_weight(Expr distance, float a) {
 }
 
 Expr sample(Expr image, const std::vector<Expr>& coordinates, const Sampling& how) {
-  require<Unsupported>(is_float(image.dtype()) || how.kernel == Sampling::Kernel::Nearest, "interpolation of {} is not supported", image.dtype());
+  require<Unsupported>(is_float(image.dtype()) || how.kernel == Sampling::Kernel::Nearest,
+                       "interpolation of {} is not supported", image.dtype());
   // The corners of the cell around each point, as indices into the pixels of the whole batch.
   std::vector<Neighbour> corners{{positions(coordinates[0], 0), {}}};
   for (int64_t axis = 1; const Expr at : coordinates) {
@@ -67,10 +70,12 @@ Expr sample(Expr image, const std::vector<Expr>& coordinates, const Sampling& ho
     std::vector<Neighbour> extended;
     for (const Neighbour& neighbour : neighbours_of(at, how.kernel)) {
       const auto [index, weight] = brought_inside(neighbour, cast(size, at.dtype()), how.outside);
-      for (const Neighbour& corner : corners) extended.push_back({corner.index * size + index, weight_product(corner.weight, weight)});
+      for (const Neighbour& corner : corners)
+        extended.push_back({corner.index * size + index, weight_product(corner.weight, weight)});
     }
     corners = std::move(extended);
-    require<Unsupported>(std::ssize(corners) <= most_taps, "sampling along {} axes is not supported", coordinates.size());
+    require<Unsupported>(std::ssize(corners) <= most_taps, "sampling along {} axes is not supported",
+                         coordinates.size());
   }
   const Expr pixels = reshape(image, {image.shape().part(0, image.rank() - 1).elements(), image.dim(-1)});
   std::vector<Expr> terms;

@@ -80,7 +80,9 @@ Expr channels_first(Expr x) { return transpose(x, move_axis(-1, 1, x.rank())); }
 
 Expr to_image(Expr x) { return channels_last(x.rank() == 3 ? unsqueeze(x, {2}) : x); }
 
-Expr from_image(Expr image, int64_t rank) { return rank == 3 ? squeeze(channels_first(image), {2}) : channels_first(image); }
+Expr from_image(Expr image, int64_t rank) {
+  return rank == 3 ? squeeze(channels_first(image), {2}) : channels_first(image);
+}
 
 Expr cropped(Expr x, const Ints& cuts) {
   if (cuts == Ints(2 * x.rank(), 0)) return x;

@@ -141,6 +141,12 @@ bool Factor::is_seen_as(const Shape& shape) const {
   return seen_as.widened(shape.rank()) == shape.widened(seen_as.rank());
 }
 
+bool Product::take(const Value* value) {
+  return std::erase_if(factors, [&](const Factor& factor) {
+           return factor.value == value && factor.power == 1 && factor.is_seen_as(value->type.shape);
+         }) == 1;
+}
+
 const Factor* Product::only(double power) const {
   return factors.size() == 1 && factors[0].power == power ? factors.data() : nullptr;
 }

@@ -29,6 +29,8 @@ struct Product {
 
   /// Its factor, if it has exactly one and that has the given power.
   const Factor* only(double power) const;
+  /// Removes a factor `value` of power 1, and returns whether there was one.
+  bool take(const Value* value);
 };
 
 using Values = std::vector<const Value*>;

@@ -37,13 +37,6 @@ bool is_gate_of(const Node& gate, const Value* x) {
   return found && std::ranges::equal(*found, expected, nearly);
 }
 
-/// Removes a factor `value` of power 1.
-bool take_factor(Product& product, const Value* value) {
-  return std::erase_if(product.factors, [&](const Factor& factor) {
-           return factor.value == value && factor.power == 1 && factor.is_seen_as(value->type.shape);
-         }) == 1;
-}
-
 Rewrite fuse_gelu(const Match& m) {
   const Product opened = product_of(m.root().output());
   for (const Factor& factor : opened.factors) {
@@ -52,7 +45,7 @@ Rewrite fuse_gelu(const Match& m) {
     for (const Value* x : opened.parts) {
       if (!is_gate_of(*gate->node, x)) continue;
       Product rest = product_of(m.root().output(), {x, factor.value});
-      if (!take_factor(rest, x) || !take_factor(rest, factor.value)) continue;
+      if (!rest.take(x) || !rest.take(factor.value)) continue;
       rest.coefficient *= 2 * gate->coefficient;
       const Expr gelu = apply(Op::Gelu, m.builder()(x), {attr::approximate(gate->node->op == Op::Tanh)});
       return with_rank_of(multiplied(m.builder(), gelu, rest), m.result());

@@ -22,6 +22,10 @@ Rules adjoint_rules();
 /// The same, and a product with constant weights becomes FULLY_CONNECTED.
 Rules matmul_rules();
 Rules gelu_rules();
+/// Clamps as RELUs, HARD_SWISH and LEAKY_RELU.
+Rules rectifier_rules();
+/// Composes PADs, and turns one before a window into SAME.
+Rules padding_rules();
 
 /// Rules see only nodes without a fused activation, so those of `ops` are split off first and fused last.
 Rule split_activation(std::vector<Op> ops);

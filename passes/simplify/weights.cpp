@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
+#include "ir/slicing.h"
 #include "ir/window.h"
 
 namespace circlet {
@@ -13,18 +15,105 @@ size_t bias_operand(Op op) { return op == Op::TransposeConv ? 3 : 2; }
 
 Expr as_vector(Expr parameter) { return reshape(parameter, {parameter.shape().elements()}); }
 
+std::vector<Op> arithmetic_ops() { return {Op::Add, Op::Sub, Op::Mul, Op::Div}; }
+
+/// Whether `op` with that constant can go into weights beside `tensor`. An infinite weight would turn sums into NaN.
+bool can_fold(Op op, Expr parameter, Expr tensor) {
+  const auto is_safe = [&](double x) { return std::isfinite(static_cast<float>(op == Op::Div ? 1 / x : x)); };
+  return Layer::is_per_channel(parameter.shape(), tensor.shape()) &&
+         std::ranges::all_of(parameter.tensor().to_doubles(), is_safe);
+}
+
+/// op(layer(x), parameter) as one layer, or an empty Expr unless a layer makes `result` for one user.
+Expr appended(Expr result, Op op, Expr parameter) {
+  const Node* node = result.value()->producer;
+  if (!node || !is_plain(*node) || !result.value()->has_one_use()) return {};
+  std::optional<Layer> layer = Layer::of(*node, result.builder());
+  if (!layer || !can_fold(op, parameter, result)) return {};
+  layer->append(op, parameter);
+  return layer->build(layer->input());
+}
+
 Rule fold_into_layer() {
-  const Pattern layer = made_by(Layer::ops()).used_once(), parameter = constant();
-  return {"fold_into_layer", made_by({Op::Add, Op::Sub, Op::Mul, Op::Div}, {layer, parameter}),
-          [=](const Match& m) -> Rewrite {
-            std::optional<Layer> folded = Layer::of(m.node(layer), m.builder());
-            if (!folded || !Layer::is_per_channel(m[parameter].shape(), m[layer].shape())) return {};
-            // An infinite weight would turn sums into NaN.
-            const auto is_safe = [&](double x) { return std::isfinite(m.root().op == Op::Div ? 1 / x : x); };
-            if (!std::ranges::all_of(m[parameter].tensor().to_doubles(), is_safe)) return {};
-            folded->append(m.root().op, m[parameter]);
-            return folded->build(folded->input());
+  const Pattern layer = made_by(Layer::ops()), parameter = constant();
+  return {"fold_into_layer", made_by(arithmetic_ops(), {layer, parameter}),
+          [=](const Match& m) -> Rewrite { return appended(m[layer], m.root().op, m[parameter]); }};
+}
+
+/// A grouped convolution is a layer for each group, joined along the channels.
+Rule fold_into_groups() {
+  const Pattern joint = made_by(Op::Concatenation).used_once(), parameter = constant();
+  return {"fold_into_groups", made_by(arithmetic_ops(), {joint, parameter}), [=](const Match& m) -> Rewrite {
+            const Node& node = m.node(joint);
+            const int64_t axis = resolve_axis(node.attributes[attr::axis], m[joint].rank());
+            if (axis != m[joint].rank() - 1 || !Layer::is_per_channel(m[parameter].shape(), m[joint].shape()))
+              return {};
+            const Expr all_channels = broadcast_to(as_vector(m[parameter]), Ints{m[joint].dim(axis).value()});
+            std::vector<Expr> parts;
+            int64_t end = 0;
+            for (const Value* part : node.inputs) {
+              const int64_t begin = std::exchange(end, end + part->type.shape.back().value());
+              if (!parts.emplace_back(appended(m.builder()(part), m.root().op, slice(all_channels, 0, begin, end))))
+                return {};
+            }
+            return concat(parts, axis);
           }};
+}
+
+/// A transposed convolution is cropped where other convolutions are padded.
+Rule fold_through_crop() {
+  const Pattern layer = made_by(Layer::ops()), parameter = constant();
+  const Pattern crop = made_by({Op::Slice, Op::StridedSlice}, {layer}).used_once();
+  return {"fold_through_crop", made_by(arithmetic_ops(), {crop, parameter}), [=](const Match& m) -> Rewrite {
+            const Node& node = m.node(crop);
+            const bool keeps_channels = m[crop].rank() == m[layer].rank() && m[crop].dim(-1) == m[layer].dim(-1) &&
+                                        slice_ranges(node.application()).back().step == 1;
+            if (!keeps_channels) return {};
+            std::vector<Expr> operands;
+            for (const Value* input : node.inputs) operands.push_back(m.builder()(input));
+            operands[0] = appended(m[layer], m.root().op, m[parameter]);
+            return operands[0] ? m.builder().add(node.op, operands, node.attributes) : Expr();
+          }};
+}
+
+/// Whether only constant arithmetic and changes of layout lie between a normalization and `value`. It looks a short way
+/// back.
+bool follows_norm(const Value* value) {
+  constexpr int most_steps = 8;
+  for (int step = 0; step < most_steps && value->producer; ++step) {
+    const Node& node = *value->producer;
+    if (has(node.op, Trait::Normalizes)) return true;
+    const bool passes_on =
+        node.op == Op::Transpose || node.op == Op::Reshape || std::ranges::count(arithmetic_ops(), node.op) > 0;
+    if (!passes_on || (!node.inputs[0]->constant && !node.inputs[1]->constant)) return false;
+    value = node.inputs[node.inputs[0]->constant ? 1 : 0];
+  }
+  return false;
+}
+
+/// The scale and shift of a normalization are left to its plan, which knows what the target does with them.
+Rule fold_before_layer() {
+  const Pattern x = any(), parameter = constant(), step = made_by(arithmetic_ops(), {x, parameter}).used_once();
+  const Pattern weights = constant().used_once();
+  const Pattern layer = either(made_by({Op::FullyConnected, Op::Conv2D, Op::DepthwiseConv2D}, {step, weights}),
+                               made_by(Op::TransposeConv, {any(), weights, step}));
+  return {
+      "fold_before_layer", layer, [=](const Match& m) -> Rewrite {
+        const Op op = m.node(step).op;
+        const bool shifts = op == Op::Add || op == Op::Sub;
+        std::optional<Layer> folded = Layer::of(m.root(), m.builder());
+        if (!folded || !folded->can_prepend(shifts) || !can_fold(op, m[parameter], m[x]) || follows_norm(m[x].value()))
+          return {};
+        if (shifts) {
+          // A large shift is there to cancel a large mean, which the sums would then have to carry in float32.
+          const auto is_large = [](double shift) { return std::abs(shift) > 256; };
+          if (std::ranges::any_of(m[parameter].tensor().to_doubles(), is_large)) return {};
+          folded->prepend({}, op == Op::Sub ? -m[parameter] : m[parameter]);
+        } else {
+          folded->prepend(op == Op::Div ? 1 / m[parameter] : m[parameter], {});
+        }
+        return folded->build(m[x]);
+      }};
 }
 
 }  // namespace
@@ -85,6 +174,6 @@ Expr Layer::build(Expr input) const {
   return builder.add(node_->op, operands, node_->attributes);
 }
 
-Rules weight_rules() { return {fold_into_layer()}; }
+Rules weight_rules() { return {fold_into_layer(), fold_into_groups(), fold_through_crop(), fold_before_layer()}; }
 
 }  // namespace circlet

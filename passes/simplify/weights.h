@@ -32,7 +32,7 @@ class Layer {
   Expr input_, weights_, bias_;
 };
 
-/// Folds constant arithmetic after a layer into its weights and bias.
+/// Folds constant arithmetic before and after a layer into its weights and bias.
 Rules weight_rules();
 
 }  // namespace circlet

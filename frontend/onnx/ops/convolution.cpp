@@ -56,7 +56,8 @@ Expr read_bias(Call& call, size_t index, int64_t channels) {
 /// The weights of a transposed convolution hold all the input channels first, and any other's a group of them second.
 int64_t read_groups(Call& call, Expr x, Expr weights, bool transposed = false) {
   const int64_t groups = call.integer("group", 1), first = weights.dim(0).value();
-  require(groups > 0 && groups <= first && first % groups == 0 && may_equal(transposed ? first : weights.dim(1) * groups, x.dim(1)),
+  require(groups > 0 && groups <= first && first % groups == 0 &&
+              may_equal(transposed ? first : weights.dim(1) * groups, x.dim(1)),
           "weights {} in {} groups do not fit the input {}", weights.shape(), groups, x.shape());
   return groups;
 }
@@ -154,7 +155,8 @@ Expr transpose_convolve(Expr image, Expr filter, Expr bias, Sliding sliding) {
       builder.add(Op::TransposeConv, {sizes_of(builder, shape, {image}), filter, image, bias}, sliding.attributes());
   if (same) return y;
   const Slide &down = sliding.axes[0], &across = sliding.axes[1];
-  return cropped(y, {0, 0, down.before, std::max<int64_t>(down.after, 0), across.before, std::max<int64_t>(across.after, 0), 0, 0});
+  return cropped(y, {0, 0, down.before, std::max<int64_t>(down.after, 0), across.before,
+                     std::max<int64_t>(across.after, 0), 0, 0});
 }
 
 /// Follows each element along `axis` with `stride - 1` zeros.
@@ -196,7 +198,8 @@ Expr lower_conv_transpose(Call& call) {
 
 Lowerings convolution_lowerings() {
   static constexpr Lowering table[] = {
-      {"Conv", lower_conv, "Up to three spatial axes. With a stride, SAME_LOWER needs fixed sizes, as does SAME_UPPER in 3-D."},
+      {"Conv", lower_conv,
+       "Up to three spatial axes. With a stride, SAME_LOWER needs fixed sizes, as does SAME_UPPER in 3-D."},
       {"ConvTranspose", lower_conv_transpose, "Up to three spatial axes. output_shape needs fixed sizes."},
       {"DeformConv", lower_deform_conv},
   };

@@ -26,7 +26,8 @@ Expr lower_grid_sample(Call& call) {
           "a grid {} does not fit the input {}", grid.shape(), x.shape());
   std::vector<Expr> coordinates;
   for (int64_t i = 0; i < count; ++i) {
-    const Expr at = squeeze(slice(grid, -1, count - 1 - i, count - i), {-1}), size = cast(size_of(x, 2 + i), at.dtype());
+    const Expr at = squeeze(slice(grid, -1, count - 1 - i, count - i), {-1}),
+               size = cast(size_of(x, 2 + i), at.dtype());
     coordinates.push_back(aligned ? (at + 1) / 2 * (size - 1) : ((at + 1) * size - 1) / 2);
   }
   return channels_first(sample(channels_last(x), coordinates, read_sampling(call, aligned)));

@@ -103,7 +103,8 @@ Expr lower_average_pool(Call& call) {
   const Expr y = window_mean(x, needed);
   if (all_count) return y;
   // ONNX's own tests count what ceil_mode adds there, and ONNX Runtime does not.
-  require<Unsupported>(!counts_pads || !is_dilated(needed), "count_include_pad is ambiguous where ceil_mode takes a dilated window past the padding");
+  require<Unsupported>(!counts_pads || !is_dilated(needed),
+                       "count_include_pad is ambiguous where ceil_mode takes a dilated window past the padding");
   const Expr ones = broadcast_to(call.builder().scalar(1, x.dtype()), x.shape().with({0, 1}, 1), {x});
   return y * (1 / window_mean(counted.padded(ones, 2, 1), uncounted));
 }
@@ -161,7 +162,8 @@ Expr lower_max_unpool(Call& call) {
   Builder& builder = call.builder();
   const Expr sizes = given_shape ? size_list(builder, sizes_in(given_shape, x)) : sizes_of(builder, shape, {x});
   const Dim count = x.shape().elements();
-  const Expr total = combine(Op::Mul, sizes_in(sizes, x)), targets = reshape(cast(indices, DType::I32), {count, 1}, {x});
+  const Expr total = combine(Op::Mul, sizes_in(sizes, x)),
+             targets = reshape(cast(indices, DType::I32), {count, 1}, {x});
   return builder.add(Op::Reshape, {builder.add(Op::ScatterNd, {targets, reshape(x, {count}), total}), sizes});
 }
 
@@ -188,7 +190,8 @@ Expr pool_globally(Expr x) {
 
 Lowerings pool_lowerings() {
   static constexpr Lowering table[] = {
-      {"AveragePool", lower_average_pool, "As MaxPool. No count_include_pad where ceil_mode takes a dilated window past the padding."},
+      {"AveragePool", lower_average_pool,
+       "As MaxPool. No count_include_pad where ceil_mode takes a dilated window past the padding."},
       {"GlobalAveragePool", [](Call& call) { return pool_globally<Op::Mean>(call.input(0)); }},
       {"GlobalLpPool", [](Call& call) { return lp_norm(call, call.input(0), pool_globally<Op::Sum>); }},
       {"GlobalMaxPool", [](Call& call) { return pool_globally<Op::ReduceMax>(call.input(0)); }},

@@ -230,7 +230,9 @@ Expr as_block_move(Call& call) {
 Lowerings resizing_lowerings() {
   static constexpr Lowering table[] = {
       {"DepthToSpace", as_block_move<Op::DepthToSpace>},
-      {"Resize", lower_resize, "Integers only in nearest mode. antialias needs fixed scales, and align_corners sizes, or scales that give whole sizes."},
+      {"Resize", lower_resize,
+       "Integers only in nearest mode. antialias needs fixed scales, and align_corners sizes, or scales that give "
+       "whole sizes."},
       {"SpaceToDepth", as_block_move<Op::SpaceToDepth>},
       {"Upsample", lower_upsample, "Integers only in nearest mode."},
   };

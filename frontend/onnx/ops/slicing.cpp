@@ -2,8 +2,8 @@
 #include <limits>
 
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/sizes.h"
 #include "frontend/onnx/sampling.h"
+#include "frontend/onnx/sizes.h"
 #include "frontend/onnx/sliding.h"
 #include "ir/contents.h"
 
