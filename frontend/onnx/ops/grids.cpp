@@ -43,8 +43,9 @@ Expr lower_affine_grid(Call& call) {
   const auto column = [&](int64_t i) { return unsqueeze(squeeze(slice(theta, 2, i, i + 1), {2}), iota(1, 1 + count)); };
   Expr grid = column(count);
   for (int64_t i = 0; i < count; ++i) {
+    require<Unsupported>(!aligned || known_size(sizes[2 + i]) != 1, "align_corners is undefined for a size of 1");
     const Expr size = cast(sizes[2 + i], theta.dtype()), steps = cast(count_to(sizes[2 + i]), theta.dtype());
-    const Expr at = (aligned ? steps * 2 / maximum(size - 1, 1) : (steps * 2 + 1) / size) - 1;
+    const Expr at = (steps * 2 - (size - 1)) / (aligned ? maximum(size - 1, 1) : size);
     grid = grid + column(count - 1 - i) * unsqueeze(at, iota(1, count - i + 1));
   }
   return grid;
@@ -54,7 +55,7 @@ Expr lower_affine_grid(Call& call) {
 
 Lowerings grid_lowerings() {
   static constexpr Lowering table[] = {
-      {"AffineGrid", lower_affine_grid},
+      {"AffineGrid", lower_affine_grid, "No align_corners for a size of 1."},
       {"GridSample", lower_grid_sample, "Integers only in nearest mode."},
   };
   return table;
