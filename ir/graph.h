@@ -24,6 +24,8 @@ struct Foreign {
   std::string name;
   /// A FlatBuffer that only the Circle reader and writer look into.
   std::string table;
+  /// For a sparse constant, all its elements.
+  std::optional<Constant> dense = {};
 };
 
 /// A graph input, a constant, or a result of a node.

@@ -18,6 +18,8 @@ struct Signature {
     std::string name;
     /// The position among the graph's inputs, or among its outputs.
     size_t position;
+    /// Instead, for an output that is none of the graph's: the name of that tensor, which no other has.
+    std::string inner_tensor = {};
   };
   std::string key;
   size_t graph = 0;

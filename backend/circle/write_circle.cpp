@@ -136,7 +136,7 @@ class FileLayout {
     for (const Signature& signature : model_.signatures) {
       const auto tensor_maps = [&](const std::vector<Signature::Port>& ports, const std::vector<int32_t>& tensors) {
         std::vector<Offset<circle::TensorMap>> maps;
-        for (const auto& [name, position] : ports) {
+        for (const auto& [name, position, inner_tensor] : ports) {
           require(position < tensors.size(), "signature {} names {}, which is gone", quote(signature.key), quote(name));
           maps.push_back(circle::CreateTensorMap(builder_, builder_.CreateString(name), tensors[position]));
         }

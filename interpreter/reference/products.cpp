@@ -1,4 +1,4 @@
-// Matrix products.
+// Matrix products, and rotations.
 #include "interpreter/batches.h"
 #include "interpreter/reference/kernels.h"
 #include "interpreter/reference/matrix.h"
@@ -24,6 +24,18 @@ Tensors batch_matmul(const Call& call) {
     for (const Factors& each : factors_of(call, b.extents())) {
       multiply_by_transposed(a.data() + each.lhs * rows * depth, b.data() + each.rhs * columns * depth,
                              y.data() + each.result * rows * columns, rows, columns, depth);
+    }
+    return {y};
+  });
+}
+
+Tensors rope(const Call& call) {
+  return on_floats(call.operand(0).dtype(), [&]<class T>() -> Tensors {
+    const Array<T> x = call.read<T>(0), sines = call.read<T>(1), cosines = call.read<T>(2), y = call.make<T>();
+    const int64_t width = sines.size(), half = width / 2;
+    for (int64_t i = 0; i < y.size(); ++i) {
+      const int64_t column = i % width;
+      y[i] = x[i] * cosines[column] + (column < half ? -x[i + half] : x[i - half]) * sines[column];
     }
     return {y};
   });

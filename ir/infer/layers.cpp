@@ -47,6 +47,20 @@ Types batch_matmul(const Application& application) {
   return {x.type(0).with(joined(broadcast(lhs.part(0, l), rhs.part(0, r)), {lhs[l], rhs[r + 1]}))};
 }
 
+Types rope(const Application& application) {
+  const Operands x = application;
+  const Shape& input = x.shape(0);
+  require<Unsupported>(x[Key<int64_t>{"mode"}] == 0, "only the mode GPT_NEOX is supported");
+  require<Unsupported>(is_float(x.type(0).dtype) && input.rank() == 4 && input.back().value() % 2 == 0,
+                       "its input must be floats of rank 4 with an even last size");
+  for (const size_t table : {1, 2}) {
+    x.require_same_dtype(0, table);
+    // ONE's runtimes read the first row for every position.
+    require<Unsupported>(x.shape(table) == input.with({0, 1, 2}, 1), "its sines and cosines must be one row");
+  }
+  return {x.type(0)};
+}
+
 Types conv(const Application& application) {
   const Operands x = application;
   const Shape& filter = x.shape(1, 4);
