@@ -15,6 +15,8 @@ Call::Call(const SourceNode& node, Scope& scope) : node_(node), scope_(scope) {
 
 Builder& Call::builder() const { return scope_.builder(); }
 
+Import& Call::import() const { return scope_.import(); }
+
 Expr Call::input(size_t index) {
   const Expr value = optional_input(index);
   require(static_cast<bool>(value), "input {} is missing", index);
@@ -26,9 +28,11 @@ Expr Call::optional_input(size_t index) {
   return index < inputs_.size() ? inputs_[index] : Expr();
 }
 
-std::vector<Expr> Call::inputs() {
-  std::vector<Expr> all{input(0)};
-  while (all.size() < inputs_.size()) all.push_back(input(all.size()));
+std::vector<Expr> Call::inputs() { return joined({input(0)}, inputs(1)); }
+
+std::vector<Expr> Call::inputs(size_t first) {
+  std::vector<Expr> all;
+  for (size_t i = first; i < inputs_.size(); ++i) all.push_back(input(i));
   return all;
 }
 

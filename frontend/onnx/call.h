@@ -10,6 +10,7 @@
 namespace circlet::from_onnx {
 
 class Scope;
+struct Import;
 
 /// One ONNX node as its lowering sees it.
 ///
@@ -20,6 +21,8 @@ class Call {
   Call(const SourceNode& node, Scope& scope);
 
   Builder& builder() const;
+  Import& import() const;
+  const std::string& name() const { return node_.name; }
   int64_t opset() const { return node_.opset; }
 
   Expr input(size_t index);
@@ -27,6 +30,8 @@ class Call {
   Expr optional_input(size_t index);
   /// All of them, and at least one.
   std::vector<Expr> inputs();
+  /// Those from `first` on, of which there may be none.
+  std::vector<Expr> inputs(size_t first);
 
   int64_t output_count() const { return std::ssize(node_.outputs); }
   /// Whether anything reads that output. A lowering need not return the others.

@@ -22,10 +22,12 @@ constexpr std::array families{
     matrix_lowerings,
     normalization_lowerings,
     pool_lowerings,
+    recurrent_lowerings,
     reduction_lowerings,
     reshaping_lowerings,
     resizing_lowerings,
     slicing_lowerings,
+    transcendental_lowerings,
 };
 // clang-format on
 

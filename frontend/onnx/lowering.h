@@ -38,10 +38,12 @@ Lowerings logic_lowerings();
 Lowerings matrix_lowerings();
 Lowerings normalization_lowerings();
 Lowerings pool_lowerings();
+Lowerings recurrent_lowerings();
 Lowerings reduction_lowerings();
 Lowerings reshaping_lowerings();
 Lowerings resizing_lowerings();
 Lowerings slicing_lowerings();
+Lowerings transcendental_lowerings();
 
 /// Null if there is none.
 const Lowering* find_lowering(std::string_view op);

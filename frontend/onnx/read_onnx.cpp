@@ -31,7 +31,7 @@ void add_output(Graph& graph, const Port& port, Expr value) {
   graph.add_output(port.name, value.value());
 }
 
-Graph main_graph(const SourceModel& source, const ImportOptions& options) {
+std::vector<Graph> graphs_of(const SourceModel& source, const ImportOptions& options) {
   const std::vector<Port>& ports = source.graph.outputs;
   require(!ports.empty(), "its graph has no outputs");
   require_lowerings(source);
@@ -44,7 +44,8 @@ Graph main_graph(const SourceModel& source, const ImportOptions& options) {
     in_context("output " + quote(ports[i].name), [&] { add_output(graph, ports[i], outputs[i]); });
   }
   graph.erase_unused();
-  return graph.clone();  // Leaves behind the constants that were folded away.
+  import.subgraphs.insert(import.subgraphs.begin(), graph.clone());  // Leaves behind the constants that were folded.
+  return std::move(import.subgraphs);
 }
 
 Model import_file(const std::string& path, const ImportOptions& options) {
@@ -53,9 +54,8 @@ Model import_file(const std::string& path, const ImportOptions& options) {
     options.notify(fmt::format("opset {} is newer than {}, the last one known: its operators are read as in that one",
                                source.opset, newest_opset));
   }
-  select_part(source, options, [](const SourceModel& part) { return main_graph(part, {}).outputs()[0].value->type; });
-  Model model;
-  model.graphs.push_back(main_graph(source, options));
+  select_part(source, options, [](const SourceModel& part) { return graphs_of(part, {})[0].outputs()[0].value->type; });
+  Model model{graphs_of(source, options)};
   verify(model);
   return model;
 }

@@ -16,6 +16,8 @@ struct Import {
   Graph& graph;
   Builder& builder;
   int64_t inlined_nodes = 0;
+  /// What IF and WHILE call. They follow the main graph in the model.
+  std::vector<Graph> subgraphs = {};
 };
 
 /// Lowers one ONNX graph (the main one, a subgraph or a function's body), and knows what its names stand for.
@@ -26,6 +28,7 @@ class Scope {
   /// Returns the outputs. `arguments` go to the inputs in order; an empty one leaves an input to its initializer.
   std::vector<Expr> lower(const std::vector<Expr>& arguments);
 
+  Import& import() const { return import_; }
   Builder& builder() const { return import_.builder; }
   /// An empty Expr for an optional operand that is left out. Throws if the name is not defined.
   Expr tensor(const std::string& name);

@@ -1,6 +1,7 @@
 // Elementwise arithmetic, and casts.
 #include <cmath>
 
+#include "frontend/onnx/elementary.h"
 #include "frontend/onnx/lowering.h"
 #include "ir/contents.h"
 
@@ -33,8 +34,7 @@ Expr lower_pow(Call& call) {
 
 Expr lower_mod(Call& call) {
   const Expr a = call.input(0), b = call.input(1);
-  const bool is_unsigned = Tensor::of({}, Ints{-1}).converted(a.dtype()).to_doubles()[0] > 0;
-  if (!call.flag("fmod") || is_unsigned) return apply(Op::FloorMod, a, b);
+  if (!call.flag("fmod") || is_unsigned(a.dtype())) return apply(Op::FloorMod, a, b);
   const Expr dividend = abs(a), remainder = apply(Op::FloorMod, dividend, abs(b)), negated = -remainder;
   return select(a < 0, negated, remainder);
 }
