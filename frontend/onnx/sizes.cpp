@@ -98,6 +98,12 @@ std::vector<Expr> sizes_in(Expr list, Expr source) {
   return sizes;
 }
 
+Expr one_size(Expr number, Expr source) {
+  require(number.shape().elements() == 1, "{} must be one number, but is {}", quote(number.value()->name),
+          number.type());
+  return sizes_in(number, source)[0];
+}
+
 Expr size_of(Expr x, int64_t axis) { return sizes_of(x.builder(), {x.dim(axis)}, {x}); }
 
 std::optional<Dim> known_size(Expr size) {
@@ -109,9 +115,9 @@ Expr size_list(Builder& builder, const std::vector<Expr>& sizes) {
   return sizes.empty() ? builder.ints({}) : concat(sizes, 0);
 }
 
-Expr count_to(Expr size) {
-  Builder& builder = size.builder();
-  return builder.add(Op::Range, {builder.scalar(0, DType::I32), reshape(size, {}), builder.scalar(1, DType::I32)});
+Expr count_to(Expr end, int64_t step) {
+  Builder& builder = end.builder();
+  return builder.add(Op::Range, {builder.scalar(0, DType::I32), reshape(end, {}), builder.scalar(step, DType::I32)});
 }
 
 Expr positions(Expr x, int64_t axis) {

@@ -13,13 +13,15 @@ namespace circlet::from_onnx {
 /// The elements of an integer operand as sizes, saturated. Symbolic ones are read off the graph's inputs or
 /// `source` where possible, so that the model's own shape arithmetic dies.
 std::vector<Expr> sizes_in(Expr list, Expr source = {});
+/// The same for an operand that must hold one number.
+Expr one_size(Expr number, Expr source = {});
 /// The size of an axis of x.
 Expr size_of(Expr x, int64_t axis);
 std::optional<Dim> known_size(Expr size);
 /// The sizes, of which there may be none, as one vector.
 Expr size_list(Builder& builder, const std::vector<Expr>& sizes);
-/// 0, 1, 2... below `size`, as int32.
-Expr count_to(Expr size);
+/// 0, step, 2 step... below the size `end`, as an int32 vector.
+Expr count_to(Expr end, int64_t step = 1);
 /// 0, 1, 2... along `axis` of x, as int32 in a shape that broadcasts against x.
 Expr positions(Expr x, int64_t axis);
 

@@ -1,6 +1,7 @@
 // Attention, and the rotation that tells it the positions of tokens.
 #include <cmath>
 
+#include "frontend/onnx/flow.h"
 #include "frontend/onnx/lowering.h"
 #include "frontend/onnx/sizes.h"
 #include "ir/contents.h"
@@ -106,6 +107,44 @@ std::vector<Expr> lower_attention(Call& call) {
   return {call.input(0).rank() == 4 ? y : merge_heads(swap_heads_and_tokens(y)), k, v, stages[stage]};
 }
 
+/// Each head keeps a matrix, which a token may fade and then adds the outer product of its key and value to.
+std::vector<Expr> lower_linear_attention(Call& call) {
+  Builder& builder = call.builder();
+  const int64_t key_heads = call.get<int64_t>("kv_num_heads"), value_heads = call.integer("v_num_heads", 0);
+  const int64_t heads = value_heads == 0 ? key_heads : value_heads;
+  const Expr v = split_heads(call.input(2), heads), past = call.optional_input(3);
+  const auto shared = [&](Expr x) {
+    if (heads == key_heads) return x;
+    require(heads % key_heads == 0, "{} heads cannot share {}", heads, key_heads);
+    return gather(x, count_to(builder.ints({heads})) / (heads / key_heads), 2);
+  };
+  const Expr k = shared(split_heads(call.input(1), key_heads));
+  const Expr q = shared(split_heads(call.input(0), call.get<int64_t>("q_num_heads")));
+  const std::string_view rule = call.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
+  const Expr fading = rule.starts_with("gated") ? exp(split_heads(call.input(4), heads)) : Expr();
+  const Expr rates = rule.ends_with("delta") ? unsqueeze(call.input(5), {3}) : Expr();
+  call.ignore({"chunk_size"});
+
+  const Expr first =
+      past ? past : broadcast_to(builder.scalar(0, v.dtype()), {v.dim(0), heads, k.dim(3), v.dim(3)}, {v});
+  const LoopValues last = repeat(call, size_of(v, 1), {{first}}, [&](Expr time, const std::vector<Expr>& state) {
+    const auto row = [&](Expr x) { return unsqueeze(gather(x, time, 1), {2}); };
+    const auto column = [&](Expr x) { return unsqueeze(gather(x, time, 1), {3}); };
+    const Expr faded = fading ? state[0] * column(fading) : state[0];
+    Expr value = row(v);
+    if (rates) value = value - matmul(row(k), faded);
+    if (rates) value = value * row(rates);
+    const Expr memory = faded + column(k) * value;
+    LoopValues next{{memory}, {squeeze(grouped_matmul(row(q), memory, false), {2})}};
+    if (call.wants_output(2)) next.rows.push_back(memory);
+    return next;
+  });
+  const auto batch_first = [](Expr rows) { return transpose(rows, move_axis(0, 1, rows.rank())); };
+  const float scale = call.number("scale", 0);
+  const Expr y = merge_heads(batch_first(last.rows[0])) * (scale != 0 ? scale : 1 / std::sqrt(k.dim(3).value()));
+  return {y, last.state[0], call.wants_output(2) ? batch_first(last.rows[1]) : Expr()};
+}
+
 Expr lower_rotary_embedding(Call& call) {
   const Expr given = call.input(0), ids = call.optional_input(3);
   const int64_t heads = call.integer("num_heads", 0), part = call.integer("rotary_embedding_dim", 0);
@@ -141,6 +180,7 @@ Expr lower_rotary_embedding(Call& call) {
 Lowerings attention_lowerings() {
   static constexpr Lowering table[] = {
       {"Attention", lower_attention, "Fixed numbers and sizes of heads."},
+      {"LinearAttention", lower_linear_attention, "A fixed size of heads."},
       {"RotaryEmbedding", lower_rotary_embedding, "A fixed size of heads."},
   };
   return table;

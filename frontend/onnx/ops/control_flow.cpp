@@ -27,11 +27,9 @@ std::vector<Expr> lower_loop(Call& call) {
   const Expr trips = call.optional_input(0), condition = call.optional_input(1);
   require(trips || condition, "it has neither a trip count nor a condition, so it never ends");
   require(body->inputs.size() >= 2 && !body->outputs.empty(), "its body lacks the counter or the condition");
-  const std::vector<Expr> count =
-      trips ? sizes_in(trips) : std::vector{builder.ints({std::numeric_limits<int32_t>::max()})};
-  require(count.size() == 1, "its trip count must be one number");
+  const Expr count = trips ? one_size(trips) : builder.ints({std::numeric_limits<int32_t>::max()});
   const LoopValues start{.state = call.inputs(2), .goes_on = condition};
-  const LoopValues last = repeat(call, count[0], start, [&](Expr index, const std::vector<Expr>& state) {
+  const LoopValues last = repeat(call, count, start, [&](Expr index, const std::vector<Expr>& state) {
     const std::vector<Expr> outputs =
         call.inline_graph(*body, joined({cast(index, DType::I64), builder.scalar(1, DType::Bool)}, state));
     LoopValues next = state_and_rows(std::span(outputs).subspan(1), std::ssize(state));

@@ -1,4 +1,5 @@
 // The operators that pick elements by their indices.
+#include "frontend/onnx/indices.h"
 #include "frontend/onnx/lowering.h"
 #include "frontend/onnx/sizes.h"
 
@@ -11,26 +12,10 @@ Expr lower_gather(Call& call) {
   return gather(x, from_start(call.input(1), x, {axis}), axis);
 }
 
-/// A GATHER from the flattened input.
 Expr lower_gather_elements(Call& call) {
   const Expr x = call.input(0);
   const int64_t axis = resolve_axis(call.integer("axis", 0), x.rank());
-  const Expr indices = from_start(call.input(1), x, {axis});
-  require(indices.rank() == x.rank(), "indices {} do not fit the input {}", indices.shape(), x.shape());
-  // With `axis` outermost, an index that is out of range cannot land in another row.
-  const bool checked = indices.is_constant() && x.dim(axis).is_static();
-  const Ints order = move_axis(axis, checked ? axis : 0, x.rank());
-  Expr flat;
-  for (const int64_t along : order) {
-    if (along != axis) {
-      const Dim spare = x.dim(along) - indices.dim(along);
-      require(!spare.is_static() || spare.value() >= 0, "indices {} reach past {}", indices.shape(), x.shape());
-      if (x.dim(along) == 1) continue;
-    }
-    const Expr coordinate = along == axis ? indices : cast(positions(indices, along), indices.dtype());
-    flat = flat ? flat * cast(size_of(x, along), indices.dtype()) + coordinate : coordinate;
-  }
-  return gather(reshape(transpose(x, order), {x.shape().elements()}), flat, 0);
+  return gather_elements(x, from_start(call.input(1), x, {axis}), axis);
 }
 
 Expr lower_gather_nd(Call& call) {
@@ -51,19 +36,47 @@ Expr lower_gather_nd(Call& call) {
 
 Expr lower_trilu(Call& call) {
   const Expr x = call.input(0), k = call.optional_input(1);
-  const std::vector<Expr> shift = k ? sizes_in(k, x) : std::vector{call.builder().ints({0})};
-  require(shift.size() == 1, "k must be one number");
+  const Expr shift = k ? one_size(k, x) : call.builder().ints({0});
   const Expr row = positions(x, -2), diagonal = positions(x, -1) - row;
-  return select(call.flag("upper", true) ? diagonal >= shift[0] : diagonal <= shift[0], x, 0);
+  return select(call.flag("upper", true) ? diagonal >= shift : diagonal <= shift, x, 0);
+}
+
+Expr lower_reverse_sequence(Call& call) {
+  const Expr x = call.input(0);
+  const int64_t batch = call.integer("batch_axis", 1), time = call.integer("time_axis", 0);
+  require(x.rank() >= 2 && (batch == 0 || batch == 1) && time == 1 - batch, "its axes must be 0 and 1");
+  const Expr lengths = unsqueeze(cast(call.input(1), DType::I32), {time});
+  std::vector<Expr> at;
+  for (const int64_t axis : {0, 1}) at.push_back(squeeze(positions(x, axis), iota(2, x.rank())));
+  const Expr mirrored = lengths - 1 - at[time];
+  at[time] = select(mirrored >= 0, mirrored, at[time]);
+  return gather_at(x, at);
+}
+
+Expr lower_one_hot(Call& call) {
+  const Expr given = call.input(0), depth = reshape(one_size(cast(call.input(1), DType::I64), given), {});
+  const std::vector<Expr> values = split(reshape(call.input(2), {2}), 0, 2);
+  const int64_t rank = given.rank() + 1, axis = resolve_axis(call.integer("axis", -1), rank);
+  const DType dtype = given.dtype() == DType::I32 ? DType::I32 : DType::I64;
+  const Expr indices = unsqueeze(cast(given, dtype), {axis}), negative = cast(indices < 0, dtype);
+  const Expr classes = unsqueeze(cast(count_to(depth), dtype), other_axes({axis}, rank));
+  return select(equal(indices + negative * cast(depth, dtype), classes), values[1], values[0]);
+}
+
+Expr lower_eye_like(Call& call) {
+  const Expr x = call.input(0);
+  require(x.rank() == 2, "its input must be a matrix, but is {}", x.shape());
+  const std::optional<int64_t> type = call.find<int64_t>("dtype");
+  const Expr row = positions(x, 0);
+  return cast(equal(positions(x, 1) - row, call.integer("k", 0)), type ? dtype_numbered(*type) : x.dtype());
 }
 
 }  // namespace
 
 Lowerings indexing_lowerings() {
   static constexpr Lowering table[] = {
-      {"Gather", lower_gather},
-      {"GatherElements", lower_gather_elements},
-      {"GatherND", lower_gather_nd},
+      {"EyeLike", lower_eye_like},   {"Gather", lower_gather},  {"GatherElements", lower_gather_elements},
+      {"GatherND", lower_gather_nd}, {"OneHot", lower_one_hot}, {"ReverseSequence", lower_reverse_sequence},
       {"Trilu", lower_trilu},
   };
   return table;

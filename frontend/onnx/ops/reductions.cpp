@@ -1,6 +1,8 @@
 // The operators that combine the elements along axes.
 #include <limits>
 
+#include "frontend/onnx/elementary.h"
+#include "frontend/onnx/indices.h"
 #include "frontend/onnx/lowering.h"
 #include "frontend/onnx/sizes.h"
 
@@ -79,13 +81,38 @@ Expr lower_cumsum(Call& call) {
                             {attr::exclusive(call.flag("exclusive")), attr::reverse(call.flag("reverse"))});
 }
 
+Expr lower_cumprod(Call& call) {
+  const int64_t axis = resolve_axis(one_size(call.input(1)).ints()[0], call.input(0).rank());
+  const auto directed = [&, reverse = call.flag("reverse")](Expr x) {
+    return reverse ? slice(x, axis, {}, {}, -1) : x;
+  };
+  Expr x = directed(call.input(0));
+  if (call.flag("exclusive")) {
+    Ints pads(2 * x.rank(), 0);
+    pads[2 * axis] = 1;
+    x = slice(pad(x, pads, 1), axis, 0, -1);
+  }
+  return directed(running_totals(x, axis, [](Expr earlier, Expr later, int64_t) { return earlier * later; }));
+}
+
+Expr lower_log_cumsum_exp(Call& call) {
+  const Expr x = call.input(0);
+  return running_totals(x, resolve_axis(call.integer("axis", 0), x.rank()), [](Expr a, Expr b, int64_t) {
+    // Equal infinities are no distance apart, though their difference is NaN.
+    const Expr apart = -abs(a - b), gain = log1p(exp(select(equal(a, b), 0, apart)));
+    return maximum(a, b) + gain;
+  });
+}
+
 }  // namespace
 
 Lowerings reduction_lowerings() {
   static constexpr Lowering table[] = {
       {"ArgMax", as_arg_extreme<Op::ArgMax>},
       {"ArgMin", as_arg_extreme<Op::ArgMin>},
-      {"CumSum", lower_cumsum},
+      {"CumProd", lower_cumprod, "A constant axis of fixed size."},
+      {"CumSum", lower_cumsum, "A constant axis."},
+      {"LogCumSumExp", lower_log_cumsum_exp, "An axis of fixed size."},
       {"ReduceL1", [](Call& call) { return read_reduction(call)(Op::Sum, abs(call.input(0))); }},
       {"ReduceL2", as_real_reduction<l2_norm>},
       {"ReduceLogSum", as_real_reduction<log_sum>},

@@ -1,0 +1,129 @@
+// The operators that write into a tensor at indices.
+//
+// SCATTER_ND only adds to zeros, which cannot replace an infinity. So it places the numbers of the updates, and a
+// GATHER moves the data. With constant indices only that GATHER is left.
+#include "frontend/onnx/indices.h"
+#include "frontend/onnx/lowering.h"
+#include "frontend/onnx/sizes.h"
+
+namespace circlet::from_onnx {
+namespace {
+
+/// A vector, made to broadcast along the first axis of x.
+Expr per_row(Expr vector, Expr x) { return unsqueeze(vector, iota(1, x.rank())); }
+
+/// For each row of `data`, the sum of the `values` whose target it is.
+Expr sum_by_target(Expr values, Expr targets, Expr data) {
+  Builder& builder = data.builder();
+  const Shape shape = joined(Shape{data.dim(0)}, values.shape().part(1, values.rank()));
+  return builder.add(Op::ScatterNd, {unsqueeze(targets, {1}), values, sizes_of(builder, shape, {data, values})});
+}
+
+/// The updates in the order of their targets. Those with one target form a run, and keep their order within it.
+struct Runs {
+  explicit Runs(Expr unsorted) { std::tie(targets, order) = top_k(unsorted, size_of(unsorted, 0)); }
+
+  /// For each row of `data`, the label of the update that ends its run, or -1.
+  Expr last_labels(Expr labels, Expr data) const {
+    const Expr following = slice(concat({targets, data.builder().ints({-1})}, 0), 0, 1, {});
+    const Expr ends_run = cast(not_equal(targets, following), DType::I32);
+    return sum_by_target(ends_run * (labels + 1), targets, data) - 1;
+  }
+
+  Expr targets, order;
+};
+
+Expr replaced(Expr data, Expr targets, Expr updates) {
+  const Runs runs(targets);
+  const Expr winner = runs.last_labels(runs.order, data), moved = winner + size_of(data, 0);
+  const Expr own = positions(winner, 0), sources = select(winner < 0, own, moved);
+  return gather(concat({data, updates}, 0), sources, 0);
+}
+
+Expr reduced(Op op, Expr data, Expr targets, Expr updates) {
+  const Runs runs(targets);
+  const Expr totals = running_totals(gather(updates, runs.order, 0), 0, [&](Expr earlier, Expr later, int64_t apart) {
+    const Expr before = slice(runs.targets, 0, 0, -apart), both = apply(op, earlier, later);
+    return select(per_row(equal(before, slice(runs.targets, 0, apart, {})), later), both, later);
+  });
+  const Expr last = runs.last_labels(positions(targets, 0), data);
+  const Expr combined = apply(op, data, gather(totals, maximum(last, 0), 0));
+  return select(per_row(last < 0, data), data, combined);
+}
+
+/// Writes updates[i] to the slice of x at the i-th coordinates, which broadcast to the leading axes of `updates`.
+Expr scatter(Call& call, Expr x, const std::vector<Expr>& coordinates, Expr given) {
+  const std::string_view reduction = call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  const int64_t depth = std::ssize(coordinates);
+  const Expr flat = flat_index(x, coordinates);
+  require(may_equal(given.shape(), joined(flat.shape(), x.shape().part(depth, x.rank()))),
+          "the updates {} do not fit the indices and the input {}", given.shape(), x.shape());
+  if (given.shape().elements() == 0) return x;
+  const Expr data = flatten_leading(x, depth), targets = flatten_leading(flat, flat.rank());
+  const Expr updates = flatten_leading(given, flat.rank());
+  if (reduction == "none") return reshape_like(replaced(data, targets, updates), x);
+  if (reduction != "add" && reduction != "mean") {
+    const Op op = reduction == "mul" ? Op::Mul : reduction == "max" ? Op::Maximum : Op::Minimum;
+    return reshape_like(reduced(op, data, targets, updates), x);
+  }
+  const Expr total = data + sum_by_target(updates, targets, data);
+  if (reduction == "add") return reshape_like(total, x);
+  const Expr ones = broadcast_to(call.builder().scalar(1, DType::I32), targets.shape(), {targets});
+  return reshape_like(total / per_row(cast(sum_by_target(ones, targets, data) + 1, x.dtype()), data), x);
+}
+
+Expr lower_scatter_nd(Call& call) {
+  const Expr x = call.input(0), given = call.input(1);
+  const int64_t depth = given.dim(-1).value();
+  require(0 < depth && depth <= x.rank(), "indices {} do not fit the input {}", given.shape(), x.shape());
+  std::vector<Expr> coordinates = split(from_start(given, x, iota(0, depth)), -1, depth);
+  for (Expr& coordinate : coordinates) coordinate = squeeze(coordinate, {-1});
+  return scatter(call, x, coordinates, call.input(2));
+}
+
+Expr lower_scatter_elements(Call& call) {
+  const Expr x = call.input(0);
+  const int64_t axis = resolve_axis(call.integer("axis", 0), x.rank());
+  const Expr indices = from_start(call.input(1), x, {axis});
+  require(indices.rank() == x.rank(), "indices {} do not fit the input {}", indices.shape(), x.shape());
+  std::vector<Expr> coordinates;
+  for (const int64_t along : iota(0, x.rank())) {
+    coordinates.push_back(along == axis ? indices : positions(indices, along));
+  }
+  return scatter(call, x, coordinates, call.input(2));
+}
+
+/// Each place of the cache works out which update, if any, it takes.
+Expr lower_tensor_scatter(Call& call) {
+  const Expr cache = call.input(0), update = call.input(1), starts = call.optional_input(2);
+  const int64_t axis = resolve_axis(call.integer("axis", -2), cache.rank());
+  require(axis > 0 && may_equal(update.shape().with({axis}, 1), cache.shape().with({axis}, 1)),
+          "the update {} does not fit the cache {} along axis {}", update.shape(), cache.shape(), axis);
+  Expr offset = positions(cache, axis);
+  if (starts) offset = offset - per_row(cast(starts, DType::I32), cache);
+  if (call.choice("mode", {"linear", "circular"}) == "circular") {
+    offset = apply(Op::FloorMod, offset, size_of(cache, axis));
+  }
+  const Expr last = size_of(update, axis) - 1, nearest = minimum(maximum(offset, 0), last);
+  std::vector<Expr> coordinates;
+  for (const int64_t along : iota(0, axis + 1)) {
+    coordinates.push_back(squeeze(along == axis ? nearest : positions(cache, along), iota(axis + 1, cache.rank())));
+  }
+  const Expr written = gather_at(update, coordinates);
+  return select(equal(offset, nearest), written, cache);
+}
+
+}  // namespace
+
+Lowerings scatter_lowerings() {
+  static constexpr std::string_view limits = "The reductions mul, max and min need a fixed number of updates.";
+  static constexpr Lowering table[] = {
+      {"Scatter", lower_scatter_elements},
+      {"ScatterElements", lower_scatter_elements, limits},
+      {"ScatterND", lower_scatter_nd, limits},
+      {"TensorScatter", lower_tensor_scatter},
+  };
+  return table;
+}
+
+}  // namespace circlet::from_onnx
