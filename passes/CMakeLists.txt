@@ -1,1 +1,1 @@
-circlet_library(passes PUBLIC circlet_ir PRIVATE circlet_interpreter)
+circlet_library(passes PUBLIC circlet_ir PRIVATE circlet_interpreter circlet_schema)

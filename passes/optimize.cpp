@@ -8,6 +8,7 @@
 #include "passes/norms/norms.h"
 #include "passes/simplify/simplify.h"
 #include "passes/simplify/weights.h"
+#include "passes/targets/legalize.h"
 
 namespace circlet {
 namespace {
@@ -27,7 +28,8 @@ bool asks_for_rewrites(const Options& options) {
 std::vector<Stage> stages_for(const Options& options) {
   const NormPlan plan(options);
   const Pass lower_norms = rewriting("lower_norms", {lower_norm(plan)});
-  if (!asks_for_rewrites(options)) return {{lower_norms}, {separate_outputs()}};
+  const Stage make_legal = options.target.empty() ? Stage() : legalize(target_for(options), options.cleans_up());
+  if (!asks_for_rewrites(options)) return {{lower_norms}, make_legal, {separate_outputs()}};
 
   const std::vector<Op> activating =
       options.cleans_up() ? ops_with(Trait::Activates) : std::vector{Op::Add, Op::Sub, Op::Mul, Op::Div};
@@ -58,6 +60,7 @@ std::vector<Stage> stages_for(const Options& options) {
   add({interleave_group_norms()}, plan.interleaves_groups());
   add({lower_norms, tidy, share});
   add(lay_out, options.assigns_layouts() && plan.is_for_a_runtime());
+  add(make_legal);
   add({rewriting("fuse_activations", {fuse_activation(activating)})});
   add({separate_outputs(), order_nodes()});
   return stages;
@@ -69,7 +72,9 @@ Journal optimize(Model& model, const Options& options, const PassObserver& obser
   check(options);
   if (const auto& names = options.nchw_to_nhwc_input_shape) make_channels_last(model, PortKind::Input, *names);
   if (const auto& names = options.nchw_to_nhwc_output_shape) make_channels_last(model, PortKind::Output, *names);
-  return run_stages(stages_for(options), model, observer);
+  Journal journal = run_stages(stages_for(options), model, observer);
+  if (!options.target.empty()) require_legal(target_for(options), model);
+  return journal;
 }
 
 }  // namespace circlet

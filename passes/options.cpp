@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/error.h"
+#include "passes/targets/target.h"
 
 namespace circlet {
 namespace {
@@ -41,9 +42,7 @@ void check(const Options& options) {
   allow_one_of(options, {&Options::O0, &Options::O1});
   allow_one_of(options, {&Options::keep_norms, &Options::decompose_norms});
   allow_one_of(options, {&Options::ln_to_instnorm, &Options::ln_to_batched_instnorm, &Options::ln_to_rmsnorm});
-  const std::string& target = options.target;
-  require(target.empty() || target == "one" || target == "onert" || target == "npu",
-          "there is no target {}: choose one, onert or npu", quote(target));
+  if (!options.target.empty()) target_for(options);
 }
 
 }  // namespace circlet

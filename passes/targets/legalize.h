@@ -1,0 +1,12 @@
+#pragma once
+
+#include "passes/engine/pass.h"
+#include "passes/targets/target.h"
+
+namespace circlet {
+
+/// Rewrites what `target` objects to, as far as there is an exact remedy. `require_legal` names what is left.
+/// Without `cleans_up`, a node that the target takes stays as it is.
+Stage legalize(const Target& target, bool cleans_up);
+
+}  // namespace circlet

@@ -1,0 +1,23 @@
+#pragma once
+
+// Bounds on integers that hold for every input, so that they can be computed in another type.
+
+#include <optional>
+
+#include "ir/graph.h"
+
+namespace circlet {
+
+struct Interval {
+  double low, high;
+
+  bool holds(const Interval& other) const { return low <= other.low && other.high <= high; }
+};
+
+/// The run of whole numbers around 0 that `dtype` holds without a gap.
+Interval whole_numbers_of(DType dtype);
+
+/// Empty unless all elements are known to be whole numbers. It looks at a bounded number of producers.
+std::optional<Interval> range_of(const Value& value);
+
+}  // namespace circlet

@@ -1,0 +1,152 @@
+// The targets. An operator without a row is spelled with others. tests/interop/test_targets.py holds the rows to
+// what LiteRT and onert really compute.
+#include "passes/targets/target.h"
+#include "passes/targets/traps.h"
+
+namespace circlet {
+namespace {
+
+namespace takes {
+constexpr TypeSet f32 = TypeSet::plain(DType::F32), f16 = TypeSet::plain(DType::F16);
+constexpr TypeSet i32 = TypeSet::plain(DType::I32), i64 = TypeSet::plain(DType::I64);
+constexpr TypeSet i8 = TypeSet::plain(DType::I8), u8 = TypeSet::plain(DType::U8), i16 = TypeSet::plain(DType::I16);
+constexpr TypeSet boolean = TypeSet::plain(DType::Bool);
+constexpr TypeSet qi8 = TypeSet::quantized(DType::I8), qu8 = TypeSet::quantized(DType::U8);
+constexpr TypeSet qi16 = TypeSet::quantized(DType::I16);
+constexpr TypeSet q8 = qi8 | qu8;
+/// With the types of biases.
+constexpr TypeSet quantized = q8 | qi16 | TypeSet::quantized(DType::I32) | TypeSet::quantized(DType::I64);
+
+constexpr TypeSet numbers = f32 | i32 | i64;
+constexpr TypeSet small = i8 | u8 | i16;
+constexpr TypeSet stored = numbers | small | f16 | boolean | quantized;
+/// ONE has none of these, but LiteRT casts them.
+constexpr TypeSet foreign =
+    TypeSet::plain(DType::F64) | TypeSet::plain(DType::BF16) | TypeSet::plain(DType::U16) | TypeSet::plain(DType::U32);
+}  // namespace takes
+
+/// The operators are those that ONE's compiler imports, less those that its interpreter lacks and that have a cheap
+/// form. The ranks are its interpreter's. The plain types are those that LiteRT's kernels compute correctly: most
+/// take 8 and 16 bits for quantized, and then abort or compute something else.
+Target target_one() {
+  using namespace takes;
+  using enum Op;
+  // clang-format off
+  return {
+      .name = "one",
+      .rows = {
+          {{Cos, Elu, Exp, Floor, Gelu, HardSwish, LeakyRelu, Log, Logistic, Relu, Relu0To1, Relu6, Round, Rsqrt,
+            Sin, Sqrt, Square, Tanh},                                     f32 | quantized},
+          {{Abs},                                                         f32 | i32 | quantized},
+          {{Neg},                                                         numbers | quantized},
+          {{LogicalNot},                                                  boolean},
+          {{Cast, Reshape, Squeeze, ExpandDims, Shape, If, While},        stored},
+          {{Quantize, Dequantize},                                        f32 | f16 | quantized},
+
+          {{Add, Sub, Mul, FloorMod, Less, LessEqual, Greater, GreaterEqual}, numbers | quantized, 4},
+          {{Div, FloorDiv, Pow, SquaredDifference},                       f32 | i32 | quantized, 4},
+          {{Maximum, Minimum},                                            numbers | small | quantized, 4},
+          {{Equal, NotEqual},                                             numbers | boolean | quantized, 4},
+          {{LogicalAnd, LogicalOr},                                       boolean, 4},
+          {{Prelu},                                                       f32 | quantized, 4},
+          {{Select, SelectV2},                                            stored, 4},
+
+          {{Mean},                                                        f32 | quantized, 4},
+          {{Sum, ReduceMax, ReduceProd},                                  numbers | quantized, 4},
+          {{ArgMax},                                                      f32 | i32 | quantized, 4},
+          {{Cumsum, TopK},                                                numbers | quantized},
+          {{Softmax, LogSoftmax},                                         f32 | quantized, 4},
+
+          {{Transpose, StridedSlice},                                     stored, 5, 1},
+          {{Slice, Pad, PadV2, MirrorPad, Reverse},                       stored, 4, 1},
+          {{Concatenation, Gather, Tile},                                 stored, max_rank, 1},
+          {{BroadcastTo, Fill},                                           stored, 8},
+          {{Pack, Split, SplitV},                                         numbers | small | quantized},
+          {{DepthToSpace, SpaceToDepth},                                  numbers | i8 | u8 | quantized},
+          {{ScatterNd, Range},                                            numbers},
+
+          {{FullyConnected},                                              f32 | quantized, max_rank, 2},
+          {{BatchMatMul, Conv2D, DepthwiseConv2D, TransposeConv, AveragePool2D, MaxPool2D, ResizeBilinear,
+            ResizeNearest},                                               f32 | quantized, 4},
+      },
+      .traps = joined(traps_of_all(), {traps::condition_of_rank_one, traps::widening_slope}),
+      .port_types = stored | foreign,
+      .takes_opaque = true,
+  };
+  // clang-format on
+}
+
+/// As measured on its CPU back end. Above many of these ranks it computes wrong values and reports nothing.
+Target target_onert() {
+  using namespace takes;
+  using enum Op;
+  // clang-format off
+  return {
+      .name = "onert",
+      .rows = {
+          {{Abs, Cos, Elu, Exp, Floor, Gelu, LeakyRelu, Log, Logistic, Relu, Relu6, Round, Rsqrt, Sin, Sqrt, Square,
+            Tanh, Div, Pow, Select, Softmax, LogSoftmax},                 f32},
+          {{Neg},                                                         numbers},
+          {{LogicalNot},                                                  boolean},
+          {{Cast, Shape},                                                 numbers | boolean},
+          {{Reshape, Squeeze, ExpandDims, If, While},                     numbers | boolean | q8},
+          {{Quantize},                                                    f32 | qu8 | qi16},
+          {{Dequantize},                                                  q8 | qi16},
+
+          {{Add, Sub, Mul},                                               numbers | q8},
+          {{Maximum, SelectV2},                                           f32, 4},
+          {{Minimum, FloorDiv},                                           f32 | i32, 4},
+          {{FloorMod},                                                    f32 | i64, 4},
+          {{SquaredDifference},                                           f32, 4, 1},
+          {{Less, LessEqual, Greater, GreaterEqual},                      numbers, 4},
+          {{Equal, NotEqual},                                             numbers | boolean, 4},
+          {{LogicalAnd, LogicalOr},                                       boolean, 4},
+
+          {{Mean},                                                        f32, 4},
+          {{Sum, ReduceMax, ReduceProd},                                  f32 | i32, 4},
+          {{ReduceAny},                                                   boolean, 4},
+          {{ArgMax, ArgMin, TopK, Range},                                 f32 | i32},
+
+          {{Transpose},                                                   f32 | i32, 6, 1},
+          {{Pack, BroadcastTo},                                           f32 | i32, 5},
+          {{Concatenation, Split, Fill, DepthToSpace},                    numbers},
+          {{StridedSlice},                                                numbers, 5, 1},
+          {{Slice},                                                       f32, 4, 1},
+          {{Pad, PadV2},                                                  f32 | q8, 4, 1},
+          {{Gather},                                                      f32 | i32 | boolean},
+          {{Tile, Reverse},                                               f32, 6, 1},
+
+          {{FullyConnected},                                              f32, 6, 2},
+          {{Conv2D, DepthwiseConv2D},                                     f32 | q8 | TypeSet::quantized(DType::I32)},
+          {{BatchMatMul, AveragePool2D, MaxPool2D, ResizeBilinear, SpaceToDepth}, f32, 4},
+      },
+      .traps = joined(traps_of_all(), {traps::empty_tensor, traps::constant_lhs, traps::dropped_axes, traps::open_size,
+                                       traps::zero_divisor}),
+      .port_types = numbers | boolean | q8 | qi16,
+      .most_port_rank = 6,
+      .most_rank = 6,
+  };
+  // clang-format on
+}
+
+Target target_npu() {
+  Target npu = target_one();
+  npu.name = "npu";
+  npu.most_rank = 4;
+  npu.needs_static_shapes = true;
+  return npu;
+}
+
+}  // namespace
+
+Target target_for(const Options& options) {
+  if (options.target == "onert") return target_onert();
+  if (options.target == "npu") return target_npu();
+  require(options.target == "one", "there is no target {}: choose one, onert or npu", quote(options.target));
+  Target one = target_one();
+  // As ONE's own converter writes it, for circle2circle to fuse into GELU.
+  if (options.O0) one.rows.push_back({{Op::Erf}, takes::f32});
+  return one;
+}
+
+}  // namespace circlet

@@ -1,0 +1,151 @@
+#include "passes/targets/target.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "passes/targets/opaque.h"
+#include "passes/targets/operands.h"
+
+namespace circlet {
+namespace {
+
+bool is_port(const Value& value) { return value.output_count > 0 || (!value.producer && !value.constant); }
+
+bool is_port_in_any_shape(const Value& value) {
+  const auto leaves = [](const Use& use) { return use.node->op == Op::Reshape && is_port(*use.node->output()); };
+  const bool enters = value.producer && value.producer->op == Op::Reshape && is_port(*value.producer->inputs[0]);
+  return is_port(value) || enters || std::ranges::any_of(value.uses, leaves);
+}
+
+std::vector<const Value*> tensors_of(const Node& node) {
+  std::vector<const Value*> tensors = joined(node.inputs, node.outputs);
+  std::erase(tensors, nullptr);
+  return tensors;
+}
+
+std::string type_phrase(const Type& type) {
+  return fmt::format("{}{}", type.quantization ? "quantized " : "", type.dtype);
+}
+
+const Value* of_wrong_type(const Target& target, const Support& row, const Node& node) {
+  const bool converts = node.op == Op::Cast || node.op == Op::Reshape;
+  std::vector<const Value*> judged;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (node.inputs[i] && is_data_operand(node.op, i)) judged.push_back(node.inputs[i]);
+  }
+  if (converts || node.op == Op::Quantize) judged.push_back(node.output());
+  const auto wrong = std::ranges::find_if(judged, [&](const Value* value) {
+    return !row.types.has(value->type) &&
+           !(converts && target.port_types.has(value->type) && is_port_in_any_shape(*value));
+  });
+  return wrong == judged.end() ? nullptr : *wrong;
+}
+
+const Value* of_wrong_rank(const Target& target, const Support& row, const Node& node) {
+  if (!node.inputs.empty() && node.inputs[0]->type.shape.rank() < row.least_rank) {
+    return node.inputs[0];
+  }
+  const int64_t most = std::min(target.most_rank, row.most_rank);
+  for (const Value* value : tensors_of(node)) {
+    if (value->type.shape.rank() > most && !(node.op == Op::Reshape && is_port(*value))) return value;
+  }
+  return nullptr;
+}
+
+std::optional<Objection> objection_by_table(const Target& target, const Node& node) {
+  using Kind = Objection::Kind;
+  const Support* row = target.row(node.op);
+  if (!row) return Objection{Kind::Operator, "this operator"};
+  if (const Value* value = of_wrong_type(target, *row, node)) {
+    return Objection{Kind::Type, fmt::format("it on {}", type_phrase(value->type))};
+  }
+  if (const Value* value = of_wrong_rank(target, *row, node)) {
+    return Objection{Kind::Rank, fmt::format("it at rank {}", value->type.shape.rank())};
+  }
+  for (const Trap& trap : target.traps) {
+    const bool concerns = trap.ops.empty() || std::ranges::count(trap.ops, node.op) > 0;
+    if (concerns && trap.catches(node)) return Objection{Kind::Form, std::string(trap.what)};
+  }
+  return std::nullopt;
+}
+
+std::optional<Objection> objection_to_opaque(const Target& target, const Node& node) {
+  using Kind = Objection::Kind;
+  if (!target.takes_opaque || !is_imported_by_one(node)) return Objection{Kind::Operator, "this operator"};
+  for (const Value* value : tensors_of(node)) {
+    const int64_t rank = value->type.shape.rank();
+    if (!is_imported_by_one(value->type.dtype)) {
+      return Objection{Kind::Type, fmt::format("it on {}", type_phrase(value->type))};
+    }
+    if (rank > target.most_rank) return Objection{Kind::Rank, fmt::format("it at rank {}", rank)};
+  }
+  return std::nullopt;
+}
+
+/// Nearly every node would object to an open size, so only the inputs that it comes from are named.
+std::vector<std::string> open_inputs(const Graph& graph) {
+  std::vector<std::string> lines;
+  for (const Value* input : graph.inputs()) {
+    const Shape& shape = input->type.shape;
+    const auto open = std::ranges::find_if_not(shape, &Dim::is_static);
+    if (open == shape.end()) continue;
+    lines.push_back(fmt::format("input {}: its size {} is open: fix it with --input_shapes or --dim",
+                                quote(input->name), quote(to_string(*open))));
+  }
+  return lines;
+}
+
+}  // namespace
+
+const Support* Target::row(Op op) const {
+  const auto found = std::ranges::find_if(rows, [&](const Support& s) { return std::ranges::count(s.ops, op) > 0; });
+  return found == rows.end() ? nullptr : &*found;
+}
+
+bool Target::takes(Op op, DType dtype) const { return row(op) && row(op)->types.has({dtype}); }
+
+int64_t Target::most_rank_of(Op op) const { return row(op) ? std::min(most_rank, row(op)->most_rank) : most_rank; }
+
+std::optional<Objection> objection(const Target& target, const Node& node) {
+  // A normalization is in the form that the flags asked for.
+  if (!has(node.op, Trait::Normalizes)) {
+    auto found = node.op == Op::Opaque ? objection_to_opaque(target, node) : objection_by_table(target, node);
+    if (found) return found;
+  }
+  for (const Value* result : node.outputs) {
+    if (target.needs_static_shapes && !result->type.shape.is_static()) {
+      return Objection{Objection::Kind::Size, "a result whose size is known only at run time"};
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> objections(const Target& target, const Model& model) {
+  std::vector<std::string> lines = target.needs_static_shapes ? open_inputs(model.main()) : std::vector<std::string>();
+  if (!lines.empty()) return lines;
+  const auto judge_port = [&](std::string_view side, const std::string& name, const Type& type) {
+    const bool takes_type = is_known(type.dtype) ? target.port_types.has(type) : target.takes_opaque;
+    if (takes_type && type.shape.rank() <= target.most_port_rank) return;
+    lines.push_back(fmt::format("{} {}: the target does not take {}", side, quote(name),
+                                takes_type ? fmt::format("rank {}", type.shape.rank()) : type_phrase(type)));
+  };
+  for (const Value* input : model.main().inputs()) judge_port("input", input->name, input->type);
+  for (const Output& output : model.main().outputs()) judge_port("output", output.name, output.value->type);
+  for (const Graph& graph : model.graphs) {
+    for (const Node* node : graph.nodes()) {
+      if (const std::optional<Objection> found = objection(target, *node)) {
+        lines.push_back(fmt::format("{}: the target does not take {}", describe(*node), found->what));
+      }
+    }
+  }
+  return lines;
+}
+
+void require_legal(const Target& target, const Model& model) {
+  const std::vector<std::string> lines = objections(target, model);
+  require<Unsupported>(lines.empty(), "it cannot be written for target {}:\n  {}", target.name,
+                       fmt::join(lines, "\n  "));
+}
+
+}  // namespace circlet
