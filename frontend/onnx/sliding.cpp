@@ -85,22 +85,32 @@ Expr from_image(Expr image, int64_t rank) {
 }
 
 Expr cropped(Expr x, const Ints& cuts) {
-  if (cuts == Ints(2 * x.rank(), 0)) return x;
+  if (std::ranges::all_of(cuts, [](int64_t cut) { return cut <= 0; })) return x;
   Ints begin, end;
   int64_t begin_mask = 0, end_mask = 0;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (begin.emplace_back(cuts[2 * axis]) == 0) begin_mask |= int64_t{1} << axis;
-    if (end.emplace_back(-cuts[2 * axis + 1]) == 0) end_mask |= int64_t{1} << axis;
+    if (begin.emplace_back(std::max<int64_t>(cuts[2 * axis], 0)) == 0) begin_mask |= int64_t{1} << axis;
+    if (end.emplace_back(-std::max<int64_t>(cuts[2 * axis + 1], 0)) == 0) end_mask |= int64_t{1} << axis;
   }
   Builder& builder = x.builder();
   return builder.add(Op::StridedSlice, {x, builder.ints(begin), builder.ints(end), builder.ints(Ints(x.rank(), 1))},
                      {attr::begin_mask(begin_mask), attr::end_mask(end_mask)});
 }
 
+Expr pad_or_crop(Expr x, const Ints& amounts) {
+  Ints pads, cuts;
+  for (const int64_t amount : amounts) {
+    pads.push_back(std::max<int64_t>(amount, 0));
+    cuts.push_back(-amount);
+  }
+  return cropped(pad(x, pads), cuts);
+}
+
 Expr pad_axis(Expr x, int64_t axis, int64_t before, int64_t after) {
-  const Sliding growth{{{.before = std::max<int64_t>(before, 0), .after = std::max<int64_t>(after, 0)}}};
-  return slice(growth.padded(x, axis), axis, std::max<int64_t>(-before, 0),
-               after < 0 ? std::optional(after) : std::nullopt);
+  Ints amounts(2 * x.rank(), 0);
+  amounts[2 * axis] = before;
+  amounts[2 * axis + 1] = after;
+  return pad_or_crop(x, amounts);
 }
 
 std::vector<Expr> taps(Expr x, int64_t axis, const Window& window) {

@@ -48,9 +48,10 @@ Expr to_image(Expr x);
 /// The way back, to channels first at that rank.
 Expr from_image(Expr image, int64_t rank);
 
-/// `cuts` holds how much to take off (before, after) for each axis in turn.
+/// Takes so much off (before, after) each axis in turn, and nothing where that is negative.
 Expr cropped(Expr x, const Ints& cuts);
-/// Pads one axis. A negative amount crops it.
+/// As `pad` with zeros, but a negative amount crops.
+Expr pad_or_crop(Expr x, const Ints& amounts);
 Expr pad_axis(Expr x, int64_t axis, int64_t before, int64_t after);
 /// For each position in the window, what lies under it at all the placements along `axis`.
 std::vector<Expr> taps(Expr x, int64_t axis, const Window& window);

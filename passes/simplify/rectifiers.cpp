@@ -77,6 +77,25 @@ Rewrite fuse_hard_swish(const Match& m) {
   return {};
 }
 
+/// Brings a rectifier to the convolutions that can fuse it: a grouped one is joined, and a 1-D one reshaped.
+Rewrite rectify_at_source(const Match& m) {
+  // A RELU may still be half of a RELU6.
+  const auto caps = [](const Use& use) { return use.node->op == Op::Minimum; };
+  if (std::ranges::any_of(m.root().output()->uses, caps)) return {};
+  const Node& mover = *m.input(0).value()->producer;
+  const size_t data_operands = mover.op == Op::Reshape ? 1 : mover.inputs.size();
+  std::vector<Expr> operands;
+  for (const Value* input : mover.inputs) {
+    const Expr operand = m.builder()(input);
+    const bool is_data = operands.size() < data_operands;
+    const bool fuses =
+        input->has_one_use() && (plain_producer(input, Op::Conv2D) || plain_producer(input, Op::DepthwiseConv2D));
+    if (is_data && !fuses) return {};
+    operands.push_back(is_data ? apply(m.root().op, operand) : operand);
+  }
+  return m.builder().add(mover.op, operands, mover.attributes);
+}
+
 Rule prelu_to_leaky_relu() {
   const Pattern x = any(), slopes = constant();
   return {"prelu_to_leaky_relu", made_by(Op::Prelu, {x, slopes}), [=](const Match& m) -> Rewrite {
@@ -89,8 +108,10 @@ Rule prelu_to_leaky_relu() {
 }  // namespace
 
 Rules rectifier_rules() {
+  const Pattern moved = made_by({Op::Reshape, Op::Concatenation}).used_once();
   return {{"clamp_to_rectifier", made_by({Op::Maximum, Op::Minimum, Op::Relu, Op::Relu6}), clamp_to_rectifier},
           {"fuse_hard_swish", made_by({Op::Mul, Op::Div}), fuse_hard_swish},
+          {"rectify_at_source", made_by({Op::Relu, Op::Relu6, Op::ReluN1To1}, {moved}), rectify_at_source},
           prelu_to_leaky_relu()};
 }
 

@@ -60,19 +60,35 @@ Rule fold_into_groups() {
           }};
 }
 
-/// A transposed convolution is cropped where other convolutions are padded.
-Rule fold_through_crop() {
-  const Pattern layer = made_by(Layer::ops()), parameter = constant();
-  const Pattern crop = made_by({Op::Slice, Op::StridedSlice}, {layer}).used_once();
-  return {"fold_through_crop", made_by(arithmetic_ops(), {crop, parameter}), [=](const Match& m) -> Rewrite {
-            const Node& node = m.node(crop);
-            const bool keeps_channels = m[crop].rank() == m[layer].rank() && m[crop].dim(-1) == m[layer].dim(-1) &&
-                                        slice_ranges(node.application()).back().step == 1;
-            if (!keeps_channels) return {};
-            std::vector<Expr> operands;
-            for (const Value* input : node.inputs) operands.push_back(m.builder()(input));
-            operands[0] = appended(m[layer], m.root().op, m[parameter]);
-            return operands[0] ? m.builder().add(node.op, operands, node.attributes) : Expr();
+/// Whether a node moves or drops whole pixels of its first operand, with their channels as they were.
+bool moves_pixels(const Node& node) {
+  const bool slices = node.op == Op::Slice || node.op == Op::StridedSlice;
+  if (!is_plain(node) || (!slices && node.op != Op::Reshape)) return false;
+  const Shape &from = node.inputs[0]->type.shape, &to = node.output()->type.shape;
+  if (from.empty() || to.empty() || from.back() != to.back()) return false;
+  return !slices || (from.rank() == to.rank() && slice_ranges(node.application()).back().step == 1);
+}
+
+/// The same node, with `x` for its first operand.
+Expr repeated_on(Expr x, const Node& node) {
+  std::vector<Expr> operands{x};
+  for (size_t i = 1; i < node.inputs.size(); ++i) operands.push_back(x.builder()(node.inputs[i]));
+  return x.builder().add(node.op, operands, node.attributes);
+}
+
+/// A transposed convolution is cropped, and a 1-D one then reshaped as well.
+Rule fold_through_moves() {
+  const Pattern moved = made_by({Op::Slice, Op::StridedSlice, Op::Reshape}), parameter = constant();
+  return {"fold_through_moves", made_by(arithmetic_ops(), {moved, parameter}), [=](const Match& m) -> Rewrite {
+            if (!Layer::is_per_channel(m[parameter].shape(), m[moved].shape())) return {};
+            std::vector<const Node*> moves;
+            const Value* source = m[moved].value();
+            while (moves.size() < 2 && source->has_one_use() && source->producer && moves_pixels(*source->producer)) {
+              source = moves.emplace_back(source->producer)->inputs[0];
+            }
+            Expr y = appended(m.builder()(source), m.root().op, as_vector(m[parameter]));
+            for (; y && !moves.empty(); moves.pop_back()) y = repeated_on(y, *moves.back());
+            return y;
           }};
 }
 
@@ -174,6 +190,6 @@ Expr Layer::build(Expr input) const {
   return builder.add(node_->op, operands, node_->attributes);
 }
 
-Rules weight_rules() { return {fold_into_layer(), fold_into_groups(), fold_through_crop(), fold_before_layer()}; }
+Rules weight_rules() { return {fold_into_layer(), fold_into_groups(), fold_through_moves(), fold_before_layer()}; }
 
 }  // namespace circlet

@@ -155,26 +155,27 @@ Expr transpose_convolve(Expr image, Expr filter, Expr bias, Sliding sliding) {
       builder.add(Op::TransposeConv, {sizes_of(builder, shape, {image}), filter, image, bias}, sliding.attributes());
   if (same) return y;
   const Slide &down = sliding.axes[0], &across = sliding.axes[1];
-  return cropped(y, {0, 0, down.before, std::max<int64_t>(down.after, 0), across.before,
-                     std::max<int64_t>(across.after, 0), 0, 0});
+  return cropped(y, {0, 0, down.before, down.after, across.before, across.after, 0, 0});
 }
 
 /// Follows each element along `axis` with `stride - 1` zeros.
 Expr spread(Expr x, int64_t axis, int64_t stride) {
   if (stride == 1) return x;
-  const Expr spaced = pad_axis(unsqueeze(x, {axis + 1}), axis + 1, 0, stride - 1);
-  return reshape(spaced, x.shape().with({axis}, x.dim(axis) * stride), {x});
+  const Shape& shape = x.shape();
+  const Expr rows = reshape(x, {shape.part(0, axis + 1).elements(), 1, shape.part(axis + 1, x.rank()).elements()});
+  return reshape(pad_axis(rows, 1, 0, stride - 1), shape.with({axis}, shape[axis] * stride), {x});
 }
 
 /// Any transposed convolution is a plain one of the spread image with the reversed filter.
 Expr convolve_spread(Expr image, Expr filter, Expr bias, int64_t groups, Sliding sliding) {
+  Ints margins{0, 0};
   for (int64_t axis = 1; auto& [window, before, after] : sliding.axes) {
-    image = pad_axis(spread(image, axis, window.stride), axis, window.reach() - 1 - before,
-                     window.reach() - window.stride - after);
+    image = spread(image, axis, window.stride);
     filter = slice(filter, axis++, {}, {}, -1);
+    margins.insert(margins.end(), {window.reach() - 1 - before, window.reach() - window.stride - after});
     window.stride = 1;
   }
-  return convolve(image, filter, bias, groups, sliding);
+  return convolve(pad_or_crop(image, joined(margins, {0, 0})), filter, bias, groups, sliding);
 }
 
 Expr lower_conv_transpose(Call& call) {
