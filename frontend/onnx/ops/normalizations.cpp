@@ -99,13 +99,14 @@ Expr lower_lp_norm(Call& call) {
 }
 
 Expr lower_local_response_norm(Call& call) {
-  const Expr x = call.input(0);
+  // The squares would overflow 16 bits.
+  const Expr given = call.input(0), x = given.dtype() == DType::F16 ? cast(given, DType::F32) : given;
   const int64_t size = call.get<int64_t>("size");
   require(size > 0 && x.rank() > 1, "a size of {} does not fit the input {}", size, x.shape());
   const Expr squares = pad_axis(square(x), 1, (size - 1) / 2, size / 2);
   const Expr energy =
       combine(Op::Add, taps(squares, 1, {size})) * (call.number("alpha", 1e-4F) / static_cast<double>(size));
-  return x * pow(energy + call.number("bias", 1), -call.number("beta", 0.75F));
+  return cast(x * pow(energy + call.number("bias", 1), -call.number("beta", 0.75F)), given.dtype());
 }
 
 }  // namespace
