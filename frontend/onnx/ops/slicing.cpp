@@ -1,5 +1,6 @@
 // The operators that shorten or lengthen axes.
 #include <limits>
+#include <numeric>
 
 #include "frontend/onnx/lowering.h"
 #include "frontend/onnx/sampling.h"
