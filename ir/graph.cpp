@@ -84,6 +84,9 @@ std::vector<const Node*> Graph::ordered_from(std::vector<const Node*> starts) co
 }
 
 const Value* Graph::add_value(Value value) {
+  // A few bytes can ask a lowering for thousands of nodes, and a function can ask for that again and again.
+  constexpr size_t most_values = 1 << 21;
+  require(values_.size() < most_values, "the graph grows past the limit of {} tensors", most_values);
   check_limits(value.type.shape);
   value.id = values_.size();
   value.producer = nullptr;

@@ -42,4 +42,11 @@ const MappedFile& ModelFiles::external(const std::string& location) {
   return externals_.try_emplace(file, file.string()).first->second;
 }
 
+void ModelFiles::expand(int64_t stored, int64_t elements) {
+  constexpr int64_t elements_per_stored = 1 << 10, allowance = 1 << 28;
+  unearned_elements_ += elements - stored * elements_per_stored;
+  require<Unsupported>(unearned_elements_ <= allowance, "{} values stand for {} elements, too many to write out",
+                       stored, elements);
+}
+
 }  // namespace circlet::from_onnx

@@ -16,11 +16,14 @@ class ModelFiles {
   const MappedFile& main() const { return main_; }
   /// Throws if it is missing or lies outside the model's folder, since a model must not copy any file it likes.
   const MappedFile& external(const std::string& location);
+  /// Counts a sparse tensor that is made dense. Throws once they all stand for far more elements than they store.
+  void expand(int64_t stored, int64_t elements);
 
  private:
   MappedFile main_;
   std::filesystem::path folder_;
   std::map<std::filesystem::path, MappedFile> externals_;
+  int64_t unearned_elements_ = 0;
 };
 
 }  // namespace circlet::from_onnx

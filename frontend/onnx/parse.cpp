@@ -1,6 +1,7 @@
 // From protobuf's classes to the structs of source.h.
 #include <cctype>
 
+#include "frontend/onnx/expansion.h"
 #include "frontend/onnx/parse_tensor.h"
 #include "frontend/onnx/wire.h"
 
@@ -133,6 +134,7 @@ SourceModel parse_model_file(const std::string& path) {
     require(model.functions.emplace(name, converter.function(function)).second, "function {} is defined twice",
             quote(name));
   }
+  require_bounded_expansion(model);
   return model;
 }
 

@@ -80,6 +80,7 @@ Constant constant_from(const onnx::SparseTensorProto& proto, ModelFiles& files) 
   const Ints extents(proto.dims().begin(), proto.dims().end());
   check_limits(extents);
   const Tensor values = constant_from(proto.values(), files).load();
+  files.expand(values.size(), product(extents));
   const Ints positions = values.size() == 0
                              ? Ints()
                              : flat_positions(constant_from(proto.indices(), files).load(), values.size(), extents);

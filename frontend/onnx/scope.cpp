@@ -1,15 +1,9 @@
 #include "frontend/onnx/scope.h"
 
+#include "frontend/onnx/expansion.h"
 #include "frontend/onnx/lowering.h"
 
 namespace circlet::from_onnx {
-namespace {
-
-// A few lines of functions that call each other can stand for any number of nodes.
-constexpr int deepest_scope = 64;
-constexpr int64_t most_inlined_nodes = 1 << 20;
-
-}  // namespace
 
 Scope::Scope(Import& import, const SourceGraph& graph) : import_(import), graph_(graph), schedule_(schedule(graph)) {
   for (const SourceTensor& initializer : graph.initializers) tensors_.emplace(initializer.name, &initializer);

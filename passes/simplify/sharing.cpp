@@ -11,6 +11,16 @@ constexpr int64_t largest_compared_bytes = 64 << 10;
 
 size_t mixed(size_t hash, size_t more) { return hash * 1'000'003 + more; }
 
+/// Of a number, or of the numbers in an array.
+template <class T>
+size_t hash_of(const T& item) {
+  if constexpr (std::is_arithmetic_v<T>) {
+    return std::hash<T>()(item);
+  } else {
+    return std::hash<std::string_view>()({reinterpret_cast<const char*>(item.data()), std::span(item).size_bytes()});
+  }
+}
+
 /// Finds the first of a kind of item, by hash and then by comparing.
 template <class Item>
 class FirstOfItsKind {
@@ -29,7 +39,7 @@ class FirstOfItsKind {
 size_t constant_hash(const Constant& constant) {
   if (constant.byte_size() > largest_compared_bytes) return std::hash<const void*>()(constant.identity());
   const Tensor tensor = constant.load();
-  return std::hash<std::string_view>()({reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size()});
+  return mixed(hash_of(tensor.bytes()), hash_of(tensor.extents()));
 }
 
 bool same_constant(const Value& a, const Value& b) {
@@ -49,6 +59,10 @@ std::vector<const Value*> operands_of(const Node& node) {
 size_t node_hash(const Node& node) {
   auto hash = static_cast<size_t>(node.op);
   for (const Value* input : operands_of(node)) hash = mixed(hash, input ? input->id : 0);
+  for (const Attribute& attribute : node.attributes) {
+    hash = mixed(
+        hash, std::visit([](const auto& value) { return hash_of(value); }, attribute.value.value_or(AttributeValue())));
+  }
   return hash;
 }
 

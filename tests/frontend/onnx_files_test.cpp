@@ -6,6 +6,7 @@
 
 #include "frontend/read.h"
 #include "ir/text.h"
+#include "tests/support/onnx_text.h"
 #include "tests/support/programs.h"
 
 namespace circlet {
@@ -13,12 +14,8 @@ namespace {
 
 class OnnxFile : public testing::Test {
  protected:
-  /// `text` is a graph in ONNX's text syntax, and then any functions.
   onnx::GraphProto& define(const std::string& text) {
-    proto.Clear();
-    const std::string model = R"(<ir_version: 8, opset_import: ["" : 17, "local" : 1]> main )" + text;
-    const auto status = onnx::OnnxParser::Parse(proto, model.c_str());
-    EXPECT_TRUE(status.IsOK()) << status.ErrorMessage();
+    EXPECT_TRUE(proto.ParseFromString(onnx_bytes(text)));
     return *proto.mutable_graph();
   }
   /// A model that returns its initializer, which is left without data.
@@ -155,6 +152,8 @@ TEST_F(OnnxFile, ReadsEveryWayToStoreWeights) {
     ASSERT_TRUE(onnx::OnnxParser::Parse(*sparse.mutable_indices(), indices).IsOK());
     EXPECT_EQ(weight(), (std::vector<double>{0, 5, 7, 0}));
   }
+  sparse.set_dims(0, 1 << 30);
+  expect_refusal(R"(initializer "w": 2 values stand for 2147483648 elements, too many to write out)");
 }
 
 TEST_F(OnnxFile, RefusesWeightsThatDoNotFit) {
