@@ -2,6 +2,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include "ir/progress.h"
+
 namespace circlet {
 namespace {
 
@@ -65,6 +67,7 @@ int CommandLine::run(int argc, const char* const* argv, const std::function<int(
   };
   try {
     app.parse(argc, argv);
+    const ProgressDisplay display(stderr);
     return work();
   } catch (const CLI::CallForAllHelp& request) {
     for (CLI::Option* option : parser_->on_request) option->group("Further options");

@@ -5,6 +5,7 @@
 #include "backend/output_file.h"
 #include "backend/write.h"
 #include "ir/origin_tables.h"
+#include "ir/progress.h"
 #include "ir/size_names.h"
 #include "schema/reflection.h"
 
@@ -36,6 +37,7 @@ class FileLayout {
   void write(const std::string& path) {
     for (size_t i = 0; i < starts_.size(); ++i) point_buffer_at(i + 1, starts_[i]);
     OutputFile file(path);
+    const Progress progress("writing", size_);
     file.write(std::as_bytes(std::span(builder_.GetBufferPointer(), builder_.GetSize())));
     for (size_t i = 0; i < starts_.size(); ++i) {
       const Value& value = *pools_.constants()[i];
@@ -47,6 +49,7 @@ class FileLayout {
       file.pad_to(starts_[i] - sizeof length);
       file.write(std::as_bytes(std::span(&length, 1)));
       file.write(data.bytes());
+      progress.advance(data.bytes().size());
     }
     file.commit();
   }
@@ -164,6 +167,10 @@ class FileLayout {
 
 }  // namespace
 }  // namespace circle_writer
+
+uint64_t plain_circle_size(const Model& model) {
+  return circle_writer::FileLayout(model, circle_writer::Reach::Near).size();
+}
 
 void write_circle(const Model& model, const std::string& path, uint64_t largest_plain_file) {
   using circle_writer::FileLayout, circle_writer::Reach;

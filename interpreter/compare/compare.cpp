@@ -6,6 +6,7 @@
 #include "interpreter/compare/ports.h"
 #include "interpreter/compare/samples.h"
 #include "interpreter/interpreter.h"
+#include "ir/progress.h"
 
 namespace circlet {
 namespace {
@@ -92,7 +93,8 @@ std::vector<Shape> shapes_of(const std::vector<const Value*>& values) {
 Comparison run_trials(const Graph& graph, int64_t count, const std::function<Trial(int64_t)>& attempt) {
   Comparison comparison;
   for (const Output& output : graph.outputs()) comparison.outputs.push_back(output.name);
-  for (int64_t index = 0; index < count; ++index) {
+  const Progress progress("comparing", count);
+  for (int64_t index = 0; index < count; ++index, progress.advance()) {
     Trial& trial = comparison.trials.emplace_back(attempt(index));
     if (trial.shows_fault()) break;
     trial.inputs.clear();

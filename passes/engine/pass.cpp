@@ -1,5 +1,6 @@
 #include "passes/engine/pass.h"
 
+#include "ir/progress.h"
 #include "ir/verify.h"
 
 namespace circlet {
@@ -22,6 +23,7 @@ bool run_pass(const Pass& pass, Model& model, Journal& journal) {
 
 Journal run_stages(const std::vector<Stage>& stages, Model& model, const PassObserver& observer) {
   Journal journal;
+  const Progress progress("rewriting", stages.size());
   for (const Stage& stage : stages) {
     const size_t earlier_notes = journal.size();
     for (int round = 0; round < most_rounds; ++round) {
@@ -37,6 +39,7 @@ Journal run_stages(const std::vector<Stage>& stages, Model& model, const PassObs
       }
       if (!changed) break;
     }
+    progress.advance();
   }
   return journal;
 }
