@@ -1,8 +1,18 @@
 #include "tools/compile.h"
 
+#include "backend/write.h"
 #include "frontend/read.h"
 
 namespace circlet {
+namespace {
+
+void require_plain_file(const Model& model) {
+  const uint64_t size = plain_circle_size(model);
+  require<Unsupported>(size <= largest_flatbuffer,
+                       "onert reads no file above 2 GiB, and this one would have {} bytes: use --target one", size);
+}
+
+}  // namespace
 
 Census census_of(const Model& model) {
   Census census;
@@ -23,6 +33,7 @@ Compilation compile(const std::string& path, Format format, Options options, con
   Compilation result{format == Format::Onnx ? read_onnx(path, import) : read_circle(path, import)};
   result.before = census_of(result.model);
   result.journal = in_context(path, [&] { return optimize(result.model, options); });
+  if (options.target == "onert") in_context(path, [&] { require_plain_file(result.model); });
   return result;
 }
 

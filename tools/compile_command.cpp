@@ -1,7 +1,10 @@
 #include "tools/compile_command.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
+#include <filesystem>
+#include <fstream>
 
 #include "backend/write.h"
 #include "passes/layout/layout.h"
@@ -9,6 +12,17 @@
 
 namespace circlet {
 namespace {
+
+/// A Circle file never takes the place of an ONNX model, which may be its owner's only copy.
+void require_replaceable(const std::string& output) {
+  std::array<char, 8> start{};
+  // Opening a pipe would wait for a writer.
+  if (std::error_code error; std::filesystem::is_regular_file(output, error)) {
+    std::ifstream(output, std::ios::binary).read(start.data(), start.size());
+  }
+  require(!looks_like(std::as_bytes(std::span(start)), Format::Onnx),
+          "{}: it is an ONNX model, and would be overwritten: are the arguments swapped?", output);
+}
 
 void print_explanation(const Journal& journal) {
   for (const Note& note : journal) {
@@ -65,6 +79,7 @@ int run_compile_command(int argc, const char* const* argv, Format format) {
     } catch (const Error& error) {
       throw UsageError(error.what());
     }
+    require_replaceable(output);
     const auto start = std::chrono::steady_clock::now();
     const Compilation compilation = compile(input, format, options, import.parsed());
     write_circle(compilation.model, output);

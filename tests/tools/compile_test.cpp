@@ -1,6 +1,10 @@
 // onnx2circle and circle2circle, as a user runs them.
 #include <gtest/gtest.h>
+#include <onnx/onnx_pb.h>
 
+#include <filesystem>
+
+#include "tests/support/onnx_text.h"
 #include "tests/support/programs.h"
 
 namespace circlet {
@@ -44,6 +48,22 @@ TEST_F(CompileCommand, ExplainsAndSumsUp) {
   for (const char* text : {"became INSTANCE_NORM", "ReduceMean", "is held after", "bytes transposed", "norms found"}) {
     EXPECT_TRUE(printed(text)) << text << " is not in:\n" << last.out;
   }
+}
+
+TEST_F(CompileCommand, OnertIsRefusedAFileAbove2GiB) {
+  onnx::ModelProto proto;
+  ASSERT_TRUE(
+      proto.ParseFromString(onnx_bytes("(int32[1] i, float[1] w = {0.0}) => (float[1] y) { y = Gather(w, i) }")));
+  onnx::TensorProto& weight = *proto.mutable_graph()->mutable_initializer(0);
+  weight.set_dims(0, 600'000'000);
+  weight.set_data_location(onnx::TensorProto::EXTERNAL);
+  weight.add_external_data()->set_key("location");
+  weight.mutable_external_data(0)->set_value("hollow");
+  std::filesystem::resize_file(folder.write("hollow", ""), 4 * weight.dims(0));
+  last =
+      run_program("onnx2circle", {"--target=onert", folder.write("m.onnx", proto.SerializeAsString()), folder / "out"});
+  EXPECT_TRUE(printed("onert reads no file above 2 GiB")) << last.err;
+  EXPECT_EQ(folder.entries(), (std::vector<std::string>{"hollow", "m.onnx"}));
 }
 
 TEST_F(CompileCommand, BadArgumentsGive255AndBadFiles1) {
