@@ -1,0 +1,83 @@
+#include "tests/fuzz/exercise.h"
+
+#include "backend/write.h"
+#include "frontend/read.h"
+#include "interpreter/interpreter.h"
+#include "ir/work.h"
+#include "passes/optimize.h"
+#include "tests/support/programs.h"
+
+namespace circlet {
+namespace {
+
+Options chosen_options(uint64_t choice) {
+  const std::vector<Options> sets{
+      {.target = "one"},
+      {.target = "onert"},
+      {.target = "npu"},
+      {.target = "one", .O0 = true},
+      {.target = "one", .ln_to_instnorm = true},
+      {.O1 = true, .keep_norms = true},
+      {.O1 = true, .decompose_norms = true},
+      {.O1 = true, .nchw_to_nhwc_input_shape{std::in_place}, .nchw_to_nhwc_output_shape{std::in_place}},
+  };
+  return sets[choice % sets.size()];
+}
+
+/// Whether `work` ends without refusing the model.
+bool accepts(const std::function<void()>& work) {
+  try {
+    work();
+    return true;
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).find("internal error") != std::string_view::npos) throw;
+    return false;
+  }
+}
+
+bool is_quick_to_run(const Model& model) {
+  constexpr double most_work = 1 << 20;
+  double work = 0;
+  for (const Graph& graph : model.graphs) {
+    for (const Value* input : graph.inputs()) work += static_cast<double>(nominal_bytes(input->type));
+    for (const Node* node : graph.nodes()) {
+      std::vector<Type> results;
+      for (const Value* output : node->outputs) results.push_back(output->type);
+      work += nominal_work(node->application(), results);
+    }
+  }
+  return work <= most_work;
+}
+
+Tensor counting_tensor(const Type& type) {
+  constexpr int64_t open_size = 2, period = 3;
+  Ints extents;
+  for (const Dim& dim : type.shape) extents.push_back(dim.is_static() ? dim.value() : open_size);
+  Ints values = iota(1, product(extents) + 1);
+  for (int64_t& value : values) value %= period;
+  return Tensor::of(extents, values).converted(type.dtype);
+}
+
+void run_if_quick(const Model& model, Mode mode) {
+  if (!is_quick_to_run(model)) return;
+  accepts([&] {
+    std::vector<Tensor> inputs;
+    for (const Value* input : model.main().inputs()) inputs.push_back(counting_tensor(input->type));
+    Interpreter(model, {.mode = mode, .most_subgraph_runs = 16}).run(inputs);
+  });
+}
+
+}  // namespace
+
+bool exercise(const std::string& bytes, Format format, uint64_t choice) {
+  const TemporaryFolder folder;
+  const std::string source = folder.write("source", bytes), result = folder / "result";
+  Model model;
+  if (!accepts([&] { model = format == Format::Onnx ? read_onnx(source) : read_circle(source); })) return false;
+  run_if_quick(model, Mode::Reference);
+  if (!accepts([&] { optimize(model, chosen_options(choice)), write_circle(model, result); })) return false;
+  run_if_quick(read_circle(result), Mode::Fast);
+  return true;
+}
+
+}  // namespace circlet

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "frontend/format.h"
+
+namespace circlet {
+
+/// Reads a model, optimizes it with the flags that `choice` picks, writes it, reads that back, and runs both if they
+/// are small. Returns false if the model is refused, and throws if it shows a fault of ours.
+bool exercise(const std::string& bytes, Format format, uint64_t choice);
+
+}  // namespace circlet
