@@ -29,7 +29,9 @@ std::vector<Stage> stages_for(const Options& options) {
   const NormPlan plan(options);
   const Pass lower_norms = rewriting("lower_norms", {lower_norm(plan)});
   const Stage make_legal = options.target.empty() ? Stage() : legalize(target_for(options), options.cleans_up());
-  if (!asks_for_rewrites(options)) return {{lower_norms}, make_legal, {separate_outputs()}};
+  Stage separate{separate_outputs()};
+  if (!options.target.empty()) separate.push_back(protect_outputs(target_for(options)));
+  if (!asks_for_rewrites(options)) return {{lower_norms}, make_legal, separate};
 
   const std::vector<Op> activating =
       options.cleans_up() ? ops_with(Trait::Activates) : std::vector{Op::Add, Op::Sub, Op::Mul, Op::Div};
@@ -62,7 +64,7 @@ std::vector<Stage> stages_for(const Options& options) {
   add(lay_out, options.assigns_layouts() && plan.is_for_a_runtime());
   add(make_legal);
   add({rewriting("fuse_activations", {fuse_activation(activating)})});
-  add({separate_outputs(), order_nodes()});
+  add(joined(separate, {order_nodes()}));
   return stages;
 }
 

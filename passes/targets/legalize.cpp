@@ -28,7 +28,26 @@ Rules trap_remedies(const Target& target) {
   return rules;
 }
 
+bool copy_endangered_outputs(const Target& target, Graph& graph) {
+  Builder builder(graph, nullptr);
+  std::vector<Output> outputs = graph.outputs();
+  bool changed = false;
+  for (Output& output : outputs) {
+    if (!is_endangered(target, output)) continue;
+    const Expr read = builder(output.value);
+    builder.set_scope(output.name, output.value->producer->origins);
+    output.value = builder.add(Op::Reshape, {read, sizes_of(builder, read.shape(), {read})}).value();
+    changed = true;
+  }
+  graph.set_outputs(std::move(outputs));
+  return changed;
+}
+
 }  // namespace
+
+Pass protect_outputs(const Target& target) {
+  return {"protect_outputs", [target](Graph& graph, Journal&) { return copy_endangered_outputs(target, graph); }};
+}
 
 Stage legalize(const Target& target, bool cleans_up) {
   using Kind = Objection::Kind;

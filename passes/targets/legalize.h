@@ -9,4 +9,7 @@ namespace circlet {
 /// Without `cleans_up`, a node that the target takes stays as it is.
 Stage legalize(const Target& target, bool cleans_up);
 
+/// Makes each output that the target would overwrite a copy. No clean-up may follow.
+Pass protect_outputs(const Target& target);
+
 }  // namespace circlet

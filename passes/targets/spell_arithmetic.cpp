@@ -89,7 +89,7 @@ Rules arithmetic_spellings() {
   return {
       formula("ceil_by_floor", Op::Ceil, [](Expr x) { return -floor(-x); }),
       formula("hard_swish_by_relu6", Op::HardSwish, [](Expr x) { return x * (apply(Op::Relu6, x + 3) / 6); }),
-      formula("relu_0_to_1_by_clamp", Op::Relu0To1, [](Expr x) { return clamped(x, 0, 1); }),
+      formula("relu_0_to_1_by_clamp", Op::Relu0To1, [](Expr x) { return minimum(1, relu(x)); }),
       formula("relu_n1_to_1_by_clamp", Op::ReluN1To1, [](Expr x) { return clamped(x, -1, 1); }),
       formula("square_by_mul", Op::Square, [](Expr x) { return x * x; }),
       formula("prelu_by_select", Op::Prelu, [](Expr x, Expr slope) { return select(x < 0, x * slope, x); }),

@@ -125,6 +125,7 @@ Target target_onert() {
       .port_types = numbers | boolean | q8 | qi16,
       .most_port_rank = 6,
       .most_rank = 6,
+      .overwrites_read_outputs = true,
   };
   // clang-format on
 }

@@ -121,6 +121,10 @@ std::optional<Objection> objection(const Target& target, const Node& node) {
   return std::nullopt;
 }
 
+bool is_endangered(const Target& target, const Output& output) {
+  return target.overwrites_read_outputs && output.value->producer && !output.value->uses.empty();
+}
+
 std::vector<std::string> objections(const Target& target, const Model& model) {
   std::vector<std::string> lines = target.needs_static_shapes ? open_inputs(model.main()) : std::vector<std::string>();
   if (!lines.empty()) return lines;
@@ -133,6 +137,10 @@ std::vector<std::string> objections(const Target& target, const Model& model) {
   for (const Value* input : model.main().inputs()) judge_port("input", input->name, input->type);
   for (const Output& output : model.main().outputs()) judge_port("output", output.name, output.value->type);
   for (const Graph& graph : model.graphs) {
+    for (const Output& output : graph.outputs()) {
+      if (!is_endangered(target, output)) continue;
+      lines.push_back(fmt::format("output {}: the target does not take one that is read again", quote(output.name)));
+    }
     for (const Node* node : graph.nodes()) {
       if (const std::optional<Objection> found = objection(target, *node)) {
         lines.push_back(fmt::format("{}: the target does not take {}", describe(*node), found->what));

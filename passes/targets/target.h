@@ -59,6 +59,8 @@ struct Target {
   /// Of every tensor but a graph's input or output behind a RESHAPE.
   int64_t most_rank = max_rank;
   bool needs_static_shapes = false;
+  /// Whether it gives an output's memory away after the last operator that reads it.
+  bool overwrites_read_outputs = false;
   /// Whether operators without a row pass, if ONE's compiler imports them.
   bool takes_opaque = false;
 
@@ -80,6 +82,9 @@ struct Objection {
 
 /// The first thing that is wrong with a node, in the order of the kinds.
 std::optional<Objection> objection(const Target& target, const Node& node);
+
+/// Whether it is an output that the target would overwrite.
+bool is_endangered(const Target& target, const Output& output);
 
 /// All that is wrong with a model as it stands: a line for each node or input, which it names.
 std::vector<std::string> objections(const Target& target, const Model& model);
