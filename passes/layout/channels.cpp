@@ -4,57 +4,12 @@
 
 #include "interpreter/evaluate.h"
 #include "ir/contents.h"
-#include "ir/slicing.h"
 #include "passes/engine/pattern.h"
+#include "passes/layout/stream.h"
 #include "passes/norms/parameters.h"
 
 namespace circlet {
 namespace {
-
-bool is_last_axis(int64_t axis, const Value* value) {
-  return resolve_axis(axis, value->type.shape.rank()) == value->type.shape.rank() - 1;
-}
-
-/// Whether it treats all channels of its first operand alike, and keeps them last.
-bool passes_channels_on(const Node& node) {
-  const Value* x = node.inputs[0];
-  const Shape &from = x->type.shape, &to = node.output()->type.shape;
-  if (from.empty() || to.empty() || from.back() != to.back()) return false;
-  if (has(node.op, Trait::Reduces))
-    return !contains(resolve_axes(*constant_ints(*node.inputs[1]), from.rank()), from.rank() - 1);
-  switch (node.op) {
-    case Op::Gather: return !is_last_axis(node.attributes[attr::axis], x);
-    case Op::StridedSlice: {
-      const AxisRange range = slice_ranges(node.application()).back();
-      return range.step == 1 && range.count == from.back() && !range.dropped;
-    }
-    case Op::Transpose: return is_last_axis(constant_ints(*node.inputs[1])->back(), x);
-    case Op::Reshape:
-    case Op::Slice:
-    case Op::Pad:
-    case Op::PadV2:
-    case Op::MirrorPad:
-    case Op::Tile:
-    case Op::BroadcastTo:
-    case Op::Softmax:
-    case Op::AveragePool2D:
-    case Op::MaxPool2D:
-    case Op::ResizeBilinear:
-    case Op::ResizeNearest: return true;
-    default: return false;
-  }
-}
-
-bool is_channels_last_group_norm(const Node& node) {
-  return node.op == Op::Norm && node.attributes[attr::groups] > 1 &&
-         is_last_axis(node.attributes[attr::channel_axis], node.inputs[0]);
-}
-
-/// Whether each channel of its result comes from the same channel of all its operands, in the same way.
-bool joins_channels(const Node& node) {
-  if (node.op == Op::Concatenation) return !is_last_axis(node.attributes[attr::axis], node.output());
-  return has(node.op, Trait::Elementwise) || (node.op == Op::Norm && node.attributes[attr::groups] <= 1);
-}
 
 std::optional<Ints> channel_permutation(const Node& node) {
   if (node.op != Op::Gather || !is_plain(node) || !is_last_axis(node.attributes[attr::axis], node.inputs[0])) return {};
@@ -124,87 +79,6 @@ bool interleave(Graph& graph, Journal& journal) {
 }
 
 }  // namespace
-
-ChannelStream::ChannelStream(const Value* seed, const Node* bridge, int64_t groups)
-    : bridge_(bridge), groups_(groups), channels_(seed->type.shape.back()) {
-  add(seed);
-  for (size_t next = 0; next < values_.size(); ++next) {  // NOLINT(modernize-loop-convert): the list grows.
-    const Value* value = values_[next];
-    if (!value->producer || value->output_count > 0) {
-      obstacle_ = fmt::format("{} is an input or an output of the graph", quote(value->name));
-    }
-    if (value->producer) enter(value->producer, value);
-    for (const Use& use : value->uses) enter(use.node, value);
-  }
-  if (bridge && seen_.contains(bridge->inputs[0]) && seen_.contains(bridge->output())) block(*bridge);
-}
-
-void ChannelStream::add(const Value* value) {
-  if (seen_.insert(value).second) values_.push_back(value);
-}
-
-void ChannelStream::add_weights(const Node* node, size_t operand, int64_t axis) {
-  const Value* weights = node->input(operand);
-  if (!weights) return;
-  if (!weights->constant || weights->type.shape.empty() ||
-      weights->type.shape[resolve_axis(axis, weights->type.shape.rank())] != channels_)
-    return block(*node);
-  weights_.push_back({node, operand, axis});
-}
-
-void ChannelStream::block(const Node& node) {
-  if (obstacle_.empty()) obstacle_ = fmt::format("{} depends on their order", describe(node));
-}
-
-void ChannelStream::enter(const Node* node, const Value* through) {
-  if (node == bridge_) return;
-  if (node->is_quantized() || !node->is_pure()) return block(*node);
-  if (node->op == Op::Shape) return through == node->output() ? block(*node) : void();
-  if (node->op == Op::FullyConnected || node->op == Op::Conv2D || node->op == Op::TransposeConv) {
-    return enter_layer(node, through);
-  }
-  const bool is_group_norm = is_channels_last_group_norm(*node) && node->attributes[attr::groups] == groups_ &&
-                             node->attributes[attr::centred] && !node->attributes[attr::epsilon_outside];
-  const bool is_depthwise = node->op == Op::DepthwiseConv2D && node->attributes[attr::depth_multiplier] == 1;
-  const bool joins = is_group_norm || is_depthwise || joins_channels(*node);
-  const std::span<const Value* const> data = std::span(node->inputs).first(joins ? node->inputs.size() : 1);
-  const bool is_data = through == node->output() || std::ranges::count(data, through) > 0;
-  if (!is_data || !(joins || passes_channels_on(*node))) return block(*node);
-  if (!seen_.insert(node).second) return;
-
-  if (is_group_norm) group_norms_.push_back(node);
-  add(node->output());
-  for (size_t operand = 0; operand < data.size(); ++operand) {
-    const Value* input = data[operand];
-    if (!input || input->type.shape.empty() || input->type.shape.back() == 1) continue;
-    if (input->constant) {
-      add_weights(node, operand, -1);
-    } else {
-      add(input);
-    }
-  }
-}
-
-void ChannelStream::enter_layer(const Node* node, const Value* through) {
-  const size_t input = node->op == Op::TransposeConv ? 2 : 0, bias = node->op == Op::TransposeConv ? 3 : 2;
-  if (through == node->output()) {
-    add_weights(node, 1, 0);
-    add_weights(node, bias, -1);
-  } else if (through == node->inputs[input] && through != node->input(bias)) {
-    add_weights(node, 1, -1);
-  } else {
-    block(*node);
-  }
-}
-
-void ChannelStream::permute(Graph& graph, const Ints& order) const {
-  Builder builder(graph, evaluate);
-  const Expr indices = builder.ints(order);
-  for (const auto& [node, operand, axis] : weights_) {
-    builder.set_scope(node->inputs[operand]->name, {});
-    graph.set_input(node, operand, gather(builder(node->inputs[operand]), indices, axis).value());
-  }
-}
 
 Pass fold_channel_gathers() {
   return {"fold_channel_gathers", [](Graph& graph, Journal&) {

@@ -1,6 +1,7 @@
 #include "passes/layout/layout.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "ir/contents.h"
@@ -69,7 +70,7 @@ Rule share_transposes() {
   return {"share_transposes", transposed(x, order), [=](const Match& m) -> Rewrite {
             const Ints effective = effective_order(m[order].ints(), m[x].shape());
             for (const auto& [other, operand] : m[x].value()->uses) {
-              if (other->id >= m.root().id || other->op != Op::Transpose || !is_plain(*other)) continue;
+              if (other->id >= m.root().id || !is_plain_transpose(*other)) continue;
               if (effective_order(*constant_ints(*other->inputs[1]), m[x].shape()) != effective) continue;
               return reshape(m.builder()(other->output()), m.result().shape());
             }

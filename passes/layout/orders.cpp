@@ -5,6 +5,7 @@
 #include "ir/contents.h"
 #include "ir/formulas.h"
 #include "passes/engine/algebra.h"
+#include "passes/engine/pattern.h"
 
 namespace circlet {
 namespace {
@@ -70,6 +71,10 @@ Ints order_with(const Ints& order, const Ints& inserted, int64_t rank) {
   return result;
 }
 
+Ints own_order(const Ints& order, int64_t rank) {
+  return order.empty() ? iota(0, rank) : order_without(order, iota(0, std::ssize(order) - rank));
+}
+
 std::optional<Ints> order_across_reshape(const Ints& order, const Shape& from, const Shape& to) {
   const std::optional<std::vector<AxisGroup>> groups = from.elements() != 0 ? axis_groups(from, to) : std::nullopt;
   if (!groups) return std::nullopt;
@@ -96,10 +101,12 @@ Transposition as_transposition(const Value* value) {
   return result;
 }
 
+bool is_plain_transpose(const Node& node) { return node.op == Op::Transpose && is_plain(node); }
+
 Expr in_layout(Expr x, const Ints& order) {
   const int64_t rank = std::ssize(order);
   if (x.rank() < rank && x.shape().elements() == 1) return x;
-  const Ints own = order_without(order, iota(0, rank - x.rank()));
+  const Ints own = own_order(order, x.rank());
   const auto [source, earlier] = as_transposition(x.value());
   return reshape(transpose(x.builder()(source), pick(earlier, own)), pick(x.shape().widened(rank), order));
 }

@@ -17,6 +17,9 @@ Ints order_without(const Ints& order, const Ints& dropped);
 /// The reverse: an order of `rank` axes in which those of `inserted` keep their places.
 Ints order_with(const Ints& order, const Ints& inserted, int64_t rank);
 
+/// The order of an operand's own axes, from one at the rank of its broadcast. An empty one leaves them as they are.
+Ints own_order(const Ints& order, int64_t rank);
+
 /// The order of the shape `to` that `order` of the shape `from` is, across a RESHAPE. There is one if each group
 /// of merged or split axes stays together and in order.
 std::optional<Ints> order_across_reshape(const Ints& order, const Shape& from, const Shape& to);
@@ -27,6 +30,8 @@ struct Transposition {
   Ints order;
 };
 Transposition as_transposition(const Value* value);
+/// One that does not requantize.
+bool is_plain_transpose(const Node& node);
 
 /// x in that layout, composed with the TRANSPOSEs that make it. At a lower rank it is first seen as it broadcasts.
 Expr in_layout(Expr x, const Ints& order);

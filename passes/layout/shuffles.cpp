@@ -1,9 +1,9 @@
 // Pixel and channel shuffles that are spelled as RESHAPE, TRANSPOSE, RESHAPE. Each becomes Circle's operator for
 // the pixels and a GATHER for the channels, but only if that GATHER can then be folded into weights.
 
-#include "passes/layout/channels.h"
 #include "passes/layout/layout.h"
 #include "passes/layout/orders.h"
+#include "passes/layout/stream.h"
 
 namespace circlet {
 namespace {

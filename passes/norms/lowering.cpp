@@ -69,7 +69,7 @@ std::array<Expr, 2> take_operands(NormParts& parts, const Ints& axes, bool flat,
           beta ? reshape(beta, shape) : builder.filled(shape.extents(), 0, parts.x.dtype())};
 }
 
-Expr as_primitives(NormParts parts) {
+Expr as_primitives(NormParts& parts) {
   const Normalization& norm = parts.norm;
   const Expr d = norm.centred ? parts.x - mean(parts.x, norm.axes) : parts.x;
   const Expr variance = mean(d * d, norm.axes);
@@ -79,7 +79,7 @@ Expr as_primitives(NormParts parts) {
 }
 
 /// INSTANCE_NORM takes statistics over H and W of [N,H,W,C], for each of the batch and the `channels`.
-Expr as_instance_norm(NormParts parts, const Ints& channels) {
+Expr as_instance_norm(NormParts& parts, const Ints& channels) {
   const Expr x = parts.x;
   const Ints& axes = parts.norm.axes;
   const Ints roles = roles_of(x.rank(), {axes, channels});
@@ -98,10 +98,10 @@ Expr as_instance_norm(NormParts parts, const Ints& channels) {
 /// The axes after the normalized ones, which are the channels as they stand.
 Ints trailing_axes(const NormParts& parts) { return iota(parts.norm.axes.back() + 1, parts.x.rank()); }
 
-Expr as_batched_instance_norm(NormParts parts) { return as_instance_norm(parts, trailing_axes(parts)); }
+Expr as_batched_instance_norm(NormParts& parts) { return as_instance_norm(parts, trailing_axes(parts)); }
 
 /// The rows become channels, and only a leading axis beside them stays the batch.
-Expr as_transposed_instance_norm(NormParts parts) {
+Expr as_transposed_instance_norm(NormParts& parts) {
   const Ints& axes = parts.norm.axes;
   const bool adjacent = axes.back() - axes.front() + 1 == std::ssize(axes);
   if (adjacent && size_along(parts.x, trailing_axes(parts)) != 1) return as_batched_instance_norm(parts);
@@ -115,7 +115,7 @@ bool fits_rms_norm(const NormParts& parts) {
   return parts.norm.axes == Ints{rank - 1} && (rank == 3 || rank == 4);
 }
 
-Expr as_rms_norm(NormParts parts) {
+Expr as_rms_norm(NormParts& parts) {
   const Ints& axes = parts.norm.axes;
   const Expr d = parts.norm.centred ? parts.x - mean(parts.x, axes) : parts.x;
   const Sorted sorted(d, roles_of(d.rank(), {axes}));
@@ -126,7 +126,7 @@ Expr as_rms_norm(NormParts parts) {
   return affine(sorted.restore(y), parts.scale, parts.shift);
 }
 
-Expr as_layer_norm_operator(NormParts parts) {
+Expr as_layer_norm_operator(NormParts& parts) {
   const Ints kept = other_axes(parts.norm.axes, parts.x.rank()), order = joined(kept, parts.norm.axes);
   const auto [gamma, beta] = take_operands(parts, parts.norm.axes, false);
   const Expr y = parts.x.builder().add(Op::LayerNorm, {transpose(parts.x, order), gamma, beta},
@@ -134,7 +134,7 @@ Expr as_layer_norm_operator(NormParts parts) {
   return affine(transpose(y, inverse(order)), parts.scale, parts.shift);
 }
 
-Expr as_group_norm_operator(NormParts parts) {
+Expr as_group_norm_operator(NormParts& parts) {
   const Normalization& norm = parts.norm;
   const auto [gamma, beta] = take_operands(parts, {norm.channel_axis}, true);
   const Attributes attributes{attr::groups(norm.groups), attr::channel_axis(norm.channel_axis),
@@ -142,13 +142,13 @@ Expr as_group_norm_operator(NormParts parts) {
   return affine(parts.x.builder().add(Op::GroupNorm, {parts.x, gamma, beta}, attributes), parts.scale, parts.shift);
 }
 
-Expr as_mean_variance_operator(NormParts parts) {
+Expr as_mean_variance_operator(NormParts& parts) {
   const Attributes attributes{attr::axes(parts.norm.axes), attr::epsilon(parts.norm.epsilon)};
   return affine(apply(Op::MeanVarianceNorm, parts.x, attributes), parts.scale, parts.shift);
 }
 
 struct Lowering {
-  Expr (*build)(NormParts);
+  Expr (*build)(NormParts&);
   std::string_view result;
 };
 
