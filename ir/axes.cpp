@@ -10,6 +10,10 @@ namespace circlet {
 std::string to_string(const Ints& values) { return fmt::format("[{}]", fmt::join(values, ",")); }
 
 Ints iota(int64_t first, int64_t last) {
+  // A size that a model merely declares must not become gigabytes of indices.
+  constexpr int64_t longest_table = 1 << 27;
+  require<Unsupported>(last - first <= longest_table, "a table of {} indices is above the limit of {}", last - first,
+                       longest_table);
   Ints values(std::max<int64_t>(last - first, 0));
   std::iota(values.begin(), values.end(), first);
   return values;

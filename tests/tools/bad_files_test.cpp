@@ -51,6 +51,8 @@ TEST_F(BadFiles, OnnxGraphs) {
        R"(input "x": shape [4294967296,4294967296] is above the limit)"},
       {"float[1,1,1,1,1,1,1,1,1,1,1,1,1] x", "y = Neg(x)", "rank 13 is above the limit"},
       {"int64[1] s = {-3}", "y = ConstantOfShape(s)", "(ConstantOfShape): shape [-3] has a negative size"},
+      {"float[1,2000000000,1,1] x", R"(y = DepthToSpace<mode = "CRD", blocksize = 2>(x))",
+       "(DepthToSpace): a table of"},
       {"float[2,2] x", "y = Transpose<perm = [0, 0]>(x)", "(Transpose): [0,0] is not a permutation"},
       {"float[2] x", "y = Softmax<axis = 5>(x)", "(Softmax): axis 5 is out of range"},
       {"float[2] x, int64[1] i = {2}", "y = Gather(x, i)", "(Gather): index 2 is out of range"},
