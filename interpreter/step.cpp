@@ -21,8 +21,9 @@ bool needs_real_numbers(const Node& node) {
 
 std::optional<std::vector<Type>> settled_types(const Node& node) {
   // Integers that only the run will tell may be sizes or bounds, which inference has to check.
-  const auto is_settled = [](const Value* value) {
-    return !value || value->constant || (value->type.shape.is_static() && !is_integer(value->type.dtype));
+  const auto is_settled = [&](const Value* value) {
+    if (!value || value->constant) return true;
+    return value->type.shape.is_static() && (!is_integer(value->type.dtype) || has(node.op, Trait::Elementwise));
   };
   if (!std::ranges::all_of(node.inputs, is_settled)) return std::nullopt;
   std::vector<Type> types = infer_types(node.application());
