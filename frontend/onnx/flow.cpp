@@ -193,7 +193,9 @@ std::vector<Expr> choose(Call& call, Expr condition, const Branch& if_true, cons
 }
 
 LoopValues repeat(Call& call, Expr count, const LoopValues& start, const LoopBody& body) {
-  if (count.is_constant() && count.ints()[0] <= most_unrolled_steps) {
+  // Loops within loops would multiply.
+  constexpr int64_t crowded = 1 << 15;
+  if (count.is_constant() && count.ints()[0] <= most_unrolled_steps && call.import().inlined_nodes < crowded) {
     const Draft attempt(call.import());
     if (std::optional<LoopValues> result = unrolled(call.builder(), count.ints()[0], start, body)) return *result;
     attempt.abandon();

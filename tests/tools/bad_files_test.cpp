@@ -4,6 +4,7 @@
 #include <array>
 
 #include "backend/write.h"
+#include "frontend/read.h"
 #include "interpreter/interpreter.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/onnx_text.h"
@@ -70,6 +71,20 @@ TEST_F(BadFiles, FunctionsWithoutEnd) {
   std::string functions = doubling_function("F40", "Neg");
   for (int i = 0; i < 40; ++i) functions += doubling_function(fmt::format("F{}", i), fmt::format("local.F{}", i + 1));
   expect(functions, R"(node "y" (local.F0): inlining makes more than)");
+}
+
+TEST_F(BadFiles, LoopsWithinLoopsAreNotAllUnrolled) {
+  // The idle nodes count as inlined, and cost no time.
+  std::string nodes = "y0 = Neg(x0)";
+  for (int i = 0; i < 100; ++i) nodes += fmt::format("  idle{} = Neg(x0)", i);
+  for (int i = 0; i < 3; ++i) {
+    nodes = fmt::format(
+        "y{1} = Loop<body = b (int64 i{0}, bool c{0}, float[1] x{0}) => (bool c{0}, float[1] y{0}) {{ {2} }}>(n, , "
+        "x{1})",
+        i, i + 1, nodes);
+  }
+  const Model model = read_onnx(onnx_file("float[1] x3, int64 n = {128}", nodes + "  y = Neg(y3)"));
+  EXPECT_GT(model.graphs.size(), 1U);
 }
 
 TEST_F(BadFiles, OtherKindsOfFile) {
