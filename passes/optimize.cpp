@@ -2,10 +2,12 @@
 #include "passes/optimize.h"
 
 #include "ir/channels_last.h"
+#include "passes/file_notes.h"
 #include "passes/finish.h"
 #include "passes/layout/channels.h"
 #include "passes/layout/layout.h"
 #include "passes/norms/norms.h"
+#include "passes/one/flags.h"
 #include "passes/simplify/simplify.h"
 #include "passes/simplify/weights.h"
 #include "passes/targets/legalize.h"
@@ -19,19 +21,29 @@ Rules all_of(std::initializer_list<Rules> families) {
   return rules;
 }
 
-/// The naive import, and a Circle file with no flag, are written as they are.
+/// The naive import, and a Circle file with no flag, are written as they are. ONE's flags bring no other work.
 bool asks_for_rewrites(const Options& options) {
   return options.cleans_up() || options.target == "npu" ||
-         options != Options{.target = options.target, .O0 = options.O0};
+         options != Options{.target = options.target, .O0 = options.O0, .one_flags = options.one_flags};
 }
 
-std::vector<Stage> stages_for(const Options& options) {
+std::vector<Stage> stages_for(const Options& options, const OneSelection& selection) {
   const NormPlan plan(options);
   const Pass lower_norms = rewriting("lower_norms", {lower_norm(plan)});
   const Stage make_legal = options.target.empty() ? Stage() : legalize(target_for(options), options.cleans_up());
   Stage separate{separate_outputs()};
   if (!options.target.empty()) separate.push_back(protect_outputs(target_for(options)));
-  if (!asks_for_rewrites(options)) return {{lower_norms}, make_legal, separate};
+  std::vector<Stage> stages;
+  const auto add = [&](const Stage& stage, bool wanted = true) {
+    if (wanted) stages.push_back(stage);
+  };
+  if (!asks_for_rewrites(options)) {
+    add({lower_norms});
+    for (const Stage& stage : selection.closing()) add(stage);
+    add(make_legal);
+    add(separate);
+    return stages;
+  }
 
   const std::vector<Op> activating =
       options.cleans_up() ? ops_with(Trait::Activates) : std::vector{Op::Add, Op::Sub, Op::Mul, Op::Div};
@@ -42,16 +54,13 @@ std::vector<Stage> stages_for(const Options& options) {
   const Pass fuse_norms = rewriting(
       "fuse_norms", all_of({norm_recognition_rules(plan), norm_parameter_rules(), {norm_between_reshapes()}}));
   const Pass simplify = rewriting("simplify", all_of({indexing_rules(), matmul_rules(), gelu_rules(), rectifier_rules(),
-                                                      padding_rules(), weight_rules()}));
+                                                      padding_rules(), weight_rules(), idiom_rules(), detour_rules()}));
   const Pass cancel_transposes =
       rewriting("cancel_transposes", all_of({tidying, adjoint_rules(), {share_transposes(), recognize_shuffle()}}));
   const Stage lay_out{assign_layouts(), cancel_transposes, share, fold_channel_gathers()};
   const Stage clean_up{simplify, canonicalize, share, fuse_norms};
 
-  std::vector<Stage> stages;
-  const auto add = [&](const Stage& stage, bool wanted = true) {
-    if (wanted) stages.push_back(stage);
-  };
+  add(selection.opening());
   add({rewriting("split_activations", {split_activation(joined(activating, {Op::InstanceNorm}))})});
   add({canonicalize, share});
   add({fuse_norms, canonicalize, share});
@@ -62,6 +71,7 @@ std::vector<Stage> stages_for(const Options& options) {
   add({interleave_group_norms()}, plan.interleaves_groups());
   add({lower_norms, tidy, share});
   add(lay_out, options.assigns_layouts() && plan.is_for_a_runtime());
+  for (const Stage& stage : selection.closing()) add(stage);
   add(make_legal);
   add({rewriting("fuse_activations", {fuse_activation(activating)})});
   add(joined(separate, {order_nodes()}));
@@ -72,9 +82,14 @@ std::vector<Stage> stages_for(const Options& options) {
 
 Journal optimize(Model& model, const Options& options, const PassObserver& observer) {
   check(options);
-  if (const auto& names = options.nchw_to_nhwc_input_shape) make_channels_last(model, PortKind::Input, *names);
-  if (const auto& names = options.nchw_to_nhwc_output_shape) make_channels_last(model, PortKind::Output, *names);
-  Journal journal = run_stages(stages_for(options), model, observer);
+  const OneSelection selection(options.one_flags);
+  selection.check(model);
+  Journal journal;
+  dropping_stale_plan(model, [&] {
+    if (const auto& names = options.nchw_to_nhwc_input_shape) make_channels_last(model, PortKind::Input, *names);
+    if (const auto& names = options.nchw_to_nhwc_output_shape) make_channels_last(model, PortKind::Output, *names);
+    keeping_named_tensors(model, [&] { journal = run_stages(stages_for(options, selection), model, observer); });
+  });
   if (!options.target.empty()) require_legal(target_for(options), model);
   return journal;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -31,6 +32,9 @@ struct Options {
   std::optional<std::vector<std::string>> nchw_to_nhwc_input_shape = {};
   std::optional<std::vector<std::string>> nchw_to_nhwc_output_shape = {};
   bool convert_nchw_to_nhwc = false;
+
+  /// Those of ONE's flags (one/flags.h) that have no member of their own.
+  std::set<std::string> one_flags = {};
 
   bool cleans_up() const { return O1 || (!target.empty() && !O0); }
   bool assigns_layouts() const {

@@ -1,6 +1,11 @@
 #include "tools/command_line.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cctype>
+#include <numeric>
+#include <span>
+#include <utility>
 
 #include "ir/progress.h"
 
@@ -8,6 +13,45 @@ namespace circlet {
 namespace {
 
 constexpr int bad_arguments = 255;
+
+/// How many letters must be added, dropped or changed to make one word of the other.
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 1; i < row.size(); ++i) {
+      const size_t changed = diagonal + (letter == b[i - 1] ? 0 : 1);
+      diagonal = std::exchange(row[i], std::min({changed, row[i] + 1, row[i - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+/// A complaint about the first argument that looks like an option and is none, with the nearest one that is.
+std::optional<std::string> unknown_option(const CLI::App& app, std::span<const char* const> arguments) {
+  for (const std::string_view argument : arguments) {
+    if (argument == "--") break;
+    const std::string given(argument.substr(0, argument.find('=')));
+    const size_t start = given.find_first_not_of('-');
+    if (start == 0 || start == given.npos || !std::isalpha(static_cast<unsigned char>(given[start]))) continue;
+    if (app.get_option_no_throw(given)) continue;
+    const std::string word = CLI::detail::to_lower(given.substr(start));
+    std::string advice;
+    size_t least = 2 + word.size() / 4;
+    for (const CLI::Option* option : app.get_options()) {
+      for (const std::string& name : option->get_lnames()) {
+        const size_t distance = std::min(edit_distance(word, CLI::detail::to_lower(name)),
+                                         word.size() > 3 && name.starts_with(word) ? 2 : name.npos);
+        if (distance >= least) continue;
+        least = distance;
+        advice = fmt::format(": did you mean --{}?", name);
+      }
+    }
+    return fmt::format("there is no option {}{}", quote(given), advice);
+  }
+  return std::nullopt;
+}
 
 }  // namespace
 
@@ -23,6 +67,8 @@ struct CommandLine::Parser {
 CommandLine::CommandLine(std::string program, std::string description) : parser_(std::make_unique<Parser>()) {
   CLI::App& app = parser_->app;
   app.set_version_flag("--version", program + " (Circlet) " CIRCLET_VERSION);
+  const auto print_number = [] { throw CLI::CallForVersion(CIRCLET_VERSION, 0); };
+  flag("--version_only", print_number, "Print the version number and exit", Shown::OnRequest);
   app.name(std::move(program))->description(std::move(description));
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
 }
@@ -35,6 +81,10 @@ void CommandLine::argument(const std::string& name, std::string& value, const st
 
 void CommandLine::flag(const std::string& name, bool& value, const std::string& help, Shown shown) {
   parser_->show(parser_->app.add_flag(name, value, help), shown);
+}
+
+void CommandLine::flag(const std::string& name, std::function<void()> action, const std::string& help, Shown shown) {
+  parser_->show(parser_->app.add_flag_callback(name, std::move(action), help), shown);
 }
 
 void CommandLine::flag(const std::string& name, std::optional<std::vector<std::string>>& names,
@@ -59,7 +109,7 @@ void CommandLine::repeatable(const std::string& name, std::vector<std::string>& 
 
 int CommandLine::run(int argc, const char* const* argv, const std::function<int()>& work, int failure) {
   CLI::App& app = parser_->app;
-  if (!parser_->on_request.empty()) app.set_help_all_flag("--help-all", "Print every option and exit");
+  app.set_help_all_flag("--help-all", "Print every option and exit");
   const auto report = [&](const char* message, int status) {
     fmt::print(stderr, "{}: {}\n", app.get_name(), message);
     if (status == bad_arguments) fmt::print(stderr, "Run with --help for the usage.\n");
@@ -75,7 +125,7 @@ int CommandLine::run(int argc, const char* const* argv, const std::function<int(
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    return report(error.what(), bad_arguments);
+    return report(unknown_option(app, {argv + 1, argv + argc}).value_or(error.what()).c_str(), bad_arguments);
   } catch (const UsageError& error) {
     return report(error.what(), bad_arguments);
   } catch (const std::bad_alloc&) {

@@ -24,6 +24,7 @@ class CommandLine {
 
   void argument(const std::string& name, std::string& value, const std::string& help, bool required = true);
   void flag(const std::string& name, bool& value, const std::string& help, Shown shown = Shown::Always);
+  void flag(const std::string& name, std::function<void()> action, const std::string& help, Shown shown);
   /// A flag that stands alone, which gives an empty list, or has a list of names: `--flag=a,b`.
   void flag(const std::string& name, std::optional<std::vector<std::string>>& names, const std::string& help);
   /// For T of std::string, int64_t and double. The value that it holds is the default.

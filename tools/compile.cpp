@@ -28,11 +28,13 @@ Census census_of(const Model& model) {
   return census;
 }
 
-Compilation compile(const std::string& path, Format format, Options options, const ImportOptions& import) {
+Compilation compile(const std::string& path, Format format, Options options, const ImportOptions& import,
+                    const Watcher& watcher) {
   if (format == Format::Onnx && options.target.empty()) options.target = "one";
   Compilation result{format == Format::Onnx ? read_onnx(path, import) : read_circle(path, import)};
   result.before = census_of(result.model);
-  result.journal = in_context(path, [&] { return optimize(result.model, options); });
+  result.journal =
+      in_context(path, [&] { return optimize(result.model, options, watcher ? watcher(result.model) : nullptr); });
   if (options.target == "onert") in_context(path, [&] { require_plain_file(result.model); });
   return result;
 }

@@ -29,7 +29,11 @@ struct Compilation {
   Journal journal;
 };
 
+/// Makes the observer of the passes from the model as it was read.
+using Watcher = std::function<PassObserver(const Model&)>;
+
 /// Reads a file and optimizes it. For ONNX, the target is "one" unless the options name another.
-Compilation compile(const std::string& path, Format format, Options options, const ImportOptions& import = {});
+Compilation compile(const std::string& path, Format format, Options options, const ImportOptions& import = {},
+                    const Watcher& watcher = {});
 
 }  // namespace circlet

@@ -6,9 +6,9 @@
 #include <filesystem>
 #include <fstream>
 
-#include "backend/write.h"
 #include "passes/layout/layout.h"
 #include "tools/import_flags.h"
+#include "tools/one_options.h"
 
 namespace circlet {
 namespace {
@@ -44,7 +44,10 @@ void print_summary(const Compilation& compilation, double seconds) {
   row("bytes transposed", before.transposed_bytes, after.transposed_bytes);
   row("norms found", "", std::ranges::count(compilation.journal, Note::Topic::Norm, &Note::topic));
   row("time", "", fmt::format("{:.2f} s", seconds));
-  for (const auto& [name, count] : after.custom_operators) {
+}
+
+void print_notes(const Model& model) {
+  for (const auto& [name, count] : census_of(model).custom_operators) {
     fmt::print("note: stock runtimes need a further lowering of {} CUSTOM \"{}\": run circle2circle with {}\n", count,
                name, name == "LayerNorm" ? "--ln_to_instnorm or a --target" : "a --target");
   }
@@ -72,6 +75,7 @@ int run_compile_command(int argc, const char* const* argv, Format format) {
             "Make the inputs of rank 4 channels-last, or with =a,b those named");
   line.flag("--nchw_to_nhwc_output_shape", options.nchw_to_nhwc_output_shape, "The same for outputs");
   line.flag("--explain", explain, "Say what each norm became, what was declined, and what holds each Transpose");
+  OneOptions one(line, options);
 
   return line.run(argc, argv, [&] {
     try {
@@ -81,10 +85,13 @@ int run_compile_command(int argc, const char* const* argv, Format format) {
     }
     require_replaceable(output);
     const auto start = std::chrono::steady_clock::now();
-    const Compilation compilation = compile(input, format, options, import.parsed());
-    write_circle(compilation.model, output);
+    ImportOptions reading = import.parsed();
+    if (one.mutes_warnings()) reading.notify = [](const std::string&) {};
+    const Compilation compilation = compile(input, format, options, reading, one.watcher());
+    one.write(compilation.model.clone(), output);
     if (explain) print_explanation(joined(compilation.journal, explain_transposes(compilation.model)));
     print_summary(compilation, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    if (!one.mutes_warnings()) print_notes(compilation.model);
     return 0;
   });
 }

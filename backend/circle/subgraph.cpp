@@ -44,6 +44,7 @@ class SubgraphWriter {
     }
     WrittenGraph written{.inputs = tensors_.indices(graph_.inputs())};
     for (const Output& output : graph_.outputs()) written.outputs.push_back(tensors_.index(output.value));
+    for (const Value* value : tensors_.values()) written.tensors_by_name[tensors_.name(value)] = tensors_.index(value);
     written.table = Record(builder_, schema::table_named("SubGraph"))
                         .set("tensors", builder_.CreateVector(tensors))
                         .set("inputs", builder_.CreateVector(written.inputs))

@@ -36,6 +36,7 @@ struct WrittenGraph {
   flatbuffers::Offset<circle::SubGraph> table;
   std::vector<int32_t> inputs;
   std::vector<int32_t> outputs;
+  std::unordered_map<std::string, int32_t> tensors_by_name;
 };
 
 WrittenGraph write_subgraph(flatbuffers::FlatBufferBuilder& builder, Pools& pools, const Graph& graph,

@@ -137,15 +137,18 @@ class FileLayout {
   std::vector<Offset<circle::SignatureDef>> signatures() {
     std::vector<Offset<circle::SignatureDef>> tables;
     for (const Signature& signature : model_.signatures) {
+      const WrittenGraph& graph = graphs_.at(signature.graph);
       const auto tensor_maps = [&](const std::vector<Signature::Port>& ports, const std::vector<int32_t>& tensors) {
         std::vector<Offset<circle::TensorMap>> maps;
         for (const auto& [name, position, inner_tensor] : ports) {
-          require(position < tensors.size(), "signature {} names {}, which is gone", quote(signature.key), quote(name));
-          maps.push_back(circle::CreateTensorMap(builder_, builder_.CreateString(name), tensors[position]));
+          const auto inner = graph.tensors_by_name.find(inner_tensor);
+          require(inner_tensor.empty() ? position < tensors.size() : inner != graph.tensors_by_name.end(),
+                  "signature {} names {}, which is gone", quote(signature.key), quote(name));
+          maps.push_back(circle::CreateTensorMap(builder_, builder_.CreateString(name),
+                                                 inner_tensor.empty() ? tensors[position] : inner->second));
         }
         return builder_.CreateVector(maps);
       };
-      const WrittenGraph& graph = graphs_.at(signature.graph);
       const auto inputs = tensor_maps(signature.inputs, graph.inputs);
       const auto outputs = tensor_maps(signature.outputs, graph.outputs);
       tables.push_back(

@@ -112,7 +112,10 @@ std::optional<Node> OperatorReader::modelled(Graph& graph, std::vector<const Val
 }
 
 Node OperatorReader::opaque(std::vector<const Value*> operands) {
-  return {.op = Op::Opaque, .inputs = std::move(operands), .foreign = foreign(true)};
+  return {.op = Op::Opaque,
+          .inputs = std::move(operands),
+          .attributes = read_custom_switches(custom_bytes()),
+          .foreign = foreign(true)};
 }
 
 std::optional<Node> OperatorReader::row_node(std::vector<const Value*> inputs) {

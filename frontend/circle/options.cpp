@@ -53,6 +53,16 @@ std::optional<AttributeValue> read_entry(const flexbuffers::Reference& entry, co
   return std::nullopt;
 }
 
+/// Empty unless `bytes` are a short FlexBuffer. The copy is aligned, and has a zero added: the verifier of
+/// FlatBuffers 2.0.8 accepts a key that never ends.
+std::vector<uint8_t> verified_copy(std::span<const std::byte> bytes) {
+  constexpr size_t longest_map = 4096;
+  if (bytes.empty() || bytes.size() > longest_map) return {};
+  std::vector<uint8_t> copy(bytes.size() + 1), visited;
+  std::memcpy(copy.data(), bytes.data(), bytes.size());
+  return flexbuffers::VerifyBuffer(copy.data(), bytes.size(), &visited) ? copy : std::vector<uint8_t>();
+}
+
 }  // namespace
 
 Attributes read_builtin_options(CircleFile& file, Op op, const circle::Operator& source) {
@@ -74,13 +84,9 @@ Attributes read_builtin_options(CircleFile& file, Op op, const circle::Operator&
 }
 
 std::optional<Attributes> read_custom_options(Op op, std::span<const std::byte> bytes) {
-  constexpr size_t longest_map = 4096;
   if (bytes.empty() && op == Op::Erf) return Attributes();
-  if (bytes.empty() || bytes.size() > longest_map) return std::nullopt;
-  // The copy is aligned, and ends in a zero: the verifier of FlatBuffers 2.0.8 accepts a key that never ends.
-  std::vector<uint8_t> copy(bytes.size() + 1), visited;
-  std::memcpy(copy.data(), bytes.data(), bytes.size());
-  if (!flexbuffers::VerifyBuffer(copy.data(), bytes.size(), &visited)) return std::nullopt;
+  const std::vector<uint8_t> copy = verified_copy(bytes);
+  if (copy.empty()) return std::nullopt;
   const flexbuffers::Map map = flexbuffers::GetRoot(copy.data(), bytes.size()).AsMap();
   const std::vector<Attribute> entries = custom_options(op);
   if (map.size() != entries.size() || map.Keys().size() != entries.size()) return std::nullopt;
@@ -90,6 +96,17 @@ std::optional<Attributes> read_custom_options(Op op, std::span<const std::byte> 
     const std::optional<AttributeValue> value = read_entry(map[name], *zero);
     if (!value) return std::nullopt;
     if (value != zero) attributes.set({name, value});
+  }
+  return attributes;
+}
+
+Attributes read_custom_switches(std::span<const std::byte> bytes) {
+  const std::vector<uint8_t> copy = verified_copy(bytes);
+  if (copy.empty()) return {};
+  const flexbuffers::Map map = flexbuffers::GetRoot(copy.data(), bytes.size()).AsMap();
+  Attributes attributes;
+  for (const std::string_view name : {"adj_x", "adj_y", "transpose_a", "transpose_b"}) {
+    if (map.Keys().size() == map.size()) attributes.set(Key<bool>{name}(map[name.data()].AsBool()));
   }
   return attributes;
 }

@@ -11,16 +11,29 @@ namespace circlet {
 namespace circle_reader {
 namespace {
 
+std::string unique_name(CircleFile& file, const circle::SubGraph& graph, int64_t index) {
+  const std::string name = file.text(item_at(graph.tensors(), index, "tensor").name());
+  const auto has_name = [&](const circle::Tensor* tensor) {
+    return flatbuffers::GetStringView(tensor->name()) == name;
+  };
+  require(!name.empty() && std::ranges::count_if(file.list(graph.tensors()), has_name) == 1,
+          "tensor {} is no input or output of its graph, and has no name of its own", index);
+  return name;
+}
+
 std::vector<Signature::Port> read_ports(CircleFile& file,
                                         const flatbuffers::Vector<flatbuffers::Offset<circle::TensorMap>>* maps,
-                                        const std::vector<int32_t>& tensors) {
+                                        const std::vector<int32_t>& tensors, const circle::SubGraph& graph) {
   std::map<int64_t, size_t> positions;
   for (size_t i = 0; i < tensors.size(); ++i) positions.emplace(tensors[i], i);
   std::vector<Signature::Port> ports;
   for (const circle::TensorMap* map : file.list(maps)) {
     const auto found = positions.find(map->tensor_index());
-    require(found != positions.end(), "tensor {} is no input or output of its graph", map->tensor_index());
-    ports.push_back({file.text(map->name()), found->second});
+    if (found != positions.end()) {
+      ports.push_back({file.text(map->name()), found->second});
+    } else {
+      ports.push_back({file.text(map->name()), 0, unique_name(file, graph, map->tensor_index())});
+    }
   }
   return ports;
 }
@@ -29,8 +42,11 @@ Signature read_signature(CircleFile& file, const circle::SignatureDef& source) {
   Signature signature{file.text(source.signature_key()), source.subgraph_index()};
   in_context("signature " + quote(signature.key), [&] {
     const circle::SubGraph& graph = item_at(file.root().subgraphs(), source.subgraph_index(), "subgraph");
-    signature.inputs = read_ports(file, source.inputs(), file.list(graph.inputs()));
-    signature.outputs = read_ports(file, source.outputs(), file.list(graph.outputs()));
+    signature.inputs = read_ports(file, source.inputs(), file.list(graph.inputs()), graph);
+    for (const Signature::Port& port : signature.inputs) {
+      require(port.inner_tensor.empty(), "tensor {} is no input of its graph", quote(port.inner_tensor));
+    }
+    signature.outputs = read_ports(file, source.outputs(), file.list(graph.outputs()), graph);
   });
   return signature;
 }

@@ -1,5 +1,6 @@
 #include "frontend/circle/tensor.h"
 
+#include "ir/sparsity.h"
 #include "schema/reflection.h"
 
 namespace circlet::circle_reader {
@@ -57,6 +58,34 @@ bool has_notes(const circle::Tensor& tensor, const Type& type) {
          (parameters && (!type.quantization || parameters->min() || parameters->max()));
 }
 
+Ints read_ints(CircleFile& file, const auto* vector) {
+  const auto numbers = file.list(vector);
+  return {numbers.begin(), numbers.end()};
+}
+
+Ints read_indices(CircleFile& file, circle::SparseIndexVector type, const void* table) {
+  using enum circle::SparseIndexVector;
+  if (!table || type == NONE) return {};
+  if (type == Int32Vector) return read_ints(file, static_cast<const circle::Int32Vector*>(table)->values());
+  if (type == Uint16Vector) return read_ints(file, static_cast<const circle::Uint16Vector*>(table)->values());
+  return read_ints(file, static_cast<const circle::Uint8Vector*>(table)->values());
+}
+
+/// All the elements of a sparse constant. They are worked out, and checked, only if someone asks for them.
+Constant dense_constant(CircleFile& file, const circle::SparsityParameters& parameters, const Constant& stored,
+                        const Type& type) {
+  Sparsity sparsity{read_ints(file, parameters.traversal_order()), read_ints(file, parameters.block_map()), {}};
+  for (const circle::DimensionMetadata* level : file.list(parameters.dim_metadata())) {
+    sparsity.levels.push_back({level->format() == circle::DimensionType::DENSE, level->dense_size(),
+                               read_indices(file, level->array_segments_type(), level->array_segments()),
+                               read_indices(file, level->array_indices_type(), level->array_indices())});
+  }
+  return {type.dtype, type.shape.extents(), [sparsity = std::move(sparsity), stored, type] {
+            const Tensor bytes = stored.load();
+            return densified(sparsity, bytes.bytes(), type.dtype, type.shape.extents());
+          }};
+}
+
 }  // namespace
 
 Value read_tensor(CircleFile& file, const circle::Tensor& tensor, bool is_fed) {
@@ -78,6 +107,12 @@ Value read_tensor(CircleFile& file, const circle::Tensor& tensor, bool is_fed) {
                flatbuffers::FlatBufferBuilder builder;
                const auto copy = schema::Record(builder, schema::table_named("Tensor"), &tensor).finish();
                value.foreign = file.foreign(std::move(reason), builder, copy);
+               const bool is_plainly_sparse = tensor.sparsity() && is_known(type.dtype) &&
+                                              tensor.compression_type() == circle::CompressionType::NONE;
+               if (!is_plainly_sparse || !value.constant) return;
+               value.foreign = std::make_shared<const Foreign>(
+                   Foreign{value.foreign->name, value.foreign->table,
+                           dense_constant(file, *tensor.sparsity(), *value.constant, type)});
              });
   return value;
 }

@@ -43,7 +43,7 @@ class Rewriter {
       const Node* node = queue_.front();
       queue_.pop_front();
       queued_[node->id] = false;
-      if (node->erased || !node->is_pure()) continue;
+      if (node->erased || node->outputs.empty()) continue;
       changed |= in_context([&] { return describe(*node); }, [&] { return visit(*node); });
     }
     return changed;
@@ -100,7 +100,8 @@ class Rewriter {
       const Node& added = graph_.node(id);
       if (std::ranges::none_of(added.outputs, &Value::is_used)) graph_.erase(&added);
     }
-    const Origins origins = merged_origins(graph_.erase_if_unused(&root));
+    if (!root.is_pure()) graph_.erase(&root);
+    const Origins origins = root.is_pure() ? merged_origins(graph_.erase_if_unused(&root)) : root.origins;
     for (size_t id = first_node; id < graph_.node_count(); ++id) graph_.set_origins(&graph_.node(id), origins);
   }
 
@@ -128,7 +129,8 @@ Pass rewriting(std::string name, Rules rules) {
   for (const Rule& rule : *owned) {
     const std::vector<Op> ops = rule.pattern.ops();
     for (const OpInfo& row : all_ops()) {
-      if (ops.empty() || std::ranges::count(ops, row.op) > 0) index[static_cast<size_t>(row.op)].push_back(&rule);
+      const bool fits = ops.empty() ? Node{.op = row.op}.is_pure() : std::ranges::count(ops, row.op) > 0;
+      if (fits) index[static_cast<size_t>(row.op)].push_back(&rule);
     }
   }
   return {std::move(name),

@@ -39,6 +39,7 @@ using Rules = std::vector<Rule>;
 
 /// The pass that applies `rules`, the first that fits each node, until none fits. It checks the type of each
 /// replacement, hands on names and origins, and erases what died. Inner values with other users survive.
+/// A node that is not pure is offered only to a rule whose pattern names its operator.
 Pass rewriting(std::string name, Rules rules);
 
 }  // namespace circlet

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 #include <unordered_map>
 
 #include "passes/simplify/simplify.h"
@@ -36,16 +37,16 @@ class FirstOfItsKind {
   std::unordered_map<size_t, std::vector<const Item*>> buckets_;
 };
 
-size_t constant_hash(const Constant& constant) {
-  if (constant.byte_size() > largest_compared_bytes) return std::hash<const void*>()(constant.identity());
+size_t constant_hash(const Constant& constant, int64_t largest) {
+  if (constant.byte_size() > largest) return std::hash<const void*>()(constant.identity());
   const Tensor tensor = constant.load();
   return mixed(hash_of(tensor.bytes()), hash_of(tensor.extents()));
 }
 
-bool same_constant(const Value& a, const Value& b) {
+bool same_constant(const Value& a, const Value& b, int64_t largest) {
   if (a.type != b.type) return false;
   return a.constant->identity() == b.constant->identity() ||
-         (a.constant->byte_size() <= largest_compared_bytes && identical(a.constant->load(), b.constant->load()));
+         (a.constant->byte_size() <= largest && identical(a.constant->load(), b.constant->load()));
 }
 
 /// With the operands of a commutative operator in a fixed order.
@@ -74,19 +75,29 @@ bool same_node(const Node& a, const Node& b) {
          std::ranges::equal(a.outputs, b.outputs, same_result);
 }
 
-bool share(Graph& graph) {
-  bool changed = graph.erase_unused();
+/// Compares the elements of constants of up to `largest` bytes.
+bool share_equal_constants(Graph& graph, int64_t largest) {
+  bool changed = false;
   FirstOfItsKind<Value> constants;
-  FirstOfItsKind<Node> nodes;
+  const auto same = [&](const Value& a, const Value& b) { return same_constant(a, b, largest); };
   std::vector<bool> seen(graph.value_count());
   for (const Node* node : graph.nodes()) {
     for (const Value* input : node->inputs) {
       if (!input || !input->constant || input->foreign || seen[input->id]) continue;
       seen[input->id] = true;
-      const Value* first = constants.find(constant_hash(*input->constant), input, same_constant);
+      const Value* first = constants.find(constant_hash(*input->constant, largest), input, same);
       changed |= first != input;
       graph.replace(input, first);
     }
+  }
+  return changed;
+}
+
+bool share(Graph& graph) {
+  bool changed = graph.erase_unused();
+  changed |= share_equal_constants(graph, largest_compared_bytes);
+  FirstOfItsKind<Node> nodes;
+  for (const Node* node : graph.nodes()) {
     const Node* first = node->is_pure() ? nodes.find(node_hash(*node), node, same_node) : node;
     if (first == node) continue;
     for (size_t i = 0; i < node->outputs.size(); ++i) graph.replace(node->outputs[i], first->outputs[i]);
@@ -97,6 +108,11 @@ bool share(Graph& graph) {
 }
 
 }  // namespace
+
+Pass share_constants() {
+  return {"share_constants",
+          [](Graph& graph, Journal&) { return share_equal_constants(graph, std::numeric_limits<int64_t>::max()); }};
+}
 
 Pass share_common_subexpressions() {
   return {"share_common_subexpressions", [](Graph& graph, Journal&) { return share(graph); }};

@@ -58,8 +58,11 @@ Options options_from(const std::string& flags) {
       continue;
     }
     const auto flag = std::ranges::find(all_flags(), word.substr(2), &Flag::name);
-    require(flag != all_flags().end(), "there is no flag {}", word);
-    options.*flag->member = true;
+    if (flag != all_flags().end()) {
+      options.*flag->member = true;
+    } else {
+      options.one_flags.insert(word.substr(2));
+    }
   }
   return options;
 }
