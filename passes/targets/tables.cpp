@@ -65,6 +65,7 @@ Target target_one() {
           {{DepthToSpace, SpaceToDepth},                                  numbers | i8 | u8 | quantized},
           {{ScatterNd, Range},                                            numbers},
 
+          {{Rope},                                                        f32, 4},
           {{FullyConnected},                                              f32 | quantized, max_rank, 2},
           {{BatchMatMul, Conv2D, DepthwiseConv2D, TransposeConv, AveragePool2D, MaxPool2D, ResizeBilinear,
             ResizeNearest},                                               f32 | quantized, 4},
@@ -116,6 +117,7 @@ Target target_onert() {
           {{Gather},                                                      f32 | i32 | boolean},
           {{Tile, Reverse},                                               f32, 6, 1},
 
+          {{Rope},                                                        f32, 4},
           {{FullyConnected},                                              f32, 6, 2},
           {{Conv2D, DepthwiseConv2D},                                     f32 | q8 | TypeSet::quantized(DType::I32)},
           {{BatchMatMul, AveragePool2D, MaxPool2D, ResizeBilinear, SpaceToDepth}, f32, 4},

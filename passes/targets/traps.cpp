@@ -157,7 +157,7 @@ const Trap dropped_axes{{Op::Mean, Op::Sum, Op::ReduceMax, Op::ReduceProd, Op::R
                         "it without keep_dims",
                         drops_odd_axes,
                         keep_axes};
-const Trap open_size{{Op::LogSoftmax, Op::DepthToSpace}, "it with an open size", has_open_size};
+const Trap open_size{{Op::LogSoftmax, Op::DepthToSpace, Op::TopK, Op::Rope}, "it with an open size", has_open_size};
 const Trap zero_divisor{{Op::Div}, "a division by zero", divides_by_zero, multiply_by_infinity};
 }  // namespace traps
 
