@@ -128,6 +128,7 @@ Target target_onert() {
       .most_port_rank = 6,
       .most_rank = 6,
       .overwrites_read_outputs = true,
+      .sizes_outputs_first = true,
   };
   // clang-format on
 }

@@ -96,6 +96,34 @@ std::vector<std::string> open_inputs(const Graph& graph) {
   return lines;
 }
 
+bool takes_sizes_from_values(const Node& node) {
+  if (node.op == Op::Gather || has(node.op, Trait::Elementwise)) return false;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const bool holds_sizes = node.op == Op::Range || !is_data_operand(node.op, i);
+    if (holds_sizes && node.inputs[i] && !node.inputs[i]->constant) return true;
+  }
+  return false;
+}
+
+/// The outputs of open size that follow a node whose shape is computed in the graph.
+std::vector<std::string> late_outputs(const Graph& graph) {
+  std::vector<const Node*> causes(graph.value_count());
+  for (const Node* node : graph.nodes()) {
+    const Node* cause = takes_sizes_from_values(*node) ? node : nullptr;
+    for (const Value* input : node->inputs) cause = input && causes[input->id] ? causes[input->id] : cause;
+    for (const Value* result : node->outputs) causes[result->id] = cause;
+  }
+  std::vector<std::string> lines;
+  for (const auto& [name, value] : graph.outputs()) {
+    if (value->type.shape.is_static() || !causes[value->id]) continue;
+    lines.push_back(
+        fmt::format("output {}: its size is known only once {} has run: if that follows from an open size, "
+                    "fix it with --input_shapes or --dim",
+                    quote(name), describe(*causes[value->id])));
+  }
+  return lines;
+}
+
 }  // namespace
 
 const Support* Target::row(Op op) const {
@@ -136,6 +164,7 @@ std::vector<std::string> objections(const Target& target, const Model& model) {
   };
   for (const Value* input : model.main().inputs()) judge_port("input", input->name, input->type);
   for (const Output& output : model.main().outputs()) judge_port("output", output.name, output.value->type);
+  if (target.sizes_outputs_first) lines = joined(std::move(lines), late_outputs(model.main()));
   for (const Graph& graph : model.graphs) {
     for (const Output& output : graph.outputs()) {
       if (!is_endangered(target, output)) continue;

@@ -115,7 +115,9 @@ bool drops_odd_axes(const Node& node) {
 
 Rewrite keep_axes(const Match& m) { return as_result(m, reapplied(m, m.inputs(), {attr::keep_dims(true)})[0]); }
 
-bool has_open_size(const Node& node) { return !node.inputs[0]->type.shape.is_static(); }
+bool has_open_size(const Node& node) {
+  return !node.inputs[0]->type.shape.is_static() || !node.output()->type.shape.is_static();
+}
 
 bool divides_by_zero(const Node& node) {
   const std::optional<Constant>& divisor = node.inputs[1]->constant;

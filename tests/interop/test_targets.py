@@ -110,13 +110,17 @@ def pad_with_value(x):
 
 def mirror_pad(x):
     mode = x.ndim % 2
-    return Node([x, pads_for(x)], [np.pad(x, pads_for(x), ["reflect", "symmetric"][mode])], "MirrorPadOptions", {"mode": mode})
+    return Node(
+        [x, pads_for(x)], [np.pad(x, pads_for(x), ["reflect", "symmetric"][mode])], "MirrorPadOptions", {"mode": mode}
+    )
 
 
 def strided_slice(x):
     steps, whole = [(-1, 1, 2)[axis % 3] for axis in range(x.ndim)], 2**x.ndim - 1
     result = x[tuple(slice(None, None, step) for step in steps)]
-    return Node([x, [0] * x.ndim, [0] * x.ndim, steps], [result], "StridedSliceOptions", {"beginMask": whole, "endMask": whole})
+    return Node(
+        [x, [0] * x.ndim, [0] * x.ndim, steps], [result], "StridedSliceOptions", {"beginMask": whole, "endMask": whole}
+    )
 
 
 def rows_into(x):
@@ -214,12 +218,20 @@ OPERATORS = {
     "PACK": (ALL, 0, lambda x: Node([x, like(x)], [np.stack([x, like(x)])], "PackOptions", {"valuesCount": 2})),
     "SPLIT": (ALL, 3, lambda x: Node([2, x], np.split(x, 2, 2), "SplitOptions", {"numSplits": 2})),
     "SPLIT_V": (ALL, 2, lambda x: Node([x, [1, 2], 1], np.split(x, [1], 1), "SplitVOptions", {"numSplits": 2})),
-    "SLICE": (ALL, 1, lambda x: Node([x, [1] * x.ndim, [-1] * x.ndim], [x[(slice(1, None),) * x.ndim]], "SliceOptions")),
+    "SLICE": (
+        ALL,
+        1,
+        lambda x: Node([x, [1] * x.ndim, [-1] * x.ndim], [x[(slice(1, None),) * x.ndim]], "SliceOptions"),
+    ),
     "STRIDED_SLICE": (ALL, 1, strided_slice),
     "GATHER": (ALL, 1, lambda x: Node([x, np.int64([[1, 0, 1]])], [x[np.int64([[1, 0, 1]])]], "GatherOptions")),
     "GATHER_ND": (ALL, 1, lambda x: Node([x, rows_into(x)], [x[tuple(rows_into(x).T)]], "GatherNdOptions")),
     "SCATTER_ND": (NUMBERS, 1, scatter_nd),
-    "BROADCAST_TO": (ALL, 1, lambda x: Node([thinned(x, 0), x.shape], [np.broadcast_to(thinned(x, 0), x.shape)], "BroadcastToOptions")),
+    "BROADCAST_TO": (
+        ALL,
+        1,
+        lambda x: Node([thinned(x, 0), x.shape], [np.broadcast_to(thinned(x, 0), x.shape)], "BroadcastToOptions"),
+    ),
     "TILE": (ALL, 1, lambda x: Node([x, [2] * x.ndim], [np.tile(x, [2] * x.ndim)], "TileOptions")),
     "REVERSE_V2": (ALL, 1, lambda x: Node([x, rotated(x)[:2]], [np.flip(x, rotated(x)[:2])], "ReverseV2Options")),
     "PAD": (ALL, 1, lambda x: Node([x, pads_for(x)], [np.pad(x, pads_for(x))], "PadOptions")),

@@ -310,6 +310,13 @@ TEST(Targets, NpuNamesTheOpenSizeAndTheFlags) {
             "  input \"x\": its size \"batch\" is open: fix it with --input_shapes or --dim");
 }
 
+TEST(Targets, OnertRefusesAnOutputThatItCannotSizeBeforehand) {
+  const std::string refusal =
+      refusal_of("input n: i32[]\n r = RANGE(0, n, 1)\n y = NEG(r)\n output y", "--target onert");
+  EXPECT_NE(refusal.find("output \"y\": its size is known only once node \"r\" (RANGE) has run"), refusal.npos)
+      << refusal;
+}
+
 TEST(Targets, ListObjectionsWithoutRewriting) {
   const Model model = parse_model(R"(input x: f32[2,2,2,2,2]
                                      up = CEIL(x)
