@@ -22,6 +22,9 @@ struct ImportOptions {
   /// The tensors that become the inputs, and the outputs. An empty list leaves those of the model.
   std::vector<std::string> inputs = {}, outputs = {};
 
+  /// The ONNX operators and functions that stay whole, as CUSTOM operators.
+  std::vector<std::string> keep_ops = {};
+
   /// Gets each sentence that the user should see although the import goes on.
   std::function<void(const std::string&)> notify = [](const std::string&) {};
 

@@ -77,6 +77,7 @@ ImportFlags::ImportFlags(CommandLine& line) {
   line.flag("--dynamic_batch_to_single_batch", single_batch_, "Fix each input's first size at 1, if it is open");
   line.repeatable("--inputs", inputs_, "Start the model at these tensors: a,b");
   line.repeatable("--outputs,--change_outputs", outputs_, "End the model at these tensors: c,d");
+  line.repeatable("--keep_ops", keep_ops_, "Write these ONNX operators or functions whole, as CUSTOM operators: A,B");
 }
 
 ImportOptions ImportFlags::parsed() const {
@@ -86,6 +87,7 @@ ImportOptions ImportFlags::parsed() const {
   options.dynamic_batch_to_single_batch = single_batch_;
   options.inputs = comma_separated(as_one_list(inputs_));
   options.outputs = comma_separated(as_one_list(outputs_));
+  options.keep_ops = comma_separated(as_one_list(keep_ops_));
   return options;
 }
 

@@ -25,7 +25,7 @@ class ImportFlags {
   ImportOptions parsed() const;
 
  private:
-  std::vector<std::string> input_shapes_, dims_, inputs_, outputs_;
+  std::vector<std::string> input_shapes_, dims_, inputs_, outputs_, keep_ops_;
   bool single_batch_ = false;
 };
 

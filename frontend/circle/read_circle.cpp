@@ -91,6 +91,7 @@ Model read_file(CircleFile& file) {
 
 Model read_circle(const std::string& path, const ImportOptions& options) {
   return in_context(path, [&] {
+    require(options.keep_ops.empty(), "--keep_ops names ONNX operators, but it is a Circle file");
     circle_reader::CircleFile file(path);
     Model model = circle_reader::read_file(file);
     circle_reader::select_part(model, options);

@@ -1,5 +1,6 @@
 #include "frontend/onnx/call.h"
 
+#include "frontend/onnx/kept.h"
 #include "frontend/onnx/scope.h"
 
 namespace circlet::from_onnx {
@@ -37,7 +38,7 @@ std::vector<Expr> Call::inputs(size_t first) {
 }
 
 bool Call::wants_output(size_t index) const {
-  return index < node_.outputs.size() && scope_.needs(node_.outputs[index]);
+  return index < node_.outputs.size() && (scope_.needs(node_.outputs[index]) || is_kept(node_, import().options));
 }
 
 std::string_view Call::choice(std::string_view name, std::initializer_list<std::string_view> supported) {

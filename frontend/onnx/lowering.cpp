@@ -1,8 +1,8 @@
 #include "frontend/onnx/lowering.h"
 
 #include <array>
-#include <unordered_map>
 
+#include "frontend/onnx/kept.h"
 #include "frontend/onnx/schedule.h"
 
 namespace circlet::from_onnx {
@@ -18,6 +18,7 @@ constexpr std::array families{
     control_flow_lowerings,
     convolution_lowerings,
     einsum_lowerings,
+    fused_lowerings,
     grid_lowerings,
     indexing_lowerings,
     logic_lowerings,
@@ -27,6 +28,7 @@ constexpr std::array families{
     pool_lowerings,
     recurrent_lowerings,
     reduction_lowerings,
+    region_lowerings,
     reshaping_lowerings,
     resizing_lowerings,
     scatter_lowerings,
@@ -43,16 +45,20 @@ std::vector<Expr> Lowering::operator()(Call& call) const {
   return std::visit([&](auto lower) { return std::vector<Expr>{lower(call)}; }, function);
 }
 
-const Lowering* find_lowering(std::string_view op) {
+const std::map<std::string_view, const Lowering*>& all_lowerings() {
   static const auto by_name = [] {
-    std::unordered_map<std::string_view, const Lowering*> index;
+    std::map<std::string_view, const Lowering*> index;
     for (const auto family : families) {
       for (const Lowering& row : family()) require(index.emplace(row.op, &row).second, "{} has two lowerings", row.op);
     }
     return index;
   }();
-  const auto entry = by_name.find(op);
-  return entry == by_name.end() ? nullptr : entry->second;
+  return by_name;
+}
+
+const Lowering* find_lowering(std::string_view op) {
+  const auto entry = all_lowerings().find(op);
+  return entry == all_lowerings().end() ? nullptr : entry->second;
 }
 
 DType stash_type(Call& call) { return dtype_numbered(call.integer("stash_type", 1)); }
@@ -62,12 +68,13 @@ DType computing_type(Call& call, DType dtype) {
   return is_float(dtype) && is_float(stash) && byte_width(stash) > byte_width(dtype) ? stash : dtype;
 }
 
-void require_lowerings(const SourceModel& model) {
+void require_lowerings(const SourceModel& model, const ImportOptions& options) {
   std::map<std::string_view, std::vector<const SourceNode*>> missing;
   std::set<std::string_view> called;
   std::vector<const SourceGraph*> graphs{&model.graph};
   for (size_t i = 0; i < graphs.size(); ++i) {
     for (const Schedule needed = schedule(*graphs[i]); const SourceNode* node : needed.nodes) {
+      if (is_kept(*node, options)) continue;
       graphs = joined(std::move(graphs), node->subgraphs());
       if (const auto function = model.functions.find(node->op); function != model.functions.end()) {
         if (called.insert(node->op).second) graphs.push_back(&function->second.body);

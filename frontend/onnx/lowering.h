@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "frontend/import_options.h"
 #include "frontend/onnx/call.h"
 
 namespace circlet::from_onnx {
@@ -34,6 +35,7 @@ Lowerings constant_lowerings();
 Lowerings control_flow_lowerings();
 Lowerings convolution_lowerings();
 Lowerings einsum_lowerings();
+Lowerings fused_lowerings();
 Lowerings grid_lowerings();
 Lowerings indexing_lowerings();
 Lowerings logic_lowerings();
@@ -43,6 +45,7 @@ Lowerings normalization_lowerings();
 Lowerings pool_lowerings();
 Lowerings recurrent_lowerings();
 Lowerings reduction_lowerings();
+Lowerings region_lowerings();
 Lowerings reshaping_lowerings();
 Lowerings resizing_lowerings();
 Lowerings scatter_lowerings();
@@ -51,10 +54,12 @@ Lowerings signal_lowerings();
 Lowerings slicing_lowerings();
 Lowerings transcendental_lowerings();
 
+/// The rows of all families, by their `op`.
+const std::map<std::string_view, const Lowering*>& all_lowerings();
 /// Null if there is none.
 const Lowering* find_lowering(std::string_view op);
-/// Throws one Unsupported that lists every operator that the outputs need and that has no lowering.
-void require_lowerings(const SourceModel& model);
+/// Throws one Unsupported that lists every operator that the outputs need and that is neither lowered nor kept.
+void require_lowerings(const SourceModel& model, const ImportOptions& options);
 
 /// The type that the attribute stash_type names, float32 by default.
 DType stash_type(Call& call);

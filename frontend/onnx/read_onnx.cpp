@@ -34,7 +34,7 @@ void add_output(Graph& graph, const Port& port, Expr value) {
 std::vector<Graph> graphs_of(const SourceModel& source, const ImportOptions& options) {
   const std::vector<Port>& ports = source.graph.outputs;
   require(!ports.empty(), "its graph has no outputs");
-  require_lowerings(source);
+  require_lowerings(source, options);
   Graph graph;
   graph.name = source.graph.name;
   Builder builder(graph, evaluate);
@@ -54,7 +54,9 @@ Model import_file(const std::string& path, const ImportOptions& options) {
     options.notify(fmt::format("opset {} is newer than {}, the last one known: its operators are read as in that one",
                                source.opset, newest_opset));
   }
-  select_part(source, options, [](const SourceModel& part) { return graphs_of(part, {})[0].outputs()[0].value->type; });
+  select_part(source, options, [&](const SourceModel& part) {
+    return graphs_of(part, {.keep_ops = options.keep_ops})[0].outputs()[0].value->type;
+  });
   Model model{graphs_of(source, options)};
   verify(model);
   return model;

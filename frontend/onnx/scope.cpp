@@ -1,6 +1,7 @@
 #include "frontend/onnx/scope.h"
 
 #include "frontend/onnx/expansion.h"
+#include "frontend/onnx/kept.h"
 #include "frontend/onnx/lowering.h"
 
 namespace circlet::from_onnx {
@@ -51,8 +52,10 @@ void Scope::lower_node(const SourceNode& node) {
   for (const std::string& input : node.inputs) tensor(input);
   const size_t first_new = import_.graph.value_count();
   const auto function = import_.source.functions.find(node.op);
-  const std::vector<Expr> results =
-      function == import_.source.functions.end() ? apply_lowering(node) : inline_function(node, function->second);
+  const auto lower = [&] {
+    return function == import_.source.functions.end() ? apply_lowering(node) : inline_function(node, function->second);
+  };
+  const std::vector<Expr> results = is_kept(node, import_.options) ? keep_whole(node, *this, lower) : lower();
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     const std::string& name = node.outputs[i];
     if (!needs(name)) continue;
@@ -63,15 +66,20 @@ void Scope::lower_node(const SourceNode& node) {
 }
 
 std::vector<Expr> Scope::apply_lowering(const SourceNode& node) {
+  const Lowering* lowering = find_lowering(node.op);
+  require<Unsupported>(lowering != nullptr, "this operator is not supported");
   require(node.opset > 0, "the model names no opset for its domain");
   attribute_to(node);
   Call call(node, *this);
-  std::vector<Expr> results = (*find_lowering(node.op))(call);
+  std::vector<Expr> results = (*lowering)(call);
   call.require_all_read();
   return results;
 }
 
 std::vector<Expr> Scope::inline_function(const SourceNode& node, const SourceFunction& function) {
+  for (const Scope* scope = this; scope; scope = scope->caller_) {
+    require(&scope->graph_ != &function.body, "the function calls itself");
+  }
   Scope inner(import_, function.body);
   inner.prefix_ = prefix_ + node.name + "/";
   for (const auto& [name, value] : function.defaults) inner.call_attributes_[name] = &value;
@@ -95,6 +103,7 @@ std::vector<Expr> Scope::inline_graph(const SourceNode& node, const SourceGraph&
 }
 
 std::vector<Expr> Scope::lower_inner(Scope& inner, const std::vector<Expr>& arguments) {
+  inner.caller_ = this;
   inner.depth_ = depth_ + 1;
   import_.inlined_nodes += std::ssize(inner.graph_.nodes);
   require(inner.depth_ <= deepest_scope, "functions and subgraphs are nested more than {} deep", deepest_scope);

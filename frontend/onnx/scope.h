@@ -29,6 +29,7 @@ class Scope {
   std::vector<Expr> lower(const std::vector<Expr>& arguments);
 
   Import& import() const { return import_; }
+  const SourceGraph& graph() const { return graph_; }
   Builder& builder() const { return import_.builder; }
   /// An empty Expr for an optional operand that is left out. Throws if the name is not defined.
   Expr tensor(const std::string& name);
@@ -37,19 +38,21 @@ class Scope {
   const SourceAttribute* resolve(const SourceAttribute& attribute) const;
   /// Lowers a subgraph of `node`, which sees the tensors of this scope.
   std::vector<Expr> inline_graph(const SourceNode& node, const SourceGraph& graph, const std::vector<Expr>& arguments);
+  /// What is built from now on has `node` as its origin.
+  void attribute_to(const SourceNode& node);
 
  private:
   void lower_node(const SourceNode& node);
   std::vector<Expr> apply_lowering(const SourceNode& node);
   std::vector<Expr> inline_function(const SourceNode& node, const SourceFunction& function);
   std::vector<Expr> lower_inner(Scope& inner, const std::vector<Expr>& arguments);
-  void attribute_to(const SourceNode& node);
 
   Import& import_;
   const SourceGraph& graph_;
   Schedule schedule_;
   /// An initializer becomes a constant when it is first read.
   std::unordered_map<std::string_view, std::variant<Expr, const SourceTensor*>> tensors_;
+  const Scope* caller_ = nullptr;
   Scope* outer_ = nullptr;
   int depth_ = 0;
   /// Inside a function: what tells the names of this call from those of others, and the attributes of the call.

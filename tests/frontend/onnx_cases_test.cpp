@@ -13,9 +13,10 @@
 #include <fstream>
 #include <sstream>
 
-#include "frontend/onnx/source.h"
+#include "frontend/onnx/lowering.h"
 #include "frontend/read.h"
 #include "interpreter/interpreter.h"
+#include "passes/optimize.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/programs.h"
 
@@ -81,9 +82,13 @@ void add_onnx_input(onnx::GraphProto& graph, const std::string& name, const Tens
   }
 }
 
-std::vector<Tensor> run_onnx_case(const OnnxCase& test, OnnxInputs how) {
+/// The model, and the inputs to run it on.
+std::pair<onnx::ModelProto, std::vector<Tensor>> onnx_model_of(const OnnxCase& test, OnnxInputs how) {
   onnx::ModelProto proto;
   proto.add_opset_import()->set_version(test.opset);
+  onnx::OperatorSetIdProto& microsoft = *proto.add_opset_import();
+  microsoft.set_domain("com.microsoft");
+  microsoft.set_version(1);
   onnx::GraphProto& graph = *proto.mutable_graph();
   const auto status = onnx::OnnxParser::Parse(*graph.mutable_node(), ("{" + test.nodes + "}").c_str());
   require(status.IsOK(), "{}", status.ErrorMessage());
@@ -100,6 +105,11 @@ std::vector<Tensor> run_onnx_case(const OnnxCase& test, OnnxInputs how) {
     }
   }
   if (!test.refusal.empty()) graph.add_output()->set_name("y");
+  return {proto, inputs};
+}
+
+std::vector<Tensor> run_onnx_case(const OnnxCase& test, OnnxInputs how) {
+  const auto [proto, inputs] = onnx_model_of(test, how);
   const TemporaryFolder folder;
   const Model model = read_onnx(folder.write("model.onnx", proto.SerializeAsString()));
   return Interpreter(model, {Mode::Reference}).run(inputs);
@@ -147,6 +157,54 @@ TEST(OnnxOperators, ComputeWhatOnnxRuntimeDoes) {
       if (!test.needs_fixed_sizes) check_onnx_case(test, OnnxInputs::Symbolic);
     }
   }
+}
+
+/// The targets that take the model, cut off after `node`.
+std::string targets_up_to(const onnx::NodeProto& node, const onnx::ModelProto& proto) {
+  const TemporaryFolder folder;
+  const Model model = read_onnx(folder.write("model.onnx", proto.SerializeAsString()), {.outputs = {node.output(0)}});
+  std::vector<std::string> targets{"one", "onert", "npu"};
+  std::erase_if(targets, [&](const std::string& target) {
+    Model copy = model.clone();
+    try {
+      optimize(copy, {.target = target});
+      return false;
+    } catch (const Unsupported&) {
+      return true;
+    }
+  });
+  return fmt::format("{}", fmt::join(targets, ", "));
+}
+
+std::string operator_table() {
+  std::map<std::string, std::string, std::less<>> targets;
+  const std::filesystem::directory_iterator files("tests/frontend/onnx_cases");
+  for (const auto& file : std::set<std::filesystem::path>(begin(files), end(files))) {
+    for (const OnnxCase& test : read_onnx_cases(file)) {
+      if (!test.refusal.empty()) continue;
+      const onnx::ModelProto proto = onnx_model_of(test, OnnxInputs::Fixed).first;
+      for (const onnx::NodeProto& node : proto.graph().node()) {
+        const std::string op = node.domain().empty() ? node.op_type() : node.domain() + "." + node.op_type();
+        if (!targets.contains(op)) targets[op] = targets_up_to(node, proto);
+      }
+    }
+  }
+  std::string table = "| Operator | Targets | Limits |\n|---|---|---|\n";
+  for (const auto& [op, row] : from_onnx::all_lowerings()) {
+    const auto found = targets.find(op);
+    table += fmt::format("| {} | {} | {} |\n", op, found == targets.end() ? "?" : found->second, row->limits);
+  }
+  return table;
+}
+
+TEST(OnnxOperators, AreListedInTheManual) {
+  std::ostringstream text;
+  text << std::ifstream("docs/operators.md").rdbuf();
+  const std::string page = text.str(), current = page.substr(0, page.find("| Operator |")) + operator_table();
+  if (page == current) return;
+  const std::string fresh = testing::TempDir() + "operators.md";
+  std::ofstream(fresh) << current;
+  ADD_FAILURE() << "the table is out of date: cp " << fresh << " docs/";
 }
 
 }  // namespace

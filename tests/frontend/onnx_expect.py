@@ -47,7 +47,7 @@ def filled(case):
     graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in constants.items())
     graph.output.extend(helper.make_empty_tensor_value_info(name) for name in wanted)
     opset = helper.make_opsetid("", int(re.search(r"opset (\d+)", case)[1]))
-    model = helper.make_model(graph, opset_imports=[opset], ir_version=10)
+    model = helper.make_model(graph, opset_imports=[opset, helper.make_opsetid("com.microsoft", 1)], ir_version=10)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     results = onnxruntime.InferenceSession(model.SerializeToString(), options).run(wanted, inputs)

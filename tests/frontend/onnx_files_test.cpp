@@ -92,7 +92,7 @@ TEST_F(OnnxFile, InlinesFunctionsWithTheirAttributes) {
 TEST_F(OnnxFile, RefusesAFunctionThatCallsItself) {
   define(R"((float[2] x) => (float[2] y) { y = local.F(x) }
     <domain: "local", opset_import: ["local" : 1]> F (a) => (b) { b = local.F(a) })");
-  EXPECT_TRUE(error_of([&] { read(); }).ends_with("nested more than 64 deep"));
+  EXPECT_TRUE(error_of([&] { read(); }).ends_with("the function calls itself"));
 }
 
 TEST_F(OnnxFile, NamesEachFaultOfAGraph) {

@@ -40,11 +40,15 @@ Expr grouped_matmul(Expr x, Expr shared, bool adjoint) {
 /// What is added to the scores: -infinity where a query must not see a key.
 class AttentionBias {
  public:
-  explicit AttentionBias(Expr scores) : scores_(scores) {}
+  /// `mask` may be empty.
+  AttentionBias(Expr scores, Expr mask) : scores_(scores), total_(mask) {}
 
-  void allow_only(Expr visible) { add(select(visible, scores_.builder().scalar(0, scores_.dtype()), -INFINITY)); }
-  void add(Expr term) { total_ = total_ ? total_ + term : term; }
+  void allow_only(Expr visible) {
+    total_ = select(visible, total_ ? total_ : scores_.builder().scalar(0, scores_.dtype()), -INFINITY);
+  }
   Expr added() const { return total_ ? scores_ + total_ : scores_; }
+  /// LiteRT's ADD clamps infinities. A softmax does not mind, but a reader of the sum would.
+  Expr with_infinities(Expr sum) const { return total_ ? select(equal(total_, -INFINITY), -INFINITY, sum) : sum; }
 
   /// A query that sees no key has weights of 0, where softmax gives NaN.
   Expr without_blind_rows(Expr weights) const {
@@ -78,12 +82,10 @@ std::vector<Expr> lower_attention(Call& call) {
   const Expr products = grouped_matmul(q * (scale ? *scale : 1 / std::sqrt(q.dim(3).value())), k, true);
   const Expr scores = cap > 0 ? tanh(products / cap) * cap : products;
 
-  AttentionBias bias(scores);
-  if (mask) {
-    const Expr term =
-        mask.dtype() == DType::Bool ? select(mask, builder.scalar(0, q.dtype()), -INFINITY) : cast(mask, q.dtype());
-    bias.add(call.opset() < 24 ? term : lengthened(term, k));
-  }
+  Expr added_mask = mask;
+  if (mask && mask.dtype() == DType::Bool) added_mask = select(mask, builder.scalar(0, q.dtype()), -INFINITY);
+  if (mask && call.opset() >= 24) added_mask = lengthened(added_mask, k);
+  AttentionBias bias(scores, mask ? cast(added_mask, q.dtype()) : Expr());
   const Expr lengths = given ? unsqueeze(cast(given, DType::I32), {1, 2, 3}) : Expr();
   if (lengths) bias.allow_only(positions(scores, 3) < lengths);
   const int64_t left = call.integer("left_window_size", -1), widest_right = call.integer("right_window_size", -1);
@@ -101,7 +103,7 @@ std::vector<Expr> lower_attention(Call& call) {
   const Expr biased = bias.added();
   const Expr weights = mask || lengths || left >= 0 ? bias.without_blind_rows(softmax(biased)) : softmax(biased);
   const Expr y = grouped_matmul(weights, v, false);
-  const std::vector<Expr> stages{products, scores, biased, weights};
+  const std::vector<Expr> stages{products, scores, bias.with_infinities(biased), weights};
   const int64_t stage = call.integer("qk_matmul_output_mode", 0);
   require(0 <= stage && stage < std::ssize(stages), "there is no qk_matmul_output_mode {}", stage);
   return {call.input(0).rank() == 4 ? y : merge_heads(swap_heads_and_tokens(y)), k, v, stages[stage]};

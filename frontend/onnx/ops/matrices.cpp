@@ -1,7 +1,6 @@
 // Products of matrices.
 #include <cmath>
 
-#include "frontend/onnx/elementary.h"
 #include "frontend/onnx/lowering.h"
 #include "frontend/onnx/sizes.h"
 
@@ -31,11 +30,6 @@ Expr lower_gemm(Call& call) {
   if (!c || beta == 0) return y;
   require(may_equal(broadcast(y.shape(), c.shape()), y.shape()), "C {} widens the product {}", c.shape(), y.shape());
   return y + scaled(c, beta);
-}
-
-Expr lower_fused_gemm(Call& call) {
-  const auto parameter = [&](std::string_view name) { return call.find<float>(fmt::format("activation_{}", name)); };
-  return activation_named(call.get<std::string>("activation"), parameter)(lower_gemm(call));
 }
 
 Expr lower_fused_matmul(Call& call) {
@@ -85,7 +79,6 @@ Lowerings matrix_lowerings() {
       {"Gemm", lower_gemm},
       {"GroupedMatMul", lower_grouped_matmul},
       {"MatMul", [](Call& call) { return numpy_matmul(call.input(0), call.input(1)); }},
-      {"com.microsoft.FusedGemm", lower_fused_gemm},
       {"com.microsoft.FusedMatMul", lower_fused_matmul},
   };
   return table;

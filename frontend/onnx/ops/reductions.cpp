@@ -73,16 +73,20 @@ Expr as_arg_extreme(Call& call) {
   return call.flag("keepdims", true) ? unsqueeze(index, {axis}) : index;
 }
 
-Expr lower_cumsum(Call& call) {
-  const Expr x = call.input(0);
+int64_t running_axis(Call& call) {
   const Ints axis = call.input(1).ints();
   require(axis.size() == 1, "it takes one axis");
-  return call.builder().add(Op::Cumsum, {x, call.builder().scalar(resolve_axis(axis[0], x.rank()), DType::I32)},
+  return resolve_axis(axis[0], call.input(0).rank());
+}
+
+Expr lower_cumsum(Call& call) {
+  const Expr x = call.input(0);
+  return call.builder().add(Op::Cumsum, {x, call.builder().scalar(running_axis(call), DType::I32)},
                             {attr::exclusive(call.flag("exclusive")), attr::reverse(call.flag("reverse"))});
 }
 
 Expr lower_cumprod(Call& call) {
-  const int64_t axis = resolve_axis(one_size(call.input(1)).ints()[0], call.input(0).rank());
+  const int64_t axis = running_axis(call);
   const auto directed = [&, reverse = call.flag("reverse")](Expr x) {
     return reverse ? slice(x, axis, {}, {}, -1) : x;
   };
@@ -100,7 +104,9 @@ Expr lower_log_cumsum_exp(Call& call) {
   return running_totals(x, resolve_axis(call.integer("axis", 0), x.rank()), [](Expr a, Expr b, int64_t) {
     // Equal infinities are no distance apart, though their difference is NaN.
     const Expr apart = -abs(a - b), gain = log1p(exp(select(equal(a, b), 0, apart)));
-    return maximum(a, b) + gain;
+    // LiteRT's ADD would clamp an infinity.
+    const Expr larger = maximum(a, b), total = larger + gain;
+    return select(equal(abs(larger), std::numeric_limits<double>::infinity()) & equal(gain, gain), larger, total);
   });
 }
 

@@ -69,7 +69,8 @@ Expr scatter(Call& call, Expr x, const std::vector<Expr>& coordinates, Expr give
   const Expr total = data + sum_by_target(updates, targets, data);
   if (reduction == "add") return reshape_like(total, x);
   const Expr ones = broadcast_to(call.builder().scalar(1, DType::I32), targets.shape(), {targets});
-  return reshape_like(total / per_row(cast(sum_by_target(ones, targets, data) + 1, x.dtype()), data), x);
+  const Expr counts = per_row(cast(sum_by_target(ones, targets, data) + 1, x.dtype()), data);
+  return reshape_like(apply(is_float(x.dtype()) ? Op::Div : Op::FloorDiv, total, counts), x);
 }
 
 Expr lower_scatter_nd(Call& call) {

@@ -23,7 +23,7 @@ Expr tabulated(Builder& builder, int64_t rows, int64_t columns, DType dtype, con
   return cast(builder.constant(table), dtype);
 }
 
-int64_t constant_size(Expr given) { return one_size(given).ints()[0]; }
+int64_t constant_size(Expr given) { return one_size(given.builder().constant(given.tensor())).ints()[0]; }
 
 /// Along axis -2 of x, whose last axis holds a real part and perhaps an imaginary one. `onesided` leaves out the
 /// half of the spectrum that a real signal repeats.

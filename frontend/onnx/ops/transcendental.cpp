@@ -1,4 +1,5 @@
 // The functions of real numbers that Circle lacks, each accurate to a few units of float32 over its whole range.
+#include <cmath>
 #include <numbers>
 
 #include "frontend/onnx/elementary.h"
@@ -10,7 +11,10 @@ namespace {
 using std::numbers::ln2, std::numbers::pi, std::numbers::sqrt2;
 
 /// Above it, x^2 + 1 rounds to x^2.
-constexpr double dwarfs_one = 1 << 13;
+constexpr double square_dwarfs_one = 1 << 13;
+
+/// y, but infinity where `when` holds: LiteRT's arithmetic would have clamped it.
+Expr infinite_if(Expr when, Expr y) { return select(when, INFINITY, y); }
 
 /// Extends a function of magnitudes to an odd one.
 template <Expr (*function)(Expr)>
@@ -40,21 +44,25 @@ Expr arccosine(Expr x) {
 /// exp(x) / 2, also where exp(x) alone overflows.
 Expr half_exp(Expr x) { return square(exp(x * 0.5) * (sqrt2 / 2)); }
 
-Expr hyperbolic_sine(Expr x) {
-  const Expr small = x * polynomial(square(x), {1, 1. / 6, 1. / 120, 1. / 5040});
-  const Expr rising = half_exp(x), large = rising - half_exp(-x);
-  return select(abs(x) < 0.5, small, large);
+/// (exp(x) + sign * exp(-x)) / 2 for x >= 0.
+Expr half_sum(Expr x, double sign) {
+  const Expr rising = half_exp(x), y = rising + sign / 4 / rising;
+  return infinite_if(equal(rising, INFINITY), y);
 }
 
-Expr hyperbolic_cosine(Expr x) {
-  const Expr rising = half_exp(x);
-  return rising + half_exp(-x);
+Expr hyperbolic_sine(Expr x) {
+  const Expr small = x * polynomial(square(x), {1, 1. / 6, 1. / 120, 1. / 5040});
+  const Expr large = half_sum(x, -1);
+  return select(x < 0.5, small, large);
 }
+
+Expr hyperbolic_cosine(Expr x) { return half_sum(abs(x), 1); }
 
 /// log(1 + excess), where that is log(2 x) for a large x, whose square might overflow.
 Expr area(Expr x, Expr excess) {
-  const Expr small = log1p(excess), large = log(x) + ln2;
-  return select(x > dwarfs_one, large, small);
+  const Expr small = log1p(excess), doubled = log(x) + ln2;
+  const Expr large = infinite_if(equal(x, INFINITY), doubled);
+  return select(x > square_dwarfs_one, large, small);
 }
 
 Expr area_sine(Expr x) {
@@ -67,7 +75,10 @@ Expr area_cosine(Expr x) {
   return area(x, gap + root * sqrt(x + 1));
 }
 
-Expr area_tangent(Expr x) { return 0.5 * log1p(2 * (x / (1 - x))); }
+Expr area_tangent(Expr x) {
+  const Expr y = 0.5 * log1p(2 * (x / (1 - x)));
+  return infinite_if(equal(x, 1), y);
+}
 
 template <Expr (*function)(Expr)>
 Expr as_real_function(Call& call) {
@@ -89,7 +100,7 @@ Lowerings transcendental_lowerings() {
       {"Cosh", as_real_function<hyperbolic_cosine>},
       {"Expm1", as_real_function<expm1>},
       {"Log1p", as_real_function<log1p>},
-      {"Sinh", as_real_function<hyperbolic_sine>},
+      {"Sinh", as_real_function<odd<hyperbolic_sine>>},
   };
   return table;
 }

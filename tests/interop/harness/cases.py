@@ -16,12 +16,12 @@ class Case:
     inputs: list[np.ndarray]
     outputs: list[np.ndarray]
 
-    def check(self, results):
-        """Floats may be off by TOLERANCE of the output's largest finite value. All else must be equal."""
+    def check(self, results, tolerance=TOLERANCE):
+        """Floats may be off by `tolerance` of the output's largest finite value. All else must be equal."""
         for result, right in zip(results, self.outputs, strict=True):
             scale = np.abs(right[np.isfinite(right)]).max(initial=0) if right.dtype.kind == "f" else 0
             if scale:
-                np.testing.assert_allclose(result, right, rtol=0, atol=TOLERANCE * scale, strict=True)
+                np.testing.assert_allclose(result, right, rtol=0, atol=tolerance * scale, strict=True)
             else:
                 np.testing.assert_array_equal(result, right, strict=True)
 

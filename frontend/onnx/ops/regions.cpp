@@ -1,0 +1,115 @@
+// The operators that cut regions out of images, or put them together.
+#include <array>
+
+#include "frontend/onnx/indices.h"
+#include "frontend/onnx/lowering.h"
+#include "frontend/onnx/sizes.h"
+#include "frontend/onnx/sliding.h"
+
+namespace circlet::from_onnx {
+namespace {
+
+Expr lower_center_crop_pad(Call& call) {
+  Expr x = call.input(0);
+  const Ints sizes = call.input(1).ints(), axes = call.ints("axes", iota(0, x.rank()));
+  require(sizes.size() == axes.size(), "the sizes {} do not fit the axes {}", sizes, axes);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    require(sizes[i] >= 0, "a size is negative");
+    const int64_t growth = sizes[i] - x.dim(axes[i]).value();
+    x = pad_axis(x, resolve_axis(axes[i], x.rank()), growth / 2, growth - growth / 2);
+  }
+  return x;
+}
+
+/// Each element of each block is added to its pixel of the padded image.
+Expr lower_col2im(Call& call) {
+  Builder& builder = call.builder();
+  const Expr x = call.input(0);
+  const Ints image = call.input(1).ints(), block = call.input(2).ints();
+  const int64_t rank = std::ssize(image);
+  const Ints strides = call.ints("strides", Ints(rank, 1)), dilations = call.ints("dilations", Ints(rank, 1));
+  const Ints pads = call.ints("pads", Ints(2 * rank, 0));
+  require(x.rank() == 3 && rank > 0 && block.size() == image.size() && strides.size() == image.size() &&
+              dilations.size() == image.size() && pads.size() == 2 * image.size(),
+          "its attributes and inputs differ in their numbers of axes");
+  require(std::ranges::min(joined(joined(image, block), joined(strides, dilations))) > 0 && std::ranges::min(pads) >= 0,
+          "a size, stride, dilation or pad is out of range");
+  Shape padded;
+  Expr pixels = builder.filled({1, 1}, 0, DType::I32);  // By the place in a block, and by the block.
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    const Dim size = padded.emplace_back(Dim(image[axis]) + pads[axis] + pads[rank + axis]);
+    const int64_t span = (Dim(block[axis] - 1) * dilations[axis] + 1).value();
+    const Expr offsets = unsqueeze(count_to(builder.ints({span}), dilations[axis]), {1, 2});
+    const Expr starts = count_to(builder.ints({size.value() - span + 1}), strides[axis]);
+    pixels = unsqueeze(pixels, {1, 3}) * size.value() + offsets + starts;
+    pixels = reshape(pixels, {pixels.dim(0) * pixels.dim(1), pixels.dim(2) * pixels.dim(3)});
+  }
+  require(may_equal(x.dim(2), pixels.dim(1)), "it needs {} blocks, not {}", pixels.dim(1), x.dim(2));
+  const Shape planes{x.dim(0), x.dim(1) / pixels.dim(0)};
+  const Expr updates = transpose(reshape(x, {planes.elements(), pixels.shape().elements()}), {1, 0});
+  const Expr sums = builder.add(Op::ScatterNd, {reshape(pixels, {-1, 1}), updates,
+                                                sizes_of(builder, {padded.elements(), planes.elements()}, {updates})});
+  Expr y = reshape(transpose(sums, {1, 0}), joined(planes, padded), {x});
+  for (int64_t axis = 0; axis < rank; ++axis) y = slice(y, axis + 2, pads[axis], pads[axis] + image[axis]);
+  return y;
+}
+
+/// One of the two pixels between which each sample lies along an axis.
+struct Neighbour {
+  Expr index, weight;
+};
+
+/// A sample that lies more than a pixel outside has no weight.
+std::array<Neighbour, 2> neighbours_of(Expr at, Expr size) {
+  const Expr last = cast(size - 1, at.dtype()), after_start = at >= -1;
+  const Expr inside = cast(after_start & (at <= last + 1), at.dtype());
+  const Expr clamped = minimum(maximum(at, 0), last), low = floor(clamped), share = (clamped - low) * inside;
+  return {{{low, inside - share}, {minimum(low + 1, last), share}}};
+}
+
+/// Samples each region bilinearly on a grid, and pools the samples of each bin.
+Expr lower_roi_align(Call& call) {
+  const Expr x = call.input(0), boxes = call.input(1) * call.number("spatial_scale", 1);
+  require(x.rank() == 4 && may_equal(boxes.shape(), {Dim::unknown(), 4}), "boxes {} do not fit the input {}",
+          boxes.shape(), x.shape());
+  const int64_t samples = call.integer("sampling_ratio", 0);
+  require<Unsupported>(samples > 0, "sampling_ratio 0 makes the number of samples depend on the data");
+  const bool half_pixel = call.opset() >= 16 && call.choice("coordinate_transformation_mode",
+                                                            {"half_pixel", "output_half_pixel"}) == "half_pixel";
+  const std::vector<Expr> edges = split(half_pixel ? boxes - 0.5 : boxes, 1, 4);
+  const auto along = [&](int64_t axis, std::string_view bins) {
+    const Expr start = edges[3 - axis], extent = edges[5 - axis] - start;
+    const int64_t count = (Dim(call.integer(bins, 1)) * samples).value();
+    const Expr fractions = (cast(count_to(call.builder().ints({count})), x.dtype()) + 0.5) / count;
+    const Expr at = start + (half_pixel ? extent : maximum(extent, 1)) * fractions;
+    return neighbours_of(unsqueeze(at, {4 - axis}), size_of(x, axis));
+  };
+  const Expr image = to_image(x), batch = unsqueeze(call.input(2), {1, 2});
+  const auto rows = along(2, "output_height"), columns = along(3, "output_width");
+  std::vector<Expr> corners;
+  for (const Neighbour& row : rows) {
+    for (const Neighbour& column : columns) {
+      const Expr pixels = gather_at(image, {batch, row.index, column.index});
+      corners.push_back(pixels * unsqueeze(row.weight * column.weight, {3}));
+    }
+  }
+  // ONNX's maximum runs over the weighted corners, and not over the samples that they add up to.
+  const bool averages = call.choice("mode", {"avg", "max"}) == "avg";
+  const Attributes bin{attr::padding(Padding::Valid), attr::stride_h(samples), attr::stride_w(samples),
+                       attr::filter_height(samples), attr::filter_width(samples)};
+  const Expr grid = combine(averages ? Op::Add : Op::Maximum, corners);
+  return from_image(apply(averages ? Op::AveragePool2D : Op::MaxPool2D, grid, bin), 4);
+}
+
+}  // namespace
+
+Lowerings region_lowerings() {
+  static constexpr Lowering table[] = {
+      {"CenterCropPad", lower_center_crop_pad, "A constant shape, and fixed sizes along its axes."},
+      {"Col2Im", lower_col2im, "Constant shapes of the image and the block."},
+      {"RoiAlign", lower_roi_align, "A sampling_ratio above 0."},
+  };
+  return table;
+}
+
+}  // namespace circlet::from_onnx

@@ -1,0 +1,97 @@
+"""ONNX's own operator tests. Each is refused by name, or right on Circlet's interpreter and on LiteRT."""
+
+import multiprocessing
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from harness.node_tests import node_tests
+from harness.runtimes import run_litert
+from harness.tools import ROOT, run_tool
+
+# A ratchet: raise it whenever more tests convert.
+AT_LEAST = 1548
+# Of each output's largest finite value.
+TOLERANCE, FLOAT16_TOLERANCE = 1e-3, 1e-2
+
+
+def circle_of(case):
+    return case.model.with_suffix(".circle")
+
+
+def in_parallel(work, items):
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(work, items))
+
+
+def converts(case):
+    command = [ROOT / "build/bin/onnx2circle", case.model, circle_of(case)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    names_its_cause = any(word in done.stderr for word in ('node "', 'input "', 'output "'))
+    assert done.returncode == 0 or (done.returncode == 1 and names_its_cause), (case.model.stem, done)
+    return done.returncode == 0
+
+
+def fault(case, run):
+    """None if `run` gives the right outputs."""
+    is_half = any(value.dtype == np.float16 for value in case.inputs + case.outputs)
+    try:
+        case.check(run(circle_of(case), case.inputs), FLOAT16_TOLERANCE if is_half else TOLERANCE)
+    except (AssertionError, RuntimeError, ValueError) as error:
+        return f"{case.model.stem}: {' '.join(str(error).split())[:200]}"
+    return None
+
+
+def run_through_npy(path, inputs):
+    """Unlike raw files, these hold the shape of an output that depends on the data."""
+    for position, value in enumerate(inputs):
+        np.save(f"{path}.input{position}.npy", value)
+    run_tool("circle-interpreter", path, f"{path}.input", f"{path}.output")
+    return [np.load(file) for file in sorted(path.parent.glob(f"{path.name}.output*.npy"))]
+
+
+def report_litert_faults(cases, pipe):
+    for case in cases:
+        pipe.send(fault(case, run_litert))
+
+
+def litert_faults(cases):
+    """One child process runs them all. If LiteRT aborts it, another goes on from the next case."""
+    faults = []
+    while len(faults) < len(cases):
+        reader, writer = multiprocessing.Pipe(duplex=False)
+        child = multiprocessing.get_context("spawn").Process(
+            target=report_litert_faults, args=(cases[len(faults) :], writer)
+        )
+        child.start()
+        writer.close()
+        try:
+            while len(faults) < len(cases):
+                faults.append(reader.recv())
+        except EOFError:
+            faults.append(f"{cases[len(faults)].model.stem}: LiteRT aborted")
+        child.join()
+    return faults
+
+
+@pytest.fixture(scope="module")
+def converted(tmp_path_factory):
+    cases = node_tests(tmp_path_factory.mktemp("node_tests"))
+    return [case for case, done in zip(cases, in_parallel(converts, cases), strict=True) if done]
+
+
+def test_the_count_does_not_fall(converted):
+    print(f"{len(converted)} convert")
+    assert len(converted) >= AT_LEAST
+
+
+def test_all_are_right_on_the_interpreter(converted):
+    faults = in_parallel(lambda case: fault(case, run_through_npy), converted)
+    assert not any(faults), "\n".join(filter(None, faults))
+
+
+def test_all_are_right_on_litert(converted):
+    faults = litert_faults(converted)
+    assert not any(faults), "\n".join(filter(None, faults))
