@@ -48,7 +48,7 @@ def run_through_npy(path, inputs):
     """Unlike raw files, these hold the shape of an output that depends on the data."""
     for position, value in enumerate(inputs):
         np.save(f"{path}.input{position}.npy", value)
-    run_tool("circle-interpreter", path, f"{path}.input", f"{path}.output")
+    run_tool("circle-interpreter", path, f"{path}.input", f"{path}.output.npy")
     return [np.load(file) for file in sorted(path.parent.glob(f"{path.name}.output*.npy"))]
 
 
