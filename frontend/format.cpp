@@ -25,7 +25,7 @@ constexpr auto file_kinds = std::to_array<FileKind>({
     {"a Git LFS pointer (`git lfs pull` fetches the real file)", 0, "version https://git-lfs"},
     {"a zip archive (such as a PyTorch checkpoint or an .npz)", 0, "PK\3\4"},
     {"a gzip archive", 0, "\x1f\x8b"},
-    {"an HDF5 file", 0, "\x89HDF"},
+    {"an HDF5 file", 0, "\x89HDF", Format::Hdf5},
     {"a GGUF model", 0, "GGUF"},
     // The tag of `ir_version`, which exporters write first. One byte proves little, so this row is the last.
     {"an ONNX model", 0, "\x08", Format::Onnx},

@@ -6,7 +6,7 @@
 
 namespace circlet {
 
-enum class Format : uint8_t { Onnx, Circle, Npy };
+enum class Format : uint8_t { Onnx, Circle, Npy, Hdf5 };
 
 /// Whether a file begins as files of that format do.
 bool looks_like(std::span<const std::byte> file, Format format);

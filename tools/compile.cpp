@@ -2,6 +2,8 @@
 
 #include "backend/write.h"
 #include "frontend/read.h"
+#include "tools/value_test_report.h"
+#include "tools/verification.h"
 
 namespace circlet {
 namespace {
@@ -29,12 +31,19 @@ Census census_of(const Model& model) {
 }
 
 Compilation compile(const std::string& path, Format format, Options options, const ImportOptions& import,
-                    const Watcher& watcher) {
+                    const Watcher& watcher, bool verifies) {
   if (format == Format::Onnx && options.target.empty()) options.target = "one";
   Compilation result{format == Format::Onnx ? read_onnx(path, import) : read_circle(path, import)};
   result.before = census_of(result.model);
-  result.journal =
-      in_context(path, [&] { return optimize(result.model, options, watcher ? watcher(result.model) : nullptr); });
+  const PassObserver watching = watcher ? in_context(path, [&] { return watcher(result.model); }) : nullptr;
+  const Rewriting rewrite = [&](Model& model, const PassObserver& observer) {
+    // Only the search for a faulty pass brings an observer, and its run is not the one to watch.
+    result.journal = optimize(model, options, observer ? observer : watching);
+  };
+  in_context(path, [&] {
+    if (!verifies) return rewrite(result.model, {});
+    result.verification = value_test_outcome(rewrite_verified(result.model, rewrite, {.threads = all_cores()}));
+  });
   if (options.target == "onert") in_context(path, [&] { require_plain_file(result.model); });
   return result;
 }

@@ -27,13 +27,16 @@ struct Compilation {
   Model model;
   Census before;
   Journal journal;
+  /// What --verify found, in words.
+  std::string verification;
 };
 
 /// Makes the observer of the passes from the model as it was read.
 using Watcher = std::function<PassObserver(const Model&)>;
 
 /// Reads a file and optimizes it. For ONNX, the target is "one" unless the options name another.
+/// If it `verifies`, it throws unless the values held.
 Compilation compile(const std::string& path, Format format, Options options, const ImportOptions& import = {},
-                    const Watcher& watcher = {});
+                    const Watcher& watcher = {}, bool verifies = false);
 
 }  // namespace circlet

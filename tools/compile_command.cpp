@@ -44,6 +44,7 @@ void print_summary(const Compilation& compilation, double seconds) {
   row("bytes transposed", before.transposed_bytes, after.transposed_bytes);
   row("norms found", "", std::ranges::count(compilation.journal, Note::Topic::Norm, &Note::topic));
   row("time", "", fmt::format("{:.2f} s", seconds));
+  if (!compilation.verification.empty()) fmt::print("verify: {}", compilation.verification);
 }
 
 void print_notes(const Model& model) {
@@ -62,7 +63,7 @@ int run_compile_command(int argc, const char* const* argv, Format format) {
                              : "Rewrites a Circle model. With no flag it changes nothing.");
   std::string input, output;
   Options options;
-  bool explain = false;
+  bool explain = false, verify = false;
   line.argument("input", input, from_onnx ? "The ONNX file to read" : "The Circle file to read");
   line.argument("output", output, "The Circle file to write");
   line.option("--target", options.target, "Do everything for a destination: one, onert or npu");
@@ -74,6 +75,7 @@ int run_compile_command(int argc, const char* const* argv, Format format) {
   line.flag("--nchw_to_nhwc_input_shape", options.nchw_to_nhwc_input_shape,
             "Make the inputs of rank 4 channels-last, or with =a,b those named");
   line.flag("--nchw_to_nhwc_output_shape", options.nchw_to_nhwc_output_shape, "The same for outputs");
+  line.flag("--verify", verify, "Write only if the values held, and otherwise name the pass at fault");
   line.flag("--explain", explain, "Say what each norm became, what was declined, and what holds each Transpose");
   OneOptions one(line, options);
 
@@ -87,7 +89,7 @@ int run_compile_command(int argc, const char* const* argv, Format format) {
     const auto start = std::chrono::steady_clock::now();
     ImportOptions reading = import.parsed();
     if (one.mutes_warnings()) reading.notify = [](const std::string&) {};
-    const Compilation compilation = compile(input, format, options, reading, one.watcher());
+    const Compilation compilation = compile(input, format, options, reading, one.watcher(), verify);
     one.write(compilation.model.clone(), output);
     if (explain) print_explanation(joined(compilation.journal, explain_transposes(compilation.model)));
     print_summary(compilation, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());

@@ -3,25 +3,27 @@
 #include <string>
 
 #include "frontend/import_options.h"
-#include "interpreter/compare/compare.h"
+#include "interpreter/compare/examination.h"
 
 namespace circlet {
 
-/// Paths. `first` is needed, and at least one of the others.
+/// Paths. `first` is needed, and `second` or `data`.
 struct ValueTestFiles {
   std::string first;
-  /// The model that must equal the first. Without it the first must give the outputs of `data`.
+  /// The model that must equal the first. Without it the first must give stored outputs.
   std::string second = {};
-  /// A folder with input_N.pb and output_N.pb, or one whose test_data_set_N folders are such.
+  /// Stored inputs, and the outputs unless they lie beside those: see data_sets.h.
   std::string data = {};
+  std::string expected = {};
   /// The sizes and the part of the first model that are compared.
   ImportOptions import = {};
 };
 
-/// Throws if a file cannot be read or a model cannot be run.
-Comparison value_test(const ValueTestFiles& files, const CompareOptions& options = {});
+/// If two models differ, it also finds where they part. Throws if a file cannot be read or a model cannot be run.
+Examination value_test(const ValueTestFiles& files, const CompareOptions& options = {});
 
-/// A table of the outputs, a line for each thing that needs explaining, and the outcome as the last line.
-std::string value_test_report(const Comparison& comparison);
+/// Writes the input that showed a fault into FOLDER/whole, and a.circle, b.circle and an input on which they differ
+/// into the folder itself. Those are cut down to where they part if that is enough to show the fault.
+void save_fault(const Examination& examination, const std::string& folder);
 
 }  // namespace circlet

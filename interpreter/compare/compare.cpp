@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <thread>
+#include <utility>
 
 #include "interpreter/compare/ports.h"
 #include "interpreter/compare/samples.h"
@@ -59,7 +61,7 @@ std::optional<std::string> rejection(const Work& work) {
 }
 
 std::vector<Finding> all_different(size_t outputs, const std::string& why) {
-  return {outputs, Finding{Verdict::Different, {}, why}};
+  return {outputs, Finding{.verdict = Verdict::Different, .reason = why, .is_computed = false}};
 }
 
 std::vector<Finding> miscounted(size_t outputs, size_t others) {
@@ -78,6 +80,12 @@ Finding judge_by_tolerance(const Tensor& expected, const Tensor& actual, const T
                                      : fmt::format("{:.0f} of {} elements differ", apart, expected.size())};
 }
 
+void take_scores(Finding& finding, const Tensor& expected, const Tensor& actual, const CompareOptions& options) {
+  if (options.scores.empty() || expected.extents() != actual.extents() || expected.size() == 0) return;
+  const std::vector<double> a = expected.to_doubles(), b = actual.to_doubles();
+  for (const Score& score : options.scores) finding.scores.push_back(score.of(a, b));
+}
+
 /// Where the values decide a shape, another precision may give another one.
 double distance_of_any(const Tensor& a, const Tensor& b) {
   return a.extents() == b.extents() ? distance(a, b) : INFINITY;
@@ -89,15 +97,17 @@ std::vector<Shape> shapes_of(const std::vector<const Value*>& values) {
   return shapes;
 }
 
-/// Tries `count` inputs, up to the first that shows a fault.
-Comparison run_trials(const Graph& graph, int64_t count, const std::function<Trial(int64_t)>& attempt) {
+Comparison run_trials(const Graph& graph, int64_t count, const CompareOptions& options,
+                      const std::function<Trial(int64_t)>& attempt) {
   Comparison comparison;
   for (const Output& output : graph.outputs()) comparison.outputs.push_back(output.name);
   const Progress progress("comparing", count);
-  for (int64_t index = 0; index < count; ++index, progress.advance()) {
+  bool has_sample = false, has_fault = false;
+  for (int64_t index = 0; index < count && (!has_fault || !options.scores.empty()); ++index, progress.advance()) {
     Trial& trial = comparison.trials.emplace_back(attempt(index));
-    if (trial.shows_fault()) break;
-    trial.inputs.clear();
+    const bool is_first_sample = trial.has_both_results() && !std::exchange(has_sample, true);
+    const bool is_first_fault = trial.shows_fault() && !std::exchange(has_fault, true);
+    if (!is_first_sample && !is_first_fault) trial.inputs.clear();
   }
   return comparison;
 }
@@ -163,6 +173,7 @@ class ModelPair {
       findings.push_back(same_quantization(ours[i].value->type, theirs[order[i]].value->type)
                              ? judge_by_tolerance(a32[i], b32[i], options_.tolerance)
                              : Finding{Verdict::Different, {}, "it is quantized differently"});
+      take_scores(findings[i], a32[i], b32[i], options_);
       if (findings[i].metrics && findings[i].verdict != Verdict::Equal) doubtful.push_back(i);
     }
     if (doubtful.empty()) return findings;
@@ -212,17 +223,20 @@ class ModelPair {
 
 }  // namespace
 
+int all_cores() { return static_cast<int>(std::max(1U, std::thread::hardware_concurrency())); }
+
 Comparison compare_models(const NamedModel& a, const NamedModel& b, const CompareOptions& options,
                           const std::vector<DataSet>& data) {
   ModelPair pair(a, b, options);
   if (data.empty())
-    return run_trials(a.model.main(), options.runs, [&](int64_t run) { return pair.try_generated(run); });
-  return run_trials(a.model.main(), std::ssize(data), [&](int64_t index) { return pair.try_stored(data[index]); });
+    return run_trials(a.model.main(), options.runs, options, [&](int64_t run) { return pair.try_generated(run); });
+  return run_trials(a.model.main(), std::ssize(data), options,
+                    [&](int64_t index) { return pair.try_stored(data[index]); });
 }
 
 Comparison compare_with_data(const NamedModel& model, const std::vector<DataSet>& data, const CompareOptions& options) {
   ModelRunner runner(model, options.threads);
-  return run_trials(runner.graph(), std::ssize(data), [&](int64_t index) {
+  return run_trials(runner.graph(), std::ssize(data), options, [&](int64_t index) {
     const DataSet& set = data[index];
     const Tensors actual = in_context(set.name, [&] { return runner.run(Mode::Fast, set.inputs); });
     require(!set.outputs.empty(), "{}: it holds no outputs to compare with", set.name);
@@ -231,6 +245,7 @@ Comparison compare_with_data(const NamedModel& model, const std::vector<DataSet>
     Trial trial{set.name, set.inputs};
     for (size_t i = 0; i < actual.size(); ++i) {
       trial.findings.push_back(judge_by_tolerance(set.outputs[i], actual[i], options.tolerance));
+      take_scores(trial.findings[i], set.outputs[i], actual[i], options);
     }
     return trial;
   });

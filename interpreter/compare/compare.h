@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "interpreter/compare/comparison.h"
+#include "interpreter/compare/scores.h"
 #include "ir/model.h"
 
 namespace circlet {
@@ -16,7 +17,12 @@ struct CompareOptions {
   int64_t runs = 5;
   Tolerance tolerance = {};
   int threads = 1;
+  /// To take on each output. With any, the comparison goes on past a fault, since they are means over all inputs.
+  std::vector<Score> scores = {};
 };
+
+/// A number of threads.
+int all_cores();
 
 /// A model, and what errors call it.
 struct NamedModel {

@@ -1,10 +1,26 @@
 #include "interpreter/compare/comparison.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace circlet {
 
 bool Trial::shows_fault() const { return std::ranges::any_of(findings, is_fault, &Finding::verdict); }
+
+const Trial* Comparison::first_fault() const {
+  const auto trial = std::ranges::find_if(trials, &Trial::shows_fault);
+  return trial == trials.end() ? nullptr : &*trial;
+}
+
+double Comparison::mean_score(size_t output, size_t score) const {
+  double sum = 0, count = 0;
+  for (const Trial& trial : trials) {
+    if (trial.findings.empty() || trial.findings[output].scores.empty()) continue;
+    sum += trial.findings[output].scores[score];
+    ++count;
+  }
+  return count > 0 ? sum / count : NAN;
+}
 
 std::optional<Finding> Comparison::summary(size_t output) const {
   std::optional<Finding> best;
@@ -19,7 +35,7 @@ std::optional<Finding> Comparison::summary(size_t output) const {
 }
 
 Outcome Comparison::outcome() const {
-  if (std::ranges::any_of(trials, &Trial::shows_fault)) return Outcome::Different;
+  if (first_fault()) return Outcome::Different;
   for (size_t output = 0; output < outputs.size(); ++output) {
     const std::optional<Finding> finding = summary(output);
     if (!finding || finding->verdict == Verdict::IllConditioned) return Outcome::Undecided;

@@ -16,6 +16,10 @@ struct Finding {
   std::optional<Metrics> metrics = {};
   /// What led to any verdict but Equal.
   std::string reason = {};
+  /// False if the second model gave no such output.
+  bool is_computed = true;
+  /// One for each of `CompareOptions::scores`, if the two have the same extents and any element.
+  std::vector<double> scores = {};
 };
 
 /// One input.
@@ -27,6 +31,7 @@ struct Trial {
   std::string why_skipped = {};
 
   bool shows_fault() const;
+  bool has_both_results() const { return !findings.empty() && findings[0].is_computed; }
 };
 
 /// Numbered as value-test exits.
@@ -35,9 +40,13 @@ enum class Outcome : uint8_t { Equal, Different, Undecided };
 struct Comparison {
   /// The names of the first model's outputs.
   std::vector<std::string> outputs;
-  /// Only one that shows a fault keeps its inputs, and it is the last.
+  /// Only the first with both results and the first that shows a fault keep their inputs.
   std::vector<Trial> trials = {};
 
+  /// Null if there is none.
+  const Trial* first_fault() const;
+  /// The mean of one score of an output over the trials. NaN if none has it.
+  double mean_score(size_t output, size_t score) const;
   /// An output over all trials: its fault if it has one, else its best verdict with the worst metrics that got it.
   /// Empty if every input was skipped.
   std::optional<Finding> summary(size_t output) const;

@@ -26,11 +26,6 @@ Scale scale_of(const std::vector<double>& values) {
   return {magnitude, high > low ? high - low : magnitude};
 }
 
-double element_error(double expected, double actual) {
-  if (expected == actual || (std::isnan(expected) && std::isnan(actual))) return 0;
-  return std::isnan(expected - actual) ? INFINITY : std::abs(expected - actual);
-}
-
 double worst_error(const std::vector<double>& expected, const std::vector<double>& actual) {
   return std::inner_product(expected.begin(), expected.end(), actual.begin(), 0.0, std::ranges::max, element_error);
 }
@@ -54,6 +49,11 @@ double coarseness(DType dtype) {
 }
 
 }  // namespace
+
+double element_error(double expected, double actual) {
+  if (expected == actual || (std::isnan(expected) && std::isnan(actual))) return 0;
+  return std::isnan(expected - actual) ? INFINITY : std::abs(expected - actual);
+}
 
 Metrics measure(const Tensor& expected, const Tensor& actual) {
   const std::vector<double> a = expected.to_doubles(), b = actual.to_doubles();

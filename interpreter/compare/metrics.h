@@ -18,6 +18,7 @@ struct Metrics {
   double cosine = 1;
 };
 
+double element_error(double expected, double actual);
 /// The two have the same extents.
 Metrics measure(const Tensor& expected, const Tensor& actual);
 Metrics worst_of(const Metrics& a, const Metrics& b);

@@ -2,8 +2,12 @@
 
 #include <gtest/gtest.h>
 
+#include <nlohmann/json.hpp>
+
 #include "backend/write.h"
 #include "frontend/read.h"
+#include "ir/formulas.h"
+#include "passes/optimize.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/programs.h"
 
@@ -47,7 +51,7 @@ TEST(ValueTest, ExitsWithTheOutcome) {
       {{infinite, infinite}, 2, "skipped"},
       {{sample_norm, folder / "absent.circle"}, 2, "absent.circle"},
       {{sample_norm, sample_encoder}, 2, "take 1 and 2 inputs"},
-      {{sample_norm, "--data", folder.path()}, 2, "holds no input_0.pb"},
+      {{sample_norm, "--data", folder.path()}, 2, "raw data for f32[1,3,16] has 192"},
       {{sample_norm}, 255, "give a second model"},
       {{sample_norm, sample_norm, "--runs", "0"}, 255, "--runs"},
       {{sample_norm, sample_norm, "--rtol", "nan"}, 255, "--rtol"},
@@ -57,6 +61,71 @@ TEST(ValueTest, ExitsWithTheOutcome) {
     EXPECT_EQ(result.status, status) << result.out << result.err;
     EXPECT_NE((result.out + result.err).find(text), std::string::npos) << result.out << result.err;
   }
+}
+
+TEST(ValueTest, SavesACutOnWhichItFailsAgain) {
+  const TemporaryFolder folder;
+  Model changed = read_onnx(sample_encoder);
+  optimize(changed, {.target = "npu"});
+  const std::vector<const Node*> nodes = changed.main().nodes();
+  const Node* softmax = *std::ranges::find(nodes, Op::Softmax, &Node::op);
+  Builder builder(changed.main(), nullptr);
+  changed.main().set_input(softmax, 0, abs(builder(softmax->input(0))).value());
+  write_circle(changed, folder / "changed.circle");
+
+  const std::string saved = folder / "saved", part = "first at " + quote(softmax->output()->name);
+  for (const std::vector<std::string>& arguments :
+       std::vector<std::vector<std::string>>{{sample_encoder, folder / "changed.circle", "--save", saved},
+                                             {sample_encoder, folder / "changed.circle", "--data", saved + "/whole"},
+                                             {saved + "/a.circle", saved + "/b.circle", "--data", saved}}) {
+    const ProgramResult result = run_program("value-test", arguments);
+    EXPECT_EQ(result.status, 1) << result.err;
+    EXPECT_NE(result.out.find(part), std::string::npos) << result.out;
+  }
+  EXPECT_EQ(read_circle(saved + "/a.circle").main().nodes().size(), 1);
+  EXPECT_EQ(read_circle(saved + "/b.circle").main().nodes().size(), 2);
+}
+
+TEST(ValueTest, KnowsALayerByItsDerivedName) {
+  const auto model = [](std::string_view weights) {
+    Model parsed = parse_model(
+        fmt::format("input x: f32[4,2]\n f = FULLY_CONNECTED(x, f32[1,2]{})\n y = SIN(f)\n output y", weights));
+    const Node* layer = parsed.main().nodes()[0];
+    parsed.main().rename(layer->output(), "layer#fully_connected");
+    parsed.main().set_origins(layer, {});
+    return parsed;
+  };
+  Examination examination = examine({"a", model("{1,2}")}, {"b", model("{1,3}")});
+  examination.locate({});
+  EXPECT_EQ(examination.parting.value().a.tensor, "layer#fully_connected");
+}
+
+TEST(ValueTest, PrintsScoresOverAllInputs) {
+  const TemporaryFolder folder, data;
+  write_npy(Tensor::filled(DType::F32, {1, 3, 16}, 1), data / "a.npy");
+  write_npy(Tensor::filled(DType::F32, {1, 3, 16}, 2), data / "b.npy");
+  const ProgramResult result =
+      run_program("value-test", {write_unary(folder, "a", "ABS(x)"), write_unary(folder, "b", "NEG(x)"), "--data",
+                                 data.path(), "--print_mae", "--print_mape", "--print_mse"});
+  EXPECT_EQ(result.status, 1) << result.err;
+  EXPECT_NE(result.out.find("MAE for y is 3\nMAPE for y is 200%\nMSE for y is 10\n"), std::string::npos) << result.out;
+}
+
+TEST(ValueTest, WritesValidJsonForAnyNumberAndName) {
+  const TemporaryFolder folder;
+  for (const std::string op : {"ABS", "LOG"}) {
+    Model model = parse_model(fmt::format("input x: f32[16]\n y = {}(x)\n output y", op));
+    model.main().set_outputs({{"\"\x1b\xff", model.main().outputs()[0].value}});
+    write_circle(model, folder / op);
+  }
+  const ProgramResult result = run_program("value-test", {folder / "ABS", folder / "LOG", "--json", "--print_mae"});
+  EXPECT_EQ(result.status, 1) << result.err;
+  const auto json = nlohmann::json::parse(result.out);
+  EXPECT_EQ(json.at("outcome"), "different");
+  EXPECT_EQ(json.at("outputs").at(0).at("name"), "\"\x1b\uFFFD");
+  EXPECT_TRUE(json.at("outputs").at(0).at("mae").is_null());
+  EXPECT_EQ(json.at("fault").at("input").at("name"), "run 1 (normal)");
+  EXPECT_EQ(json.at("fault").at("b").at("operators").size(), 1);
 }
 
 }  // namespace

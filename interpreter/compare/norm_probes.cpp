@@ -1,0 +1,177 @@
+// Normalizations are found here by their outline alone, and not by the passes' recognition, which is on trial.
+#include "interpreter/compare/norm_probes.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_set>
+
+#include "interpreter/compare/samples.h"
+#include "ir/contents.h"
+
+namespace circlet {
+namespace {
+
+/// Bounds each walk through a normalization, so that the search is linear in the size of the graph.
+constexpr size_t most_norm_steps = 32;
+
+bool only_rearranges(const Node& node) {
+  return node.op == Op::Reshape || node.op == Op::Transpose || node.op == Op::Squeeze || node.op == Op::ExpandDims;
+}
+
+/// A rewrite drops such a node, and its result's name with it.
+bool does_nothing(const Node& node) {
+  const bool scales = node.op == Op::Mul || node.op == Op::Div, shifts = node.op == Op::Add || node.op == Op::Sub;
+  return (scales || shifts) && uniform_value(*node.inputs[1]) == (scales ? 1 : 0);
+}
+
+bool takes_root(const Node& node) {
+  if (node.op == Op::Pow) return std::abs(uniform_value(*node.inputs[1]).value_or(0)) == 0.5;
+  return node.op == Op::Sqrt || node.op == Op::Rsqrt;
+}
+
+/// Its first operand that is not constant, or else its last.
+const Value* data_operand(const Node& node) {
+  return *std::find_if(node.inputs.begin(), node.inputs.end() - 1, [](const Value* x) { return x && !x->constant; });
+}
+
+/// What the reduction under a root reads.
+const Value* reduced_under(const Node& root) {
+  const Node* node = &root;
+  for (size_t step = 0; node && step < most_norm_steps; ++step, node = data_operand(*node)->producer) {
+    if (node->op == Op::Mean || node->op == Op::Sum) return node->inputs[0];
+    if (!has(node->op, Trait::Elementwise) && !only_rearranges(*node)) break;
+  }
+  return nullptr;
+}
+
+bool squares(const Node& node) {
+  return node.op == Op::Square || node.op == Op::SquaredDifference || node.op == Op::Pow || node.op == Op::Mul;
+}
+
+bool subtracts_statistic(const Node& node) {
+  return node.op == Op::Sub && !node.inputs[1]->constant &&
+         node.inputs[1]->type.shape.elements() != node.output()->type.shape.elements();
+}
+
+/// The tensors that can be taken for the input of the normalization whose heart is `node`, the earliest first.
+/// None if it is no such node.
+std::vector<const Value*> norm_inputs(const Node& node) {
+  const bool is_whole = has(node.op, Trait::Normalizes);
+  if ((!is_whole && !takes_root(node)) || node.is_quantized()) return {};
+  std::vector<const Value*> inputs;
+  bool is_before_square = is_whole;
+  for (const Value* x = is_whole ? node.inputs[0] : reduced_under(node); x && inputs.size() < most_norm_steps;) {
+    if (is_before_square) inputs.insert(inputs.begin(), x);
+    const Node* step = x->producer;
+    if (!step) break;
+    const bool passes_on = only_rearranges(*step) || does_nothing(*step) || step->op == Op::Cast;
+    if (!passes_on && !subtracts_statistic(*step)) {
+      if (is_before_square || !squares(*step)) break;
+      is_before_square = true;
+    }
+    x = data_operand(*step);
+  }
+  std::erase_if(inputs, [](const Value* x) { return !is_float(x->type.dtype) || x->constant; });
+  return inputs;
+}
+
+/// The first `count` values that depend on the elements of `start`, the nearest first, beginning with itself.
+std::vector<const Value*> descendants_of(const Value* start, size_t count) {
+  std::vector<const Value*> values{start};
+  std::unordered_set<const Node*> seen;
+  for (size_t next = 0; next < values.size() && values.size() < count; ++next) {
+    for (const Use& use : values[next]->uses) {
+      if (use.node->op == Op::Shape || !seen.insert(use.node).second) continue;
+      values.insert(values.end(), use.node->outputs.begin(), use.node->outputs.end());
+    }
+  }
+  return values;
+}
+
+class NormCutter {
+ public:
+  explicit NormCutter(const Twins& twins) : twins_(twins) {}
+
+  /// Where B has folded a scale and shift into the next layer, the excerpt takes in that layer.
+  std::optional<Excerpt> cut(const Node& heart) const {
+    // A root is only the divisor: the normalization ends after it.
+    const std::vector<const Value*> results = descendants_of(heart.output(), most_norm_steps);
+    for (const Value* x : norm_inputs(heart)) {
+      const Twin* entry = translated(x);
+      if (!entry) continue;
+      for (const Value* y : results) {
+        const Twin* exit = translated(y);
+        if (!exit || (takes_root(heart) && y->type.shape.elements() == heart.output()->type.shape.elements())) continue;
+        const auto ours = side_inputs(*entry, *exit, Party::A), theirs = side_inputs(*entry, *exit, Party::B);
+        if (ours && theirs) return cut_out(twins_, {entry}, *exit, joined(*ours, *theirs));
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  const Twin* translated(const Value* value) const {
+    const Twin* twin = twins_.of(value);
+    return twin && twin->reading.translates() ? twin : nullptr;
+  }
+
+  /// What the way from `entry` to `exit` reads besides. Empty unless that is only shapes and parameters: a tensor as
+  /// large as the entry could be the entry in another guise, and would not follow it.
+  std::optional<std::vector<const Value*>> side_inputs(const Twin& entry, const Twin& exit, Party party) const {
+    const std::vector<const Value*> following = descendants_of(entry.in(party), 8 * most_norm_steps);
+    const auto follows = [&](const Value* value) { return std::ranges::count(following, value) > 0; };
+    if (!follows(exit.in(party))) return std::nullopt;
+    const auto stops_at = [&](const Value* value) { return value == entry.in(party) || !follows(value); };
+    std::vector<const Value*> sources = ancestry_of(exit.in(party), stops_at).sources;
+    std::erase(sources, entry.in(party));
+    const auto can_freeze = [&](const Value* value) {
+      const Tensor tensor = twins_.small_tensor(value);
+      return tensor && (!is_float(tensor.dtype()) || tensor.size() < product(entry.reading.extents_a));
+    };
+    return std::ranges::all_of(sources, can_freeze) ? std::optional(sources) : std::nullopt;
+  }
+
+  const Twins& twins_;
+};
+
+/// An epsilon of 1e-12, such as BERT's, is lost even beside the variance of the sampler's tiny spread.
+DataSet minute_spread(const Type& type, int64_t seed) {
+  const Ints extents = type.shape.extents();
+  const Tensor drawn = Sampler(seed, 0).draw(DType::F64, extents, {});
+  for (double& value : drawn.as<double>()) value *= 2e-5;
+  return {"a spread of 2e-5", {drawn.converted(type.dtype)}};
+}
+
+std::optional<Fault> probe(Excerpt norm, const CompareOptions& options) {
+  const CompareOptions each_kind{.seed = options.seed, .tolerance = options.tolerance, .threads = options.threads};
+  if (auto fault = find_fault({norm.a.clone(), norm.b.clone()}, each_kind)) return fault;
+  const Type type = norm.a.main().inputs()[0]->type;
+  if (byte_width(type.dtype) < 4) return std::nullopt;  // Its square would be 0.
+  return find_fault(std::move(norm), each_kind, {minute_spread(type, options.seed)});
+}
+
+}  // namespace
+
+NormProbes probe_norms(const Model& a, const Model& b, const std::vector<Tensor>& inputs,
+                       const CompareOptions& options) {
+  std::vector<const Node*> hearts = a.main().nodes();
+  std::erase_if(hearts, [](const Node* node) { return norm_inputs(*node).empty(); });
+  NormProbes probes;
+  if (hearts.empty()) return probes;
+  const Twins twins(a, b, inputs, Mode::Fast, options);
+  for (const Node* heart : hearts) {
+    std::optional<Excerpt> norm = NormCutter(twins).cut(*heart);
+    if (!norm) {
+      probes.unmatched.push_back(describe(*heart));
+      continue;
+    }
+    ++probes.compared;
+    probes.fault = probe(std::move(*norm), options);
+    if (!probes.fault) continue;
+    probes.fault->norm = describe(*heart);
+    break;
+  }
+  return probes;
+}
+
+}  // namespace circlet

@@ -1,0 +1,39 @@
+#pragma once
+
+// A rewrite may store a tensor in another way without changing what it means.
+
+#include <cstdint>
+
+#include "interpreter/compare/metrics.h"
+#include "ir/builder.h"
+
+namespace circlet {
+
+enum class Likeness : uint8_t {
+  Equal,
+  /// Equal but for a scale and a shift of each channel.
+  Rescaled,
+  Unlike,
+};
+
+/// How a tensor of model B is read as one of model A: it is A's, transposed, reshaped, and with its last axis permuted.
+struct Reading {
+  Likeness likeness = Likeness::Unlike;
+  Ints extents_a = {};
+  Ints extents_b = {};
+  /// Of A's axes that are longer than 1. Empty if they stay.
+  Ints order = {};
+  /// For each channel of B, the one of A. Empty if they stay.
+  Ints channels = {};
+  /// Whether these elements fit another reading too, so that others might not fit this one.
+  bool is_ambiguous = false;
+
+  bool translates() const { return likeness == Likeness::Equal && !is_ambiguous; }
+  Expr to_b(Expr a) const;
+  Expr to_a(Expr b) const;
+};
+
+/// The reading under which two tensors of one size agree. If there is none, the transposition that comes nearest.
+Reading find_reading(const Tensor& a, const Tensor& b, const Tolerance& tolerance);
+
+}  // namespace circlet

@@ -1,0 +1,132 @@
+#include "interpreter/compare/twins.h"
+
+#include <map>
+#include <unordered_set>
+
+#include "interpreter/compare/ports.h"
+
+namespace circlet {
+namespace {
+
+/// How many bytes of A's tensors wait for B's at a time. A model with more runs again for the next lot.
+constexpr int64_t most_waiting_bytes = 256 << 20;
+/// Enough for shapes, and for a scale that is computed.
+constexpr int64_t most_small_elements = 4096;
+
+Tensor owned_copy(const Tensor& tensor) { return Tensor::copy_of(tensor.dtype(), tensor.extents(), tensor.bytes()); }
+
+/// A derived name may come to stand for any small step, but a layer keeps its own: so a convolution is still known
+/// when the TRANSPOSE that bore the source's name is gone.
+std::string telling_name(const Value& value) {
+  const Op op = value.producer->op;
+  const bool is_small_step = has(op, Trait::Elementwise) || has(op, Trait::MovesData) || has(op, Trait::Reduces);
+  if (!is_derived_name(value.name)) return value.name;
+  return is_small_step || value.name.empty() ? "" : value.name + to_string(op);
+}
+
+std::string last_origin(const Value& value) {
+  const Node& node = *value.producer;
+  return node.origins.empty() || node.outputs.size() > 1 ? "" : node.origins.back();
+}
+
+}  // namespace
+
+Twins::Twins(const Model& a, const Model& b, std::vector<Tensor> inputs, Mode mode, const CompareOptions& options)
+    : a_(a), b_(b), inputs_(std::move(inputs)), run_options_{mode, options.threads} {
+  pair_ports();
+  pair_by(telling_name);
+  pair_by(last_origin);
+  read_all(options.tolerance);
+}
+
+const Twin* Twins::of(const Value* value) const {
+  const auto entry = by_value_.find(value);
+  return entry == by_value_.end() ? nullptr : entry->second;
+}
+
+Tensor Twins::small_tensor(const Value* value) const {
+  const auto entry = small_.find(value);
+  return entry == small_.end() ? Tensor() : entry->second;
+}
+
+std::vector<Tensor> Twins::tensors_of(const std::vector<const Twin*>& twins) const {
+  std::unordered_map<const Value*, size_t> positions;
+  for (size_t i = 0; i < twins.size(); ++i) positions[twins[i]->a] = i;
+  std::vector<Tensor> tensors(twins.size());
+  trace(Party::A, [&](const Value* value, const Tensor& tensor) {
+    if (positions.contains(value)) tensors[positions[value]] = owned_copy(tensor.converted(value->type.dtype));
+  });
+  return tensors;
+}
+
+void Twins::pair_ports() {
+  const Graph &a = a_.main(), &b = b_.main();
+  const Ints inputs = match_inputs(a, b), outputs = match_outputs(a, b);
+  for (size_t i = 0; i < inputs.size(); ++i) pair(a.inputs()[i], b.inputs()[inputs[i]]);
+  for (size_t i = 0; i < outputs.size(); ++i) pair(a.outputs()[i].value, b.outputs()[outputs[i]].value);
+}
+
+/// Of several values with one key, the last is the result and the others lead to it.
+void Twins::pair_by(const std::function<std::string(const Value&)>& key) {
+  const auto by_key = [&](const Model& model) {
+    std::map<std::string, const Value*> values;
+    for (const Node* node : model.main().nodes()) {
+      for (const Value* value : node->outputs) values[key(*value)] = value;
+    }
+    values.erase("");
+    return values;
+  };
+  const auto theirs = by_key(b_);
+  for (const auto& [name, ours] : by_key(a_)) {
+    if (const auto other = theirs.find(name); other != theirs.end()) pair(ours, other->second);
+  }
+}
+
+void Twins::pair(const Value* a, const Value* b) {
+  if (of(a) || of(b) || a->constant || b->constant) return;
+  if (a->type.dtype != b->type.dtype || !same_quantization(a->type, b->type)) return;
+  by_value_[a] = by_value_[b] = &twins_.emplace_back(Twin{a, b});
+}
+
+void Twins::read_all(const Tolerance& tolerance) {
+  std::unordered_set<const Twin*> taken;
+  const auto keep_if_small = [&](const Value* value, const Tensor& tensor) {
+    if (tensor.size() <= most_small_elements) small_[value] = owned_copy(tensor.converted(value->type.dtype));
+  };
+  for (bool is_full = true; is_full;) {
+    std::unordered_map<const Twin*, Tensor> waiting;
+    int64_t bytes = 0;
+    trace(Party::A, [&](const Value* value, const Tensor& tensor) {
+      keep_if_small(value, tensor);
+      if (!of(value) || bytes >= most_waiting_bytes || !taken.insert(of(value)).second) return;
+      bytes += std::ssize(tensor.bytes());
+      waiting[of(value)] = owned_copy(tensor);
+    });
+    is_full = bytes >= most_waiting_bytes;
+    trace(Party::B, [&](const Value* value, const Tensor& tensor) {
+      keep_if_small(value, tensor);
+      const auto ours = waiting.extract(of(value));
+      if (!ours) return;
+      Twin& twin = *by_value_[value];
+      if (ours.mapped().size() != tensor.size()) {
+        by_value_.erase(twin.a);
+        by_value_.erase(twin.b);
+      } else if (!twin.a->producer && !twin.b->producer) {
+        twin.reading = {Likeness::Equal, ours.mapped().extents(), tensor.extents()};
+      } else {
+        twin.reading = find_reading(ours.mapped(), tensor, tolerance);
+      }
+    });
+  }
+}
+
+void Twins::trace(Party party, const Visitor& visit) const {
+  const Graph& graph = model(party).main();
+  const std::vector<Tensor> inputs = pick(inputs_, inverse(match_inputs(a_.main(), graph)));
+  for (size_t i = 0; i < inputs.size(); ++i) visit(graph.inputs()[i], inputs[i]);
+  Interpreter(model(party), run_options_).run(inputs, [&](const Node& node, const std::vector<Tensor>& results) {
+    for (size_t i = 0; i < results.size(); ++i) visit(node.outputs[i], results[i]);
+  });
+}
+
+}  // namespace circlet
