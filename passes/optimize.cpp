@@ -8,6 +8,7 @@
 #include "passes/layout/layout.h"
 #include "passes/norms/norms.h"
 #include "passes/one/flags.h"
+#include "passes/quantization/quantization.h"
 #include "passes/simplify/simplify.h"
 #include "passes/simplify/weights.h"
 #include "passes/targets/legalize.h"
@@ -63,6 +64,7 @@ std::vector<Stage> stages_for(const Options& options, const OneSelection& select
   add(selection.opening());
   add({rewriting("split_activations", {split_activation(joined(activating, {Op::InstanceNorm}))})});
   add({canonicalize, share});
+  for (const Stage& stage : quantization_stages()) add(stage, options.cleans_up());
   add({fuse_norms, canonicalize, share});
   add(clean_up, options.cleans_up());
   // Each opens the way for the other: a batch norm meets its convolution once the Transpose between them is gone.

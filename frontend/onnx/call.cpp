@@ -1,6 +1,7 @@
 #include "frontend/onnx/call.h"
 
 #include "frontend/onnx/kept.h"
+#include "frontend/onnx/lowering.h"
 #include "frontend/onnx/scope.h"
 
 namespace circlet::from_onnx {
@@ -65,11 +66,19 @@ Expr Call::attribute_constant(std::string_view name) {
   if (const auto* list = std::get_if<std::vector<float>>(attribute)) {
     return builder().constant(Tensor::of({std::ssize(*list)}, *list));
   }
-  return builder().constant(get<SourceTensor>(name).read());
+  return import().floats.computed(builder().constant(get<SourceTensor>(name).read()));
 }
 
 std::vector<Expr> Call::inline_graph(const SourceGraph& graph, const std::vector<Expr>& arguments) {
   return scope_.inline_graph(node_, graph, arguments);
+}
+
+Expr Call::lower_as(std::string_view op, const std::vector<Expr>& inputs) {
+  Call other = *this;
+  other.inputs_ = inputs;
+  const Expr result = (*find_lowering(op))(other)[0];
+  unread_attributes_ = other.unread_attributes_;
+  return result;
 }
 
 void Call::require_all_read() const {

@@ -66,6 +66,8 @@ class Call {
 
   /// Lowers a subgraph in the place of this node, and returns its outputs.
   std::vector<Expr> inline_graph(const SourceGraph& graph, const std::vector<Expr>& arguments = {});
+  /// Lowers the operator `op` with the attributes of this node, on other inputs.
+  Expr lower_as(std::string_view op, const std::vector<Expr>& inputs);
 
   /// Throws Unsupported for an input or an attribute that was not looked at.
   void require_all_read() const;

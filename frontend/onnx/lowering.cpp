@@ -26,6 +26,7 @@ constexpr std::array families{
     matrix_lowerings,
     normalization_lowerings,
     pool_lowerings,
+    quantized_lowerings,
     recurrent_lowerings,
     reduction_lowerings,
     region_lowerings,
@@ -59,13 +60,6 @@ const std::map<std::string_view, const Lowering*>& all_lowerings() {
 const Lowering* find_lowering(std::string_view op) {
   const auto entry = all_lowerings().find(op);
   return entry == all_lowerings().end() ? nullptr : entry->second;
-}
-
-DType stash_type(Call& call) { return dtype_numbered(call.integer("stash_type", 1)); }
-
-DType computing_type(Call& call, DType dtype) {
-  const DType stash = stash_type(call);
-  return is_float(dtype) && is_float(stash) && byte_width(stash) > byte_width(dtype) ? stash : dtype;
 }
 
 void require_lowerings(const SourceModel& model, const ImportOptions& options) {

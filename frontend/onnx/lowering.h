@@ -43,6 +43,7 @@ Lowerings loss_lowerings();
 Lowerings matrix_lowerings();
 Lowerings normalization_lowerings();
 Lowerings pool_lowerings();
+Lowerings quantized_lowerings();
 Lowerings recurrent_lowerings();
 Lowerings reduction_lowerings();
 Lowerings region_lowerings();
@@ -60,11 +61,6 @@ const std::map<std::string_view, const Lowering*>& all_lowerings();
 const Lowering* find_lowering(std::string_view op);
 /// Throws one Unsupported that lists every operator that the outputs need and that is neither lowered nor kept.
 void require_lowerings(const SourceModel& model, const ImportOptions& options);
-
-/// The type that the attribute stash_type names, float32 by default.
-DType stash_type(Call& call);
-/// The type in which such an operator computes on `dtype`: never a narrower one.
-DType computing_type(Call& call, DType dtype);
 
 /// The lowerings of the operators that are one operator of the IR.
 template <Op op>

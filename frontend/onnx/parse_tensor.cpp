@@ -95,19 +95,20 @@ Constant constant_from(const onnx::SparseTensorProto& proto, ModelFiles& files) 
 }
 
 template <class Proto>
-SourceTensor deferred(std::string name, Proto& proto, const std::shared_ptr<ModelFiles>& files) {
+SourceTensor deferred(std::string name, int64_t element_type, Proto& proto, const std::shared_ptr<ModelFiles>& files) {
   return {std::move(name),
-          [kept = std::make_shared<const Proto>(std::move(proto)), files] { return constant_from(*kept, *files); }};
+          [kept = std::make_shared<const Proto>(std::move(proto)), files] { return constant_from(*kept, *files); },
+          element_type};
 }
 
 }  // namespace
 
 SourceTensor tensor_from(onnx::TensorProto& proto, const std::shared_ptr<ModelFiles>& files) {
-  return deferred(proto.name(), proto, files);
+  return deferred(proto.name(), proto.data_type(), proto, files);
 }
 
 SourceTensor tensor_from(onnx::SparseTensorProto& proto, const std::shared_ptr<ModelFiles>& files) {
-  return deferred(proto.values().name(), proto, files);
+  return deferred(proto.values().name(), proto.values().data_type(), proto, files);
 }
 
 SourceTensor parse_tensor_file(const std::string& path) {

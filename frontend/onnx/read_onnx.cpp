@@ -9,26 +9,34 @@ namespace circlet {
 namespace from_onnx {
 namespace {
 
-Type declared_type(const Port& input) {
-  require<Unsupported>(input.is_tensor, "only tensors are supported");
-  require<Unsupported>(input.shape.has_value(), "its rank is not given: name its shape with --input_shapes");
-  return {dtype_numbered(input.element_type), *input.shape};
+Expr add_input(Import& import, const Port& port) {
+  require<Unsupported>(port.is_tensor, "only tensors are supported");
+  require<Unsupported>(port.shape.has_value(), "its rank is not given: name its shape with --input_shapes");
+  const Type type{import.floats.port_type(dtype_numbered(port.element_type)), *port.shape};
+  import.builder.set_scope(port.name, {port.name});
+  return import.floats.computed(import.builder(import.graph.add_input(port.name, type)));
 }
 
-std::vector<Expr> add_inputs(const Import& import) {
+std::vector<Expr> add_inputs(Import& import) {
   std::vector<Expr> inputs;
   for (const Port& port : import.source.graph.inputs) {
-    const auto add = [&] { return import.builder(import.graph.add_input(port.name, declared_type(port))); };
-    inputs.push_back(in_context("input " + quote(port.name), add));
+    inputs.push_back(in_context("input " + quote(port.name), [&] { return add_input(import, port); }));
   }
   return inputs;
 }
 
-void add_output(Graph& graph, const Port& port, Expr value) {
+void add_output(Import& import, const Port& port, Expr value) {
   // A declared shape is often stale, and no runtime heeds it.
   const DType declared = port.element_type == 0 ? value.dtype() : dtype_numbered(port.element_type);
-  require(declared == value.dtype(), "it is declared as {}, but computed as {}", declared, value.dtype());
-  graph.add_output(port.name, value.value());
+  require(declared == value.dtype() || (is_float(declared) && is_float(value.dtype())),
+          "it is declared as {}, but computed as {}", declared, value.dtype());
+  import.builder.set_scope(port.name, {port.name});
+  const Expr result = cast(value, import.floats.port_type(declared));
+  if (result.value() != value.value() && value.value()->name == port.name) {
+    import.graph.rename(value.value(), result.value()->name);
+    import.graph.rename(result.value(), port.name);
+  }
+  import.graph.add_output(port.name, result.value());
 }
 
 std::vector<Graph> graphs_of(const SourceModel& source, const ImportOptions& options) {
@@ -41,8 +49,9 @@ std::vector<Graph> graphs_of(const SourceModel& source, const ImportOptions& opt
   Import import{source, options, graph, builder};
   const std::vector<Expr> outputs = Scope(import, source.graph).lower(add_inputs(import));
   for (size_t i = 0; i < ports.size(); ++i) {
-    in_context("output " + quote(ports[i].name), [&] { add_output(graph, ports[i], outputs[i]); });
+    in_context("output " + quote(ports[i].name), [&] { add_output(import, ports[i], outputs[i]); });
   }
+  import.floats.notify(options);
   graph.erase_unused();
   import.subgraphs.insert(import.subgraphs.begin(), graph.clone());  // Leaves behind the constants that were folded.
   return std::move(import.subgraphs);

@@ -35,7 +35,9 @@ Expr Scope::tensor(const std::string& name) {
   }
   if (const auto* initializer = std::get_if<const SourceTensor*>(&entry->second)) {
     const Constant constant = in_context([&] { return "initializer " + quote(name); }, (*initializer)->read);
-    entry->second = builder()(import_.graph.add_constant(prefix_ + name, constant));
+    const Expr value = import_.floats.computed(builder()(import_.graph.add_constant(name, constant)));
+    import_.graph.rename(value.value(), prefix_ + name);
+    entry->second = value;
   }
   return std::get<Expr>(entry->second);
 }
@@ -73,6 +75,7 @@ std::vector<Expr> Scope::apply_lowering(const SourceNode& node) {
   Call call(node, *this);
   std::vector<Expr> results = (*lowering)(call);
   call.require_all_read();
+  for (Expr& result : results) result = import_.floats.computed(result);
   return results;
 }
 

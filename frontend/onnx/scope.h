@@ -4,6 +4,8 @@
 #include <unordered_map>
 
 #include "frontend/import_options.h"
+#include "frontend/onnx/floats.h"
+#include "frontend/onnx/grids.h"
 #include "frontend/onnx/schedule.h"
 #include "ir/builder.h"
 
@@ -15,6 +17,8 @@ struct Import {
   const ImportOptions& options;
   Graph& graph;
   Builder& builder;
+  Floats floats{source};
+  Grids grids = {};
   int64_t inlined_nodes = 0;
   /// What IF and WHILE call. They follow the main graph in the model.
   std::vector<Graph> subgraphs = {};

@@ -25,25 +25,30 @@ std::vector<std::string> tensor_names(const SourceGraph& graph) {
   return {names.begin(), names.end()};
 }
 
-/// The type of a tensor follows from what computes it. If that is beyond us, the file may declare it.
+/// What the file declares of a tensor, which may be just its name.
+Port declared_port(const SourceGraph& graph, const std::string& name) {
+  for (const std::vector<Port>* ports : {&graph.inputs, &graph.outputs, &graph.value_info}) {
+    if (const auto found = std::ranges::find(*ports, name, &Port::name); found != ports->end()) return *found;
+  }
+  return {name};
+}
+
+/// The type of a tensor follows from what computes it. If that is beyond us, the declaration has to do.
 Port port_for(const std::string& name, SourceModel& model, const ImportOptions& options,
               const TypeOfOutput& type_of_output) {
   SourceGraph& graph = model.graph;
-  if (const auto input = std::ranges::find(graph.inputs, name, &Port::name); input != graph.inputs.end()) return *input;
-  const std::vector<Port> outputs = std::exchange(graph.outputs, {{name}});
-  Port port{name};
+  Port port = declared_port(graph, name);
+  const std::vector<Port> outputs = std::exchange(graph.outputs, {port});
   try {
     const Type type = type_of_output(model);
     port = {name, true, number_of(type.dtype), type.shape};
   } catch (const Unsupported&) {
-    const std::vector<Port> declared = joined(graph.value_info, outputs);
-    if (const auto found = std::ranges::find(declared, name, &Port::name); found != declared.end()) port = *found;
+    if (port.element_type == 0) {
+      options.notify(fmt::format("the file does not tell the type of {}, so it is taken as float32", quote(name)));
+      port.element_type = number_of(DType::F32);
+    }
   }
   graph.outputs = outputs;
-  if (port.element_type == 0) {
-    options.notify(fmt::format("the file does not tell the type of {}, so it is taken as float32", quote(name)));
-    port.element_type = number_of(DType::F32);
-  }
   return port;
 }
 
@@ -81,7 +86,7 @@ void select_part(SourceModel& model, const ImportOptions& options, const TypeOfO
   }
   if (!options.outputs.empty()) {
     graph.value_info = joined(std::move(graph.value_info), std::exchange(graph.outputs, {}));
-    for (const std::string& name : options.outputs) graph.outputs.push_back({name});
+    for (const std::string& name : options.outputs) graph.outputs.push_back(declared_port(graph, name));
   }
   if (!options.inputs.empty()) {
     replace_inputs(model, options, type_of_output);

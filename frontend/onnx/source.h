@@ -26,6 +26,7 @@ struct SourceTensor {
   std::string name;
   /// Throws if the data is missing or does not fit: so a fault in a tensor that nothing needs does no harm.
   std::function<Constant()> read;
+  int64_t element_type = 0;
 };
 
 /// An input or output of a graph, with what is declared of it.

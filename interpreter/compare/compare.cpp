@@ -7,6 +7,7 @@
 
 #include "interpreter/compare/ports.h"
 #include "interpreter/compare/samples.h"
+#include "interpreter/compare/steps.h"
 #include "interpreter/interpreter.h"
 #include "ir/progress.h"
 
@@ -68,11 +69,15 @@ std::vector<Finding> miscounted(size_t outputs, size_t others) {
   return all_different(outputs, fmt::format("one side has {} outputs and the other {}", outputs, others));
 }
 
-Finding judge_by_tolerance(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance) {
+Finding judge_by_tolerance(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance, double step) {
   if (expected.type() != actual.type()) {
     return {Verdict::Different, {}, fmt::format("it is {} instead of {}", actual.type(), expected.type())};
   }
   const Metrics metrics = measure(expected, actual);
+  if (step > 0) {
+    if (metrics.absolute <= step + tolerance.around(expected)) return {Verdict::Equal, metrics};
+    return {Verdict::Different, metrics, fmt::format("apart by {:.3g} quantization steps", metrics.absolute / step)};
+  }
   const double apart = distance(expected, actual), allowed = tolerance.around(expected);
   if (apart <= allowed) return {Verdict::Equal, metrics};
   return {Verdict::Different, metrics,
@@ -95,6 +100,14 @@ std::vector<Shape> shapes_of(const std::vector<const Value*>& values) {
   std::vector<Shape> shapes;
   for (const Value* value : values) shapes.push_back(value->type.shape);
   return shapes;
+}
+
+Tensors inputs_for(const Graph& graph, const DataSet& data) {
+  Tensors inputs = data.inputs;
+  for (size_t i = 0; i < std::min(inputs.size(), graph.inputs().size()); ++i) {
+    inputs[i] = as_imported(inputs[i], graph.inputs()[i]->type);
+  }
+  return inputs;
 }
 
 Comparison run_trials(const Graph& graph, int64_t count, const CompareOptions& options,
@@ -145,14 +158,17 @@ class ModelPair {
 
   Trial try_stored(const DataSet& data) {
     Sampler sampler(options_.seed, 0);
-    const Tensors expected = in_context(data.name, [&] { return a_.run(Mode::Fast, data.inputs); });
-    return {data.name, data.inputs, judge(data.inputs, expected, sampler)};
+    const Tensors inputs = inputs_for(a_.graph(), data);
+    const Tensors expected = in_context(data.name, [&] { return a_.run(Mode::Fast, inputs); });
+    return {data.name, inputs, judge(inputs, expected, sampler)};
   }
 
  private:
   Sizes choose_sizes(size_t choice) const {
     return {shapes_of(a_.graph().inputs()), shapes_of(pick(b_.graph().inputs(), input_order_)), size_choices[choice]};
   }
+
+  double step_of(size_t output) const { return quantization_step(*a_.graph().outputs()[output].value); }
 
   /// Takes and gives tensors in A's order.
   Tensors run_b(Mode mode, const Tensors& inputs) {
@@ -171,7 +187,7 @@ class ModelPair {
     std::vector<size_t> doubtful;
     for (size_t i = 0; i < a32.size(); ++i) {
       findings.push_back(same_quantization(ours[i].value->type, theirs[order[i]].value->type)
-                             ? judge_by_tolerance(a32[i], b32[i], options_.tolerance)
+                             ? judge_by_tolerance(a32[i], b32[i], options_.tolerance, step_of(i))
                              : Finding{Verdict::Different, {}, "it is quantized differently"});
       take_scores(findings[i], a32[i], b32[i], options_);
       if (findings[i].metrics && findings[i].verdict != Verdict::Equal) doubtful.push_back(i);
@@ -191,7 +207,7 @@ class ModelPair {
     for (const size_t i : outputs) {
       // For integers the distance is a count, and any run may tip one tie the other way.
       const double least_rounding = is_float(a32[i].dtype()) ? 0 : 1;
-      evidence[i] = {.tolerance = options_.tolerance.around(a32[i]),
+      evidence[i] = {.tolerance = options_.tolerance.around(a32[i]) + (is_float(a32[i].dtype()) ? step_of(i) : 0),
                      .apart = distance_of_any(a64[i], b64[i]),
                      .rounding_a = std::max(least_rounding, distance_of_any(a64[i], a32[i])),
                      .rounding_b = distance_of_any(b64[i], b32[i])};
@@ -238,14 +254,17 @@ Comparison compare_with_data(const NamedModel& model, const std::vector<DataSet>
   ModelRunner runner(model, options.threads);
   return run_trials(runner.graph(), std::ssize(data), options, [&](int64_t index) {
     const DataSet& set = data[index];
-    const Tensors actual = in_context(set.name, [&] { return runner.run(Mode::Fast, set.inputs); });
+    const Tensors actual =
+        in_context(set.name, [&] { return runner.run(Mode::Fast, inputs_for(runner.graph(), set)); });
     require(!set.outputs.empty(), "{}: it holds no outputs to compare with", set.name);
     if (set.outputs.size() != actual.size())
       return Trial{set.name, set.inputs, miscounted(actual.size(), set.outputs.size())};
     Trial trial{set.name, set.inputs};
     for (size_t i = 0; i < actual.size(); ++i) {
-      trial.findings.push_back(judge_by_tolerance(set.outputs[i], actual[i], options.tolerance));
-      take_scores(trial.findings[i], set.outputs[i], actual[i], options);
+      const Value& output = *runner.graph().outputs()[i].value;
+      const Tensor expected = as_imported(set.outputs[i], output.type);
+      trial.findings.push_back(judge_by_tolerance(expected, actual[i], options.tolerance, quantization_step(output)));
+      take_scores(trial.findings[i], expected, actual[i], options);
     }
     return trial;
   });

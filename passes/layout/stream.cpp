@@ -46,6 +46,20 @@ bool joins_channels(const Node& node) {
   return has(node.op, Trait::Elementwise) || (node.op == Op::Norm && node.attributes[attr::groups] <= 1);
 }
 
+bool has_scale_per_channel(const Type& type) { return type.quantization && type.quantization->is_per_axis(); }
+
+/// The scales of quantized weights go with their channels.
+Expr permuted_weights(Expr weights, Expr order, int64_t axis) {
+  if (!has_scale_per_channel(weights.type())) return gather(weights, order, axis);
+  Quantization scales = *weights.type().quantization;
+  if (scales.axis == resolve_axis(axis, weights.rank())) {
+    scales = {pick(scales.scales, order.ints()), pick(scales.zero_points, order.ints()), scales.axis};
+  }
+  Builder& builder = weights.builder();
+  const Expr integers = gather(builder.constant(*weights.value()->constant), order, axis);
+  return builder.constant(*integers.value()->constant, std::make_shared<const Quantization>(std::move(scales)));
+}
+
 }  // namespace
 
 bool is_last_axis(int64_t axis, const Value* value) {
@@ -53,7 +67,7 @@ bool is_last_axis(int64_t axis, const Value* value) {
 }
 
 bool is_channels_last_group_norm(const Node& node) {
-  return node.op == Op::Norm && node.attributes[attr::groups] > 1 &&
+  return node.op == Op::Norm && !node.is_quantized() && node.attributes[attr::groups] > 1 &&
          is_last_axis(node.attributes[attr::channel_axis], node.inputs[0]);
 }
 
@@ -90,7 +104,7 @@ void ChannelStream::block(const Node& node) {
 
 void ChannelStream::enter(const Node* node, const Value* through) {
   if (node == bridge_) return;
-  if (node->is_quantized() || !node->is_pure()) return block(*node);
+  if (!node->is_pure() || has_scale_per_channel(through->type)) return block(*node);
   if (node->op == Op::Shape) return through == node->output() ? block(*node) : void();
   if (node->op == Op::FullyConnected || node->op == Op::Conv2D || node->op == Op::TransposeConv) {
     return enter_layer(node, through);
@@ -134,7 +148,7 @@ void ChannelStream::permute(Graph& graph, const Ints& order) const {
   const Expr indices = builder.ints(order);
   for (const auto& [node, operand, axis] : weights_) {
     builder.set_scope(node->inputs[operand]->name, {});
-    graph.set_input(node, operand, gather(builder(node->inputs[operand]), indices, axis).value());
+    graph.set_input(node, operand, permuted_weights(builder(node->inputs[operand]), indices, axis).value());
   }
 }
 

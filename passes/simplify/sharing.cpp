@@ -93,8 +93,24 @@ bool share_equal_constants(Graph& graph, int64_t largest) {
   return changed;
 }
 
+/// Sizes that are known to be equal are computed once, whichever tensors they were read off.
+bool share_sizes(Graph& graph) {
+  bool changed = false;
+  std::unordered_map<std::string, const Value*> firsts;
+  for (const Node* node : graph.nodes()) {
+    if (node->outputs.size() != 1 || !node->output()->symbolic || !node->output()->is_used()) continue;
+    const Value* sizes = node->output();
+    const Value* first = firsts.emplace(fmt::format("{}{}", sizes->type, *sizes->symbolic), sizes).first->second;
+    if (first == sizes || first->symbolic != sizes->symbolic) continue;
+    graph.replace(sizes, first);
+    changed = true;
+  }
+  return changed;
+}
+
 bool share(Graph& graph) {
-  bool changed = graph.erase_unused();
+  bool changed = share_sizes(graph);
+  changed |= graph.erase_unused();
   changed |= share_equal_constants(graph, largest_compared_bytes);
   FirstOfItsKind<Node> nodes;
   for (const Node* node : graph.nodes()) {

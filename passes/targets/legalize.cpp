@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "passes/simplify/simplify.h"
+#include "passes/targets/quantized.h"
 #include "passes/targets/remedies.h"
 #include "passes/targets/traps.h"
 
@@ -73,6 +74,7 @@ Stage legalize(const Target& target, bool cleans_up) {
            only_where(objects_at_all, joined(arithmetic_spellings(), joined(movement_spellings(), image_spellings()))),
            only_where(objects({Kind::Operator, Kind::Type}), integer_spellings()),
            only_where(objects({Kind::Type}), {move_in_pieces()}),
+           only_where(objects_at_all, {compute_on_real_numbers()}),
        }) {
     rules = joined(std::move(rules), family);
   }

@@ -1,5 +1,6 @@
 // The targets. An operator without a row is spelled with others. tests/interop/test_targets.py holds the rows to
 // what LiteRT and onert really compute.
+#include "passes/targets/quantized.h"
 #include "passes/targets/target.h"
 #include "passes/targets/traps.h"
 
@@ -91,7 +92,7 @@ Target target_onert() {
           {{LogicalNot},                                                  boolean},
           {{Cast, Shape},                                                 numbers | boolean},
           {{Reshape, Squeeze, ExpandDims, If, While},                     numbers | boolean | q8},
-          {{Quantize},                                                    f32 | qu8 | qi16},
+          {{Quantize},                                                    f32 | q8 | qi16},
           {{Dequantize},                                                  q8 | qi16},
 
           {{Add, Sub, Mul},                                               numbers | q8},
@@ -122,7 +123,8 @@ Target target_onert() {
           {{Conv2D, DepthwiseConv2D},                                     f32 | q8 | TypeSet::quantized(DType::I32)},
           {{BatchMatMul, AveragePool2D, MaxPool2D, ResizeBilinear, SpaceToDepth}, f32, 4},
       },
-      .traps = joined(traps_of_all(), {traps::empty_tensor, traps::constant_lhs, traps::dropped_axes, traps::open_size,
+      .traps = joined(joined(traps_of_all(), quantization_traps_of_onert()),
+                      {traps::empty_tensor, traps::constant_lhs, traps::dropped_axes, traps::open_size,
                                        traps::zero_divisor}),
       .port_types = numbers | boolean | q8 | qi16,
       .most_port_rank = 6,

@@ -150,5 +150,14 @@ TEST(Compare, FindsSizesThatTheModelTakes) {
   EXPECT_EQ(verdict_on(one_operator("RESHAPE(x, [-1,8])", "f32[n,8]"), single), "different on run 1 (normal)");
 }
 
+TEST(CompareWithData, CountsInQuantizationSteps) {
+  const Model model = parse_model("input x: f32[2]\n q = QUANTIZE(x): i8[2]<0.5,0>\n y = DEQUANTIZE(q)\n output y");
+  const auto against = [&](std::string_view stored) {
+    return compare_with_data({"a", model}, {{"set", {parse_tensor("f32[2]{1,2}")}, {parse_tensor(stored)}}});
+  };
+  EXPECT_EQ(against("f32[2]{1.5,2}").outcome(), Outcome::Equal);
+  EXPECT_EQ(against("f32[2]{2,2}").summary(0)->reason, "apart by 2 quantization steps");
+}
+
 }  // namespace
 }  // namespace circlet

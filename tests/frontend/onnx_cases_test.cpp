@@ -95,7 +95,9 @@ std::pair<onnx::ModelProto, std::vector<Tensor>> onnx_model_of(const OnnxCase& t
   std::vector<Tensor> inputs;
   for (const auto& [keyword, name, literal] : test.entries) {
     if (keyword == "output") {
-      graph.add_output()->set_name(name);
+      onnx::ValueInfoProto& output = *graph.add_output();
+      output.set_name(name);
+      output.mutable_type()->mutable_tensor_type()->set_elem_type(onnx_element_type(parse_tensor(literal).dtype()));
     } else if (keyword == "const" || how == OnnxInputs::Folded) {
       add_onnx_initializer(graph, name, parse_tensor(literal));
     } else {

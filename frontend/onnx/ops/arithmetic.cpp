@@ -3,6 +3,7 @@
 
 #include "frontend/onnx/elementary.h"
 #include "frontend/onnx/lowering.h"
+#include "frontend/onnx/scope.h"
 #include "ir/contents.h"
 
 namespace circlet::from_onnx {
@@ -49,7 +50,7 @@ Expr lower_clip(Call& call) {
 
 Expr cast_input(Call& call, DType dtype) {
   call.ignore({"saturate", "round_mode"});  // They bear only on 8-bit floats, which are refused.
-  return cast(call.input(0), dtype);
+  return call.import().floats.converted(call.input(0), dtype);
 }
 
 }  // namespace

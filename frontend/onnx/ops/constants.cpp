@@ -33,9 +33,9 @@ Expr lower_size(Call& call) {
 }
 
 Expr lower_range(Call& call) {
-  const DType dtype = call.input(0).dtype(), wide = computing_type(call, dtype);
-  const auto operand = [&](size_t index) { return cast(reshape(call.input(index), {}), wide); };
-  return cast(call.builder().add(Op::Range, {operand(0), operand(1), operand(2)}), dtype);
+  call.ignore({"stash_type"});
+  const auto operand = [&](size_t index) { return reshape(call.input(index), {}); };
+  return call.builder().add(Op::Range, {operand(0), operand(1), operand(2)});
 }
 
 }  // namespace

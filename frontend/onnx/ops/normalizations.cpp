@@ -17,30 +17,23 @@ Expr per_channel(Expr parameter, Expr x) {
   return cast(unsqueeze(parameter, iota(parameter.rank(), rank)), x.dtype());
 }
 
-/// Takes the statistics in the type that stash_type asks for, and then scales and shifts in the type of the scale.
-Expr normalize_stashed(Call& call, Expr x, const Normalization& norm, Expr scale, Expr shift = {}) {
-  const Expr wide = cast(x, computing_type(call, x.dtype()));
-  if (wide.dtype() == scale.dtype()) return normalize(wide, norm, scale, shift);
-  return affine(cast(normalize(wide, norm), scale.dtype()), scale, shift);
-}
-
 std::vector<Expr> lower_layer_norm(Call& call) {
+  call.ignore({"stash_type"});
   const Expr x = call.input(0), scale = call.input(1), shift = call.optional_input(2);
   const Normalization norm{trailing_axes(call, x), epsilon_of(call)};
-  const Expr y = normalize_stashed(call, x, norm, scale, shift);
+  const Expr y = normalize(x, norm, scale, shift);
   if (!call.wants_output(1) && !call.wants_output(2)) return {y};
-  const DType stash = stash_type(call);
-  const Expr wide = cast(x, computing_type(call, x.dtype())), centre = mean(wide, norm.axes);
-  return {y, cast(centre, stash), cast(rsqrt(mean(square(wide - centre), norm.axes) + norm.epsilon), stash)};
+  const Expr centre = mean(x, norm.axes);
+  return {y, centre, rsqrt(mean(square(x - centre), norm.axes) + norm.epsilon)};
 }
 
 std::vector<Expr> lower_rms_norm(Call& call) {
+  call.ignore({"stash_type"});
   const Expr x = call.input(0);
   const Normalization norm{.axes = trailing_axes(call, x), .epsilon = epsilon_of(call), .centred = false};
-  const Expr y = normalize_stashed(call, x, norm, call.input(1));
+  const Expr y = normalize(x, norm, call.input(1));
   if (!call.wants_output(1)) return {y};
-  const Expr wide = cast(x, computing_type(call, x.dtype()));
-  return {y, cast(rsqrt(mean(square(wide), norm.axes) + norm.epsilon), stash_type(call))};
+  return {y, rsqrt(mean(square(x), norm.axes) + norm.epsilon)};
 }
 
 Expr lower_instance_norm(Call& call) {
@@ -59,7 +52,8 @@ Expr lower_group_norm(Call& call) {
   };
   const Expr scale = parameter(1), shift = parameter(2);
   const Normalization norm{.axes = iota(1, x.rank()), .epsilon = epsilon_of(call), .groups = groups, .channel_axis = 1};
-  return normalize_stashed(call, x, norm, scale, shift);
+  call.ignore({"stash_type"});
+  return normalize(x, norm, scale, shift);
 }
 
 Expr lower_mean_variance_norm(Call& call) {

@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 from ai_edge_litert import interpreter as litert
 
-from harness.circle_file import DTYPES, CircleFile, Code, shape_of
+from harness.circle_file import CircleFile, Code
 from harness.spelling import spell_out
 from harness.tools import run_tool
 
@@ -47,14 +47,8 @@ def run_onert(path, inputs):
 
 
 def run_circlet(path, inputs):
-    """Through raw files, so the model's shapes must be fixed."""
     for position, value in enumerate(inputs):
-        value.tofile(f"{path}.input{position}")
-    run_tool("circle-interpreter", path, f"{path}.input", f"{path}.output")
-    graph = CircleFile(path).main
-    return [
-        np.fromfile(f"{path}.output{position}", DTYPES[graph.tensors[index].type]).reshape(
-            shape_of(graph.tensors[index])
-        )
-        for position, index in enumerate(graph.outputs)
-    ]
+        np.save(f"{path}.input{position}.npy", value)
+    run_tool("circle-interpreter", path, f"{path}.input", f"{path}.output.npy")
+    count = len(CircleFile(path).main.outputs)
+    return [np.load(f"{path}.output{position if count > 1 else ''}.npy") for position in range(count)]

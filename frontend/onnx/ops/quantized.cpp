@@ -1,0 +1,213 @@
+// The quantization operators, ONNX Runtime's included. Each works on real numbers between DEQUANTIZE and QUANTIZE;
+// passes/quantization/ turns those into quantized operators.
+#include <cmath>
+
+#include "frontend/onnx/lowering.h"
+#include "frontend/onnx/scope.h"
+#include "frontend/onnx/sizes.h"
+
+namespace circlet::from_onnx {
+namespace {
+
+Grids& grids_of(Call& call) { return call.import().grids; }
+
+/// The scale at input `index` and the zero point after it, for a tensor like x that is stored as `stored`.
+Grid grid_at(Call& call, size_t index, Expr x, DType stored, int64_t axis = 1) {
+  const Expr scale = call.input(index), zero_point = call.optional_input(index + 1);
+  return grid_along(axis, x.rank(), scale, zero_point, zero_point ? zero_point.dtype() : stored);
+}
+
+/// The real numbers for the three inputs from `index` on: integers, a scale and a zero point.
+Expr real_at(Call& call, size_t index, int64_t axis = 1) {
+  const Expr x = call.input(index);
+  const Grid grid = grid_at(call, index + 1, x, x.dtype(), axis);
+  require(grid.zero_point.dtype() == x.dtype(), "a zero point {} does not fit {}", grid.zero_point.type(), x.type());
+  return grids_of(call).dequantize(x, grid);
+}
+
+/// Quantizes a result by the scale at input `index`, into the type of the input `like` unless a zero point tells.
+Expr result_at(Call& call, size_t index, Expr real, size_t like = 0) {
+  return grids_of(call).quantize(real, grid_at(call, index, real, call.input(like).dtype()));
+}
+
+/// The grid of QuantizeLinear and DequantizeLinear: for the tensor, along an axis, or in blocks along it.
+Grid linear_grid(Call& call, Expr x, DType stored) {
+  const int64_t axis = call.integer("axis", 1), block = call.integer("block_size", 0);
+  require(block >= 0, "block_size is {}", block);
+  Grid grid = grid_at(call, 1, x, stored, axis);
+  for (Expr* parameter : {&grid.scale, &grid.zero_point}) {
+    if (block > 0 && parameter->rank() > 0) {
+      const Expr along = reshape(positions(x, resolve_axis(axis, x.rank())), {x.dim(axis)}, {x});
+      *parameter = gather(*parameter, apply(Op::FloorDiv, along, static_cast<double>(block)), axis);
+    }
+    require(may_equal(broadcast(x.shape(), parameter->shape()), x.shape()), "a scale or zero point {} does not fit {}",
+            parameter->shape(), x.shape());
+  }
+  return grid;
+}
+
+Expr lower_quantize(Call& call) {
+  call.ignore({"saturate", "precision"});
+  const Expr x = cast(call.input(0), DType::F32);
+  const int64_t asked = call.integer("output_dtype", 0);
+  return grids_of(call).quantize(x, linear_grid(call, x, asked == 0 ? DType::U8 : dtype_numbered(asked)));
+}
+
+Expr lower_dequantize(Call& call) {
+  call.ignore({"output_dtype"});
+  const Expr x = call.input(0);
+  const Grid grid = linear_grid(call, x, x.dtype());
+  require(grid.zero_point.dtype() == x.dtype(), "a zero point {} does not fit {}", grid.zero_point.type(), x.type());
+  return grids_of(call).dequantize(x, grid);
+}
+
+std::vector<Expr> lower_dynamic_quantize(Call& call) {
+  const Expr x = call.input(0), all = reshape(x, {x.shape().elements()});
+  const Expr low = minimum(reduce(Op::ReduceMin, all, {0}, false), 0);
+  const Expr high = maximum(reduce(Op::ReduceMax, all, {0}, false), 0);
+  const Expr range = high - low, is_flat = equal(range, 0), scale = select(is_flat, 1, range / 255);
+  const Expr zero_point = nearest_integers(-low / scale, call.builder().scalar(0, DType::U8));
+  return {nearest_integers(x / scale, zero_point), scale, zero_point};
+}
+
+/// A MatMul or a Conv on integers: which axes of its operands their parameters run along.
+struct IntegerProduct {
+  std::string_view op;
+  int64_t lhs_axis, rhs_axis;
+
+  Expr operator()(Call& call, const std::vector<Expr>& operands) const { return call.lower_as(op, operands); }
+  /// How many products each result adds up.
+  Dim terms(Expr rhs) const {
+    return op == "Conv" ? rhs.shape().part(1, rhs.rank()).elements() : rhs.dim(rhs.rank() > 1 ? -2 : 0);
+  }
+  /// A parameter of the right operand, in a shape that broadcasts against the result.
+  Expr per_result_channel(Expr parameter) const {
+    return op == "Conv" && parameter.rank() > 1 ? squeeze(parameter, {1}) : parameter;
+  }
+};
+constexpr IntegerProduct integer_matmul{"MatMul", -2, -1}, integer_conv{"Conv", 1, 0};
+
+/// Circle multiplies only floats, which hold whole numbers up to 2^24. So the left operand goes in digit by digit,
+/// in a base so small that no sum gets there.
+Expr exact_product(Call& call, const IntegerProduct& product, Expr lhs, Expr lhs_zero, Expr rhs, Expr rhs_zero) {
+  constexpr int64_t most_open_terms = 16384, most_terms = (1 << 24) / 255;
+  require(byte_width(lhs.dtype()) == 1 && byte_width(rhs.dtype()) == 1, "it takes integers of 8 bits");
+  const int64_t terms = product.terms(rhs).is_static() ? product.terms(rhs).value() : most_open_terms;
+  require<Unsupported>(2 * terms <= most_terms, "a sum of {} products is not supported", terms);
+  int bits = 8;
+  while (terms << bits > most_terms) bits /= 2;
+  const Expr weights = steps_of(rhs, rhs_zero);
+  Expr rest = steps_of(lhs, lhs_zero), total;
+  for (int place = 0; place < 8; place += bits) {
+    const Expr higher = place + bits < 8 ? floor(rest * std::ldexp(1.0, -bits)) : Expr();
+    const Expr digit = higher ? rest - higher * (1 << bits) : rest;
+    const Expr part = cast(product(call, {digit, weights}), DType::I32);
+    total = total ? total + part * (1 << place) : part;
+    rest = higher;
+  }
+  return total;
+}
+
+template <const IntegerProduct& product>
+Expr lower_integer_product(Call& call) {
+  const Expr lhs = call.input(0), rhs = call.input(1), one = call.builder().scalar(1);
+  const Grid left = grid_along(product.lhs_axis, lhs.rank(), one, call.optional_input(2), lhs.dtype());
+  const Grid right = grid_along(product.rhs_axis, rhs.rank(), one, call.optional_input(3), rhs.dtype());
+  return exact_product(call, product, lhs, left.zero_point, rhs, right.zero_point);
+}
+
+/// An int32 bias counts in the product of the two scales before it.
+Expr real_bias(Call& call, Expr bias, Expr lhs_scale, Expr rhs_scale) {
+  if (!bias) return {};
+  const Expr step = lhs_scale * call.builder().add(Op::Reshape, {rhs_scale, call.builder().ints({-1})});
+  return cast(bias, DType::F32) * step;
+}
+
+template <const IntegerProduct& product>
+Expr lower_qlinear_product(Call& call) {
+  const Expr lhs = call.input(0), rhs = call.input(3), bias = product.op == "Conv" ? call.optional_input(8) : Expr();
+  const Grid left = grid_at(call, 1, lhs, lhs.dtype(), product.lhs_axis);
+  const Grid right = grid_at(call, 4, rhs, rhs.dtype(), product.rhs_axis);
+  std::vector<Expr> reals{real_at(call, 0, product.lhs_axis), real_at(call, 3, product.rhs_axis)};
+  if (bias) reals.push_back(real_bias(call, bias, left.scale, right.scale));
+  const Expr real = product(call, reals);
+  const Grid grid = grid_at(call, 6, real, lhs.dtype());
+
+  Expr sums = exact_product(call, product, lhs, left.zero_point, rhs, right.zero_point);
+  if (bias) sums = sums + unsqueeze(bias, iota(1, real.rank() - 1));
+  const Expr factor = left.scale * product.per_result_channel(right.scale) / grid.scale;
+  const Expr steps = reshape_like(cast(sums, DType::F32) * factor, real);
+  return grids_of(call).note(nearest_integers(steps, grid.zero_point), real, grid);
+}
+
+Expr lower_qgemm(Call& call) {
+  const Expr a = real_at(call, 0), b = real_at(call, 3, call.flag("transB") ? 0 : 1);
+  const Expr lhs_scale = call.input(1) * call.number("alpha", 1);
+  const Expr y = call.lower_as("Gemm", {a, b, real_bias(call, call.optional_input(6), lhs_scale, call.input(4))});
+  return call.optional_input(7) ? result_at(call, 7, y) : y;
+}
+
+Expr qlinear_unary(Call& call, std::string_view op) {
+  return result_at(call, 3, call.lower_as(op, {real_at(call, 0)}));
+}
+
+Expr qlinear_binary(Call& call, Op op) {
+  const Expr a = real_at(call, 0), b = real_at(call, 3);
+  return result_at(call, 6, apply(op, a, b));
+}
+
+Expr qlinear_pool(Call& call, std::string_view op) {
+  const Expr x = real_at(call, 0);
+  const Ints order = call.flag("channels_last") ? move_axis(-1, 1, x.rank()) : iota(0, x.rank());
+  return result_at(call, 3, transpose(call.lower_as(op, {transpose(x, order)}), inverse(order)));
+}
+
+Expr lower_qlinear_softmax(Call& call) {
+  const Expr x = real_at(call, 0);
+  const int64_t axis = resolve_axis(call.integer("axis", -1), x.rank());
+  if (call.get<int64_t>("opset") >= 13) return result_at(call, 3, softmax(x, axis));
+  const Shape rows = joined(x.shape().part(0, axis), {x.shape().part(axis, x.rank()).elements()});
+  return result_at(call, 3, reshape_like(softmax(reshape(x, rows)), x));
+}
+
+Expr lower_qlinear_concat(Call& call) {
+  std::vector<Expr> parts;
+  for (size_t index = 2; call.optional_input(index); index += 3) parts.push_back(real_at(call, index));
+  return result_at(call, 0, concat(parts, call.get<int64_t>("axis")), 2);
+}
+
+Expr lower_qlinear_where(Call& call) {
+  const Expr if_true = real_at(call, 1), if_false = real_at(call, 4);
+  return result_at(call, 7, select(call.input(0), if_true, if_false), 1);
+}
+
+}  // namespace
+
+Lowerings quantized_lowerings() {
+  static constexpr std::string_view whole_bytes = "Integers of 8 bits or more.";
+  static constexpr std::string_view short_sums = "At most 32,896 products a sum, or 16,384 if their number is open.";
+  static constexpr Lowering table[] = {
+      {"ConvInteger", lower_integer_product<integer_conv>, short_sums},
+      {"DequantizeLinear", lower_dequantize, whole_bytes},
+      {"DynamicQuantizeLinear", lower_dynamic_quantize},
+      {"MatMulInteger", lower_integer_product<integer_matmul>, short_sums},
+      {"QLinearConv", lower_qlinear_product<integer_conv>, short_sums},
+      {"QLinearMatMul", lower_qlinear_product<integer_matmul>, short_sums},
+      {"QuantizeLinear", lower_quantize, whole_bytes},
+      {"com.microsoft.DequantizeLinear", lower_dequantize, whole_bytes},
+      {"com.microsoft.QGemm", lower_qgemm},
+      {"com.microsoft.QLinearAdd", [](Call& call) { return qlinear_binary(call, Op::Add); }},
+      {"com.microsoft.QLinearAveragePool", [](Call& call) { return qlinear_pool(call, "AveragePool"); }},
+      {"com.microsoft.QLinearConcat", lower_qlinear_concat},
+      {"com.microsoft.QLinearGlobalAveragePool", [](Call& call) { return qlinear_pool(call, "GlobalAveragePool"); }},
+      {"com.microsoft.QLinearLeakyRelu", [](Call& call) { return qlinear_unary(call, "LeakyRelu"); }},
+      {"com.microsoft.QLinearMul", [](Call& call) { return qlinear_binary(call, Op::Mul); }},
+      {"com.microsoft.QLinearSigmoid", [](Call& call) { return qlinear_unary(call, "Sigmoid"); }},
+      {"com.microsoft.QLinearSoftmax", lower_qlinear_softmax},
+      {"com.microsoft.QLinearWhere", lower_qlinear_where},
+      {"com.microsoft.QuantizeLinear", lower_quantize, whole_bytes},
+  };
+  return table;
+}
+
+}  // namespace circlet::from_onnx

@@ -1,0 +1,142 @@
+// Quantizing commutes with moving, picking and comparing elements, so all these rules are exact.
+#include <algorithm>
+#include <cmath>
+
+#include "interpreter/quantization.h"
+#include "ir/contents.h"
+#include "ir/quantized.h"
+#include "passes/quantization/quantization.h"
+
+namespace circlet {
+namespace {
+
+/// Those that read about all of their input, and those that pick a part of it. PAD fills in the zero point.
+std::vector<Op> rearranging_ops() {
+  return {Op::Reshape,       Op::Transpose, Op::Concatenation, Op::DepthToSpace, Op::SpaceToDepth,
+          Op::ResizeNearest, Op::MaxPool2D, Op::Pad,           Op::MirrorPad};
+}
+std::vector<Op> picking_ops() { return {Op::Slice, Op::StridedSlice, Op::Gather, Op::Split, Op::SplitV}; }
+
+/// The operands of `node`, with `convert` applied to the floats among them. Empty if that gives nothing for one.
+template <class Convert>
+std::vector<Expr> with_floats_converted(Builder& builder, const Node& node, const Convert& convert) {
+  std::vector<Expr> operands;
+  for (const Value* input : node.inputs) {
+    operands.push_back(input->type.dtype == DType::F32 ? convert(builder(input)) : builder(input));
+    if (!operands.back()) return {};
+  }
+  return operands;
+}
+
+Expr quantized_constant(Expr real, const Type& like) {
+  return real.builder().constant(quantize(real.tensor(), *like.quantization, like.dtype), like.quantization);
+}
+
+/// The scales for a part of a tensor, if `channels`, which tells the source channel of each element, varies along
+/// just one axis.
+std::optional<Quantization> scales_along(const Tensor& channels, const Quantization& source) {
+  const std::span<const int32_t> at = channels.as<const int32_t>();
+  const Ints strides = strides_of(channels.extents());
+  for (int64_t axis = 0; axis < channels.rank() && !at.empty(); ++axis) {
+    const int64_t count = channels.extents()[axis], stride = strides[axis];
+    int64_t alike = 0;
+    while (alike < channels.size() && at[alike] == at[alike / stride % count * stride]) ++alike;
+    if (alike < channels.size()) continue;
+    Ints picked;
+    for (int64_t i = 0; i < count; ++i) picked.push_back(at[i * stride]);
+    return Quantization{pick(source.scales, picked), pick(source.zero_points, picked), count > 1 ? axis : 0};
+  }
+  return std::nullopt;
+}
+
+/// Moves weights that have a scale for each channel. Moving the channels' numbers alike shows where the scales go.
+std::vector<Expr> move_with_scales(const Match& m, Expr weights) {
+  Builder& builder = m.builder();
+  const Quantization& source = *weights.type().quantization;
+  const auto moved = [&](Expr x) {
+    return builder.add_many(m.root().op, with_floats_converted(builder, m.root(), [&](Expr) { return x; }),
+                            m.root().attributes);
+  };
+
+  Tensor spread(DType::I32, weights.shape().extents());
+  const int64_t stride = strides_of(spread.extents())[source.axis];
+  for (int64_t i = 0; int32_t& channel : spread.as<int32_t>())
+    channel = static_cast<int32_t>(i++ / stride % std::ssize(source.scales));
+  const std::vector<Expr> channels = moved(builder.constant(spread));
+  std::vector<Expr> results = moved(builder.constant(*weights.value()->constant));
+  for (size_t i = 0; i < results.size(); ++i) {
+    const std::optional<Quantization> scales = scales_along(channels[i].tensor(), source);
+    if (!scales) return {};
+    results[i] = builder.constant(*results[i].value()->constant, std::make_shared<const Quantization>(*scales));
+  }
+  return results;
+}
+
+Rewrite move_before_dequantize(const Match& m) {
+  const Node& node = m.root();
+  if (m.result().dtype() != DType::F32) return {};
+  const std::vector<Expr> operands = with_floats_converted(m.builder(), node, stored_behind);
+  if (operands.empty()) return {};
+  const Expr data = operands[node.op == Op::Split ? 1 : 0];
+  const auto differs = [&](Expr part) {
+    return part.dtype() != data.dtype() || !same_quantization(part.type(), data.type());
+  };
+  if (byte_width(data.dtype()) != 1 || (node.op == Op::Concatenation && std::ranges::any_of(operands, differs)))
+    return {};
+  const bool loses_axis = data.type().quantization->is_per_axis() && node.op != Op::Transpose;
+  const bool only_moves = has(node.op, Trait::MovesData) && node.op != Op::Concatenation;
+  if (loses_axis && !(only_moves && std::ranges::all_of(operands, &Expr::is_constant))) return {};
+  std::vector<Expr> results =
+      loses_axis ? move_with_scales(m, data) : m.builder().add_many(node.op, operands, node.attributes);
+  std::ranges::transform(results, results.begin(), dequantized);
+  return results;
+}
+
+/// An activation on the way goes along, to meet the operator that it can be fused into.
+Rule quantize_before_moving() {
+  const Pattern moved = made_by(joined(rearranging_ops(), {Op::PadV2})).used_once();
+  const Pattern activated = made_by({Op::Relu, Op::Relu6, Op::ReluN1To1}, {moved}).used_once();
+  return quantizing_rule("quantize_before_moving", either(moved, activated), [=](const Match& m, const Type& type) {
+    const auto convert = [&](Expr x) {
+      if (m[activated]) x = apply(m.node(activated).op, x);
+      return x.is_constant() ? quantized_constant(x, type) : quantized(x, type);
+    };
+    const Node& node = m.node(moved);
+    return m.builder().add(node.op, with_floats_converted(m.builder(), node, convert), node.attributes);
+  });
+}
+
+Rule cancel_or_requantize() {
+  const Pattern real =
+      dequantizing([](const Value& x) { return byte_width(x.type.dtype) == 1 && !x.type.quantization->is_per_axis(); });
+  return quantizing_rule("cancel_or_requantize", real, [](const Match& m, const Type& type) {
+    const Expr stored = m.input(0);
+    if (stored.is_constant()) return quantized_constant(real_constant(stored), type);
+    return is_fixed_point_factor(scale_of(stored.type()) / scale_of(type)) ? quantized(stored, type) : Expr();
+  });
+}
+
+/// A bound at or beyond the end of the grid does nothing that saturation does not.
+Rule remove_idle_clamp() {
+  const Pattern x = any(), bound = scalar();
+  const Pattern clamped = either(made_by({Op::Maximum, Op::Minimum}, {x, bound}), made_by({Op::Relu, Op::Relu6}, {x}));
+  return quantizing_rule("remove_idle_clamp", clamped, [=](const Match& m, const Type& type) {
+    const Op op = m.node(clamped).op;
+    double low = op == Op::Minimum ? -INFINITY : 0, high = op == Op::Relu6 ? 6 : INFINITY;
+    if (m[bound]) (op == Op::Maximum ? low : high) = m[bound].scalar();
+    const auto ends = quantize(Tensor::of<double>({2}, {low, high}), *type.quantization, type.dtype).to_doubles();
+    const bool is_idle = std::pair(ends[0], ends[1]) == limits_of(type.dtype);
+    return is_idle && m[x].shape() == type.shape ? quantized(m[x], type) : Expr();
+  });
+}
+
+}  // namespace
+
+Rules quantized_movement_rules() {
+  return {{"move_before_dequantize", made_by(joined(rearranging_ops(), picking_ops())), move_before_dequantize},
+          cancel_or_requantize(),
+          remove_idle_clamp(),
+          quantize_before_moving()};
+}
+
+}  // namespace circlet
