@@ -1,5 +1,7 @@
 """Models with open sizes are right at several sizes, and can be fixed at one in either step."""
 
+from typing import ClassVar
+
 import numpy as np
 import pytest
 import torch
@@ -14,7 +16,11 @@ from harness.tools import convert, run_tool
 class CachedDecoder(nn.Module):
     """One causal layer of two heads, which extends its keys and values."""
 
-    ports = {"ids": {0: "batch", 1: "length"}, "keys": {0: "batch", 2: "past"}, "values": {0: "batch", 2: "past"}}
+    ports: ClassVar = {
+        "ids": {0: "batch", 1: "length"},
+        "keys": {0: "batch", 2: "past"},
+        "values": {0: "batch", 2: "past"},
+    }
     sizes = ({"batch": 2, "length": 3, "past": 5}, {"batch": 1, "length": 1, "past": 7})
     norms = 2
 
@@ -41,7 +47,7 @@ class CachedDecoder(nn.Module):
 
 
 class Segmenter(nn.Module):
-    ports = {"image": {0: "batch", 2: "height", 3: "width"}}
+    ports: ClassVar = {"image": {0: "batch", 2: "height", 3: "width"}}
     sizes = ({"batch": 2, "height": 12, "width": 16}, {"batch": 1, "height": 9, "width": 7})
     norms = 1
 
