@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 
 #include "ir/tensor.h"
 
@@ -12,16 +13,17 @@ namespace circlet {
 class Constant {
  public:
   Constant(Tensor tensor);  // NOLINT(google-explicit-constructor)
-  /// `steps` counts the evaluations that one call of `make` causes.
-  Constant(DType dtype, Ints extents, std::function<Tensor()> make, int steps = 0);
+  /// `steps` counts the evaluations that one call of `make` causes, and `recipe`, if given, says what it computes.
+  Constant(DType dtype, Ints extents, std::function<Tensor()> make, int steps = 0, std::string recipe = {});
 
   DType dtype() const { return source_->dtype; }
   const Ints& extents() const { return source_->extents; }
   int64_t size() const { return product(extents()); }
   int64_t byte_size() const { return size() * byte_width(dtype()); }
   int steps() const { return source_->steps; }
-  /// The same for all copies of one constant.
-  const void* identity() const { return source_.get(); }
+  /// The same for all copies of one constant, and for all constants of one recipe: so a weight that several layers
+  /// share is still one after each has transposed it.
+  std::string identity() const;
 
   /// Reads or computes it anew. The memory is given back when the result dies.
   Tensor load() const { return source_->make(); }
@@ -32,6 +34,7 @@ class Constant {
     Ints extents;
     std::function<Tensor()> make;
     int steps;
+    std::string recipe;
   };
   std::shared_ptr<const Source> source_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/contents.h"
+#include "ir/text.h"
 
 namespace circlet {
 namespace {
@@ -28,6 +29,22 @@ bool is_foldable(const Application& application, const std::vector<Type>& result
   return made <= stored * widening + max_folded_growth;
 }
 
+/// Equal for equal folds. A small operand, such as an order of axes, counts by its bytes.
+std::string recipe_of(const Application& application) {
+  constexpr int64_t largest_spelled_bytes = 256;
+  std::string recipe = to_text(application.attributes) + to_string(application.op);
+  for (const Value* input : application.inputs) {
+    std::string operand = input ? input->constant->identity() : "";
+    if (input && input->constant->byte_size() <= largest_spelled_bytes) {
+      const Tensor tensor = input->constant->load();
+      operand = to_string(tensor.type());
+      operand.append(reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size());
+    }
+    recipe += fmt::format("({}:{})", operand.size(), operand);
+  }
+  return recipe;
+}
+
 }  // namespace
 
 std::optional<std::vector<Constant>> fold(const Application& application, const std::vector<Type>& results,
@@ -51,7 +68,9 @@ std::optional<std::vector<Constant>> fold(const Application& application, const 
     return evaluator(op, tensors, attributes);
   };
   if (results.size() == 1 && nominal_bytes(results[0]) >= smallest_deferred_bytes && steps <= most_deferred_steps) {
-    return {{Constant(results[0].dtype, results[0].shape.extents(), [compute] { return compute()[0]; }, steps)}};
+    return {{Constant(
+        results[0].dtype, results[0].shape.extents(), [compute] { return compute()[0]; }, steps,
+        recipe_of(application))}};
   }
   const std::vector<Tensor> tensors = compute();
   return std::vector<Constant>(tensors.begin(), tensors.end());

@@ -61,9 +61,7 @@ std::string text_of(const Graph& graph, const std::vector<const Node*>& nodes, T
     std::vector<std::string> arguments, results, types;
     for (const Value* input : node->inputs) arguments.push_back(operand(input));
     while (!arguments.empty() && arguments.back() == "_") arguments.pop_back();
-    for (const auto& [name, value] : node->attributes) {
-      if (value) arguments.push_back(name_text(name) + "=" + std::visit(AttributeText(), *value));
-    }
+    if (node->attributes != Attributes()) arguments.push_back(to_text(node->attributes));
     for (const Value* output : node->outputs) {
       results.push_back(operand(output));
       types.push_back(to_string(output->type));
@@ -76,6 +74,13 @@ std::string text_of(const Graph& graph, const std::vector<const Node*>& nodes, T
 }
 
 }  // namespace
+
+std::string to_text(const Attributes& attributes) {
+  std::vector<std::string> parts;
+  for (const auto& [name, value] : attributes)
+    parts.push_back(name_text(name) + "=" + std::visit(AttributeText(), *value));
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
 
 std::string to_text(const Graph& graph, TextStyle style) {
   return text_of(graph, style == TextStyle::Named ? graph.nodes() : graph.nodes_by_need(), style);

@@ -23,5 +23,7 @@ enum class TextStyle : uint8_t {
 ///
 /// `2.0` is a float32 scalar, `2` an int32 one, `[2]` an int32 vector, and `_` an operand that is left out.
 std::string to_text(const Graph& graph, TextStyle style = TextStyle::Named);
+/// `axis=1, keep_dims=1`.
+std::string to_text(const Attributes& attributes);
 
 }  // namespace circlet

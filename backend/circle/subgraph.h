@@ -29,7 +29,7 @@ class Pools {
   std::vector<Code> codes_;
   std::map<Code, int64_t> code_indices_;
   std::vector<const Value*> constants_;
-  std::unordered_map<const void*, int64_t> buffer_indices_;
+  std::unordered_map<std::string, int64_t> buffer_indices_;
 };
 
 struct WrittenGraph {

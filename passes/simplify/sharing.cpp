@@ -38,7 +38,7 @@ class FirstOfItsKind {
 };
 
 size_t constant_hash(const Constant& constant, int64_t largest) {
-  if (constant.byte_size() > largest) return std::hash<const void*>()(constant.identity());
+  if (constant.byte_size() > largest) return std::hash<std::string>()(constant.identity());
   const Tensor tensor = constant.load();
   return mixed(hash_of(tensor.bytes()), hash_of(tensor.extents()));
 }
