@@ -41,7 +41,7 @@ std::vector<Expr> Builder::add_many(Op op, const std::vector<Expr>& inputs, cons
   Node node{.op = op, .attributes = attributes};
   for (const Expr& input : inputs) node.inputs.push_back(input.value());
   const std::vector<Type> types = infer_types(node.application());
-  const auto folded = evaluator_ ? fold(node.application(), types, evaluator_) : std::nullopt;
+  const auto folded = evaluator_ ? fold(node.application(), types, evaluator_, graph_.fold_account) : std::nullopt;
   if (!folded) return add_declared(std::move(node), types);
   std::vector<Expr> results;
   results.reserve(types.size());

@@ -4,6 +4,7 @@
 
 #include "ir/contents.h"
 #include "ir/text.h"
+#include "ir/work.h"
 
 namespace circlet {
 namespace {
@@ -45,11 +46,25 @@ std::string recipe_of(const Application& application) {
   return recipe;
 }
 
+/// Returns whether the account covers the fold. Arithmetic on shapes, which lowerings depend on, is always covered.
+bool charge(FoldAccount& account, const Application& application, const std::vector<Type>& results) {
+  constexpr double trifle = 1 << 12, allowance = 1 << 27, allowance_per_byte = 64;
+  double work = nominal_work(application, results);
+  for (const Value* input : application.inputs) {
+    if (input) work += static_cast<double>(input->constant->size() * input->constant->steps());
+  }
+  if (work > trifle && account.work + work > allowance + allowance_per_byte * account.given_bytes) return false;
+  account.work += work;
+  // The graph will count the results among its constants, but they earn nothing.
+  for (const Type& result : results) account.given_bytes -= static_cast<double>(nominal_bytes(result));
+  return true;
+}
+
 }  // namespace
 
 std::optional<std::vector<Constant>> fold(const Application& application, const std::vector<Type>& results,
-                                          Evaluator evaluator) {
-  if (!is_foldable(application, results)) {
+                                          Evaluator evaluator, FoldAccount& account) {
+  if (!is_foldable(application, results) || !charge(account, application, results)) {
     const auto dims = results.size() == 1 ? symbolic_result(application, results[0]) : std::nullopt;
     if (!dims || !dims->is_static()) return std::nullopt;
     return {{Tensor::of(results[0].shape.extents(), dims->extents()).converted(results[0].dtype)}};

@@ -7,12 +7,12 @@
 
 namespace circlet {
 
-/// A fold may make the model larger by at most this much, so a broadcast of terabytes stays an operator.
+/// A fold may make the model larger by at most this much, so a broadcast of gigabytes stays an operator.
 inline constexpr int64_t max_folded_growth = int64_t{16} << 20;
 
-/// The results as constants, if they are known before the run and worth storing.
+/// The results as constants, if they are known before the run, worth storing, and `account` can pay for them.
 /// Large ones are not computed yet: see Constant.
 std::optional<std::vector<Constant>> fold(const Application& application, const std::vector<Type>& results,
-                                          Evaluator evaluator);
+                                          Evaluator evaluator, FoldAccount& account);
 
 }  // namespace circlet

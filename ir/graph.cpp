@@ -40,6 +40,7 @@ Graph Graph::clone(const std::vector<const Node*>& order) const {
     for (size_t i = 0; i < added->outputs.size(); ++i) copies[original->outputs[i]->id] = added->outputs[i];
   }
   for (const Output& output : outputs_) copy.add_output(output.name, copy_of(output.value));
+  copy.fold_account = fold_account;
   return copy;
 }
 
@@ -88,6 +89,7 @@ const Value* Graph::add_value(Value value) {
   constexpr size_t most_values = 1 << 21;
   require(values_.size() < most_values, "the graph grows past the limit of {} tensors", most_values);
   check_limits(value.type.shape);
+  if (value.constant) fold_account.given_bytes += static_cast<double>(value.constant->byte_size());
   value.id = values_.size();
   value.producer = nullptr;
   value.uses.clear();

@@ -82,6 +82,12 @@ struct Output {
   const Value* value;
 };
 
+/// Keeps the work of all folds in a graph in proportion to the constants that it was given.
+struct FoldAccount {
+  double given_bytes = 0;
+  double work = 0;
+};
+
 /// Owns its nodes and values, hands them out as const, and is the only place where they change.
 /// Every edit takes constant time for each use that it touches, and nothing recurses over depth.
 class Graph {
@@ -94,6 +100,7 @@ class Graph {
   Graph clone(const std::vector<const Node*>& order) const;
 
   std::string name;
+  FoldAccount fold_account;
 
   const std::vector<const Value*>& inputs() const { return inputs_; }
   const std::vector<Output>& outputs() const { return outputs_; }

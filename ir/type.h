@@ -11,7 +11,7 @@
 namespace circlet {
 
 inline constexpr int64_t max_rank = 12;
-inline constexpr int64_t max_elements = int64_t{1} << 40;
+inline constexpr int64_t max_elements = int64_t{1} << 36;
 
 class Shape : public std::vector<Dim> {
  public:

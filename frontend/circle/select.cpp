@@ -28,8 +28,9 @@ class Replay {
     if (node.op == Op::Reshape && node.inputs[1]->constant) node.attributes = {};  // They told the open shape.
     const std::vector<Type> types = result_types(node);
     const bool follows_shapes = std::ranges::any_of(original.inputs, [](auto* x) { return x && !x->constant; });
-    const auto folded =
-        follows_shapes && !node.is_quantized() ? fold(node.application(), types, evaluate) : std::nullopt;
+    const auto folded = follows_shapes && !node.is_quantized()
+                            ? fold(node.application(), types, evaluate, graph_.fold_account)
+                            : std::nullopt;
     std::vector<Value> results;
     for (size_t i = 0; i < types.size(); ++i) {
       results.push_back({.name = node.outputs[i]->name, .type = types[i], .foreign = node.outputs[i]->foreign});

@@ -1,6 +1,7 @@
 // Every tool turns a bad file down with the file, the node and the cause, and leaves the output alone.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 
 #include "backend/write.h"
@@ -54,6 +55,7 @@ TEST_F(BadFiles, OnnxGraphs) {
       {"int64[1] s = {-3}", "y = ConstantOfShape(s)", "(ConstantOfShape): shape [-3] has a negative size"},
       {"float[1,2000000000,1,1] x", R"(y = DepthToSpace<mode = "CRD", blocksize = 2>(x))",
        "(DepthToSpace): a table of"},
+      {"int64[2] s = {500000, 500000}", "y = ConstantOfShape(s)", "(ConstantOfShape): shape [500000,500000] is above"},
       {"float[2,2] x", "y = Transpose<perm = [0, 0]>(x)", "(Transpose): [0,0] is not a permutation"},
       {"float[2] x", "y = Softmax<axis = 5>(x)", "(Softmax): axis 5 is out of range"},
       {"float[2] x, int64[1] i = {2}", "y = Gather(x, i)", "(Gather): index 2 is out of range"},
@@ -132,6 +134,19 @@ TEST_F(BadFiles, AWhileThatNeverEnds) {
       output x)");
   EXPECT_EQ(error_of([&] { Interpreter(model, {.most_subgraph_runs = 99}).run({}); }),
             R"(node "y" (WHILE): it does not end within 99 runs of subgraphs)");
+}
+
+TEST_F(BadFiles, FoldsThatAreCheapAloneStayOperatorsInTheirThousands) {
+  std::string nodes = "y0 = Neg(x)";
+  for (int i = 0; i < 1000; ++i) nodes += fmt::format("  c{0} = ConstantOfShape(s)  y{1} = Add(y{0}, c{0})", i, i + 1);
+  const Model model = read_onnx(onnx_file("float[1] x, int64[1] s = {4000000}", nodes + "  y = Neg(y1000)"));
+  EXPECT_LT(plain_circle_size(model), 1U << 30);
+}
+
+TEST_F(BadFiles, AConvolutionOfHoursIsNotFolded) {
+  const Model model = read_onnx(onnx_file("int64[4] big = {1, 1, 2000, 2000}, int64[4] half = {1, 1, 1000, 1000}",
+                                          "x = ConstantOfShape(big)  w = ConstantOfShape(half)  y = Conv(x, w)"));
+  EXPECT_EQ(std::ranges::count(model.main().nodes(), Op::Conv2D, &Node::op), 1);
 }
 
 }  // namespace
