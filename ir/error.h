@@ -37,18 +37,20 @@ void require(bool condition, fmt::format_string<Args...> message, Args&&... args
   if (!condition) throw Kind(fmt::vformat(message, fmt::make_format_args(args...)));
 }
 
-/// Runs `work` and prefixes any Error with `context`: a string, or a function that makes one.
+/// Throws the current exception on with a prefix. A lack of memory or a broken promise of ours becomes an Error.
+[[noreturn]] void rethrow_in_context(std::string_view context);
+
+/// Runs `work` and prefixes any failure with `context`: a string, or a function that makes one.
 template <class Context, class Work>
 decltype(auto) in_context(const Context& context, Work&& work) {
   try {
     return std::forward<Work>(work)();
-  } catch (Error& error) {
+  } catch (const std::exception&) {
     if constexpr (std::is_invocable_v<Context>) {
-      error.add_context(context());
+      rethrow_in_context(context());
     } else {
-      error.add_context(context);
+      rethrow_in_context(context);
     }
-    throw;
   }
 }
 
