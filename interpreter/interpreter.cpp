@@ -68,7 +68,7 @@ void check_named_sizes(const Graph& graph, const Tensors& inputs) {
 class Interpreter::Engine {
  public:
   Engine(const Model& model, const RunOptions& options)
-      : model_(model), runtime_(options), most_subgraph_runs_(options.most_subgraph_runs) {
+      : model_(model), runtime_(options), most_subgraph_steps_(options.most_subgraph_steps) {
     verify(model);
     prepare(0);
   }
@@ -79,7 +79,7 @@ class Interpreter::Engine {
     for (Tensor& input : inputs) input = as_held(input);
     check_inputs(model_.main(), inputs);
     check_named_sizes(model_.main(), inputs);
-    subgraph_runs_ = 0;
+    subgraph_steps_ = 0;
     Tensors outputs = run(programs_.at(0), inputs, observer);
     runtime_.memory.trim();
     return outputs;
@@ -159,9 +159,10 @@ class Interpreter::Engine {
 
   Tensors run_control(const Node& node, Tensors operands) {
     const auto call = [&](const Key<int64_t>& subgraph, const Tensors& arguments) {
-      require<Unsupported>(++subgraph_runs_ <= most_subgraph_runs_, "it does not end within {} runs of subgraphs",
-                           most_subgraph_runs_);
       Program& callee = programs_.at(node.attributes[subgraph]);
+      subgraph_steps_ += 1 + std::ssize(callee.instructions);
+      require<Unsupported>(subgraph_steps_ <= most_subgraph_steps_, "it does not end within {} steps in subgraphs",
+                           most_subgraph_steps_);
       check_inputs(*callee.graph, arguments);
       return run(callee, arguments, {});
     };
@@ -174,8 +175,8 @@ class Interpreter::Engine {
 
   const Model& model_;
   Runtime runtime_;
-  int64_t most_subgraph_runs_;
-  int64_t subgraph_runs_ = 0;
+  int64_t most_subgraph_steps_;
+  int64_t subgraph_steps_ = 0;
   /// The graphs that the main one can reach, by position.
   std::map<int64_t, Program> programs_;
 };

@@ -21,8 +21,8 @@ enum class Mode : uint8_t {
 struct RunOptions {
   Mode mode = Mode::Fast;
   int threads = 1;
-  /// How often one run may enter the subgraphs of IF and WHILE. It ends a loop that would not.
-  int64_t most_subgraph_runs = 1 << 21;
+  /// Ends a loop that would not. Entering a subgraph of IF or WHILE is a step, and so is each of its operators.
+  int64_t most_subgraph_steps = 1 << 22;
 };
 
 /// Runs a model exactly as it is given. The model must outlive it.

@@ -63,7 +63,7 @@ void run_if_quick(const Model& model, Mode mode) {
   accepts([&] {
     std::vector<Tensor> inputs;
     for (const Value* input : model.main().inputs()) inputs.push_back(counting_tensor(input->type));
-    Interpreter(model, {.mode = mode, .most_subgraph_runs = 16}).run(inputs);
+    Interpreter(model, {.mode = mode, .most_subgraph_steps = 64}).run(inputs);
   });
 }
 

@@ -132,8 +132,8 @@ TEST_F(BadFiles, AWhileThatNeverEnds) {
     graph
       input x: i32[]
       output x)");
-  EXPECT_EQ(error_of([&] { Interpreter(model, {.most_subgraph_runs = 99}).run({}); }),
-            R"(node "y" (WHILE): it does not end within 99 runs of subgraphs)");
+  EXPECT_EQ(error_of([&] { Interpreter(model, {.most_subgraph_steps = 99}).run({}); }),
+            R"(node "y" (WHILE): it does not end within 99 steps in subgraphs)");
 }
 
 TEST_F(BadFiles, FoldsThatAreCheapAloneStayOperatorsInTheirThousands) {
