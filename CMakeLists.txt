@@ -16,6 +16,8 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${CIRCLET_WERROR}>:-Werror>)
+# In a batch of sources, GCC takes each one for a header.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
 # A folder is one library, made of all the sources below it.
 function(circlet_library name)

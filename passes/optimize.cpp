@@ -12,6 +12,7 @@
 #include "passes/simplify/simplify.h"
 #include "passes/simplify/weights.h"
 #include "passes/targets/legalize.h"
+#include "passes/targets/litert.h"
 
 namespace circlet {
 namespace {
@@ -74,9 +75,12 @@ std::vector<Stage> stages_for(const Options& options, const OneSelection& select
   add({lower_norms, tidy, share});
   add(lay_out, options.assigns_layouts() && plan.is_for_a_runtime());
   for (const Stage& stage : selection.closing()) add(stage);
+  const bool suits_litert = options.target == "one" || options.target == "npu";
+  add({rewriting("keep_added_infinities", {keep_added_infinities()})}, suits_litert);
   add(make_legal);
   add({rewriting("fuse_activations", {fuse_activation(activating)})});
   add(joined(separate, {order_nodes()}));
+  add({copy_shared_operands()}, suits_litert);
   return stages;
 }
 
