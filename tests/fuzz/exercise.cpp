@@ -11,6 +11,7 @@ namespace circlet {
 namespace {
 
 Options chosen_options(uint64_t choice) {
+  const std::vector<std::string> all_ports;
   const std::vector<Options> sets{
       {.target = "one"},
       {.target = "onert"},
@@ -19,7 +20,7 @@ Options chosen_options(uint64_t choice) {
       {.target = "one", .ln_to_instnorm = true},
       {.O1 = true, .keep_norms = true},
       {.O1 = true, .decompose_norms = true},
-      {.O1 = true, .nchw_to_nhwc_input_shape{std::in_place}, .nchw_to_nhwc_output_shape{std::in_place}},
+      {.O1 = true, .nchw_to_nhwc_input_shape = all_ports, .nchw_to_nhwc_output_shape = all_ports},
   };
   return sets[choice % sets.size()];
 }

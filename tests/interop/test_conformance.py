@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+
 from harness.node_tests import node_tests
 from harness.runtimes import run_litert
 from harness.tools import ROOT, run_tool

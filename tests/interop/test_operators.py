@@ -5,6 +5,7 @@ import onnx
 import onnxruntime
 import pytest
 from flatbuffers import flexbuffers
+
 from harness.cases import Case, answered_case, normal, text_case
 from harness.circle_file import CircleFile
 from harness.runtimes import run_litert
@@ -28,7 +29,8 @@ def check_on_litert(case, folder):
     case.check(run_litert(convert(case.model, folder), case.inputs))
 
 
-GELU = """half = Constant<value_float=0.5>()  one = Constant<value_float=1.0>()  root = Constant<value_float=1.4142135>()
+GELU = """half = Constant<value_float=0.5>()  one = Constant<value_float=1.0>()
+    root = Constant<value_float=1.4142135>()
     d = Div(t, root)  e = Erf(d)  p = Add(e, one)  m = Mul(t, p)  y = Mul(m, half)"""
 SAVED = {
     "Gelu": ((2, 3, 8), "t = Neg(x)" + GELU, {}),
