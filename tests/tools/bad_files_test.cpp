@@ -69,7 +69,7 @@ TEST_F(BadFiles, FunctionsWithoutEnd) {
   const auto expect = [&](const std::string& functions, const std::string& cause) {
     expect_refusal_by_all("onnx2circle", onnx_file("float[1] x", "y = local.F0(x)", functions), cause);
   };
-  expect(doubling_function("F0", "local.F0"), "nested more than 64 deep");
+  expect(doubling_function("F0", "local.F0"), "the function calls itself");
   std::string functions = doubling_function("F40", "Neg");
   for (int i = 0; i < 40; ++i) functions += doubling_function(fmt::format("F{}", i), fmt::format("local.F{}", i + 1));
   expect(functions, R"(node "y" (local.F0): inlining makes more than)");
