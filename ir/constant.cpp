@@ -2,7 +2,9 @@
 
 namespace circlet {
 
-Constant::Constant(Tensor tensor) : Constant(tensor.dtype(), tensor.extents(), [tensor] { return tensor; }) {}
+Constant::Constant(Tensor tensor)
+    : source_(std::make_shared<const Source>(
+          Source{tensor.dtype(), tensor.extents(), [held = std::move(tensor)] { return held; }, 0, {}})) {}
 
 Constant::Constant(DType dtype, Ints extents, std::function<Tensor()> make, int steps, std::string recipe)
     : source_(std::make_shared<const Source>(

@@ -1,9 +1,23 @@
 // The losses of classification.
+#include "frontend/onnx/elementary.h"
 #include "frontend/onnx/indices.h"
 #include "frontend/onnx/lowering.h"
 
 namespace circlet::from_onnx {
 namespace {
+
+/// In float32, LOG_SOFTMAX rounds the logarithm of a near certainty to 0, and a small loss with it. The other
+/// classes keep their digits, so it is taken anew from theirs. `x` may have been rearranged `moves` times since.
+Expr with_small_losses(Expr x, int moves = 4) {
+  const Node* node = x.value()->producer;
+  if (node && node->op == Op::LogSoftmax) {
+    const Expr is_likeliest = x > -0.5, others = sum(select(is_likeliest, 0, exp(x)), {-1});
+    return select(is_likeliest, log1p(-others), x);
+  }
+  if (!node || moves == 0 || (node->op != Op::Reshape && node->op != Op::Transpose)) return x;
+  Builder& builder = x.builder();
+  return builder.add(node->op, {with_small_losses(builder(node->inputs[0]), moves - 1), builder(node->inputs[1])});
+}
 
 /// The classes run along axis 1 of `log_likelihoods`.
 Expr negative_log_likelihood(Call& call, Expr log_likelihoods) {
@@ -13,7 +27,7 @@ Expr negative_log_likelihood(Call& call, Expr log_likelihoods) {
   const std::optional<int64_t> ignored = call.find<int64_t>("ignore_index");
   const Expr counts = ignored ? not_equal(given, *ignored) : Expr();
   const Expr labels = counts ? given * cast(counts, given.dtype()) : given;
-  Expr losses = -squeeze(gather_elements(log_likelihoods, unsqueeze(labels, {1}), 1), {1});
+  Expr losses = -squeeze(gather_elements(with_small_losses(log_likelihoods), unsqueeze(labels, {1}), 1), {1});
   Expr weights = class_weights ? gather(class_weights, labels, 0) : Expr();
   if (weights) losses = losses * weights;
   if (counts) {
