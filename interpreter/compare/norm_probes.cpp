@@ -7,6 +7,7 @@
 
 #include "interpreter/compare/samples.h"
 #include "ir/contents.h"
+#include "ir/normalization.h"
 
 namespace circlet {
 namespace {
@@ -142,11 +143,19 @@ DataSet minute_spread(const Type& type, int64_t seed) {
   return {"a spread of 2e-5", {drawn.converted(type.dtype)}};
 }
 
+bool adds_epsilon_outside_the_root(const Node* node) {
+  if (has(node->op, Trait::Normalizes)) return normalization_of(node->application()).epsilon_outside;
+  const auto adds = [](const Use& use) { return use.node->op == Op::Add; };
+  return node->op == Op::Sqrt && std::ranges::any_of(node->output()->uses, adds);
+}
+
 std::optional<Fault> probe(Excerpt norm, const CompareOptions& options) {
   const CompareOptions each_kind{.seed = options.seed, .tolerance = options.tolerance, .threads = options.threads};
   if (auto fault = find_fault({norm.a.clone(), norm.b.clone()}, each_kind)) return fault;
   const Type type = norm.a.main().inputs()[0]->type;
   if (byte_width(type.dtype) < 4) return std::nullopt;  // Its square would be 0.
+  // Only so minute a spread shows that such an epsilon has moved inside the root, which `--target npu` may do.
+  if (std::ranges::any_of(norm.a.main().nodes(), adds_epsilon_outside_the_root)) return std::nullopt;
   return find_fault(std::move(norm), each_kind, {minute_spread(type, options.seed)});
 }
 

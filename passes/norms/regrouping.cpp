@@ -32,12 +32,16 @@ bool consume(std::deque<Run>& runs, const Dim& size) {
   return true;
 }
 
-/// A scale or shift of the inner norm, with one value a group or one a channel, along the outer channel axis.
-Expr per_channel(Expr parameter, const NormParts& inner, const Normalization& outer, const Shape& shape) {
+/// A scale or shift of the inner norm, for the outer one: along all its axes, or by group or channel.
+Expr outer_parameter(Expr parameter, const NormParts& inner, const Normalization& outer, const Shape& shape) {
   if (!parameter) return {};
   const Dim count = parameter.shape().elements();
   if (count == 1) return reshape(parameter, {});
   const Ints axes = varying_axes(parameter.shape(), inner.x.rank());
+  const Shape normalized = shape.with(other_axes(outer.axes, shape.rank()), 1);
+  if (outer.groups == 1 && count == normalized.elements() && std::ranges::includes(inner.norm.axes, axes)) {
+    return reshape(parameter, normalized);
+  }
   const Dim& channels = shape[outer.channel_axis];
   const bool starts_at_groups = outer.groups > 1 && inner.x.dim(axes[0]) == outer.groups &&
                                 axes[0] == other_axes(inner.norm.axes, inner.x.rank()).back();
@@ -86,8 +90,8 @@ Rule norm_between_reshapes() {
             const Shape& shape = m.result().shape();
             const std::optional<Normalization> outer = regrouped(inner.norm, inner.x.shape(), shape);
             if (!outer) return {};
-            return normalize(reshape(m[source], shape), *outer, per_channel(inner.scale, inner, *outer, shape),
-                             per_channel(inner.shift, inner, *outer, shape));
+            return normalize(reshape(m[source], shape), *outer, outer_parameter(inner.scale, inner, *outer, shape),
+                             outer_parameter(inner.shift, inner, *outer, shape));
           }};
 }
 

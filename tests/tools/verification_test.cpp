@@ -68,6 +68,15 @@ TEST(Verification, PassesHonestRewritesAndProbesEachNorm) {
   }
 }
 
+TEST(Verification, LetsATinyEpsilonMoveInsideTheRoot) {
+  Model model =
+      parse_model("input x: f32[2,1,1,2]\n y = MeanVarianceNormalization(x, axes=[2,3], epsilon=1e-9)\n output y");
+  const auto for_npu = [](Model& subject, const PassObserver& observer) {
+    optimize(subject, {.target = "npu"}, observer);
+  };
+  EXPECT_EQ(error_of([&] { rewrite_verified(model, for_npu); }), "no error");
+}
+
 TEST(Verification, LooksThroughChannelsLastPorts) {
   Model model = parse_model("input x: f32[1,2,3,4]\n y = NORM(x, axes=[2,3], centred=1, epsilon=1e-5)\n output y");
   const Options options{.target = "npu", .nchw_to_nhwc_input_shape = {{"x"}}, .nchw_to_nhwc_output_shape = {{"y"}}};
