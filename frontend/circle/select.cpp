@@ -1,6 +1,7 @@
 #include "frontend/circle/select.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "frontend/selection.h"
 #include "interpreter/evaluate.h"
@@ -108,8 +109,8 @@ Graph cut_out(const Graph& graph, const ImportOptions& options) {
   const auto needed = [&](const Value* value) -> bool { return is_needed[value->id]; };
   for (const Output& output : outputs) need(output.value);
   const std::vector<const Node*> nodes = graph.nodes();
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if (std::ranges::any_of((*node)->outputs, needed)) std::ranges::for_each((*node)->inputs, need);
+  for (const Node* node : std::views::reverse(nodes)) {
+    if (std::ranges::any_of(node->outputs, needed)) std::ranges::for_each(node->inputs, need);
   }
   for (const Value* input : graph.inputs()) {
     if (needed(input)) notify_of_kept_input(options, inputs.emplace_back(input)->name);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <ranges>
 
 #include "ir/contents.h"
 #include "ir/quantized.h"
@@ -109,8 +110,8 @@ Expr Grids::source_of(Expr integers, const Quantization& quantization) const {
   if (sources_.at(value).quantization != quantization || value->type.dtype != integers.dtype()) return {};
   Builder& builder = integers.builder();
   Expr real = sources_.at(value).real;
-  for (auto move = moves.rbegin(); move != moves.rend(); ++move) {
-    const Node& node = **move;
+  for (const Node* move : std::views::reverse(moves)) {
+    const Node& node = *move;
     if (node.op == Op::Cast) continue;
     std::vector<Expr> operands{real};
     for (size_t i = 1; i < node.inputs.size(); ++i) operands.push_back(builder(node.inputs[i]));

@@ -98,7 +98,7 @@ class ProtoConverter {
     using Kind = onnx::AttributeProto;
     if (!proto.ref_attr_name().empty()) return AttributeReference{proto.ref_attr_name()};
     switch (proto.type()) {
-      case Kind::INT: return int64_t{proto.i()};
+      case Kind::INT: return proto.i();
       case Kind::FLOAT: return proto.f();
       case Kind::STRING: return proto.s();
       case Kind::INTS: return Ints(proto.ints().begin(), proto.ints().end());

@@ -14,7 +14,7 @@ bool is_ordinary(const Value* value) {
 
 /// The rule for an opaque operator of that name, on `count` ordinary operands. It declines if the results
 /// of `formula` are not what the file declares.
-Rule resolving(std::string rule, std::string name, size_t count, Rewrite (*formula)(const Match&)) {
+Rule resolving(std::string rule, const std::string& name, size_t count, Rewrite (*formula)(const Match&)) {
   return {std::move(rule), any_node({Op::Opaque}), [=](const Match& m) -> Rewrite {
             const Node& node = m.root();
             if (op_name(node) != name || node.inputs.size() != count) return {};

@@ -118,7 +118,8 @@ std::vector<Expr> lower_linear_attention(Call& call) {
   const auto shared = [&](Expr x) {
     if (heads == key_heads) return x;
     require(heads % key_heads == 0, "{} heads cannot share {}", heads, key_heads);
-    return gather(x, count_to(builder.ints({heads})) / (heads / key_heads), 2);
+    const int64_t sharers = heads / key_heads;
+    return gather(x, count_to(builder.ints({heads})) / sharers, 2);
   };
   const Expr k = shared(split_heads(call.input(1), key_heads));
   const Expr q = shared(split_heads(call.input(0), call.get<int64_t>("q_num_heads")));

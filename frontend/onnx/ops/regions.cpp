@@ -55,12 +55,12 @@ Expr lower_col2im(Call& call) {
 }
 
 /// One of the two pixels between which each sample lies along an axis.
-struct Neighbour {
+struct Tap {
   Expr index, weight;
 };
 
 /// A sample that lies more than a pixel outside has no weight.
-std::array<Neighbour, 2> neighbours_of(Expr at, Expr size) {
+std::array<Tap, 2> taps_around(Expr at, Expr size) {
   const Expr last = cast(size - 1, at.dtype()), after_start = at >= -1;
   const Expr inside = cast(after_start & (at <= last + 1), at.dtype());
   const Expr clamped = minimum(maximum(at, 0), last), low = floor(clamped), share = (clamped - low) * inside;
@@ -82,13 +82,13 @@ Expr lower_roi_align(Call& call) {
     const int64_t count = (Dim(call.integer(bins, 1)) * samples).value();
     const Expr fractions = (cast(count_to(call.builder().ints({count})), x.dtype()) + 0.5) / count;
     const Expr at = start + (half_pixel ? extent : maximum(extent, 1)) * fractions;
-    return neighbours_of(unsqueeze(at, {4 - axis}), size_of(x, axis));
+    return taps_around(unsqueeze(at, {4 - axis}), size_of(x, axis));
   };
   const Expr image = to_image(x), batch = unsqueeze(call.input(2), {1, 2});
   const auto rows = along(2, "output_height"), columns = along(3, "output_width");
   std::vector<Expr> corners;
-  for (const Neighbour& row : rows) {
-    for (const Neighbour& column : columns) {
+  for (const Tap& row : rows) {
+    for (const Tap& column : columns) {
       const Expr pixels = gather_at(image, {batch, row.index, column.index});
       corners.push_back(pixels * unsqueeze(row.weight * column.weight, {3}));
     }
