@@ -4,63 +4,56 @@ import argparse
 import statistics
 import sys
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
+from bench import commands, inference, kernels, report
+from bench.contenders import ROOT
+from bench.contest import Figure, Series, Setting
 
-from bench.contenders import ROOT, circlet, onnx_runtime
-from bench.scaling import chain_scales
-
-
-@dataclass(frozen=True)
-class Comparison:
-    title: str
-    model: Path
-    flags: tuple[str, ...]
-    input_shape: tuple[int, ...]
-    threads: int
-    mark: float  # The least that our speed may be, as a multiple of ONNX Runtime's.
+ALL_SERIES = [*kernels.SERIES, *inference.SERIES, *commands.SERIES]
+NAMES = [name for series in ALL_SERIES for name in series.contests]
+PLOT = ROOT / "docs" / "performance.svg"
 
 
-COMPARISONS = [
-    Comparison(
-        title="LayerNorm [1,16384,128], 1 thread",
-        model=ROOT / "res/layernorm_16384x128_opset17/model.onnx",
-        flags=("--fuse_layernorm",),
-        input_shape=(1, 16384, 128),
-        threads=1,
-        mark=1.3,
-    ),
-]
-
-
-def reaches_mark(comparison: Comparison, rounds: int) -> bool:
-    inputs = [np.random.default_rng(0).standard_normal(comparison.input_shape, dtype=np.float32)]
-    times = []
-    with tempfile.TemporaryDirectory() as scratch:
-        ours = circlet(comparison.model, comparison.flags, inputs, comparison.threads, Path(scratch))
-        theirs = onnx_runtime(comparison.model, inputs, comparison.threads)
-        for _ in range(rounds):
-            (our_time, our_output), (their_time, their_output) = ours(), theirs()
-            np.testing.assert_allclose(our_output, their_output, rtol=0, atol=1e-4 * float(np.ptp(their_output)))
-            times.append((our_time, their_time))
-    our_time, their_time = (statistics.median(column) for column in zip(*times, strict=True))
-    ratios = [slow / fast for fast, slow in times]
-    ratio = statistics.median(ratios)
-    print(
-        f"{comparison.title}: Circlet {our_time:.3f} ms, ONNX Runtime {their_time:.3f} ms, "
-        f"{ratio:.2f} times its speed (rounds {min(ratios):.2f} to {max(ratios):.2f}, mark {comparison.mark})"
-    )
-    return ratio >= comparison.mark
+def measure(series: Series, chosen: Sequence[str], rounds: int, models: Path | None) -> Iterator[Figure]:
+    figures = []
+    for name, contest in series.contests.items():
+        if name in chosen:
+            with tempfile.TemporaryDirectory() as scratch:
+                found = contest(Setting(rounds, models, Path(scratch)))
+            figures += found
+            yield from found
+    if series.mean_mark and set(series.contests) <= set(chosen):
+        mean = statistics.geometric_mean(figure.ratio for figure in figures)
+        yield Figure(series.title, figures[0].beside, mean, series.mean_mark)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9, help="how often the contenders take turns")
-    rounds = parser.parse_args().rounds
-    reached = [reaches_mark(comparison, rounds) for comparison in COMPARISONS] + [chain_scales(min(rounds, 3))]
-    return 0 if all(reached) else 1
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__, epilog=f"contests: {' '.join(NAMES)}")
+    parser.add_argument(
+        "words", nargs="*", metavar="WORD", help="run only the contests with one of these in their name"
+    )
+    parser.add_argument("--rounds", type=int, default=5, help="how often the contenders take turns")
+    parser.add_argument("--models", type=Path, metavar="DIR", help="take the networks from here, and export none")
+    arguments = parser.parse_args()
+    if arguments.rounds < 1:
+        parser.error("--rounds takes a positive count")
+    for word in arguments.words:
+        if not any(word in name for name in NAMES):
+            parser.error(f'no contest has "{word}" in its name')
+    chosen = [name for name in NAMES if any(word in name for word in arguments.words)] or NAMES
+
+    print(report.TABLE_HEAD)
+    groups: list[list[Figure]] = []
+    for series in ALL_SERIES:
+        groups.append([])
+        for figure in measure(series, chosen, arguments.rounds, arguments.models):
+            print(report.table_row(figure), flush=True)
+            groups[-1].append(figure)
+    if chosen == NAMES:
+        report.plot(groups, PLOT)
+    return 0 if all(figure.margin >= 1 for group in groups for figure in group) else 1
 
 
 if __name__ == "__main__":

@@ -1,60 +1,108 @@
-"""Each contender sets a model up once and gives a function that times one round."""
+"""Each function sets one program up for a job, and returns a contender that checks its result after every turn."""
 
 import re
 import statistics
 import subprocess
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import onert
 import onnxruntime
 from numpy.typing import NDArray
 
+from bench.contest import Contender
+
 ROOT = Path(__file__).resolve().parent.parent
-RUNS_PER_ROUND = 50
+BIN = ROOT / "build" / "bin"
 
-Array = NDArray[np.float32]
-# Returns the median time of one run in milliseconds, and the first output.
-Round = Callable[[], tuple[float, Array]]
+Array = NDArray[Any]
 
 
-def run_tool(name: str, *arguments: object) -> str:
-    command = [str(part) for part in (ROOT / "build" / "bin" / name, *arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+@dataclass(frozen=True)
+class Job:
+    """The inputs of a model with one output, and the right answer."""
+
+    inputs: Sequence[Array]
+    answer: Array
+
+    def check(self, output: Array) -> None:
+        error, allowed = np.abs(output.reshape(self.answer.shape) - self.answer).max(), 1e-4 * np.ptp(self.answer)
+        if not error <= allowed:
+            raise AssertionError(f"an output is off by {error:.3g}, where {allowed:.3g} is allowed")
 
 
-def circlet(model: Path, flags: Sequence[str], inputs: Sequence[Array], threads: int, scratch: Path) -> Round:
-    converted = scratch / "model.circle"
-    run_tool("onnx2circle", *flags, model, converted)
-    for index, array in enumerate(inputs):
-        array.tofile(scratch / f"in{index}")
-
-    def one_round() -> tuple[float, Array]:
-        options = ("--threads", threads, "--repeat", RUNS_PER_ROUND)
-        report = run_tool("circle-interpreter", converted, scratch / "in", scratch / "out", *options)
-        (median,) = re.findall(r"median (\S+) ms", report)
-        return float(median), np.fromfile(scratch / "out0", np.float32)
-
-    return one_round
+def run(*command: object) -> str:
+    return subprocess.run([str(part) for part in command], check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def onnx_runtime(model: Path, inputs: Sequence[Array], threads: int) -> Round:
+def convert(model: Path, result: Path, *flags: str) -> dict[str, int]:
+    """Returns what onnx2circle counts in the result, such as its "operators" and "transposes"."""
+    report = run(BIN / "onnx2circle", *flags, model, result)
+    return {name: int(count) for name, count in re.findall(r"^(\w+) +\d+ +(\d+)$", report, re.MULTILINE)}
+
+
+def timed(action: Callable[[], Any], check: Callable[[Any], object] = lambda _: None) -> Contender:
+    """`check` gets what the last action of a turn returned."""
+
+    def turn(runs: int) -> float:
+        times = []
+        for _ in range(runs):
+            result = None  # Its memory is free for the next one.
+            start = time.perf_counter()
+            result = action()
+            times.append(time.perf_counter() - start)
+        check(result)
+        return statistics.median(times)
+
+    return turn
+
+
+def circle_interpreter(model: Path, job: Job, *flags: object) -> Contender:
+    for position, array in enumerate(job.inputs):
+        array.tofile(f"{model}.in{position}")
+
+    def turn(runs: int) -> float:
+        report = run(BIN / "circle-interpreter", model, f"{model}.in", f"{model}.out", "--repeat", runs, *flags)
+        job.check(np.fromfile(f"{model}.out0", np.float32))
+        (milliseconds,) = re.findall(r"median (\S+) ms", report)
+        return float(milliseconds) / 1000
+
+    return turn
+
+
+def onnx_runtime(model: Path, job: Job, threads: int = 1) -> Contender:
     options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    # With its inputs and outputs bound, a timed run neither allocates nor copies them.
+    # With its inputs and its output bound, a timed run neither allocates nor copies them.
     binding = session.io_binding()
-    feeds = {port.name: array for port, array in zip(session.get_inputs(), inputs, strict=True)}
-    for name, array in feeds.items():
-        binding.bind_cpu_input(name, array)
-    outputs = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in session.run(None, feeds)]
-    for port, output in zip(session.get_outputs(), outputs, strict=True):
-        binding.bind_ortvalue_output(port.name, output)
+    inputs, output = [aligned_copy(array) for array in job.inputs], aligned_copy(np.zeros_like(job.answer))
+    for port, array in zip(session.get_inputs(), inputs, strict=True):
+        binding.bind_cpu_input(port.name, array)
+    binding.bind_ortvalue_output(session.get_outputs()[0].name, onnxruntime.OrtValue.ortvalue_from_numpy(output))
+    return timed(lambda: session.run_with_iobinding(binding), lambda _: job.check(output))
 
-    def one_run() -> float:
-        start = time.perf_counter()
-        session.run_with_iobinding(binding)
-        return (time.perf_counter() - start) * 1000
 
-    return lambda: (statistics.median(one_run() for _ in range(RUNS_PER_ROUND)), outputs[0].numpy().ravel())
+def on_onert(model: Path, job: Job) -> Contender:
+    session = onert.infer.session(str(model))
+    return timed(lambda: session.infer(list(job.inputs)), lambda outputs: job.check(outputs[0]))
+
+
+def memcpy(array: Array) -> Contender:
+    source, target = aligned_copy(array), aligned_copy(np.zeros_like(array))
+    return timed(lambda: np.copyto(target, source), lambda _: Job([], array).check(target))
+
+
+def aligned_copy(array: Array) -> Array:
+    """It starts on a page. NumPy aligns to 16 bytes only, which would slow a peer's vector loads."""
+    page = 4096
+    room = np.empty(array.nbytes + page, np.uint8)
+    start = -room.ctypes.data % page
+    copy = room[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy

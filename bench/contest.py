@@ -1,0 +1,89 @@
+"""Contenders take turns at one job, and the ratios of their times are held to marks."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+TURN_SECONDS = 0.2
+
+# Does the job so many times, checks the result, and returns the median seconds of one run.
+Contender = Callable[[int], float]
+
+
+@dataclass(frozen=True)
+class Mark:
+    bound: float
+    unit: str = "speed"  # A speed must reach the bound. Anything else must stay within it.
+
+    def margin(self, ratio: float) -> float:
+        """Above 1 where the mark is passed."""
+        return ratio / self.bound if self.unit == "speed" else self.bound / ratio
+
+    def __str__(self) -> str:
+        return f"{'≥' if self.unit == 'speed' else '≤'} {self.bound:g}"
+
+
+@dataclass(frozen=True)
+class Figure:
+    what: str
+    beside: str
+    ratio: float
+    mark: Mark
+    detail: str = ""
+
+    @property
+    def margin(self) -> float:
+        return self.mark.margin(self.ratio)
+
+
+@dataclass(frozen=True)
+class Setting:
+    rounds: int
+    models: Path | None
+    scratch: Path
+
+
+@dataclass(frozen=True)
+class Series:
+    """Contests by name. With a `mean_mark`, the geometric mean of their figures is a figure too."""
+
+    contests: Mapping[str, Callable[[Setting], list[Figure]]]
+    title: str = ""
+    mean_mark: Mark | None = None
+
+
+def wait_until_idle() -> None:
+    """A runtime's threads spin for a while after a run, and would take a core from the next contender."""
+    pause = 0.01
+    while True:
+        before = time.process_time()
+        time.sleep(pause)
+        if time.process_time() - before < pause / 10:
+            return
+
+
+def take_turns(contenders: Sequence[Contender], rounds: int, least_runs: int = 3) -> list[list[float]]:
+    """Returns each contender's time in each round. A first run warms it up and tells how many fill a turn."""
+
+    def turn(contender: Contender, runs: int) -> float:
+        wait_until_idle()
+        return contender(runs)
+
+    runs = [max(least_runs, int(TURN_SECONDS / turn(contender, 1))) for contender in contenders]
+    by_round = [list(map(turn, contenders, runs)) for _ in range(rounds)]
+    return [list(times) for times in zip(*by_round, strict=True)]
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 0.9995 else (1e3, "ms")
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def compare(what: str, beside: str, ours: Sequence[float], theirs: Sequence[float], mark: Mark) -> Figure:
+    ratios = [b / a if mark.unit == "speed" else a / b for a, b in zip(ours, theirs, strict=True)]
+    times = " and ".join(duration(statistics.median(side)) for side in (ours, theirs))
+    return Figure(
+        what, beside, statistics.median(ratios), mark, f"{times}; rounds {min(ratios):.2f} to {max(ratios):.2f}"
+    )
