@@ -1,5 +1,6 @@
 // Matrix products, and rotations.
 #include "interpreter/batches.h"
+#include "interpreter/evaluate.h"
 #include "interpreter/reference/kernels.h"
 #include "interpreter/reference/matrix.h"
 #include "interpreter/reference/numbers.h"
@@ -27,6 +28,16 @@ Tensors batch_matmul(const Call& call) {
     }
     return {y};
   });
+}
+
+Tensors attention(const Call& call) {
+  const auto apply = [](Op op, const Tensors& operands, const Attributes& attributes = {}) {
+    return evaluate(op, operands, attributes)[0];
+  };
+  Tensor scores = apply(Op::BatchMatMul, {call.operand(0), call.operand(1)}, call.attributes);
+  scores = apply(Op::Mul, {scores, Tensor::filled(scores.dtype(), {}, call[attr::beta])});
+  if (call.has(3)) scores = apply(Op::Add, {scores, call.operand(3)});
+  return {apply(Op::BatchMatMul, {apply(Op::Softmax, {scores}, {attr::beta(1)}), call.operand(2)})};
 }
 
 Tensors rope(const Call& call) {

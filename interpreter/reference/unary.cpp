@@ -99,6 +99,10 @@ Tensors logistic(const Call& call) {
   return map_floats(call, [](auto x) { return 1 / (1 + std::exp(-x)); });
 }
 
+Tensors swish(const Call& call) {
+  return map_floats(call, [](auto x) { return x / (1 + std::exp(-x)); });
+}
+
 Tensors leaky_relu(const Call& call) {
   return map_floats(call, [alpha = call[attr::alpha]](auto x) { return x < 0 ? alpha * x : x; });
 }

@@ -46,6 +46,6 @@ Inference gather, gather_nd, scatter_nd, broadcast_to, tile, pad, depth_to_space
 Inference shape, fill, range;
 
 // layers.cpp
-Inference fully_connected, batch_matmul, rope, conv, depthwise_conv, transpose_conv, pool, resize;
+Inference fully_connected, batch_matmul, attention, rope, conv, depthwise_conv, transpose_conv, pool, resize;
 
 }  // namespace circlet::infer

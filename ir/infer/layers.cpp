@@ -47,6 +47,18 @@ Types batch_matmul(const Application& application) {
   return {x.type(0).with(joined(broadcast(lhs.part(0, l), rhs.part(0, r)), {lhs[l], rhs[r + 1]}))};
 }
 
+Types attention(const Application& application) {
+  const Operands x = application;
+  const Value scores{.type = batch_matmul({Op::BatchMatMul, x.inputs.first(2), x.attributes})[0]};
+  const Shape& shape = scores.type.shape;
+  const auto batch = [](const Shape& each) { return each.part(0, std::max<int64_t>(each.rank() - 2, 0)); };
+  for (const size_t operand : {0, 1, 2}) {
+    require<Unsupported>(batch(x.shape(operand)) == batch(shape), "its operands must not broadcast");
+  }
+  require<Unsupported>(!x.has(3) || broadcast(shape, x.shape(3)) == shape, "its mask must fit the scores {}", shape);
+  return batch_matmul({Op::BatchMatMul, std::array{&scores, x.inputs[2]}, {}});
+}
+
 Types rope(const Application& application) {
   const Operands x = application;
   const Shape& input = x.shape(0);
