@@ -45,14 +45,6 @@ bool Normalization::is_over_trailing_axes(int64_t rank) const {
   return groups == 1 && axes == iota(rank - std::ssize(axes), rank);
 }
 
-NormKind Normalization::kind(int64_t rank) const {
-  if (!centred) return NormKind::Rms;
-  if (epsilon_outside) return NormKind::MeanVariance;
-  if (groups > 1) return NormKind::Group;
-  const bool spatial = rank >= 4 && (axes == iota(2, rank) || axes == iota(1, rank - 1));
-  return spatial ? NormKind::Instance : NormKind::Layer;
-}
-
 Normalization normalization_of(const Application& application) {
   const Shape& shape = application.inputs[0]->type.shape;
   Normalization norm = read(application, shape.rank());

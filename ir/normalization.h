@@ -1,6 +1,6 @@
 #pragma once
 
-#include <string_view>
+#include <string>
 
 #include "ir/op.h"
 
@@ -23,8 +23,6 @@ struct Normalization {
 
   /// As attributes of NORM.
   Attributes attributes() const;
-  /// What people call it, on an input of that rank.
-  NormKind kind(int64_t rank) const;
   bool is_over_trailing_axes(int64_t rank) const;
   bool operator==(const Normalization&) const = default;
 };
