@@ -21,19 +21,21 @@ std::string npy_header(const Tensor& tensor) {
   return std::string(mark) + static_cast<char>(text.size() % 256) + static_cast<char>(text.size() / 256) + text;
 }
 
-void write_tensor_file(std::string_view header, const Tensor& tensor, const std::string& path) {
+void write_with_header(std::string_view header, std::span<const std::byte> bytes, const std::string& path) {
   in_context(path, [&] {
     OutputFile file(path);
     file.write(std::as_bytes(std::span(header)));
-    file.write(tensor.bytes());
+    file.write(bytes);
     file.commit();
   });
 }
 
 }  // namespace
 
-void write_npy(const Tensor& tensor, const std::string& path) { write_tensor_file(npy_header(tensor), tensor, path); }
+void write_npy(const Tensor& tensor, const std::string& path) {
+  write_with_header(npy_header(tensor), tensor.bytes(), path);
+}
 
-void write_raw(const Tensor& tensor, const std::string& path) { write_tensor_file("", tensor, path); }
+void write_bytes(std::span<const std::byte> bytes, const std::string& path) { write_with_header("", bytes, path); }
 
 }  // namespace circlet

@@ -5,16 +5,17 @@
 #include <string>
 
 #include "frontend/import_options.h"
+#include "frontend/model_source.h"
 #include "ir/model.h"
 
 namespace circlet {
 
 /// The naive import: each ONNX operator is lowered alone, and only constants are folded.
-Model read_onnx(const std::string& path, const ImportOptions& options = {});
+Model read_onnx(const ModelSource& source, const ImportOptions& options = {});
 /// The graphs as they stand in the file.
-Model read_circle(const std::string& path, const ImportOptions& options = {});
+Model read_circle(const ModelSource& source, const ImportOptions& options = {});
 /// Either of the two, told by the file's content.
-Model read_model(const std::string& path, const ImportOptions& options = {});
+Model read_model(const ModelSource& source, const ImportOptions& options = {});
 
 /// A .npy file, or an ONNX TensorProto (.pb).
 Tensor read_npy(const std::string& path);

@@ -28,7 +28,7 @@ void drop_pages(std::span<const std::byte> part) {
 
 }  // namespace
 
-MappedFile::MappedFile(const std::string& path) {
+MappedFile::MappedFile(const std::string& path) : is_on_disk_(true) {
   const Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
   struct stat status{};
   if (file.number < 0 || fstat(file.number, &status) != 0) fail("cannot open it: {}", std::strerror(errno));
@@ -52,9 +52,10 @@ Constant MappedFile::constant(DType dtype, Ints extents, std::span<const std::by
   if (part.size() < smallest_view || std::ssize(part) != product(extents) * byte_width(dtype)) {
     return Tensor::copy_of(dtype, std::move(extents), part);
   }
-  return Constant(dtype, extents, [dtype, extents, part, mapping = data_] {
-    const std::shared_ptr<std::byte> view(const_cast<std::byte*>(part.data()),
-                                          [part, mapping](std::byte*) { drop_pages(part); });
+  return Constant(dtype, extents, [dtype, extents, part, file = *this] {
+    const std::shared_ptr<std::byte> view(const_cast<std::byte*>(part.data()), [part, file](std::byte*) {
+      if (file.is_on_disk_) drop_pages(part);
+    });
     const bool usable = reinterpret_cast<uintptr_t>(part.data()) % byte_width(dtype) == 0 && dtype != DType::Bool;
     return usable ? Tensor(dtype, extents, view) : Tensor::copy_of(dtype, extents, part);
   });

@@ -13,6 +13,8 @@ class MappedFile {
  public:
   /// Throws the bare cause: the caller adds the file's name as context.
   explicit MappedFile(const std::string& path);
+  /// A file that is in memory already, for as long as `data` keeps it there.
+  MappedFile(std::shared_ptr<const std::byte> data, size_t size) : data_(std::move(data)), size_(size) {}
 
   std::span<const std::byte> bytes() const { return {data_.get(), size_}; }
   /// Throws if the range reaches past the end of the file.
@@ -21,8 +23,9 @@ class MappedFile {
   Constant constant(DType dtype, Ints extents, std::span<const std::byte> part) const;
 
  private:
-  std::shared_ptr<std::byte> data_;
+  std::shared_ptr<const std::byte> data_;
   size_t size_ = 0;
+  bool is_on_disk_ = false;
 };
 
 }  // namespace circlet

@@ -62,6 +62,26 @@ struct CommandLine::Parser {
   void show(CLI::Option* option, Shown shown) {
     if (shown == Shown::OnRequest) on_request.push_back(option->group(""));
   }
+
+  const CLI::Option& option_named(const std::string& name) const {
+    const std::string flag = "--" + name;
+    const CLI::Option* option = app.get_option_no_throw(flag);
+    if (option) return *option;
+    const char* const argument = flag.c_str();
+    throw UsageError(unknown_option(app, {&argument, 1}).value_or("there is no option " + quote(flag)));
+  }
+
+  /// Parses one option alone, so that it cannot take the next one for its value. CLI11 wants the words reversed.
+  void parse_one(std::vector<std::string> reversed) {
+    const std::string flag = reversed.back();
+    try {
+      app.parse(reversed);
+    } catch (const CLI::Success&) {
+      fail<UsageError>("{} is for the command line only", flag);
+    } catch (const CLI::ParseError& error) {
+      throw UsageError(error.what());
+    }
+  }
 };
 
 CommandLine::CommandLine(std::string program, std::string description) : parser_(std::make_unique<Parser>()) {
@@ -105,6 +125,16 @@ template void CommandLine::option(const std::string&, double&, const std::string
 void CommandLine::repeatable(const std::string& name, std::vector<std::string>& values, const std::string& help) {
   const auto keep = [&values](const std::string& value) { values.push_back(value); };
   parser_->app.add_option_function<std::string>(name, keep, help)->trigger_on_parse();
+}
+
+void CommandLine::set(const std::string& name, bool is_given) {
+  parser_->option_named(name);
+  if (is_given) parser_->parse_one({"--" + name});
+}
+
+void CommandLine::set(const std::string& name, const std::string& value) {
+  if (parser_->option_named(name).get_items_expected_min() > 0) return parser_->parse_one({value, "--" + name});
+  parser_->parse_one({fmt::format("--{}={}", name, value)});
 }
 
 int CommandLine::run(int argc, const char* const* argv, const std::function<int()>& work, int failure) {

@@ -33,6 +33,12 @@ class CommandLine {
   /// An option that may be given several times, each time with one value.
   void repeatable(const std::string& name, std::vector<std::string>& values, const std::string& help);
 
+  /// For the library, which has names and values in place of arguments. Both throw UsageError.
+  /// As if the flag had been given alone, or not at all.
+  void set(const std::string& name, bool is_given);
+  /// As if it had been given as `--name=value`.
+  void set(const std::string& name, const std::string& value);
+
   /// Parses and calls `work`. Returns its result, `failure` after an Error, and 255 for bad arguments.
   int run(int argc, const char* const* argv, const std::function<int()>& work, int failure = 1);
 

@@ -30,21 +30,21 @@ Census census_of(const Model& model) {
   return census;
 }
 
-Compilation compile(const std::string& path, Format format, Options options, const ImportOptions& import,
+Compilation compile(const ModelSource& source, Format format, Options options, const ImportOptions& import,
                     const Watcher& watcher, bool verifies) {
   if (format == Format::Onnx && options.target.empty()) options.target = "one";
-  Compilation result{format == Format::Onnx ? read_onnx(path, import) : read_circle(path, import)};
+  Compilation result{format == Format::Onnx ? read_onnx(source, import) : read_circle(source, import)};
   result.before = census_of(result.model);
-  const PassObserver watching = watcher ? in_context(path, [&] { return watcher(result.model); }) : nullptr;
+  const PassObserver watching = watcher ? in_context(source.name, [&] { return watcher(result.model); }) : nullptr;
   const Rewriting rewrite = [&](Model& model, const PassObserver& observer) {
     // Only the search for a faulty pass brings an observer, and its run is not the one to watch.
     result.journal = optimize(model, options, observer ? observer : watching);
   };
-  in_context(path, [&] {
+  in_context(source.name, [&] {
     if (!verifies) return rewrite(result.model, {});
     result.verification = value_test_outcome(rewrite_verified(result.model, rewrite, {.threads = all_cores()}));
   });
-  if (options.target == "onert") in_context(path, [&] { require_plain_file(result.model); });
+  if (options.target == "onert") in_context(source.name, [&] { require_plain_file(result.model); });
   return result;
 }
 

@@ -8,6 +8,7 @@
 
 #include "frontend/format.h"
 #include "frontend/import_options.h"
+#include "frontend/model_source.h"
 #include "passes/optimize.h"
 
 namespace circlet {
@@ -36,7 +37,7 @@ using Watcher = std::function<PassObserver(const Model&)>;
 
 /// Reads a file and optimizes it. For ONNX, the target is "one" unless the options name another.
 /// If it `verifies`, it throws unless the values held.
-Compilation compile(const std::string& path, Format format, Options options, const ImportOptions& import = {},
+Compilation compile(const ModelSource& source, Format format, Options options, const ImportOptions& import = {},
                     const Watcher& watcher = {}, bool verifies = false);
 
 }  // namespace circlet

@@ -10,6 +10,8 @@ namespace circlet {
 /// Parses `a[1,3], b[2]`. Throws UsageError.
 InputShapes parse_input_shapes(std::string_view text);
 
+using Notify = decltype(ImportOptions::notify);
+
 /// Options that change nothing, and print notices on stderr.
 ImportOptions printing_notices();
 

@@ -38,19 +38,6 @@ PassObserver reporting_changes(const Model& source) {
   };
 }
 
-/// One operator a line, spelled as in ONE's MLIR dialect.
-Tensor operator_list(const Model& model) {
-  std::string text;
-  for (const Graph& graph : model.graphs) {
-    for (const Node* node : graph.nodes()) {
-      std::string name = has(node->op, Trait::Custom) ? "custom" : op_name(*node);
-      std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
-      text += fmt::format("Circle.{}\n", name);
-    }
-  }
-  return Tensor::copy_of(DType::U8, {std::ssize(text)}, std::as_bytes(std::span(text)));
-}
-
 void require_known_sizes(const Model& model) {
   for (const Graph& graph : model.graphs) {
     for (const Node* node : graph.nodes()) {
@@ -112,9 +99,9 @@ OneOptions::OneOptions(CommandLine& line, Options& options) {
 
 Watcher OneOptions::watcher() const { return verbose_ ? reporting_changes : Watcher(); }
 
-void OneOptions::write(Model model, const std::string& path) const {
+Model OneOptions::as_stored(Model model) const {
   if (check_shapes_) require_known_sizes(model);
-  if (save_ops_) return write_raw(operator_list(model), path + ".ops");
+  if (save_ops_) return model;
   for (const std::string_view table : {source_table_name, op_table_name}) {
     if (generate_profile_data_ && std::ranges::count(model.metadata, table, &Metadata::name) == 0) {
       model.metadata.push_back({std::string(table), ""});
@@ -129,7 +116,19 @@ void OneOptions::write(Model model, const std::string& path) const {
     });
   }
   if (shuffle_weights_) shuffle_weights(model);
-  write_circle(model, path);
+  return model;
+}
+
+void write_operator_list(const Model& model, const std::string& path) {
+  std::string text;
+  for (const Graph& graph : model.graphs) {
+    for (const Node* node : graph.nodes()) {
+      std::string name = has(node->op, Trait::Custom) ? "custom" : op_name(*node);
+      std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+      text += fmt::format("Circle.{}\n", name);
+    }
+  }
+  write_bytes(std::as_bytes(std::span(text)), path + ".ops");
 }
 
 }  // namespace circlet

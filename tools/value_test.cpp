@@ -9,9 +9,9 @@
 namespace circlet {
 namespace {
 
-Model read_in_source_layout(const std::string& path, const ImportOptions& import) {
-  Model model = read_model(path, import);
-  in_context(path, [&] { restore_source_layout(model); });
+Model read_in_source_layout(const ModelSource& source, const ImportOptions& import) {
+  Model model = read_model(source, import);
+  in_context(source.name, [&] { restore_source_layout(model); });
   return model;
 }
 
@@ -26,10 +26,10 @@ void write_as_it_is(Model model, const std::string& path) {
 Examination value_test(const ValueTestFiles& files, const CompareOptions& options) {
   const Model first = read_in_source_layout(files.first, files.import);
   std::vector<DataSet> data;
-  if (!files.data.empty()) data = read_data_sets(first.main(), files.data, files.second.empty(), files.expected);
-  if (files.second.empty()) return {compare_with_data({files.first, first}, data, options)};
+  if (!files.data.empty()) data = read_data_sets(first.main(), files.data, files.second.name.empty(), files.expected);
+  if (files.second.name.empty()) return {compare_with_data({files.first.name, first}, data, options)};
   const Model second = read_in_source_layout(files.second, {.notify = files.import.notify});
-  Examination examination = examine({files.first, first}, {files.second, second}, options, data);
+  Examination examination = examine({files.first.name, first}, {files.second.name, second}, options, data);
   examination.locate(options);
   return examination;
 }

@@ -3,15 +3,16 @@
 #include <string>
 
 #include "frontend/import_options.h"
+#include "frontend/model_source.h"
 #include "interpreter/compare/examination.h"
 
 namespace circlet {
 
-/// Paths. `first` is needed, and `second` or `data`.
+/// `first` is needed, and `second` or `data`.
 struct ValueTestFiles {
-  std::string first;
+  ModelSource first;
   /// The model that must equal the first. Without it the first must give stored outputs.
-  std::string second = {};
+  ModelSource second = {};
   /// Stored inputs, and the outputs unless they lie beside those: see data_sets.h.
   std::string data = {};
   std::string expected = {};

@@ -19,6 +19,21 @@ using flatbuffers::uoffset_t;
 /// How a Buffer names its data: as a vector of the FlatBuffer, or by its offset in the file.
 enum class Reach : uint8_t { Near, Far };
 
+/// Takes the place of an OutputFile whose length is known.
+class MemoryFile {
+ public:
+  explicit MemoryFile(int64_t size) : storage_(DType::U8, {size}) {}
+
+  void write(std::span<const std::byte> bytes) { end_ = std::ranges::copy(bytes, end_).out; }
+  void pad_to(uint64_t size) { end_ = std::fill_n(end_, start_ + size - end_, std::byte{0}); }
+  MappedFile finished() const { return {{std::make_shared<Tensor>(storage_), start_}, storage_.bytes().size()}; }
+
+ private:
+  Tensor storage_;
+  std::byte* start_ = storage_.bytes().data();
+  std::byte* end_ = start_;
+};
+
 class FileLayout {
  public:
   FileLayout(const Model& model, Reach reach) : model_(model), reach_(reach) {
@@ -34,9 +49,10 @@ class FileLayout {
 
   uint64_t size() const { return size_; }
 
-  void write(const std::string& path) {
+  /// For an OutputFile or a MemoryFile.
+  template <class File>
+  void write(File& file) {
     for (size_t i = 0; i < starts_.size(); ++i) point_buffer_at(i + 1, starts_[i]);
-    OutputFile file(path);
     const Progress progress("writing", size_);
     file.write(std::as_bytes(std::span(builder_.GetBufferPointer(), builder_.GetSize())));
     for (size_t i = 0; i < starts_.size(); ++i) {
@@ -51,7 +67,6 @@ class FileLayout {
       file.write(data.bytes());
       progress.advance(data.bytes().size());
     }
-    file.commit();
   }
 
  private:
@@ -168,6 +183,13 @@ class FileLayout {
   uint64_t size_ = 0;
 };
 
+template <class Work>
+auto with_layout(const Model& model, uint64_t largest_plain_file, Work work) {
+  if (FileLayout plain(model, Reach::Near); plain.size() <= largest_plain_file) return work(plain);
+  FileLayout large(model, Reach::Far);
+  return work(large);
+}
+
 }  // namespace
 }  // namespace circle_writer
 
@@ -176,10 +198,20 @@ uint64_t plain_circle_size(const Model& model) {
 }
 
 void write_circle(const Model& model, const std::string& path, uint64_t largest_plain_file) {
-  using circle_writer::FileLayout, circle_writer::Reach;
   in_context(path, [&] {
-    if (FileLayout plain(model, Reach::Near); plain.size() <= largest_plain_file) return plain.write(path);
-    FileLayout(model, Reach::Far).write(path);
+    circle_writer::with_layout(model, largest_plain_file, [&](auto& layout) {
+      OutputFile file(path);
+      layout.write(file);
+      file.commit();
+    });
+  });
+}
+
+MappedFile circle_in_memory(const Model& model) {
+  return circle_writer::with_layout(model, largest_flatbuffer, [](auto& layout) {
+    circle_writer::MemoryFile file(layout.size());
+    layout.write(file);
+    return file.finished();
   });
 }
 

@@ -7,7 +7,7 @@
 
 namespace circlet::circle_reader {
 
-CircleFile::CircleFile(const std::string& path) : mapping_(path) {
+CircleFile::CircleFile(MappedFile mapping) : mapping_(std::move(mapping)) {
   constexpr flatbuffers::uoffset_t deepest = 64, most_tables = 1 << 24;
   constexpr uint64_t base_allowance = 1 << 24, allowance_per_byte = 16;
   const std::span<const std::byte> bytes = mapping_.bytes();

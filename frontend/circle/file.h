@@ -16,7 +16,7 @@ namespace circlet::circle_reader {
 /// A mapped Circle file that has passed the FlatBuffers verifier, and the checked ways to take things out of it.
 class CircleFile {
  public:
-  explicit CircleFile(const std::string& path);
+  explicit CircleFile(MappedFile mapping);
 
   const circle::Model& root() const { return *circle::GetModel(mapping_.bytes().data()); }
   /// Empty for a buffer without data.

@@ -89,10 +89,10 @@ Model read_file(CircleFile& file) {
 }  // namespace
 }  // namespace circle_reader
 
-Model read_circle(const std::string& path, const ImportOptions& options) {
-  return in_context(path, [&] {
+Model read_circle(const ModelSource& source, const ImportOptions& options) {
+  return in_context(source.name, [&] {
     require(options.keep_ops.empty(), "--keep_ops names ONNX operators, but it is a Circle file");
-    circle_reader::CircleFile file(path);
+    circle_reader::CircleFile file(source.open());
     Model model = circle_reader::read_file(file);
     circle_reader::select_part(model, options);
     return model;

@@ -30,11 +30,13 @@ fs::path without_links(const fs::path& path) {
 
 }  // namespace
 
-ModelFiles::ModelFiles(const std::string& path) : main_(path), folder_(fs::path(path).replace_filename(".")) {
+ModelFiles::ModelFiles(const ModelSource& source) : main_(source.open()) {
+  if (!source.in_memory) folder_ = fs::path(source.name).replace_filename(".");
   require_format(main_.bytes(), Format::Onnx);
 }
 
 const MappedFile& ModelFiles::external(const std::string& location) {
+  require(!folder_.empty(), "a model in memory has no folder to find it in: give the path of the model instead");
   const fs::path relative = fs::path(location).lexically_normal();
   require(relative.is_relative() && !lies_in(relative, ".."), "it lies outside the model's folder");
   const fs::path folder = without_links(folder_), file = without_links(folder / relative);

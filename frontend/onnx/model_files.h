@@ -4,14 +4,14 @@
 #include <map>
 #include <string>
 
-#include "ir/mapped_file.h"
+#include "frontend/model_source.h"
 
 namespace circlet::from_onnx {
 
 /// An ONNX file and the files of weights beside it, each mapped once.
 class ModelFiles {
  public:
-  explicit ModelFiles(const std::string& path);
+  explicit ModelFiles(const ModelSource& source);
 
   const MappedFile& main() const { return main_; }
   /// Throws if it is missing or lies outside the model's folder, since a model must not copy any file it likes.
@@ -21,6 +21,7 @@ class ModelFiles {
 
  private:
   MappedFile main_;
+  /// Empty for a model in memory.
   std::filesystem::path folder_;
   std::map<std::filesystem::path, MappedFile> externals_;
   int64_t unearned_elements_ = 0;

@@ -118,8 +118,8 @@ class ProtoConverter {
 
 }  // namespace
 
-SourceModel parse_model_file(const std::string& path) {
-  const auto files = std::make_shared<ModelFiles>(path);
+SourceModel parse_model_file(const ModelSource& source) {
+  const auto files = std::make_shared<ModelFiles>(source);
   onnx::ModelProto proto;
   require(proto.ParseFromString(without_weights(files->main().bytes(), Message::Model)), "it is not an ONNX model");
   require(proto.has_graph(), "it holds no graph: it is truncated, or not an ONNX model");

@@ -57,8 +57,8 @@ std::vector<Graph> graphs_of(const SourceModel& source, const ImportOptions& opt
   return std::move(import.subgraphs);
 }
 
-Model import_file(const std::string& path, const ImportOptions& options) {
-  SourceModel source = parse_model_file(path);
+Model import_file(const ModelSource& file, const ImportOptions& options) {
+  SourceModel source = parse_model_file(file);
   if (source.opset > newest_opset) {
     options.notify(fmt::format("opset {} is newer than {}, the last one known: its operators are read as in that one",
                                source.opset, newest_opset));
@@ -74,8 +74,8 @@ Model import_file(const std::string& path, const ImportOptions& options) {
 }  // namespace
 }  // namespace from_onnx
 
-Model read_onnx(const std::string& path, const ImportOptions& options) {
-  return in_context(path, [&] { return from_onnx::import_file(path, options); });
+Model read_onnx(const ModelSource& source, const ImportOptions& options) {
+  return in_context(source.name, [&] { return from_onnx::import_file(source, options); });
 }
 
 Tensor read_tensor_proto(const std::string& path) {

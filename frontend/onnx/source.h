@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "frontend/model_source.h"
 #include "ir/constant.h"
 
 namespace circlet::from_onnx {
@@ -91,7 +92,7 @@ struct SourceModel {
 std::string describe(const SourceNode& node);
 
 /// These throw the bare cause: the caller adds the file's name as context.
-SourceModel parse_model_file(const std::string& path);
+SourceModel parse_model_file(const ModelSource& source);
 SourceTensor parse_tensor_file(const std::string& path);
 
 }  // namespace circlet::from_onnx
