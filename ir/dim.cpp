@@ -31,11 +31,6 @@ Dim bounded(Dim::Terms terms) {
   return factors > most_factors ? Dim::unknown() : Dim(std::move(terms));
 }
 
-/// A size that no polynomial describes is named after its formula, so equal formulas stay known equal.
-Dim named_after(std::string formula) {
-  return formula.size() > longest_symbol ? Dim::unknown() : Dim::symbol(std::move(formula));
-}
-
 /// Divides by the longest term of `b`, and keeps the result only if multiplying back gives `a`.
 std::optional<Dim> exact_quotient(const Dim& a, const Dim& b) {
   const Dim::Terms divisor = b.terms();
@@ -62,7 +57,12 @@ Dim::Dim(Terms terms) {
   }
 }
 
-Dim Dim::symbol(std::string name) { return Dim(Terms{{{std::move(name)}, 1}}); }
+// A size that no polynomial describes is named after its formula, so equal formulas stay known equal.
+Dim Dim::symbol(std::string name) {
+  // Types are printed without quotes, so a name that would need escapes is not kept.
+  if (name.size() > longest_symbol || quote(name).size() != name.size() + 2) return unknown();
+  return Dim(Terms{{{std::move(name)}, 1}});
+}
 
 Dim Dim::unknown() {
   static std::atomic<int64_t> count;
@@ -114,7 +114,7 @@ Dim operator/(const Dim& a, const Dim& b) {
     return a.value() / b.value() - (rounded_up ? 1 : 0);
   }
   if (const std::optional<Dim> quotient = exact_quotient(a, b)) return *quotient;
-  return named_after(fmt::format("floor({},{})", a, b));
+  return Dim::symbol(fmt::format("floor({},{})", a, b));
 }
 
 Dim ceil_div(const Dim& a, const Dim& b) { return a / b * b == a ? a / b : (a + b - 1) / b; }
@@ -122,13 +122,13 @@ Dim ceil_div(const Dim& a, const Dim& b) { return a / b * b == a ? a / b : (a + 
 Dim min(const Dim& a, const Dim& b) {
   if (a.is_static() && b.is_static()) return std::min(a.value(), b.value());
   if ((b - a).is_non_negative()) return a;
-  return (a - b).is_non_negative() ? b : named_after(fmt::format("min({},{})", a, b));
+  return (a - b).is_non_negative() ? b : Dim::symbol(fmt::format("min({},{})", a, b));
 }
 
 Dim max(const Dim& a, const Dim& b) {
   const Dim smaller = min(a, b);
   if (smaller == a) return b;
-  return smaller == b ? a : named_after(fmt::format("max({},{})", a, b));
+  return smaller == b ? a : Dim::symbol(fmt::format("max({},{})", a, b));
 }
 
 Dim broadcast(const Dim& a, const Dim& b) {
@@ -140,7 +140,7 @@ Dim broadcast(const Dim& a, const Dim& b) {
   std::set<std::string> choices;
   std::istringstream both(fmt::format("{}|{}", a, b));
   for (std::string choice; std::getline(both, choice, '|');) choices.insert(choice);
-  return named_after(fmt::format("{}", fmt::join(choices, "|")));
+  return Dim::symbol(fmt::format("{}", fmt::join(choices, "|")));
 }
 
 bool may_equal(const Dim& a, const Dim& b) { return !a.is_static() || !b.is_static() || a == b; }

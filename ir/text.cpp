@@ -39,11 +39,6 @@ struct AttributeText {
   }
 };
 
-std::string name_text(const std::string& name) {
-  const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) || letter == '_'; };
-  return !name.empty() && std::ranges::all_of(name, is_plain) ? name : quote(name);
-}
-
 std::string text_of(const Graph& graph, const std::vector<const Node*>& nodes, TextStyle style) {
   std::vector<std::string> names(graph.value_count());
   int count = 0;
@@ -74,6 +69,11 @@ std::string text_of(const Graph& graph, const std::vector<const Node*>& nodes, T
 }
 
 }  // namespace
+
+std::string name_text(const std::string& name) {
+  const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) || letter == '_'; };
+  return !name.empty() && std::ranges::all_of(name, is_plain) ? name : quote(name);
+}
 
 std::string to_text(const Attributes& attributes) {
   std::vector<std::string> parts;

@@ -23,6 +23,8 @@ enum class TextStyle : uint8_t {
 ///
 /// `2.0` is a float32 scalar, `2` an int32 one, `[2]` an int32 vector, and `_` an operand that is left out.
 std::string to_text(const Graph& graph, TextStyle style = TextStyle::Named);
+/// A name as it is if it is one plain word, and otherwise as `quote` gives it.
+std::string name_text(const std::string& name);
 /// `axis=1, keep_dims=1`.
 std::string to_text(const Attributes& attributes);
 

@@ -29,6 +29,21 @@ bool asks_for_rewrites(const Options& options) {
          options != Options{.target = options.target, .O0 = options.O0, .one_flags = options.one_flags};
 }
 
+Rules tidying_rules() { return all_of({folding_rules(), reshape_rules()}); }
+
+Pass splitting_activations(const std::vector<Op>& ops) {
+  return rewriting("split_activations", {split_activation(joined(ops, {Op::InstanceNorm}))});
+}
+
+Pass canonicalizing() {
+  return rewriting("canonicalize", all_of({tidying_rules(), reduction_rules(), arithmetic_rules()}));
+}
+
+Pass fusing_norms(const NormPlan& plan) {
+  return rewriting("fuse_norms",
+                   all_of({norm_recognition_rules(plan), norm_parameter_rules(), {norm_between_reshapes()}}));
+}
+
 std::vector<Stage> stages_for(const Options& options, const OneSelection& selection) {
   const NormPlan plan(options);
   const Pass lower_norms = rewriting("lower_norms", {lower_norm(plan)});
@@ -49,12 +64,10 @@ std::vector<Stage> stages_for(const Options& options, const OneSelection& select
 
   const std::vector<Op> activating =
       options.cleans_up() ? ops_with(Trait::Activates) : std::vector{Op::Add, Op::Sub, Op::Mul, Op::Div};
-  const Rules tidying = all_of({folding_rules(), reshape_rules()});
+  const Rules tidying = tidying_rules();
   const Pass share = share_common_subexpressions();
   const Pass tidy = rewriting("tidy", tidying);
-  const Pass canonicalize = rewriting("canonicalize", all_of({tidying, reduction_rules(), arithmetic_rules()}));
-  const Pass fuse_norms = rewriting(
-      "fuse_norms", all_of({norm_recognition_rules(plan), norm_parameter_rules(), {norm_between_reshapes()}}));
+  const Pass canonicalize = canonicalizing(), fuse_norms = fusing_norms(plan);
   const Pass simplify = rewriting("simplify", all_of({indexing_rules(), matmul_rules(), gelu_rules(), rectifier_rules(),
                                                       padding_rules(), weight_rules(), idiom_rules(), detour_rules()}));
   const Pass cancel_transposes =
@@ -63,7 +76,7 @@ std::vector<Stage> stages_for(const Options& options, const OneSelection& select
   const Stage clean_up{simplify, canonicalize, share, fuse_norms};
 
   add(selection.opening());
-  add({rewriting("split_activations", {split_activation(joined(activating, {Op::InstanceNorm}))})});
+  add({splitting_activations(activating)});
   add({canonicalize, share});
   for (const Stage& stage : quantization_stages()) add(stage, options.cleans_up());
   add({fuse_norms, canonicalize, share});
@@ -98,6 +111,12 @@ Journal optimize(Model& model, const Options& options, const PassObserver& obser
   });
   if (!options.target.empty()) require_legal(target_for(options), model);
   return journal;
+}
+
+void recognize_norms(Model& model) {
+  const Stage prepare{canonicalizing(), share_common_subexpressions()};
+  const Stage recognize = joined({fusing_norms(NormPlan({.O1 = true}))}, prepare);
+  run_stages({{splitting_activations(ops_with(Trait::Activates))}, prepare, recognize}, model);
 }
 
 }  // namespace circlet

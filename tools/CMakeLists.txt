@@ -2,7 +2,7 @@ find_package(nlohmann_json REQUIRED)
 
 circlet_library(tools PUBLIC circlet_frontend circlet_passes circlet_backend circlet_interpreter
                 PRIVATE nlohmann_json::nlohmann_json)
-set_source_files_properties(command_line.cpp value_test_json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(command_line.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 target_compile_definitions(circlet_tools PRIVATE CIRCLET_VERSION="${PROJECT_VERSION}")
 
 # NAME_main.cpp becomes the program NAME, with dashes for underscores.

@@ -55,6 +55,14 @@ std::optional<std::string> unknown_option(const CLI::App& app, std::span<const c
 
 }  // namespace
 
+void as_usage(const std::function<void()>& validate) {
+  try {
+    validate();
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+}
+
 struct CommandLine::Parser {
   CLI::App app;
   std::vector<CLI::Option*> on_request;

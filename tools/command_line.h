@@ -53,4 +53,7 @@ class UsageError : public Error {
   using Error::Error;
 };
 
+/// Runs `validate`, and makes a UsageError of its Error.
+void as_usage(const std::function<void()>& validate);
+
 }  // namespace circlet

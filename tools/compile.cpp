@@ -16,20 +16,6 @@ void require_plain_file(const Model& model) {
 
 }  // namespace
 
-Census census_of(const Model& model) {
-  Census census;
-  for (const Graph& graph : model.graphs) {
-    for (const Node* node : graph.nodes()) {
-      ++census.operators;
-      if (has(node->op, Trait::Custom)) ++census.custom_operators[to_string(node->op)];
-      if (node->op != Op::Transpose) continue;
-      ++census.transposes;
-      census.transposed_bytes += nominal_bytes(node->output()->type);
-    }
-  }
-  return census;
-}
-
 Compilation compile(const ModelSource& source, Format format, Options options, const ImportOptions& import,
                     const Watcher& watcher, bool verifies) {
   if (format == Format::Onnx && options.target.empty()) options.target = "one";

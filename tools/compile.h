@@ -2,27 +2,15 @@
 
 // What onnx2circle and circle2circle do, as a function.
 
-#include <cstdint>
-#include <map>
 #include <string>
 
 #include "frontend/format.h"
 #include "frontend/import_options.h"
 #include "frontend/model_source.h"
 #include "passes/optimize.h"
+#include "tools/census.h"
 
 namespace circlet {
-
-/// The figures of a model that a rewrite is judged by, over all its graphs.
-struct Census {
-  int64_t operators = 0;
-  int64_t transposes = 0;
-  int64_t transposed_bytes = 0;
-  /// By name, the CUSTOM operators that are ours.
-  std::map<std::string, int64_t> custom_operators;
-};
-
-Census census_of(const Model& model);
 
 struct Compilation {
   Model model;

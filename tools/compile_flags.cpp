@@ -28,10 +28,11 @@ std::string closing_table(const Compilation& compilation, double seconds) {
   const auto row = [&](std::string_view label, const auto& left, const auto& right) {
     text += fmt::format("{:<17}{:>12}{:>12}\n", label, left, right);
   };
+  const auto brief = [](const Count& count) { return count.is_number() ? to_string(count.counted()) : "open"; };
   row("", "before", "after");
-  row("operators", before.operators, after.operators);
-  row("transposes", before.transposes, after.transposes);
-  row("bytes transposed", before.transposed_bytes, after.transposed_bytes);
+  row("operators", total_of(before.operators), total_of(after.operators));
+  row("transposes", before.count_of(Op::Transpose), after.count_of(Op::Transpose));
+  row("bytes transposed", brief(before.transposed_bytes), brief(after.transposed_bytes));
   row("norms found", "", std::ranges::count(compilation.journal, Note::Topic::Norm, &Note::topic));
   row("time", "", fmt::format("{:.2f} s", seconds));
   if (!compilation.verification.empty()) text += "verify: " + compilation.verification;
@@ -40,7 +41,8 @@ std::string closing_table(const Compilation& compilation, double seconds) {
 
 std::string notes_on_custom_operators(const Model& model) {
   std::string text;
-  for (const auto& [name, count] : census_of(model).custom_operators) {
+  for (const auto& [name, count] : operator_counts(model)) {
+    if (!has(op_named(name).value_or(Op::Opaque), Trait::Custom)) continue;
     text += fmt::format("note: stock runtimes need a further lowering of {} CUSTOM \"{}\": run circle2circle with {}\n",
                         count, name, name == "LayerNorm" ? "--ln_to_instnorm or a --target" : "a --target");
   }
@@ -65,11 +67,7 @@ CompileFlags::CompileFlags(CommandLine& line) : one_(line, options_) {
 
 std::string CompileFlags::run(const ModelSource& source, Format format, const Notify& notify,
                               const std::function<void(const Model&)>& store) const {
-  try {
-    check(options_);
-  } catch (const Error& error) {
-    throw UsageError(error.what());
-  }
+  as_usage([&] { check(options_); });
   const auto start = std::chrono::steady_clock::now();
   ImportOptions reading = import_->parsed();
   reading.notify = one_.mutes_warnings() ? ImportOptions().notify : notify;

@@ -10,29 +10,21 @@
 #include "backend/storage.h"
 #include "backend/write.h"
 #include "ir/origin_tables.h"
+#include "ir/text.h"
 #include "passes/one/flags.h"
 
 namespace circlet {
 namespace {
 
-std::map<std::string, int64_t> operator_counts(const Model& model) {
-  std::map<std::string, int64_t> counts;
-  for (const Graph& graph : model.graphs) {
-    for (const Node* node : graph.nodes()) ++counts[node->op == Op::Opaque ? quote(op_name(*node)) : op_name(*node)];
-  }
-  return counts;
-}
-
 PassObserver reporting_changes(const Model& source) {
-  const auto last = std::make_shared<std::map<std::string, int64_t>>(operator_counts(source));
+  const auto last = std::make_shared<OperatorCounts>(operator_counts(source));
   return [last](const Pass& pass, const Model& model) {
-    std::map<std::string, int64_t> changes = operator_counts(model);
-    int64_t total = 0;
-    for (const auto& [name, count] : changes) total += count;
+    OperatorCounts changes = operator_counts(model);
+    const int64_t total = total_of(changes);
     for (const auto& [name, count] : std::exchange(*last, changes)) changes[name] -= count;
     std::string line = fmt::format("{}: {} operators", pass.name, total);
     for (const auto& [name, change] : changes) {
-      if (change != 0) line += fmt::format(", {:+} {}", change, name);
+      if (change != 0) line += fmt::format(", {:+} {}", change, name_text(name));
     }
     fmt::print(stderr, "{}\n", line);
   };

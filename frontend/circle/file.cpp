@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/format.h"
+#include "ir/constant_views.h"
 #include "schema/reflection.h"
 
 namespace circlet::circle_reader {
@@ -29,8 +30,11 @@ std::span<const std::byte> CircleFile::buffer(int64_t index) const {
 }
 
 Constant CircleFile::constant(uint32_t buffer_index, DType dtype, const Ints& extents) {
-  const std::tuple key(buffer_index, dtype, extents);
-  if (const auto found = constants_.find(key); found != constants_.end()) return found->second;
+  const std::pair key(buffer_index, dtype);
+  const auto first = constants_.find(key);
+  if (first != constants_.end() && first->second.size() == product(extents)) {
+    return first->second.extents() == extents ? first->second : view_of(first->second, extents);
+  }
   return constants_.emplace(key, mapping_.constant(dtype, extents, buffer(buffer_index))).first->second;
 }
 

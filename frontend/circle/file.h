@@ -4,7 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "ir/graph.h"
@@ -44,7 +44,7 @@ class CircleFile {
 
   MappedFile mapping_;
   uint64_t allowance_ = 0;
-  std::map<std::tuple<uint32_t, DType, Ints>, Constant> constants_;
+  std::map<std::pair<uint32_t, DType>, Constant> constants_;
 };
 
 /// `items[index]`, or an error that calls the item `what`.

@@ -27,9 +27,14 @@ bool is_misshapen_convolution(const Node& node, Op op) {
 
 }  // namespace
 
+bool is_foreign_custom(const Node& node) {
+  return node.op == Op::Opaque && node.foreign &&
+         schema::builtin_of(*schema::foreign_code(node.foreign->table)) == circle::BuiltinOperator::CUSTOM;
+}
+
 bool is_imported_by_one(const Node& node) {
   if (!node.foreign) return false;
-  if (schema::builtin_of(*schema::foreign_code(node.foreign->table)) == circle::BuiltinOperator::CUSTOM) return true;
+  if (is_foreign_custom(node)) return true;
   const std::optional<Op> op = op_named(node.foreign->name);
   if (!op) return std::ranges::count(imported_without_a_row, node.foreign->name) > 0;
   return *op != Op::Sign && !is_misshapen_convolution(node, *op);

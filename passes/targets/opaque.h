@@ -6,6 +6,9 @@
 
 namespace circlet {
 
+/// Whether it is a CUSTOM operator that has no row.
+bool is_foreign_custom(const Node& node);
+
 /// For an opaque node.
 bool is_imported_by_one(const Node& node);
 bool is_imported_by_one(DType dtype);

@@ -84,8 +84,9 @@ std::optional<Objection> objection_to_opaque(const Target& target, const Node& n
 }
 
 /// Nearly every node would object to an open size, so only the inputs that it comes from are named.
-std::vector<std::string> open_inputs(const Graph& graph) {
+std::vector<std::string> open_inputs(const Target& target, const Graph& graph) {
   std::vector<std::string> lines;
+  if (!target.needs_static_shapes) return lines;
   for (const Value* input : graph.inputs()) {
     const Shape& shape = input->type.shape;
     const auto open = std::ranges::find_if_not(shape, &Dim::is_static);
@@ -154,8 +155,8 @@ bool is_endangered(const Target& target, const Output& output) {
 }
 
 std::vector<std::string> objections(const Target& target, const Model& model) {
-  std::vector<std::string> lines = target.needs_static_shapes ? open_inputs(model.main()) : std::vector<std::string>();
-  if (!lines.empty()) return lines;
+  std::vector<std::string> lines = open_inputs(target, model.main());
+  const bool has_open_inputs = !lines.empty();
   const auto judge_port = [&](std::string_view side, const std::string& name, const Type& type) {
     const bool takes_type = is_known(type.dtype) ? target.port_types.has(type) : target.takes_opaque;
     if (takes_type && type.shape.rank() <= target.most_port_rank) return;
@@ -171,16 +172,18 @@ std::vector<std::string> objections(const Target& target, const Model& model) {
       lines.push_back(fmt::format("output {}: the target does not take one that is read again", quote(output.name)));
     }
     for (const Node* node : graph.nodes()) {
-      if (const std::optional<Objection> found = objection(target, *node)) {
-        lines.push_back(fmt::format("{}: the target does not take {}", describe(*node), found->what));
-      }
+      const std::optional<Objection> found = objection(target, *node);
+      if (!found || (has_open_inputs && found->kind == Objection::Kind::Size)) continue;
+      lines.push_back(fmt::format("{}: the target does not take {}", describe(*node), found->what));
     }
   }
   return lines;
 }
 
 void require_legal(const Target& target, const Model& model) {
-  const std::vector<std::string> lines = objections(target, model);
+  // With its sizes fixed, the remedies may well clear the rest.
+  std::vector<std::string> lines = open_inputs(target, model.main());
+  if (lines.empty()) lines = objections(target, model);
   require<Unsupported>(lines.empty(), "it cannot be written for target {}:\n  {}", target.name,
                        fmt::join(lines, "\n  "));
 }

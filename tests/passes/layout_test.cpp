@@ -10,7 +10,7 @@
 #include "tests/passes/checks.h"
 #include "tests/support/dice.h"
 #include "tests/support/graph_text.h"
-#include "tools/compile.h"
+#include "tools/census.h"
 
 namespace circlet {
 namespace {
@@ -87,7 +87,7 @@ int64_t bytes_after_cleanup(Model& model) {
       rewriting("cancel", joined(joined(reshape_rules(), adjoint_rules()), {share_transposes()})),
       share_common_subexpressions()};
   run_stages({cleanup}, model);
-  return census_of(model).transposed_bytes;
+  return census_of(model).transposed_bytes.counted().value();
 }
 
 TEST(Layout, KeepsValuesAndNeverTransposesMore) {
@@ -100,7 +100,7 @@ TEST(Layout, KeepsValuesAndNeverTransposesMore) {
     optimize(model, options_from(flags[seed % 4]));
     ASSERT_TRUE(same_values(source, model));
     if (seed % 4 < 2) {
-      ASSERT_LE(census_of(model).transposed_bytes, bytes_after_cleanup(unmoved));
+      ASSERT_LE(census_of(model).transposed_bytes.counted().value(), bytes_after_cleanup(unmoved));
     }
   }
 }

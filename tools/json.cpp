@@ -1,12 +1,35 @@
+// All that the tools print as JSON, since the library is slow to compile.
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "ir/size_names.h"
+#include "tools/inspection.h"
 #include "tools/value_test_report.h"
 
 namespace circlet {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+/// A name need not be UTF-8, and JSON must.
+std::string dumped(const Json& json) { return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n'; }
+
+Json size_json(const Dim& size) {
+  if (size.is_static()) return size.value();
+  return is_named(size) ? Json(to_string(size)) : Json();
+}
+
+Json ports_json(const std::vector<Inspection::Port>& ports) {
+  Json list = Json::array();
+  for (const auto& [name, type] : ports) {
+    Json& json = list.emplace_back(Json{{"name", name}, {"dtype", to_string(type.dtype)}, {"shape", Json::array()}});
+    for (const Dim& size : type.shape) json["shape"].push_back(size_json(size));
+    if (const auto& q = type.quantization) {
+      json["quantization"] = {{"scales", q->scales}, {"zero_points", q->zero_points}, {"axis", q->axis}};
+    }
+  }
+  return list;
+}
 
 Json finding_json(const std::string& output, const std::optional<Finding>& finding) {
   Json json{{"name", output}, {"verdict", finding ? Json(to_string(finding->verdict)) : Json()}};
@@ -60,8 +83,32 @@ std::string value_test_json(const Examination& examination, const std::vector<Sc
     json["fault"]["a"] = place_json(parting->a);
     json["fault"]["b"] = place_json(parting->b);
   }
-  // A name need not be UTF-8, and JSON must.
-  return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+  return dumped(json);
+}
+
+std::string inspection_json(const Inspection& inspection) {
+  const Census& census = inspection.census;
+  Json json{{"inputs", ports_json(inspection.inputs)},
+            {"outputs", ports_json(inspection.outputs)},
+            {"graphs", inspection.graphs},
+            {"operators", census.operators},
+            {"norms", Json::array()}};
+  for (const auto& [kind, form, count] : inspection.norms) {
+    json["norms"].push_back({{"kind", to_string(kind)}, {"form", form}, {"count", count}});
+  }
+  Json unknown = Json::object();
+  for (const Figure& figure : all_figures) {
+    const Count& count = census.*figure.count;
+    const std::string key(figure.key);
+    json[key] = count.is_exact() ? size_json(count.counted()) : Json();
+    if (!count.is_exact()) unknown[key] = {{"at_least", size_json(count.counted())}, {"reason", count.why_unknown()}};
+  }
+  json["unknown"] = unknown;
+  return dumped(json);
+}
+
+std::string check_json(const std::string& target, const std::vector<std::string>& obstacles) {
+  return dumped({{"target", target}, {"runs", obstacles.empty()}, {"obstacles", obstacles}});
 }
 
 }  // namespace circlet
