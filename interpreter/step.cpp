@@ -52,6 +52,7 @@ Step::Step(const Node& node, Runtime& runtime)
   if (runtime.mode == Mode::Fast && !node.is_quantized()) {
     kernel_ = fast::prepare(node, runtime.threads).value_or(kernel_);
   }
+  if (kernel_.activates) attributes_.set(attr::activation(Activation::None));
 }
 
 Tensors Step::run(Tensors operands) const {

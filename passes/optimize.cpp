@@ -2,10 +2,10 @@
 #include "passes/optimize.h"
 
 #include "ir/channels_last.h"
+#include "passes/common_passes.h"
 #include "passes/file_notes.h"
 #include "passes/finish.h"
 #include "passes/layout/channels.h"
-#include "passes/layout/layout.h"
 #include "passes/norms/norms.h"
 #include "passes/one/flags.h"
 #include "passes/quantization/quantization.h"
@@ -17,31 +17,10 @@
 namespace circlet {
 namespace {
 
-Rules all_of(std::initializer_list<Rules> families) {
-  Rules rules;
-  for (const Rules& family : families) rules = joined(std::move(rules), family);
-  return rules;
-}
-
 /// The naive import, and a Circle file with no flag, are written as they are. ONE's flags bring no other work.
 bool asks_for_rewrites(const Options& options) {
   return options.cleans_up() || options.target == "npu" ||
          options != Options{.target = options.target, .O0 = options.O0, .one_flags = options.one_flags};
-}
-
-Rules tidying_rules() { return all_of({folding_rules(), reshape_rules()}); }
-
-Pass splitting_activations(const std::vector<Op>& ops) {
-  return rewriting("split_activations", {split_activation(joined(ops, {Op::InstanceNorm}))});
-}
-
-Pass canonicalizing() {
-  return rewriting("canonicalize", all_of({tidying_rules(), reduction_rules(), arithmetic_rules()}));
-}
-
-Pass fusing_norms(const NormPlan& plan) {
-  return rewriting("fuse_norms",
-                   all_of({norm_recognition_rules(plan), norm_parameter_rules(), {norm_between_reshapes()}}));
 }
 
 std::vector<Stage> stages_for(const Options& options, const OneSelection& selection) {
@@ -64,34 +43,28 @@ std::vector<Stage> stages_for(const Options& options, const OneSelection& select
 
   const std::vector<Op> activating =
       options.cleans_up() ? ops_with(Trait::Activates) : std::vector{Op::Add, Op::Sub, Op::Mul, Op::Div};
-  const Rules tidying = tidying_rules();
-  const Pass share = share_common_subexpressions();
-  const Pass tidy = rewriting("tidy", tidying);
-  const Pass canonicalize = canonicalizing(), fuse_norms = fusing_norms(plan);
+  const CommonPasses common(plan, activating);
   const Pass simplify = rewriting("simplify", all_of({indexing_rules(), matmul_rules(), gelu_rules(), rectifier_rules(),
                                                       padding_rules(), weight_rules(), idiom_rules(), detour_rules()}));
-  const Pass cancel_transposes =
-      rewriting("cancel_transposes", all_of({tidying, adjoint_rules(), {share_transposes(), recognize_shuffle()}}));
-  const Stage lay_out{assign_layouts(), cancel_transposes, share, fold_channel_gathers()};
-  const Stage clean_up{simplify, canonicalize, share, fuse_norms};
+  const Stage clean_up{simplify, common.canonicalize, common.share, common.fuse_norms};
 
   add(selection.opening());
-  add({splitting_activations(activating)});
-  add({canonicalize, share});
+  add({common.split_activations});
+  add(common.prepare);
   for (const Stage& stage : quantization_stages()) add(stage, options.cleans_up());
-  add({fuse_norms, canonicalize, share});
+  add(common.recognize);
   add(clean_up, options.cleans_up());
   // Each opens the way for the other: a batch norm meets its convolution once the Transpose between them is gone.
-  add(options.cleans_up() ? joined(lay_out, clean_up) : lay_out, options.assigns_layouts());
+  add(options.cleans_up() ? joined(common.lay_out, clean_up) : common.lay_out, options.assigns_layouts());
   add({fold_norm_parameters(plan)});
   add({interleave_group_norms()}, plan.interleaves_groups());
-  add({lower_norms, tidy, share});
-  add(lay_out, options.assigns_layouts() && plan.is_for_a_runtime());
+  add({lower_norms, common.tidy, common.share});
+  add(common.lay_out, options.assigns_layouts() && plan.is_for_a_runtime());
   for (const Stage& stage : selection.closing()) add(stage);
   const bool suits_litert = options.target == "one" || options.target == "npu";
   add({rewriting("keep_added_infinities", {keep_added_infinities()})}, suits_litert);
   add(make_legal);
-  add({rewriting("fuse_activations", {fuse_activation(activating)})});
+  add({common.fuse_activations});
   add(joined(separate, {order_nodes()}));
   add({copy_shared_operands()}, suits_litert);
   return stages;
@@ -114,9 +87,8 @@ Journal optimize(Model& model, const Options& options, const PassObserver& obser
 }
 
 void recognize_norms(Model& model) {
-  const Stage prepare{canonicalizing(), share_common_subexpressions()};
-  const Stage recognize = joined({fusing_norms(NormPlan({.O1 = true}))}, prepare);
-  run_stages({{splitting_activations(ops_with(Trait::Activates))}, prepare, recognize}, model);
+  const CommonPasses common(NormPlan({.O1 = true}), ops_with(Trait::Activates));
+  run_stages({{common.split_activations}, common.prepare, common.recognize}, model);
 }
 
 }  // namespace circlet

@@ -4,8 +4,10 @@
 
 #include "frontend/read.h"
 #include "interpreter/interpreter.h"
+#include "passes/fusion.h"
 #include "tools/import_flags.h"
 #include "tools/numbered_files.h"
+#include "tools/profile.h"
 
 namespace circlet {
 namespace {
@@ -13,21 +15,21 @@ namespace {
 struct InterpreterArguments {
   std::string model, in, out, input_shapes, repeat;
   int64_t threads = 1;
-  bool reference = false;
+  bool reference = false, no_fuse = false, profile = false;
 };
 
 /// Runs the model `count` times, prints how long that took, and returns the last results.
-std::vector<Tensor> run_timed(Interpreter& interpreter, const std::vector<Tensor>& inputs, int64_t count) {
+std::vector<Tensor> run_timed(const std::function<std::vector<Tensor>()>& run, int64_t count) {
   std::vector<Tensor> outputs;
   std::vector<double> times;
   for (int64_t i = 0; i < count; ++i) {
     outputs.clear();
     const auto start = std::chrono::steady_clock::now();
-    outputs = interpreter.run(inputs);
+    outputs = run();
     times.push_back(std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
   }
   std::ranges::sort(times);
-  fmt::print("{} runs: median {:.3f} ms, fastest {:.3f} ms\n", count, (times[(count - 1) / 2] + times[count / 2]) / 2,
+  fmt::print("{} runs: median {:.4f} ms, fastest {:.4f} ms\n", count, (times[(count - 1) / 2] + times[count / 2]) / 2,
              times[0]);
   return outputs;
 }
@@ -42,14 +44,17 @@ int interpret(const InterpreterArguments& arguments) {
   require<UsageError>(repeat.empty() || (runs > 0 && *end == '\0'), "--repeat takes a positive count");
   const InputShapes shapes = parse_input_shapes(arguments.input_shapes);
 
-  const Model model = read_model(arguments.model, printing_notices());
+  Model model = read_model(arguments.model, printing_notices());
+  if (!arguments.no_fuse && !arguments.reference) in_context(arguments.model, [&] { fuse_for_running(model); });
   const RunOptions options{arguments.reference ? Mode::Reference : Mode::Fast, static_cast<int>(arguments.threads)};
   Interpreter interpreter = in_context(arguments.model, [&] { return Interpreter(model, options); });
   const NumberedInputs inputs = read_numbered_inputs(model.main(), arguments.in, shapes);
-  const std::vector<Tensor> outputs = in_context(arguments.model, [&] {
-    return runs > 0 ? run_timed(interpreter, inputs.tensors, runs) : interpreter.run(inputs.tensors);
-  });
+  Profile profile;
+  const auto run = [&] { return interpreter.run(inputs.tensors, arguments.profile ? profile.next_run() : nullptr); };
+  const std::vector<Tensor> outputs =
+      in_context(arguments.model, [&] { return runs > 0 ? run_timed(run, runs) : run(); });
   write_numbered_outputs(outputs, arguments.out, inputs.any_npy);
+  if (arguments.profile) fmt::print("{}", profile.text());
   return 0;
 }
 
@@ -65,7 +70,9 @@ int main(int argc, char** argv) {
   line.argument("OUT", arguments.out, "Writes OUT0, OUT1, ... in the same way, as .npy files if an input was one");
   line.option("--threads", arguments.threads, "How many threads to use");
   line.option("--repeat", arguments.repeat, "Run this many times after one set-up, and print the median time");
-  line.flag("--reference", arguments.reference, "Use the plain kernels instead of the fast ones");
+  line.flag("--profile", arguments.profile, "Print the time of each kind of operator, and the slowest nodes");
+  line.flag("--no-fuse", arguments.no_fuse, "Run each operator as it is written");
+  line.flag("--reference", arguments.reference, "The same, with the plain kernels instead of the fast ones");
   line.option("--input_shapes", arguments.input_shapes,
               "The sizes of raw inputs that the model leaves open: a[1,3],b[2]");
   return line.run(argc, argv, [&] { return circlet::interpret(arguments); });

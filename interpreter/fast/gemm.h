@@ -6,32 +6,49 @@
 
 namespace circlet::fast {
 
+/// The rows of a plain matrix, as patches.
+class MatrixRows {
+ public:
+  MatrixRows(int64_t rows, int64_t depth);
+  Patches at(const float* data) const { return {data, starts_, only_run_, depth_}; }
+
+ private:
+  Ints starts_;
+  std::array<int64_t, 1> only_run_ = {0};
+  int64_t depth_;
+};
+
 /// The right-hand sides of matrix products, cut into panels of a few columns that lie in the order of their use.
 class PackedMatrices {
  public:
   /// `matrices` is [..., depth, columns], or [..., columns, depth] if `transposed`.
-  PackedMatrices(const Tensor& matrices, bool transposed, MemoryPool* memory);
+  PackedMatrices(const Tensor& matrices, bool transposed, MemoryPool* memory, ThreadPool& threads);
 
   /// Those of the tensor that was packed.
   const Ints& extents() const { return extents_; }
+  int64_t columns() const { return columns_; }
 
-  /// y[rows, columns] = a[rows, depth] * the matrix of that number.
+  /// y[rows, columns] = clamp(a[rows, depth] * the matrix of that number + bias[columns]).
   struct Product {
-    const float* a;
+    Patches a;
     int64_t matrix;
     float* y;
+    const float* bias = nullptr;
+    Clamp clamp = {};
   };
-  /// `bias`, unless it is null, is added to each row.
-  void multiply(std::span<const Product> products, int64_t rows, const float* bias, ThreadPool& threads) const;
+  /// All have the same number of rows.
+  void multiply(std::span<const Product> products, ThreadPool& threads) const;
+  /// On the calling thread, and best for few rows.
+  void multiply(const Product& product) const;
 
  private:
-  void multiply_block(const Product& product, int64_t rows, int64_t first_panel, const float* bias) const;
+  void multiply_panel(const Product& product, int64_t panel) const;
 
   Simd loops_ = simd();
   Ints extents_;
   int64_t depth_, columns_, panel_count_;
   /// [matrix, panel, depth, panel width], with zeros past the last column.
-  Tensor panels_;
+  Array<float> panels_;
 };
 
 }  // namespace circlet::fast

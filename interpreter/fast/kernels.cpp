@@ -1,15 +1,44 @@
 #include "interpreter/fast/kernels.h"
 
 namespace circlet::fast {
+namespace {
+
+Preparation* preparation_for(const Node& node) {
+  if (has(node.op, Trait::Normalizes)) return normalize;
+  if (has(node.op, Trait::Elementwise)) return node.inputs.size() == 1 ? map : combine;
+  switch (node.op) {
+    case Op::Attention: return attention;
+    case Op::BatchMatMul: return batch_matmul;
+    case Op::Conv2D: return conv;
+    case Op::DepthwiseConv2D: return depthwise_conv;
+    case Op::FullyConnected: return fully_connected;
+    case Op::MaxPool2D: return max_pool;
+    case Op::Mean:
+    case Op::Sum: return reduce;
+    case Op::Pad:
+    case Op::PadV2: return pad;
+    case Op::Softmax: return softmax;
+    case Op::Transpose: return transpose;
+    default: return nullptr;
+  }
+}
+
+}  // namespace
 
 std::optional<Prepared> prepare(const Node& node, ThreadPool& threads) {
+  Preparation* const preparation = preparation_for(node);
+  const bool moves_or_reduces = preparation == transpose || preparation == pad || preparation == reduce;
   const auto is_float32 = [](const Value* value) { return !value || value->type.dtype == DType::F32; };
-  if (!std::ranges::all_of(node.inputs, is_float32)) return std::nullopt;
-  if (has(node.op, Trait::Normalizes)) return normalize(node, threads);
-  switch (node.op) {
-    case Op::FullyConnected: return fully_connected(node, threads);
-    case Op::BatchMatMul: return batch_matmul(node, threads);
-    case Op::Conv2D: return conv(node, threads);
+  const auto data = std::span(node.inputs).first(moves_or_reduces ? 1 : node.inputs.size());
+  return preparation && std::ranges::all_of(data, is_float32) ? preparation(node, threads) : std::nullopt;
+}
+
+std::optional<Clamp> clamp_of(const Node& node) {
+  switch (node.attributes[attr::activation]) {
+    case Activation::None: return Clamp();
+    case Activation::Relu: return Clamp{0, infinity};
+    case Activation::Relu6: return Clamp{0, 6};
+    case Activation::ReluN1To1: return Clamp{-1, 1};
     default: return std::nullopt;
   }
 }

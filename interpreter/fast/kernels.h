@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "interpreter/execute.h"
+#include "interpreter/fast/simd.h"
 #include "interpreter/fast/thread_pool.h"
 #include "ir/graph.h"
 
@@ -13,13 +14,19 @@ struct Prepared {
   Kernel run;
   /// The constant operands that it keeps in a layout of its own, and is not given again.
   Ints packed = {};
+  /// Whether it applies the fused activation itself.
+  bool activates = false;
 };
 
 /// Nothing if there is no fast kernel for the node or if it declines, and then the reference kernel runs.
 std::optional<Prepared> prepare(const Node& node, ThreadPool& threads);
 
-// Each sees only nodes that are float32 throughout. Sizes may be unknown until the run.
+// Each sees only nodes whose data is float32. Sizes may be unknown until the run.
 using Preparation = std::optional<Prepared>(const Node& node, ThreadPool& threads);
-Preparation normalize, fully_connected, batch_matmul, conv;
+Preparation map, combine, softmax, normalize, reduce, transpose, pad;
+Preparation fully_connected, batch_matmul, attention, conv, depthwise_conv, max_pool;
+
+/// The node's fused activation, unless that is no clamp.
+std::optional<Clamp> clamp_of(const Node& node);
 
 }  // namespace circlet::fast

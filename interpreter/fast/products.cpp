@@ -2,7 +2,7 @@
 #include "interpreter/batches.h"
 #include "interpreter/fast/gemm.h"
 #include "interpreter/fast/kernels.h"
-#include "interpreter/sliding.h"
+#include "interpreter/fast/patches.h"
 
 namespace circlet::fast {
 namespace {
@@ -16,53 +16,62 @@ Prepared with_packed_rhs(const Node& node, const Packing& pack, const Multiplica
   if (const std::optional<Constant>& constant = node.inputs[1]->constant) weights = pack(constant->load(), nullptr);
   const auto run = [=](const Call& call) -> Tensors {
     const Array<float> y = call.make<float>();
-    multiply(call, weights ? *weights : pack(call.operand(1), call.memory), y);
+    if (weights) multiply(call, *weights, y);
+    if (!weights) multiply(call, pack(call.operand(1), call.memory), y);
     return {y};
   };
   return {run, weights ? Ints{1} : Ints{}};
 }
 
-/// Each slice along the first axis is the weights of one unit.
-PackedMatrices pack_units(const Tensor& weights, MemoryPool* memory) {
-  const Ints& extents = weights.extents();
-  return {weights.reshaped({extents[0], product({extents.begin() + 1, extents.end()})}), true, memory};
-}
-
-/// Computes that many rows of units, with the bias of a FULLY_CONNECTED or a convolution.
-void compute_units(const Call& call, const PackedMatrices& weights, const float* x, float* y, int64_t rows,
-                   ThreadPool& threads) {
-  const PackedMatrices::Product product{x, 0, y};
-  weights.multiply({&product, 1}, rows, call.has(2) ? call.operand(2).as<float>().data() : nullptr, threads);
+/// A layer with a unit for each slice of its weights along the first axis. `with_patches(call, y, use)` calls `use`
+/// with the rows that the units read.
+template <class WithPatches>
+Prepared layer_of_units(const Node& node, ThreadPool& threads, WithPatches with_patches) {
+  const auto pack = [&threads](const Tensor& weights, MemoryPool* memory) {
+    const Ints& extents = weights.extents();
+    return PackedMatrices(weights.reshaped({extents[0], product({extents.begin() + 1, extents.end()})}), true, memory,
+                          threads);
+  };
+  const std::optional<Clamp> clamp = clamp_of(node);
+  Prepared layer = with_packed_rhs(node, pack, [=, &threads](const Call& call, const auto& weights, const auto& y) {
+    const float* const bias = call.has(2) ? call.operand(2).as<float>().data() : nullptr;
+    with_patches(call, weights, y, [&](const Patches& x) {
+      const PackedMatrices::Product product{x, 0, y.data(), bias, clamp.value_or(Clamp())};
+      weights.multiply({&product, 1}, threads);
+    });
+  });
+  layer.activates = clamp.has_value();
+  return layer;
 }
 
 }  // namespace
 
 std::optional<Prepared> fully_connected(const Node& node, ThreadPool& threads) {
-  return with_packed_rhs(node, pack_units, [&threads](const Call& call, const auto& weights, const auto& y) {
-    compute_units(call, weights, call.operand(0).as<float>().data(), y.data(), y.size() / y.extents().back(), threads);
+  return layer_of_units(node, threads, [](const Call& call, const auto& weights, const auto& y, const auto& use) {
+    use(MatrixRows(y.size() / weights.columns(), weights.extents()[1]).at(call.operand(0).as<float>().data()));
   });
 }
 
 std::optional<Prepared> conv(const Node& node, ThreadPool& threads) {
-  return with_packed_rhs(node, pack_units, [&threads](const Call& call, const auto& filter, const auto& y) {
-    for_each_patch_matrix<float>(call, y.extents(), [&](const float* patches, int64_t first, int64_t rows) {
-      compute_units(call, filter, patches, &y[first * y.extents()[3]], rows, threads);
-    });
+  if (!ImagePatches::suit(node)) return std::nullopt;
+  return layer_of_units(node, threads, [&threads](const Call& call, const auto&, const auto&, const auto& use) {
+    use(ImagePatches(call, 0, threads).all());
   });
 }
 
 std::optional<Prepared> batch_matmul(const Node& node, ThreadPool& threads) {
-  const auto pack = [adjoint = node.attributes[attr::adjoint_rhs]](const Tensor& rhs, MemoryPool* memory) {
-    return PackedMatrices(rhs, adjoint, memory);
+  const auto pack = [adjoint = node.attributes[attr::adjoint_rhs], &threads](const Tensor& rhs, MemoryPool* memory) {
+    return PackedMatrices(rhs, adjoint, memory, threads);
   };
   return with_packed_rhs(node, pack, [&threads](const Call& call, const auto& rhs, const auto& y) {
     const Array<float> a(transposed_if(call[attr::adjoint_lhs], call, call.operand(0)));
-    const int64_t rows = y.extents()[y.rank() - 2], columns = y.extents().back(), depth = a.extents().back();
+    const int64_t rows = y.extents()[y.rank() - 2], depth = a.extents().back();
+    const MatrixRows layout(rows, depth);
     std::vector<PackedMatrices::Product> products;
     for (const Factors& each : factors_of(call, rhs.extents())) {
-      products.push_back({a.data() + each.lhs * rows * depth, each.rhs, y.data() + each.result * rows * columns});
+      products.push_back({layout.at(&a[each.lhs * rows * depth]), each.rhs, &y[each.result * rows * rhs.columns()]});
     }
-    rhs.multiply(products, rows, nullptr, threads);
+    rhs.multiply(products, threads);
   });
 }
 

@@ -2,7 +2,10 @@
 #include "interpreter/fast/simd.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numbers>
+#include <numeric>
 
 // SSSE3 is not worth its compile time, and the vectors of SVE cannot be kept in arrays.
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
@@ -15,15 +18,34 @@
 HWY_BEFORE_NAMESPACE();
 namespace circlet::fast::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
-using Vector = hn::Vec<Floats>;
-constexpr int64_t lanes = hn::MaxLanes(Floats());
-
+#include "interpreter/fast/simd_vectors.inc"
+// After simd_vectors.inc.
+#include "interpreter/fast/simd_functions.inc"
+// After simd_functions.inc.
+#include "interpreter/fast/simd_elementwise.inc"
+#include "interpreter/fast/simd_move.inc"
 #include "interpreter/fast/simd_multiply.inc"
 #include "interpreter/fast/simd_normalize.inc"
+#include "interpreter/fast/simd_softmax.inc"
+#include "interpreter/fast/simd_sums.inc"
+#include "interpreter/fast/simd_windows.inc"
 
-Simd loops() { return {normalize_rows, multiply_panel, panel_width}; }
+Simd loops() {
+  return {.map_loop = map_loop,
+          .combine_loop = combine_loop,
+          .softmax_rows = softmax_rows,
+          .copy_rows = copy_rows,
+          .transpose_rows = transpose_rows,
+          .normalize_rows = normalize_rows,
+          .sum_columns = sum_columns,
+          .affine_columns = affine_columns,
+          .sum_row = sum_row,
+          .add_row = add_row,
+          .multiply_panel = multiply_panel,
+          .panel_width = panel_width,
+          .convolve_channels = convolve_channels,
+          .pool_maximum = pool_maximum};
+}
 
 }  // namespace circlet::fast::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,37 +1,86 @@
 // Part of simd.cpp: the innermost loops of a matrix product.
 
-/// Twelve sums, two vectors of the panel and one factor fit sixteen registers.
-constexpr int64_t tile_rows = 6, tile_vectors = 2, panel_width = tile_vectors * lanes;
+/// The sums of a tile, a row of the panel and a factor fill the vector registers, or its rows' pointers the others.
+constexpr int64_t tallest_tile = HWY_ARCH_ARM_A64 || lanes == 16 ? 10 : 6;
+using PanelRow = Pack<Floats, 2>;
+constexpr int64_t panel_width = PanelRow::size;
 static_assert(panel_width <= widest_panel);
 
-template <int64_t Height>
-HWY_INLINE void multiply_tile(const PanelTask& task, int64_t top) {
-  const Floats d;
-  const Rows<const float> a = task.a.from(top);
-  Vector sums[Height * tile_vectors];
-  HWY_UNROLL(16)
-  for (int64_t i = 0; i < Height * tile_vectors; ++i) {
-    sums[i] = hn::LoadU(d, task.start[top + i / tile_vectors] + i % tile_vectors * lanes);
+/// Goes through the next panel in small steps, so that it arrives from memory while this one is used.
+struct Scout {
+  const char* place;
+  int64_t step;
+
+  HWY_INLINE void advance() {
+    __builtin_prefetch(place, 0, 2);
+    place += step;
   }
-  HWY_UNROLL(4)
-  for (int64_t k = 0; k < task.depth; ++k) {
+};
+
+/// Unrolled any further, the loop makes GCC spill sums.
+constexpr int64_t depth_per_step = 2;
+
+template <int64_t Height>
+HWY_INLINE void multiply_tile(const PanelTask& task, int64_t top, Scout& scout) {
+  PanelRow sums[Height];
+  HWY_UNROLL(16)
+  for (PanelRow& sum : sums) sum = PanelRow::load(task.bias);
+  HWY_UNROLL(16)
+  for (int64_t row = 0; row < Height; ++row) __builtin_prefetch(task.y[top + row], 1);
+  const float* b = task.panel;
+  const int64_t length = task.a.run_length;
+  for (const int64_t run : task.a.runs) {
+    const float* a[Height];
     HWY_UNROLL(16)
-    for (int64_t i = 0; i < Height * tile_vectors; ++i) {
-      const Vector b = hn::LoadU(d, task.panel + k * panel_width + i % tile_vectors * lanes);
-      sums[i] = hn::MulAdd(hn::Set(d, a[i / tile_vectors][k]), b, sums[i]);
+    for (int64_t row = 0; row < Height; ++row) a[row] = task.a.data + task.a.rows[top + row] + run;
+    const auto add_products = [&](int64_t k) CIRCLET_INLINED {
+      const PanelRow factors = PanelRow::load(b);
+      b += panel_width;
+      HWY_UNROLL(16)
+      for (int64_t row = 0; row < Height; ++row) sums[row] = mul_add(factors, a[row][k], sums[row]);
+    };
+    int64_t k = 0;
+    for (; k + depth_per_step <= length; k += depth_per_step) {
+      scout.advance();
+      HWY_UNROLL(2)
+      for (int64_t i = 0; i < depth_per_step; ++i) add_products(k + i);
     }
+    HWY_UNROLL(1)
+    for (; k < length; ++k) add_products(k);
   }
+
+  if (task.clamp != Clamp()) {
+    HWY_UNROLL(16)
+    for (PanelRow& sum : sums) sum = clamped(sum, task.clamp);
+  }
+  // A panel that reaches past the last column is stored aside first.
+  float aside[Height * panel_width];
+  const Rows<float> y = task.columns == panel_width ? task.y.from(top) : Rows<float>{aside, panel_width};
   HWY_UNROLL(16)
-  for (int64_t i = 0; i < Height * tile_vectors; ++i) {
-    hn::StoreU(sums[i], d, task.y[top + i / tile_vectors] + i % tile_vectors * lanes);
-  }
+  for (int64_t row = 0; row < Height; ++row) sums[row].store(y[row]);
+  if (task.columns == panel_width) return;
+  for (int64_t row = 0; row < Height; ++row) std::copy_n(y[row], task.columns, task.y[top + row]);
 }
 
-/// Covers the rows from `top` on with tiles of that height, and what is left with lower ones.
 template <int64_t Height>
-HWY_INLINE void multiply_tiles(const PanelTask& task, int64_t top) {
-  for (; top + Height <= task.rows; top += Height) multiply_tile<Height>(task, top);
-  if constexpr (Height > 1) multiply_tiles<Height - 1>(task, top);
+HWY_NOINLINE void multiply_tiles_of(const PanelTask& task, int64_t top, int64_t bottom, Scout& given) {
+  Scout scout = given;
+  for (; top < bottom; top += Height) multiply_tile<Height>(task, top, scout);
+  given = scout;
 }
 
-void multiply_panel(const PanelTask& task) { multiply_tiles<tile_rows>(task, 0); }
+template <int64_t Tallest = tallest_tile>
+HWY_INLINE void multiply_tiles(int64_t height, const PanelTask& task, int64_t top, int64_t bottom, Scout& scout) {
+  if (height == Tallest) return multiply_tiles_of<Tallest>(task, top, bottom, scout);
+  if constexpr (Tallest > 1) multiply_tiles<Tallest - 1>(height, task, top, bottom, scout);
+}
+
+void multiply_panel(const PanelTask& task) {
+  // The tiles are nearly equal, since a very low one has too few sums to keep the processor busy.
+  const int64_t rows = std::ssize(task.a.rows), tiles = (rows + tallest_tile - 1) / tallest_tile;
+  const int64_t height = rows / tiles, border = rows % tiles * (height + 1);
+  constexpr int64_t cache_line = 64, bytes_per_step = depth_per_step * panel_width * sizeof(float);
+  Scout scout{reinterpret_cast<const char*>(task.next_panel), std::min(bytes_per_step / tiles + 1, cache_line)};
+  multiply_tiles(height + 1, task, 0, border, scout);
+  multiply_tiles(height, task, border, rows, scout);
+}

@@ -1,43 +1,73 @@
 #include "interpreter/fast/thread_pool.h"
 
 #include <algorithm>
+#include <chrono>
+#include <utility>
 
 namespace circlet::fast {
+namespace {
 
-ThreadPool::ThreadPool(int threads) {
-  for (int i = 1; i < std::min<int64_t>(threads, std::thread::hardware_concurrency()); ++i) {
-    workers_.emplace_back([this] {
-      for (std::unique_lock lock(mutex_); !closing_; work_while_tasks_wait(lock)) {
-        posted_.wait(lock, [&] { return closing_ || started_ < count_; });
-      }
-    });
-  }
+/// The next operator usually comes sooner than a sleeping thread would wake, so a worker stays up this long.
+constexpr std::chrono::microseconds vigil{500};
+
+}  // namespace
+
+ThreadPool::ThreadPool(int threads)
+    : shares_(std::max<int64_t>(std::min<int64_t>(threads, std::thread::hardware_concurrency()), 1)) {
+  for (int64_t thread = 1; thread < size(); ++thread) workers_.emplace_back([this, thread] { serve(thread); });
 }
 
 ThreadPool::~ThreadPool() {
-  const std::scoped_lock lock(mutex_);
   closing_ = true;
-  posted_.notify_all();
+  ++posts_;
+  posts_.notify_all();
 }
 
-void ThreadPool::run(int64_t count, const std::function<void(int64_t)>& task) {
-  std::unique_lock lock(mutex_);
-  task_ = &task;
-  count_ = count;
-  started_ = done_ = 0;
-  if (count > 1) posted_.notify_all();
-  work_while_tasks_wait(lock);
-  finished_.wait(lock, [&] { return done_ == count_; });
-}
-
-void ThreadPool::work_while_tasks_wait(std::unique_lock<std::mutex>& lock) {
-  while (started_ < count_) {
-    const int64_t index = started_++;
-    lock.unlock();
-    (*task_)(index);
-    lock.lock();
-    if (++done_ == count_) finished_.notify_one();
+void ThreadPool::run(int64_t count, const Task& task) {
+  if (size() == 1 || count == 1 || !std::in_range<uint32_t>(count)) {
+    for (int64_t index = 0; index < count; ++index) task(index, 0);
+    return;
   }
+  task_ = &task;
+  unfinished_ = count;
+  const auto border = [&](int64_t thread) { return static_cast<uint32_t>(count * thread / size()); };
+  for (int64_t thread = 0; thread < size(); ++thread) shares_[thread].tasks = {border(thread), border(thread + 1)};
+  ++posts_;
+  posts_.notify_all();
+  work_off_shares(0);
+  while (unfinished_ > 0) std::this_thread::yield();
+}
+
+void ThreadPool::split(int64_t count, int64_t item_size, const std::function<void(int64_t, int64_t)>& work) {
+  const int64_t grain = parts_of(elements_per_task, std::max<int64_t>(item_size, 1));
+  run(parts_of(count, grain), [&](int64_t task, int64_t) { work(task * grain, std::min(count, (task + 1) * grain)); });
+}
+
+std::optional<int64_t> ThreadPool::Share::claim(bool from_front) {
+  for (Unclaimed left = tasks; left.first < left.last;) {
+    const Unclaimed rest = from_front ? Unclaimed{left.first + 1, left.last} : Unclaimed{left.first, left.last - 1};
+    if (tasks.compare_exchange_weak(left, rest)) return from_front ? left.first : rest.last;
+  }
+  return std::nullopt;
+}
+
+void ThreadPool::serve(int64_t thread) {
+  for (int32_t seen = posts_; !closing_; seen = posts_) {
+    work_off_shares(thread);
+    const auto bedtime = std::chrono::steady_clock::now() + vigil;
+    while (posts_ == seen && std::chrono::steady_clock::now() < bedtime) std::this_thread::yield();
+    posts_.wait(seen);
+  }
+}
+
+void ThreadPool::work_off_shares(int64_t thread) {
+  // `run` cannot return while a claimed task is unreported, so `task_` is that task's.
+  int64_t finished = 0;
+  for (int64_t i = 0; i < size(); ++i) {
+    Share& share = shares_[(thread + i) % size()];
+    for (; const std::optional<int64_t> index = share.claim(i == 0); ++finished) (*task_)(*index, thread);
+  }
+  if (finished > 0) unfinished_ -= finished;
 }
 
 }  // namespace circlet::fast

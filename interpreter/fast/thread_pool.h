@@ -1,31 +1,53 @@
 #pragma once
 
-#include <condition_variable>
+#include <atomic>
 #include <cstdint>
 #include <functional>
-#include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
 namespace circlet::fast {
 
+inline int64_t parts_of(int64_t size, int64_t part) { return (size + part - 1) / part; }
+
+/// Less work than this, in elements, does not repay a task of its own.
+inline constexpr int64_t elements_per_task = 1 << 14;
+
+/// Each thread starts on a share of neighbouring tasks, whose data its cache then keeps, and ends by helping others.
 class ThreadPool {
  public:
+  /// `thread` is below `size()`, and no two tasks have the same one at once. A task must not throw.
+  using Task = std::function<void(int64_t index, int64_t thread)>;
+
   /// The caller counts as one of the threads. There are never more than the machine has cores.
   explicit ThreadPool(int threads);
   ~ThreadPool();
 
-  /// Runs `task(0)` to `task(count - 1)` in any order, and waits for them. A task must not throw.
-  void run(int64_t count, const std::function<void(int64_t)>& task);
+  int64_t size() const { return std::ssize(shares_); }
+  /// Runs the tasks 0 to count - 1 in any order, and waits for them.
+  void run(int64_t count, const Task& task);
+  /// Covers `count` items of that many elements each with calls of `work(first, last)`.
+  void split(int64_t count, int64_t item_size, const std::function<void(int64_t, int64_t)>& work);
 
  private:
-  void work_while_tasks_wait(std::unique_lock<std::mutex>& lock);
+  struct alignas(8) Unclaimed {
+    uint32_t first, last;
+  };
+  struct alignas(64) Share {
+    std::atomic<Unclaimed> tasks;
 
-  std::mutex mutex_;
-  std::condition_variable posted_, finished_;
-  const std::function<void(int64_t)>* task_ = nullptr;
-  int64_t count_ = 0, started_ = 0, done_ = 0;
-  bool closing_ = false;
+    std::optional<int64_t> claim(bool from_front);
+  };
+
+  void serve(int64_t thread);
+  void work_off_shares(int64_t thread);
+
+  std::vector<Share> shares_;
+  const Task* task_ = nullptr;
+  std::atomic<int64_t> unfinished_ = 0;
+  std::atomic<int32_t> posts_ = 0;
+  std::atomic<bool> closing_ = false;
   std::vector<std::jthread> workers_;
 };
 

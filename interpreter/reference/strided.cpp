@@ -43,29 +43,32 @@ auto plane_copier(int64_t width) {
 
 }  // namespace
 
-Walk::Walk(const Ints& extents, std::initializer_list<Ints> strides) : done_(contains(extents, 0)) {
+std::vector<StridedAxis> merged_axes(const Ints& extents, std::initializer_list<Ints> strides) {
+  std::vector<StridedAxis> axes;
   for (int64_t position = std::ssize(extents) - 1; position >= 0; --position) {
     if (extents[position] == 1) continue;
-    Axis axis{extents[position]};
+    StridedAxis axis{extents[position]};
     std::ranges::transform(strides, axis.strides.begin(), [&](const Ints& each) { return each[position]; });
-    const auto continues = [&](int64_t outer, int64_t inner) { return outer == inner * outer_.back().extent; };
-    if (!outer_.empty() && std::ranges::equal(axis.strides, outer_.back().strides, continues)) {
-      outer_.back().extent *= axis.extent;
+    const auto continues = [&](int64_t outer, int64_t inner) { return outer == inner * axes.back().extent; };
+    if (!axes.empty() && std::ranges::equal(axis.strides, axes.back().strides, continues)) {
+      axes.back().extent *= axis.extent;
     } else {
-      outer_.push_back(axis);
+      axes.push_back(axis);
     }
   }
-  if (outer_.empty()) return;
-  run_ = outer_.front();
-  outer_.erase(outer_.begin());
+  if (axes.empty()) axes.emplace_back();
+  return axes;
 }
 
+Walk::Walk(const Ints& extents, std::initializer_list<Ints> strides)
+    : axes_(merged_axes(extents, strides)), indices_(axes_.size()), done_(contains(extents, 0)) {}
+
 void Walk::next() {
-  for (Axis& axis : outer_) {
-    const int64_t move = axis.index + 1 < axis.extent ? 1 : -axis.index;
-    axis.index += move;
-    for (size_t array = 0; array < starts_.size(); ++array) starts_[array] += move * axis.strides[array];
-    if (axis.index > 0) return;
+  for (size_t i = 1; i < axes_.size(); ++i) {
+    const int64_t move = indices_[i] + 1 < axes_[i].extent ? 1 : -indices_[i];
+    indices_[i] += move;
+    for (size_t array = 0; array < starts_.size(); ++array) starts_[array] += move * axes_[i].strides[array];
+    if (indices_[i] > 0) return;
   }
   done_ = true;
 }

@@ -9,8 +9,18 @@
 
 namespace circlet::reference {
 
-/// Visits an index space in row-major order, one run at a time, and follows it through up to four arrays.
-/// Axes that are contiguous in all arrays are merged, so that the runs are as long as they can be.
+using PerArray = std::array<int64_t, 4>;
+
+/// An axis of an index space, and how far one step along it leads in each of up to four arrays.
+struct StridedAxis {
+  int64_t extent = 1;
+  PerArray strides = {};
+};
+
+/// The axes from the inside out, of which there is at least one. Those that are contiguous in all arrays are merged.
+std::vector<StridedAxis> merged_axes(const Ints& extents, std::initializer_list<Ints> strides);
+
+/// Visits an index space in row-major order, in runs along the innermost of its merged axes.
 class Walk {
  public:
   Walk(const Ints& extents, std::initializer_list<Ints> strides);
@@ -18,23 +28,15 @@ class Walk {
   explicit operator bool() const { return !done_; }
   void next();
 
-  int64_t length() const { return run_.extent; }
+  int64_t length() const { return axes_[0].extent; }
   /// Where the present run starts in that array, and how far apart its elements lie.
   int64_t start(size_t array) const { return starts_[array]; }
-  int64_t step(size_t array) const { return run_.strides[array]; }
+  int64_t step(size_t array) const { return axes_[0].strides[array]; }
   int64_t at(size_t array, int64_t index) const { return start(array) + index * step(array); }
 
  private:
-  using PerArray = std::array<int64_t, 4>;
-  struct Axis {
-    int64_t extent = 1;
-    PerArray strides = {};
-    int64_t index = 0;
-  };
-
-  Axis run_;
-  /// From the inside out.
-  std::vector<Axis> outer_;
+  std::vector<StridedAxis> axes_;
+  Ints indices_;
   PerArray starts_ = {};
   bool done_ = false;
 };

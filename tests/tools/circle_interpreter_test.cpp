@@ -48,6 +48,16 @@ TEST_F(CircleInterpreter, ExchangesNpyFiles) {
   EXPECT_TRUE(identical(read_npy(folder / "two1.npy"), x));
 }
 
+TEST_F(CircleInterpreter, ProfilesWhatItRan) {
+  const char* const swish = "input x: f32[2]\n s = LOGISTIC(x)\n y = MUL(x, s)\n output y";
+  write_raw(x, folder / "in0");
+  const std::string fused = run(swish, "in", "out", {"--profile", "--repeat", "2"}).out;
+  EXPECT_NE(fused.find("100.0 %  1 x SWISH\n"), std::string::npos) << fused;
+  EXPECT_NE(fused.find("100.0 %  node \"y\" (SWISH): f32[2]\n"), std::string::npos) << fused;
+  const std::string written = run(swish, "in", "out", {"--profile", "--no-fuse"}).out;
+  EXPECT_NE(written.find("1 x LOGISTIC\n"), std::string::npos) << written;
+}
+
 TEST_F(CircleInterpreter, NamesTheInputThatDoesNotFit) {
   expect_failure(negate, "in0: cannot open it");
   folder.write("in0", "abc");

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "interpreter/call.h"
+#include "interpreter/fast/simd.h"
+#include "interpreter/fast/thread_pool.h"
+#include "ir/normalization.h"
+
+namespace circlet::fast {
+
+/// The operands of a normalization on axes that are simple to walk: groups have one of their own, and none has size 1.
+class NormOperands {
+ public:
+  NormOperands(const Call& call, const Normalization& norm);
+
+  /// The scale (0) or shift (1), repeated until it has these extents.
+  Array<float> parameter(size_t index, const Ints& wanted) const;
+
+  const Call& call;
+  const Normalization& norm;
+  Ints extents;
+  /// For each axis, whether the statistics run over it.
+  std::vector<bool> normalized;
+  /// The extents that hold both the scale and the shift.
+  Ints varying;
+
+ private:
+  std::array<Ints, 2> own_extents_;
+};
+
+/// Each gives no tensor if the axes do not suit it.
+using NormKernel = Tensor(const NormOperands& operands, const Simd& loops, ThreadPool& threads);
+NormKernel normalize_rows, normalize_columns;
+
+}  // namespace circlet::fast
