@@ -55,6 +55,7 @@ void check_named_sizes(const Graph& graph, const Tensors& inputs) {
     const Value& input = *graph.inputs()[i];
     for (int64_t axis = 0; axis < inputs[i].rank(); ++axis) {
       const Dim& dim = input.type.shape[axis];
+      if (dim.is_static()) continue;
       const int64_t extent = inputs[i].extents()[axis], known = sizes.emplace(dim.terms(), extent).first->second;
       if (known == extent) continue;
       fail("input {} has the size {} for {}, which is {} elsewhere", quote(input.name), extent, quote(to_string(dim)),

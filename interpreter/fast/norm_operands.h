@@ -1,7 +1,6 @@
 #pragma once
 
 #include "interpreter/call.h"
-#include "interpreter/fast/simd.h"
 #include "interpreter/fast/thread_pool.h"
 #include "ir/normalization.h"
 
@@ -27,8 +26,11 @@ class NormOperands {
   std::array<Ints, 2> own_extents_;
 };
 
-/// Each gives no tensor if the axes do not suit it.
-using NormKernel = Tensor(const NormOperands& operands, const Simd& loops, ThreadPool& threads);
-NormKernel normalize_rows, normalize_columns;
+/// Computes y for any x of the planned extents.
+using PlannedNorm = std::function<void(const float* x, float* y)>;
+
+/// Each gives no function if the axes do not suit it.
+using NormPlanner = PlannedNorm(const NormOperands& operands, ThreadPool& threads);
+NormPlanner plan_rows, plan_columns;
 
 }  // namespace circlet::fast

@@ -43,12 +43,18 @@ Array<float> NormOperands::parameter(size_t index, const Ints& wanted) const {
 std::optional<Prepared> normalize(const Node& node, ThreadPool& threads) {
   const Normalization norm = normalization_of(node.application());
   if (norm.epsilon_outside) return std::nullopt;
-  return Prepared{[norm, &threads, loops = simd()](const Call& call) -> Tensors {
-    const NormOperands operands(call, norm);
-    for (NormKernel* kernel : {normalize_rows, normalize_columns}) {
-      if (Tensor y = kernel(operands, loops, threads)) return {y};
+  const auto is_fixed = [](const Value* parameter) { return !parameter || parameter->constant; };
+  const bool plans_once = node.inputs[0]->type.shape.is_static() && is_fixed(node.input(1)) && is_fixed(node.input(2));
+  return Prepared{[=, &threads, planned = PlannedNorm()](const Call& call) mutable -> Tensors {
+    if (!planned || !plans_once) {
+      const NormOperands operands(call, norm);
+      planned = plan_rows(operands, threads);
+      if (!planned) planned = plan_columns(operands, threads);
+      if (!planned) return reference::run(call);
     }
-    return reference::run(call);
+    Tensors results{call.make()};
+    planned(call.operand(0).as<float>().data(), results[0].as<float>().data());
+    return results;
   }};
 }
 

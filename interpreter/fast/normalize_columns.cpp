@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "interpreter/fast/norm_operands.h"
+#include "interpreter/fast/simd.h"
 
 namespace circlet::fast {
 namespace {
@@ -41,27 +42,26 @@ struct Moments {
 
 class ColumnNorm {
  public:
-  ColumnNorm(const NormOperands& operands, const ImageSizes& sizes, const Simd& loops)
+  ColumnNorm(const NormOperands& operands, const ImageSizes& sizes, ThreadPool& threads)
       : norm_(operands.norm),
         sizes_(sizes),
-        loops_(loops),
-        x_(operands.call.read<float>(0)),
-        y_(operands.call.make<float>()),
+        threads_(threads),
         scale_(operands.parameter(0, sizes.parameter_extents)),
         shift_(operands.parameter(1, sizes.parameter_extents)),
         sums_(operands.call.allocate(DType::F32, {sizes.images * bands_, 3, channels_})),
         affine_(operands.call.allocate(DType::F32, {sizes.images, 3, channels_})) {}
 
-  Tensor run(ThreadPool& threads) {
+  void operator()(const float* x, float* y) {
+    x_ = x;
+    y_ = y;
     const auto each = [&](int64_t count, int64_t size, void (ColumnNorm::*step)(int64_t)) {
-      threads.split(count, size, [&](int64_t first, int64_t last) {
+      threads_.split(count, size, [&](int64_t first, int64_t last) {
         for (int64_t i = first; i < last; ++i) (this->*step)(i);
       });
     };
     each(sizes_.images * bands_, band_pixels_ * channels_, &ColumnNorm::sum_band);
     each(sizes_.images * sizes_.groups, bands_ * sizes_.group_size, &ColumnNorm::settle_group);
     each(sizes_.images * bands_, band_pixels_ * channels_, &ColumnNorm::write_band);
-    return y_;
   }
 
  private:
@@ -113,14 +113,17 @@ class ColumnNorm {
         {&x_[start_of(band)], rows[0], rows[1], rows[2], &y_[start_of(band)], pixels_in(band), channels_});
   }
 
-  const Normalization& norm_;
-  const ImageSizes& sizes_;
-  const Simd& loops_;
+  Normalization norm_;
+  ImageSizes sizes_;
+  ThreadPool& threads_;
+  Simd loops_ = simd();
+  const float* x_ = nullptr;
+  float* y_ = nullptr;
   int64_t channels_ = sizes_.groups * sizes_.group_size;
   /// A band stays in the second cache, and is too short for a float32 sum to drift.
   int64_t band_pixels_ = std::clamp<int64_t>((1 << 16) / channels_, 64, 1024);
   int64_t bands_ = parts_of(sizes_.pixels, band_pixels_);
-  Array<float> x_, y_, scale_, shift_;
+  Array<float> scale_, shift_;
   /// For each band and channel: a centre, and the sums of the deviations from it and of their squares.
   Array<float> sums_;
   /// For each image and channel: the centre, scale and shift that give the result.
@@ -129,9 +132,9 @@ class ColumnNorm {
 
 }  // namespace
 
-Tensor normalize_columns(const NormOperands& operands, const Simd& loops, ThreadPool& threads) {
+PlannedNorm plan_columns(const NormOperands& operands, ThreadPool& threads) {
   const std::optional<ImageSizes> sizes = image_sizes(operands);
-  return sizes ? ColumnNorm(operands, *sizes, loops).run(threads) : Tensor();
+  return sizes ? ColumnNorm(operands, *sizes, threads) : PlannedNorm();
 }
 
 }  // namespace circlet::fast

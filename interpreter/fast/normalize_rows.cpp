@@ -4,7 +4,7 @@
 
 namespace circlet::fast {
 
-Tensor normalize_rows(const NormOperands& operands, const Simd& loops, ThreadPool& threads) {
+PlannedNorm plan_rows(const NormOperands& operands, ThreadPool& threads) {
   if (!std::ranges::is_sorted(operands.normalized)) return {};
   const Ints& extents = operands.extents;
   const int64_t rank = std::ssize(extents), outer_rank = std::ranges::count(operands.normalized, false);
@@ -18,28 +18,29 @@ Tensor normalize_rows(const NormOperands& operands, const Simd& loops, ThreadPoo
   if (piece < shortest_piece && axis >= outer_rank) piece = 1, axis = rank - 1;
   for (; axis >= outer_rank; --axis) spanned[axis] = extents[axis];
 
-  const Array<float> x = operands.call.read<float>(0), y = operands.call.make<float>();
   const Array<float> scale = operands.parameter(0, spanned), shift = operands.parameter(1, spanned);
   auto axes = reference::merged_axes(outer, {strides_of(extents), reference::broadcast_strides(spanned, rank)});
-  const int64_t length = x.size() / product(outer);
+  const int64_t length = product(extents) / product(outer);
   axes.insert(axes.begin(), {length});
   // A block costs two rows more than it has, so a thread gets few.
   const int64_t blocks = threads.size() == 1 ? 1 : 4 * threads.size();
   constexpr int64_t near_elements = 1 << 19;
   const int64_t rows = std::max(parts_of(elements_per_task, length), parts_of(axes[1].extent, blocks));
-  for_each_block(axes, rows, length, threads, [&](const Block& block) {
-    loops.normalize_rows({.x = block.in(0, x.data()),
-                          .scale = block.in(1, scale.data()),
-                          .shift = block.in(1, shift.data()),
-                          .y = block.in(0, y.data()),
-                          .rows = block.rows.extent,
-                          .length = length,
-                          .piece = piece,
-                          .epsilon = operands.norm.epsilon,
-                          .centred = operands.norm.centred,
-                          .is_far = x.size() > near_elements});
-  });
-  return y;
+  const bool is_far = product(extents) > near_elements;
+  return [=, &threads, norm = operands.norm, loops = simd()](const float* x, float* y) {
+    for_each_block(axes, rows, length, threads, [&](const Block& block) {
+      loops.normalize_rows({.x = block.in(0, x),
+                            .scale = block.in(1, scale.data()),
+                            .shift = block.in(1, shift.data()),
+                            .y = block.in(0, y),
+                            .rows = block.rows.extent,
+                            .length = length,
+                            .piece = piece,
+                            .epsilon = norm.epsilon,
+                            .centred = norm.centred,
+                            .is_far = is_far});
+    });
+  };
 }
 
 }  // namespace circlet::fast

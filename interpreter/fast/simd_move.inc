@@ -4,7 +4,8 @@ void copy_rows(Operand x, Rows<float> y, int64_t rows, int64_t length) {
   for (int64_t row = 0; row < rows; ++row) {
     const float *from = x.rows[row], only = *from;
     float* const to = y[row];
-    for_each_pack<2>(length, [&]<class P>(int64_t i) CIRCLET_INLINED { (x.repeats ? P(only) : P::load(from + i)).store(to + i); });
+    for_each_pack<2>(
+        length, [&]<class P>(int64_t i) CIRCLET_INLINED { (x.repeats ? P(only) : P::load(from + i)).store(to + i); });
   }
 }
 

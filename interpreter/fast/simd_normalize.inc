@@ -50,9 +50,8 @@ void normalize_carefully(const NormTask& task, int64_t row) {
     mul_add(mul_add(P::load(x + i) - centre, factor, offset), times, plus).store(y + i);
   };
   if (task.piece == 1) {
-    return for_each_pack<2>(task.length, [&]<class P>(int64_t i) CIRCLET_INLINED {
-      write(i, P::load(scale + i), P::load(shift + i));
-    });
+    return for_each_pack<2>(
+        task.length, [&]<class P>(int64_t i) CIRCLET_INLINED { write(i, P::load(scale + i), P::load(shift + i)); });
   }
   for (int64_t start = 0; start < task.length; start += task.piece) {
     const float times = *scale++, plus = *shift++;

@@ -29,7 +29,8 @@ struct SoftmaxRow {
     int64_t i = 0;
     while (i + Four::size < length) {
       Four sums = 0;
-      for (const int64_t stop = std::min(i + longest_float_sum, length - Four::size); i < stop; i += Four::size) add(sums, i);
+      for (const int64_t stop = std::min(i + longest_float_sum, length - Four::size); i < stop; i += Four::size)
+        add(sums, i);
       total += sums.sum();
     }
     One sum = 0;

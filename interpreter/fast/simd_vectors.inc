@@ -50,9 +50,9 @@ struct Pack {
 template <class P>
 using Like = std::type_identity_t<P>;
 
-#define CIRCLET_LANEWISE(name, formula, ...)                      \
-  template <class D, int64_t N, class P = Pack<D, N>>             \
-  HWY_INLINE P name(Pack<D, N> a __VA_OPT__(, ) __VA_ARGS__) {    \
+#define CIRCLET_LANEWISE(name, formula, ...)                          \
+  template <class D, int64_t N, class P = Pack<D, N>>                 \
+  HWY_INLINE P name(Pack<D, N> a __VA_OPT__(, ) __VA_ARGS__) {        \
     return P::of([&](int64_t i) CIRCLET_INLINED { return formula; }); \
   }
 CIRCLET_LANEWISE(operator+, hn::Add(a[i], b[i]), Like<P> b)
