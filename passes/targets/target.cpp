@@ -88,11 +88,13 @@ std::vector<std::string> open_inputs(const Target& target, const Graph& graph) {
   std::vector<std::string> lines;
   if (!target.needs_static_shapes) return lines;
   for (const Value* input : graph.inputs()) {
-    const Shape& shape = input->type.shape;
-    const auto open = std::ranges::find_if_not(shape, &Dim::is_static);
-    if (open == shape.end()) continue;
-    lines.push_back(fmt::format("input {}: its size {} is open: fix it with --input_shapes or --dim",
-                                quote(input->name), quote(to_string(*open))));
+    std::vector<std::string> open;
+    for (const Dim& size : input->type.shape) {
+      if (!size.is_static()) open.push_back(quote(to_string(size)));
+    }
+    if (open.empty()) continue;
+    lines.push_back(fmt::format("input {}: fix its open {} {} with --input_shapes or --dim", quote(input->name),
+                                open.size() == 1 ? "size" : "sizes", fmt::join(open, " and ")));
   }
   return lines;
 }

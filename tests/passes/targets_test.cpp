@@ -305,9 +305,9 @@ TEST(Targets, DoNotNarrowFloat64) {
 }
 
 TEST(Targets, NpuNamesTheOpenSizeAndTheFlags) {
-  EXPECT_EQ(refusal_of("input x: f32[batch,3]\n y = EXP(x)\n output y", "--target npu"),
+  EXPECT_EQ(refusal_of("input x: f32[batch,3,n]\n y = EXP(x)\n output y", "--target npu"),
             "it cannot be written for target npu:\n"
-            "  input \"x\": its size \"batch\" is open: fix it with --input_shapes or --dim");
+            "  input \"x\": fix its open sizes \"batch\" and \"n\" with --input_shapes or --dim");
 }
 
 TEST(Targets, OnertRefusesAnOutputThatItCannotSizeBeforehand) {
