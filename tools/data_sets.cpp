@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <numeric>
 
 #include "backend/write.h"
 #include "frontend/format.h"
 #include "frontend/hdf5.h"
 #include "frontend/read.h"
 #include "ir/mapped_file.h"
+#include "tools/numbered_files.h"
 
 namespace circlet {
 namespace {
@@ -20,24 +20,6 @@ struct Sample {
   std::string name;
   std::vector<Tensor> tensors;
 };
-
-int64_t raw_size(const Type& type) {
-  require(type.shape.is_static(), "raw bytes do not tell the sizes of {}: give --input_shapes, or a .npy file", type);
-  return product(type.shape.extents()) * byte_width(type.dtype);
-}
-
-/// Cuts the bytes into one tensor for each type.
-std::vector<Tensor> from_raw(std::span<const std::byte> bytes, std::span<const Type> types) {
-  const int64_t needed = std::transform_reduce(types.begin(), types.end(), int64_t{0}, std::plus(), raw_size);
-  require(std::ssize(bytes) == needed, "it has {} bytes, but raw data for {} has {}", bytes.size(),
-          fmt::join(types, " and "), needed);
-  std::vector<Tensor> tensors;
-  for (const Type& type : types) {
-    tensors.push_back(Tensor::copy_of(type.dtype, type.shape.extents(), bytes.first(raw_size(type))));
-    bytes = bytes.subspan(raw_size(type));
-  }
-  return tensors;
-}
 
 /// One tensor that has its own type, or raw ones of `types`.
 std::vector<Tensor> read_tensor_file(const std::string& path, std::span<const Type> types) {

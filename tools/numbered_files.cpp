@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <numeric>
 
 #include "backend/write.h"
 #include "frontend/format.h"
@@ -29,14 +30,9 @@ bool file_exists(const std::string& path) {
   return std::filesystem::exists(path, ignored);
 }
 
-Tensor read_raw_input(const std::string& path, const Type& type) {
-  const MappedFile file(path);
+int64_t raw_size(const Type& type) {
   require(type.shape.is_static(), "raw bytes do not tell the sizes of {}: give --input_shapes, or a .npy file", type);
-  const int64_t needed = type.shape.elements().value() * byte_width(type.dtype);
-  require(std::ssize(file.bytes()) == needed, "{} needs {} bytes, but the file has {}{}", type, needed,
-          file.bytes().size(),
-          looks_like(file.bytes(), Format::Npy) ? " (it looks like a NumPy array, whose name must end in .npy)" : "");
-  return Tensor::copy_of(type.dtype, type.shape.extents(), file.bytes());
+  return product(type.shape.extents()) * byte_width(type.dtype);
 }
 
 Tensor read_npy_input(const std::string& path, const Type& type) {
@@ -56,6 +52,19 @@ Type settled_type(const Value& input, const InputShapes& shapes) {
 
 }  // namespace
 
+std::vector<Tensor> from_raw(std::span<const std::byte> bytes, std::span<const Type> types) {
+  const int64_t needed = std::transform_reduce(types.begin(), types.end(), int64_t{0}, std::plus(), raw_size);
+  require(std::ssize(bytes) == needed, "it has {} bytes, but raw data for {} has {}{}", bytes.size(),
+          fmt::join(types, " and "), needed,
+          looks_like(bytes, Format::Npy) ? " (it looks like a NumPy array, whose name must end in .npy)" : "");
+  std::vector<Tensor> tensors;
+  for (const Type& type : types) {
+    tensors.push_back(Tensor::copy_of(type.dtype, type.shape.extents(), bytes.first(raw_size(type))));
+    bytes = bytes.subspan(raw_size(type));
+  }
+  return tensors;
+}
+
 NumberedInputs read_numbered_inputs(const Graph& graph, const std::string& prefix, const InputShapes& shapes) {
   const std::vector<const Value*>& inputs = graph.inputs();
   std::vector<std::string> names(inputs.size());
@@ -69,7 +78,8 @@ NumberedInputs read_numbered_inputs(const Graph& graph, const std::string& prefi
     result.any_npy |= is_npy;
     result.tensors.push_back(in_context("input " + quote(inputs[i]->name), [&] {
       const Type type = settled_type(*inputs[i], shapes);
-      return is_npy ? read_npy_input(npy, type) : in_context(raw, [&] { return read_raw_input(raw, type); });
+      return is_npy ? read_npy_input(npy, type)
+                    : in_context(raw, [&] { return from_raw(MappedFile(raw).bytes(), {&type, 1})[0]; });
     }));
   }
   return result;

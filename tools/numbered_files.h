@@ -2,6 +2,7 @@
 
 // Tensors in files named by a prefix and a position, as ONE's tools exchange them: IN0, IN1, ...
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,9 @@
 #include "ir/graph.h"
 
 namespace circlet {
+
+/// Cuts raw bytes into one tensor for each type.
+std::vector<Tensor> from_raw(std::span<const std::byte> bytes, std::span<const Type> types);
 
 struct NumberedInputs {
   std::vector<Tensor> tensors;

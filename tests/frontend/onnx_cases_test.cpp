@@ -17,6 +17,7 @@
 #include "frontend/read.h"
 #include "interpreter/interpreter.h"
 #include "passes/optimize.h"
+#include "tests/support/close.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/programs.h"
 
@@ -119,17 +120,7 @@ std::vector<Tensor> run_onnx_case(const OnnxCase& test, OnnxInputs how) {
 
 void expect_onnx_value(const Tensor& actual, const Tensor& expected) {
   ASSERT_EQ(to_string(actual.type()), to_string(expected.type()));
-  if (!is_float(expected.dtype())) {
-    EXPECT_EQ(actual.to_ints(), expected.to_ints());
-    return;
-  }
-  const double tolerance = byte_width(expected.dtype()) == 2 ? 2e-3 : 1e-5;
-  const auto close = [&](double a, double b) {
-    return std::isfinite(b) ? std::abs(a - b) <= tolerance * (1 + std::abs(b))
-                            : a == b || (std::isnan(a) && std::isnan(b));
-  };
-  EXPECT_TRUE(std::ranges::equal(actual.to_doubles(), expected.to_doubles(), close))
-      << testing::PrintToString(actual.to_doubles());
+  EXPECT_TRUE(is_close(actual, expected, byte_width(expected.dtype()) == 2 ? 2e-3 : 1e-5));
 }
 
 void check_onnx_case(const OnnxCase& test, OnnxInputs how) {

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from harness.node_tests import node_tests
-from harness.runtimes import run_litert
-from harness.tools import ROOT, run_tool
+from harness.runtimes import run_circlet, run_litert
+from harness.tools import ROOT
 
 # A ratchet: raise it whenever more tests convert.
 AT_LEAST = 1593
@@ -43,14 +43,6 @@ def fault(case, run):
     except (AssertionError, RuntimeError, ValueError) as error:
         return f"{case.model.stem}: {' '.join(str(error).split())[:200]}"
     return None
-
-
-def run_through_npy(path, inputs):
-    """Unlike raw files, these hold the shape of an output that depends on the data."""
-    for position, value in enumerate(inputs):
-        np.save(f"{path}.input{position}.npy", value)
-    run_tool("circle-interpreter", path, f"{path}.input", f"{path}.output.npy")
-    return [np.load(file) for file in sorted(path.parent.glob(f"{path.name}.output*.npy"))]
 
 
 def report_litert_faults(cases, pipe):
@@ -89,7 +81,7 @@ def test_the_count_does_not_fall(converted):
 
 
 def test_all_are_right_on_the_interpreter(converted):
-    faults = in_parallel(lambda case: fault(case, run_through_npy), converted)
+    faults = in_parallel(lambda case: fault(case, run_circlet), converted)
     assert not any(faults), "\n".join(filter(None, faults))
 
 

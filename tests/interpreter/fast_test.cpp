@@ -4,7 +4,7 @@
 #include "interpreter/fast/kernels.h"
 #include "interpreter/fast/simd.h"
 #include "interpreter/interpreter.h"
-#include "tests/interpreter/close.h"
+#include "tests/support/close.h"
 #include "tests/support/graph_text.h"
 
 namespace circlet {

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "tests/interpreter/close.h"
+#include "tests/support/close.h"
 #include "tests/support/graph_text.h"
 
 namespace circlet {

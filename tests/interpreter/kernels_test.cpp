@@ -8,7 +8,7 @@
 #include "interpreter/evaluate.h"
 #include "interpreter/interpreter.h"
 #include "interpreter/quantization.h"
-#include "tests/interpreter/close.h"
+#include "tests/support/close.h"
 #include "tests/support/graph_text.h"
 
 namespace circlet {

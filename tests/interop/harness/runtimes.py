@@ -50,5 +50,5 @@ def run_circlet(path, inputs):
     for position, value in enumerate(inputs):
         np.save(f"{path}.input{position}.npy", value)
     run_tool("circle-interpreter", path, f"{path}.input", f"{path}.output.npy")
-    count = len(CircleFile(path).main.outputs)
-    return [np.load(f"{path}.output{position if count > 1 else ''}.npy") for position in range(count)]
+    files = path.parent.glob(f"{path.name}.output*.npy")
+    return [np.load(file) for file in sorted(files, key=lambda file: (len(file.name), file.name))]
