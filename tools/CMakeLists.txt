@@ -1,3 +1,4 @@
+find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 circlet_library(tools PUBLIC circlet_frontend circlet_passes circlet_backend circlet_interpreter
@@ -12,7 +13,8 @@ foreach(main IN LISTS mains)
   string(REPLACE "_main.cpp" "" program ${main})
   string(REPLACE "_" "-" program ${program})
   add_executable(${program} ${main})
-  target_link_libraries(${program} PRIVATE circlet_tools)
+  target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${program} PRIVATE circlet fmt::fmt)
   target_compile_options(${program} PRIVATE -O0)
   add_dependencies(programs ${program})
 endforeach()

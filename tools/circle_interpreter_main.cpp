@@ -3,19 +3,18 @@
 #include <chrono>
 
 #include "frontend/read.h"
-#include "interpreter/interpreter.h"
-#include "passes/fusion.h"
 #include "tools/import_flags.h"
 #include "tools/numbered_files.h"
 #include "tools/profile.h"
+#include "tools/run_flags.h"
 
 namespace circlet {
 namespace {
 
 struct InterpreterArguments {
   std::string model, in, out, input_shapes, repeat;
-  int64_t threads = 1;
-  bool reference = false, no_fuse = false, profile = false;
+  RunFlags flags;
+  bool profile = false;
 };
 
 /// Runs the model `count` times, prints how long that took, and returns the last results.
@@ -35,9 +34,7 @@ std::vector<Tensor> run_timed(const std::function<std::vector<Tensor>()>& run, i
 }
 
 int interpret(const InterpreterArguments& arguments) {
-  constexpr int64_t most_threads = 1024;
-  require<UsageError>(arguments.threads > 0 && arguments.threads <= most_threads, "--threads takes 1 to {}",
-                      most_threads);
+  arguments.flags.check();
   int64_t runs = 0;
   const std::string& repeat = arguments.repeat;
   const char* const end = std::from_chars(repeat.data(), repeat.data() + repeat.size(), runs).ptr;
@@ -45,9 +42,7 @@ int interpret(const InterpreterArguments& arguments) {
   const InputShapes shapes = parse_input_shapes(arguments.input_shapes);
 
   Model model = read_model(arguments.model, printing_notices());
-  if (!arguments.no_fuse && !arguments.reference) in_context(arguments.model, [&] { fuse_for_running(model); });
-  const RunOptions options{arguments.reference ? Mode::Reference : Mode::Fast, static_cast<int>(arguments.threads)};
-  Interpreter interpreter = in_context(arguments.model, [&] { return Interpreter(model, options); });
+  Interpreter interpreter = in_context(arguments.model, [&] { return arguments.flags.interpreter_for(model); });
   const NumberedInputs inputs = read_numbered_inputs(model.main(), arguments.in, shapes);
   Profile profile;
   const auto run = [&] { return interpreter.run(inputs.tensors, arguments.profile ? profile.next_run() : nullptr); };
@@ -68,11 +63,11 @@ int main(int argc, char** argv) {
   line.argument("IN", arguments.in,
                 "Reads IN0.npy, IN1.npy, ... or raw IN0, IN1, ...; x.npy means itself, or x0.npy, ...");
   line.argument("OUT", arguments.out, "Writes OUT0, OUT1, ... in the same way, as .npy files if an input was one");
-  line.option("--threads", arguments.threads, "How many threads to use");
+  line.option("--threads", arguments.flags.threads, "How many threads to use");
   line.option("--repeat", arguments.repeat, "Run this many times after one set-up, and print the median time");
   line.flag("--profile", arguments.profile, "Print the time of each kind of operator, and the slowest nodes");
-  line.flag("--no-fuse", arguments.no_fuse, "Run each operator as it is written");
-  line.flag("--reference", arguments.reference, "The same, with the plain kernels instead of the fast ones");
+  line.flag("--no-fuse", arguments.flags.no_fuse, "Run each operator as it is written");
+  line.flag("--reference", arguments.flags.reference, "The same, with the plain kernels instead of the fast ones");
   line.option("--input_shapes", arguments.input_shapes,
               "The sizes of raw inputs that the model leaves open: a[1,3],b[2]");
   return line.run(argc, argv, [&] { return circlet::interpret(arguments); });

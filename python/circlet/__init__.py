@@ -1,0 +1,12 @@
+"""Converts ONNX models to Circle, rewrites them for NPUs, and checks that the values held.
+
+Options are the flags of the command lines without their dashes, which `onnx2circle --help-all` lists.
+"""
+
+from ._commands import Model, Port, convert, load, value_test
+from ._core import version as _version
+from ._errors import Error, Notice
+from ._reports import Report, ValueTestResult
+
+__all__ = ["Error", "Model", "Notice", "Port", "Report", "ValueTestResult", "convert", "load", "value_test"]
+__version__ = _version()

@@ -1,0 +1,100 @@
+// api/circlet.h as the module circlet._core, with the GIL released. circlet/_core.pyi lists what it holds.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include "api/circlet.h"
+#include "python/text_caster.h"
+
+namespace circlet::api {
+namespace {
+
+namespace nb = nanobind;
+
+using Sizes = std::vector<int64_t>;
+using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+using PythonSource = std::variant<Model, Bytes, std::filesystem::path>;
+
+std::span<const std::byte> span_of(const Bytes& bytes) { return std::as_bytes(std::span(bytes.data(), bytes.size())); }
+
+Source source_of(const PythonSource& source) {
+  if (const auto* model = std::get_if<Model>(&source)) return *model;
+  if (const auto* bytes = std::get_if<Bytes>(&source)) return span_of(*bytes);
+  return std::get<std::filesystem::path>(source);
+}
+
+auto tuples_of(const std::vector<Port>& ports) {
+  std::vector<std::tuple<std::string, std::string, Sizes>> tuples;
+  for (const auto& [name, dtype, shape] : ports) tuples.emplace_back(name, dtype, shape);
+  return tuples;
+}
+
+/// The outputs are copied, so that writing to one changes neither an input nor a weight.
+nb::list run(const Model& model, const std::map<std::string, std::tuple<std::string, Sizes, Bytes>>& inputs,
+             int64_t threads, bool reference, bool no_fuse) {
+  Arrays arrays;
+  for (const auto& [name, input] : inputs) {
+    const auto& [dtype, shape, bytes] = input;
+    arrays[name] = {dtype, shape, span_of(bytes)};
+  }
+  const Arrays outputs = [&] {
+    const nb::gil_scoped_release unlocked;
+    return model.run(arrays, {threads, reference, no_fuse});
+  }();
+  nb::list results;
+  for (const Port& port : model.outputs()) {
+    const Array& output = outputs.at(port.name);
+    results.append(nb::make_tuple(output.shape, nb::bytearray(output.bytes.data(), output.bytes.size())));
+  }
+  return results;
+}
+
+auto summarize(const Model& model) {
+  const Report report = model.summary();
+  return std::tuple(report.text, report.json);
+}
+
+auto compare(const PythonSource& a, const std::optional<PythonSource>& b, const Options& options) {
+  const ValueTestResult result =
+      b ? value_test(source_of(a), source_of(*b), options) : value_test(source_of(a), options);
+  return std::tuple(result.text, result.json, result.notices);
+}
+
+void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    PyErr_SetObject(nb::module_::import_("circlet").attr("Error").ptr(), nb::cast(std::string(error.what())).ptr());
+  }
+}
+
+void define(nb::module_& module) {
+  nb::register_exception_translator(raise_in_python);
+  nb::class_<Model>(module, "Model")
+      .def("optimize", &Model::optimize, Unlocked())
+      .def("run", run)
+      .def("summary", summarize, Unlocked())
+      .def("save", &Model::save, Unlocked())
+      .def("to_bytes", [](const Model& model) { return nb::bytes(model.bytes().data(), model.bytes().size()); })
+      .def("inputs", [](const Model& model) { return tuples_of(model.inputs()); })
+      .def("outputs", [](const Model& model) { return tuples_of(model.outputs()); })
+      .def("log", &Model::log)
+      .def("notices", &Model::notices);
+  module.def(
+      "convert", [](const PythonSource& onnx, const Options& options) { return convert(source_of(onnx), options); },
+      Unlocked());
+  module.def("load", [](const PythonSource& circle) { return load(source_of(circle)); }, Unlocked());
+  module.def("value_test", compare, nb::arg(), nb::arg().none(), nb::arg(), Unlocked());
+  module.def("version", version);
+}
+
+}  // namespace
+}  // namespace circlet::api
+
+NB_MODULE(_core, module) { circlet::api::define(module); }  // NOLINT(performance-unnecessary-value-param)

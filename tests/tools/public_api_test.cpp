@@ -1,0 +1,42 @@
+// tests/package has the rest, by way of Python.
+#include <gtest/gtest.h>
+
+#include "api/circlet.h"
+#include "tests/support/onnx_text.h"
+#include "tests/support/programs.h"
+
+namespace circlet {
+namespace {
+
+TEST(PublicApi, AModelAndItsOutputsOutliveWhatTheyCameFrom) {
+  const api::Arrays outputs = [] {
+    const api::Model model = [] {
+      const std::string onnx = onnx_bytes(R"(
+          (float[n] x) => (float[n] y, float[1,n] z) <float w = {3}, int64[1] a = {0}> { y = Mul(x, w) z = Unsqueeze(x, a) })");
+      return api::convert(std::as_bytes(std::span(onnx)), {{"dim", "n=2"}});
+    }();
+    return model.optimize({{"O1", true}}).run({{"x", api::Array::of({2}, std::vector{1.5F, -2.0F})}});
+  }();
+  EXPECT_EQ(outputs.at("y").values<float>()[0], 4.5F);
+  EXPECT_EQ(outputs.at("z").values<float>()[1], -2.0F);
+  EXPECT_EQ(outputs.at("z").shape, (std::vector<int64_t>{1, 2}));
+  EXPECT_THROW(outputs.at("y").values<int32_t>(), api::Error);
+}
+
+TEST(PublicApi, AnArrayMustHaveTheBytesOfItsShape) {
+  const api::Model model = api::convert("res/layernorm_3x16_opset17/model.onnx");
+  const api::Port& input = model.inputs()[0];
+  EXPECT_THROW(model.run({{input.name, api::Array::of(input.shape, std::vector<float>(47))}}), api::Error);
+}
+
+TEST(PublicApi, ASavedModelGivesWhatPyTorchStored) {
+  const TemporaryFolder folder;
+  api::convert("res/encoder/model.onnx", {{"target", "npu"}}).save(folder / "m.circle");
+  const api::Model model = api::load(folder / "m.circle");
+  folder.write("m.circle", "");
+  EXPECT_TRUE(api::value_test(model, {{"data", "res/encoder/test_data_set_0"}}));
+  EXPECT_TRUE(api::value_test("res/encoder/model.onnx", model, {{"runs", 1}, {"rtol", 1e-4}}));
+}
+
+}  // namespace
+}  // namespace circlet
