@@ -8,7 +8,7 @@ project(Circlet VERSION 0.1.0 LANGUAGES CXX)
 include(GNUInstallDirs)
 
 option(CIRCLET_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
-option(CIRCLET_PYTHON "Build the Python module, which needs nanobind" ${SKBUILD})
+option(CIRCLET_PYTHON "Build the Python module, which needs nanobind" OFF)
 option(CIRCLET_FUZZERS "Build the libFuzzer targets, which need clang" OFF)
 option(CIRCLET_WERROR "Treat warnings as errors" $ENV{CIRCLET_WERROR})
 
