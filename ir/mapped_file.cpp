@@ -26,6 +26,18 @@ void drop_pages(std::span<const std::byte> part) {
   madvise(const_cast<std::byte*>(part.data() - lead), part.size() + lead, MADV_DONTNEED);
 }
 
+/// In pieces, so that the copy and its source are not both resident.
+Tensor copy_out_of_mapping(DType dtype, const Ints& extents, std::span<const std::byte> part) {
+  constexpr size_t piece_bytes = 16 << 20;
+  Tensor copy(dtype, extents);
+  for (size_t done = 0; done < part.size(); done += piece_bytes) {
+    const std::span<const std::byte> piece = part.subspan(done, std::min(piece_bytes, part.size() - done));
+    std::ranges::copy(piece, copy.bytes().data() + done);
+    drop_pages(piece);
+  }
+  return copy;
+}
+
 }  // namespace
 
 MappedFile::MappedFile(const std::string& path) : is_on_disk_(true) {
@@ -53,11 +65,12 @@ Constant MappedFile::constant(DType dtype, Ints extents, std::span<const std::by
     return Tensor::copy_of(dtype, std::move(extents), part);
   }
   return Constant(dtype, extents, [dtype, extents, part, file = *this] {
+    const bool is_aligned = reinterpret_cast<uintptr_t>(part.data()) % byte_width(dtype) == 0;
+    if (!is_aligned && file.is_on_disk_) return copy_out_of_mapping(dtype, extents, part);
     const std::shared_ptr<std::byte> view(const_cast<std::byte*>(part.data()), [part, file](std::byte*) {
       if (file.is_on_disk_) drop_pages(part);
     });
-    const bool usable = reinterpret_cast<uintptr_t>(part.data()) % byte_width(dtype) == 0 && dtype != DType::Bool;
-    return usable ? Tensor(dtype, extents, view) : Tensor::copy_of(dtype, extents, part);
+    return is_aligned && dtype != DType::Bool ? Tensor(dtype, extents, view) : Tensor::copy_of(dtype, extents, part);
   });
 }
 

@@ -1,9 +1,33 @@
 #include "ir/tensor.h"
 
+#include <sys/mman.h>
+
 #include <cstring>
 #include <new>
 
 namespace circlet {
+namespace {
+
+constexpr size_t huge_page_bytes = 2 << 20;
+
+std::shared_ptr<std::byte> allocate_aligned(size_t bytes) {
+  static constexpr std::align_val_t alignment{64};
+  return {static_cast<std::byte*>(operator new(bytes, alignment, std::nothrow)),
+          [](std::byte* memory) { operator delete(memory, alignment); }};
+}
+
+/// They save most page faults. The block is aligned by hand, as glibc does not reuse an aligned one for its like.
+std::shared_ptr<std::byte> allocate_on_huge_pages(size_t bytes) {
+  size_t room = bytes + huge_page_bytes;
+  void* const block = operator new(room, std::nothrow);
+  if (!block) return nullptr;
+  void* start = block;
+  std::align(huge_page_bytes, bytes, start, room);
+  madvise(start, bytes, MADV_HUGEPAGE);
+  return {static_cast<std::byte*>(start), [block](std::byte*) { operator delete(block); }};
+}
+
+}  // namespace
 
 Tensor::Tensor(DType dtype, Ints extents, std::shared_ptr<std::byte> data)
     : dtype_(dtype), extents_(std::move(extents)), data_(std::move(data)) {
@@ -12,10 +36,9 @@ Tensor::Tensor(DType dtype, Ints extents, std::shared_ptr<std::byte> data)
 }
 
 Tensor::Tensor(DType dtype, Ints extents) : Tensor(dtype, std::move(extents), nullptr) {
-  static constexpr std::align_val_t alignment{64};
-  void* memory = operator new(size_ * byte_width(dtype), alignment, std::nothrow);
-  if (!memory) fail("there is not enough memory for a tensor of type {}", type());
-  data_.reset(static_cast<std::byte*>(memory), [](std::byte* bytes) { operator delete(bytes, alignment); });
+  const size_t bytes = size_ * byte_width(dtype);
+  data_ = bytes < huge_page_bytes ? allocate_aligned(bytes) : allocate_on_huge_pages(bytes);
+  if (!data_) fail("there is not enough memory for a tensor of type {}", type());
 }
 
 Tensor Tensor::copy_of(DType dtype, Ints extents, std::span<const std::byte> bytes) {

@@ -32,11 +32,55 @@ void copy_plane(const std::byte* from, std::byte* to, CopyAxis rows, CopyAxis co
   }
 }
 
+/// Transposes four lines of four words, which lie so many bytes apart.
+void transpose_quad(const std::byte* from, int64_t from_step, std::byte* to, int64_t to_step) {
+  using Line [[gnu::vector_size(16)]] = uint32_t;
+  Line lines[4];
+  for (int i = 0; i < 4; ++i) std::memcpy(&lines[i], from + i * from_step, sizeof(Line));
+  for (int round = 0; round < 2; ++round) {
+    const Line a = lines[0], b = lines[1], c = lines[2], d = lines[3];
+    lines[0] = __builtin_shufflevector(a, c, 0, 4, 1, 5);
+    lines[1] = __builtin_shufflevector(a, c, 2, 6, 3, 7);
+    lines[2] = __builtin_shufflevector(b, d, 0, 4, 1, 5);
+    lines[3] = __builtin_shufflevector(b, d, 2, 6, 3, 7);
+  }
+  for (int i = 0; i < 4; ++i) std::memcpy(to + i * to_step, &lines[i], sizeof(Line));
+}
+
+/// Converting a model is mostly transposing its weights, so words have a way of their own, in quads.
+void copy_plane_of_words(const std::byte* from, std::byte* to, CopyAxis rows, CopyAxis columns) {
+  constexpr int64_t word = 4, tall = 256, wide = 128, cache_line = 64;
+  if (rows.from != word || columns.to != word) return copy_plane<word>(from, to, rows, columns);
+  const int64_t bottom = rows.extent / 4 * 4, right = columns.extent / 4 * 4;
+  std::byte tile[wide][tall * word + cache_line];
+  for (int64_t left = 0; left < right; left += wide) {
+    for (int64_t top = 0; top < bottom; top += tall) {
+      const int64_t height = std::min(tall, bottom - top), width = std::min(wide, right - left);
+      for (int64_t x = 0; x < width; ++x)
+        std::memcpy(tile[x], from + top * word + (left + x) * columns.from, height * word);
+      for (int64_t y = 0; y < height; y += 4) {
+        std::byte* const row = to + (top + y) * rows.to + left * word;
+        for (int64_t x = 0; x < width; x += 4) {
+          transpose_quad(reinterpret_cast<std::byte*>(tile) + x * sizeof tile[0] + y * word, sizeof tile[0],
+                         row + x * word, rows.to);
+        }
+      }
+    }
+  }
+  if (bottom < rows.extent) {
+    copy_plane<word>(from + bottom * word, to + bottom * rows.to, {rows.extent - bottom, word, rows.to}, columns);
+  }
+  if (right < columns.extent) {
+    copy_plane<word>(from + right * columns.from, to + right * word, {bottom, word, rows.to},
+                     {columns.extent - right, columns.from, word});
+  }
+}
+
 auto plane_copier(int64_t width) {
   switch (width) {
     case 1: return copy_plane<1>;
     case 2: return copy_plane<2>;
-    case 4: return copy_plane<4>;
+    case 4: return copy_plane_of_words;
     default: return copy_plane<8>;
   }
 }

@@ -174,9 +174,11 @@ bool Layer::can_prepend(bool with_shift) const {
 }
 
 void Layer::prepend(Expr scale, Expr shift) {
-  if (shift) {
-    const Ints summed = node_->op == Op::DepthwiseConv2D ? iota(0, 3) : iota(1, weights_.rank());
-    append(Op::Add, sum(weights_ * as_vector(shift), summed));
+  if (shift && node_->op == Op::DepthwiseConv2D) {
+    append(Op::Add, sum(weights_, iota(0, 3)) * as_vector(shift));
+  } else if (shift) {
+    const Expr by_tap = fully_connected(weights_, broadcast_to(as_vector(shift), {1, weights_.dim(-1)}));
+    append(Op::Add, sum(by_tap, iota(1, weights_.rank())));
   }
   if (scale) weights_ = weights_ * as_vector(scale);
 }

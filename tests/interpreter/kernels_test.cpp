@@ -76,9 +76,11 @@ TEST(Kernels, EveryOperatorHasACase) {
 }
 
 TEST(Kernels, TransposeCrossesItsTiles) {
-  const std::vector<Tensor> operands{Tensor::of({2, 37, 70}, iota(0, 2 * 37 * 70)), parse_tensor("[2,0,1]")};
-  const Ints result = evaluate(Op::Transpose, operands, {})[0].to_ints();
-  for (int64_t i = 0; i < std::ssize(result); ++i) ASSERT_EQ(result[i], i % 74 * 70 + i / 74);
+  for (const DType dtype : {DType::I32, DType::I64}) {
+    const Tensor x = Tensor::of({2, 67, 263}, iota(0, 2 * 67 * 263)).converted(dtype);
+    const Ints result = evaluate(Op::Transpose, std::vector{x, parse_tensor("[2,0,1]")}, {})[0].to_ints();
+    for (int64_t i = 0; i < std::ssize(result); ++i) ASSERT_EQ(result[i], i % 134 * 263 + i / 134);
+  }
 }
 
 TEST(Kernels, QuantizationMayRunAlongAnAxis) {
