@@ -11,6 +11,8 @@
 
 namespace circlet {
 
+class ModelPair;
+
 struct CompareOptions {
   int64_t seed = 0;
   /// The number of generated inputs. The default takes each kind once.
@@ -41,6 +43,8 @@ struct DataSet {
 /// Throws if a model cannot be run, or the two take different inputs.
 Comparison compare_models(const NamedModel& a, const NamedModel& b, const CompareOptions& options = {},
                           const std::vector<DataSet>& data = {});
+/// The same for two that stay set up.
+Comparison compare_models(ModelPair& pair, const CompareOptions& options, const std::vector<DataSet>& data = {});
 
 /// Compares a model with the outputs of `data`. Those have no float64 form, so the tolerance alone decides.
 Comparison compare_with_data(const NamedModel& model, const std::vector<DataSet>& data,

@@ -15,7 +15,4 @@ struct Fault {
   const Trial& trial() const { return *comparison.first_fault(); }
 };
 
-/// Compares the two as `compare_models` does, and keeps them if they differ.
-std::optional<Fault> find_fault(Excerpt models, const CompareOptions& options, const std::vector<DataSet>& data = {});
-
 }  // namespace circlet

@@ -8,16 +8,14 @@ namespace {
 
 constexpr Interval either_truth{0, 1};
 
-Interval hull(const Interval& a, const Interval& b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
-
-Interval hull(const std::vector<double>& values) {
+Interval bounds_of(const std::vector<double>& values) {
   if (values.empty() || std::ranges::any_of(values, [](double value) { return std::isnan(value); })) return {};
   return {std::ranges::min(values), std::ranges::max(values)};
 }
 
 /// The bounds of a function that is monotonic in each argument.
 Interval at_corners(const Interval& a, const Interval& b, const std::function<double(double, double)>& f) {
-  return hull({f(a.low, b.low), f(a.low, b.high), f(a.high, b.low), f(a.high, b.high)});
+  return bounds_of({f(a.low, b.low), f(a.low, b.high), f(a.high, b.low), f(a.high, b.high)});
 }
 
 Interval bounds_of_dims(const Shape& dims, const Sizes& sizes) {
@@ -26,13 +24,13 @@ Interval bounds_of_dims(const Shape& dims, const Sizes& sizes) {
     const std::optional<int64_t> size = sizes(dim);
     values.push_back(size ? static_cast<double>(*size) : NAN);
   }
-  return hull(values);
+  return bounds_of(values);
 }
 
 /// Weights are left unread.
 Interval bounds_of_constant(const Constant& constant) {
   const bool may_be_index = constant.size() == 1 || constant.dtype() == DType::I32 || constant.dtype() == DType::I64;
-  return may_be_index ? hull(constant.load().to_doubles()) : Interval{};
+  return may_be_index ? bounds_of(constant.load().to_doubles()) : Interval{};
 }
 
 }  // namespace
@@ -104,8 +102,8 @@ Interval IntervalAnalysis::result_of(const Node& node) const {
     case Op::Div: return b.contains(0) ? Interval{} : at_corners(a, b, div);
     case Op::FloorDiv: return b.contains(0) ? Interval{} : at_corners(a, b, floor_div);
     case Op::FloorMod: return b.low > 0 && is_integer(dtype) ? Interval{0, b.high - 1} : Interval{};
-    case Op::Neg: return {-a.high, -a.low};
-    case Op::Abs: return hull({std::abs(a.low), std::abs(a.high), std::abs(std::clamp(0.0, a.low, a.high))});
+    case Op::Neg: return negated(a);
+    case Op::Abs: return bounds_of({std::abs(a.low), std::abs(a.high), std::abs(std::clamp(0.0, a.low, a.high))});
     case Op::Range: return c.low > 0 ? Interval{a.low, std::max(a.low, b.high - 1)} : hull(a, b);
     case Op::Cast: return dtype == DType::Bool ? either_truth : a;
     case Op::Split: return b;

@@ -1,21 +1,13 @@
 #pragma once
 
-#include <cmath>
 #include <optional>
 #include <vector>
 
 #include "interpreter/compare/sizes.h"
 #include "ir/graph.h"
+#include "ir/interval.h"
 
 namespace circlet {
-
-/// Bounds on all the elements of a tensor.
-struct Interval {
-  double low = -INFINITY;
-  double high = INFINITY;
-
-  bool contains(double value) const { return low <= value && value <= high; }
-};
 
 /// If that operand holds indices: the number of places that they may point at.
 std::optional<int64_t> table_size(const Use& use, const Sizes& sizes);

@@ -4,9 +4,20 @@
 #include <cmath>
 #include <functional>
 #include <numeric>
+#include <span>
 
 namespace circlet {
 namespace {
+
+/// Calls `work` with the elements of each tensor. Those of float32, the usual case, are not copied.
+template <class Work, class... Others>
+auto on_elements(const Work& work, const Tensor& first, const Others&... others) {
+  if (first.dtype() == DType::F32 && ((others.dtype() == DType::F32) && ...)) {
+    return work(first.as<const float>(), others.template as<const float>()...);
+  }
+  return [&](const auto&... wide) { return work(wide.template as<const double>()...); }(
+             first.converted(DType::F64), others.converted(DType::F64)...);
+}
 
 /// How large the finite elements of a tensor are. Neither measure is 0, so both can divide.
 struct Scale {
@@ -14,10 +25,11 @@ struct Scale {
   double range = 1;
 };
 
-Scale scale_of(const std::vector<double>& values) {
+template <class T>
+Scale scale_of(std::span<const T> values, double least = -INFINITY) {
   double low = INFINITY, high = -INFINITY;
   for (const double value : values) {
-    if (!std::isfinite(value)) continue;
+    if (!std::isfinite(value) || value < least) continue;
     low = std::min(low, value);
     high = std::max(high, value);
   }
@@ -26,17 +38,22 @@ Scale scale_of(const std::vector<double>& values) {
   return {magnitude, high > low ? high - low : magnitude};
 }
 
-double worst_error(const std::vector<double>& expected, const std::vector<double>& actual) {
-  return std::inner_product(expected.begin(), expected.end(), actual.begin(), 0.0, std::ranges::max, element_error);
+template <class T>
+double worst_error(std::span<const T> expected, std::span<const T> actual) {
+  double worst = 0;
+  for (size_t i = 0; i < expected.size(); ++i) worst = std::max(worst, element_error(expected[i], actual[i]));
+  return worst;
 }
 
-double cosine_between(const std::vector<double>& a, const std::vector<double>& b) {
+template <class T>
+double cosine_between(std::span<const T> a, std::span<const T> b) {
   double ab = 0, aa = 0, bb = 0;
   for (size_t i = 0; i < a.size(); ++i) {
-    if (!std::isfinite(a[i]) || !std::isfinite(b[i])) continue;
-    ab += a[i] * b[i];
-    aa += a[i] * a[i];
-    bb += b[i] * b[i];
+    const double x = a[i], y = b[i];
+    if (!std::isfinite(x) || !std::isfinite(y)) continue;
+    ab += x * y;
+    aa += x * x;
+    bb += y * y;
   }
   if (aa == 0 || bb == 0) return aa == bb ? 1 : 0;
   return ab / std::sqrt(aa) / std::sqrt(bb);
@@ -51,15 +68,18 @@ double coarseness(DType dtype) {
 }  // namespace
 
 double element_error(double expected, double actual) {
-  if (expected == actual || (std::isnan(expected) && std::isnan(actual))) return 0;
-  return std::isnan(expected - actual) ? INFINITY : std::abs(expected - actual);
+  const double error = std::abs(expected - actual);
+  if (!std::isnan(error)) return error;
+  return expected == actual || (std::isnan(expected) && std::isnan(actual)) ? 0 : INFINITY;
 }
 
 Metrics measure(const Tensor& expected, const Tensor& actual) {
-  const std::vector<double> a = expected.to_doubles(), b = actual.to_doubles();
-  const Scale scale = scale_of(a);
-  const double error = worst_error(a, b);
-  return {error, error / scale.magnitude, error / scale.range, cosine_between(a, b)};
+  const auto of_elements = [](auto a, auto b) -> Metrics {
+    const Scale scale = scale_of(a);
+    const double error = worst_error(a, b);
+    return {error, error / scale.magnitude, error / scale.range, cosine_between(a, b)};
+  };
+  return on_elements(of_elements, expected, actual);
 }
 
 Metrics worst_of(const Metrics& a, const Metrics& b) {
@@ -68,21 +88,23 @@ Metrics worst_of(const Metrics& a, const Metrics& b) {
 }
 
 double distance(const Tensor& expected, const Tensor& actual) {
-  if (is_float(expected.dtype())) return worst_error(expected.to_doubles(), actual.to_doubles());
+  if (is_float(expected.dtype()))
+    return on_elements([](auto a, auto b) { return worst_error(a, b); }, expected, actual);
   const Ints a = expected.to_ints(), b = actual.to_ints();
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0, std::plus(), std::not_equal_to());
 }
 
-double Tolerance::around(const Tensor& expected) const {
+double Tolerance::around(const Tensor& expected, double least) const {
   if (!is_float(expected.dtype())) return 0;
-  const Scale scale = scale_of(expected.to_doubles());
+  const Scale scale = on_elements([&](auto values) { return scale_of(values, least); }, expected);
   // The range of a nearly constant tensor would ask for more digits than float32 has.
   const double range = std::max(scale.range, scale.magnitude / 100);
   return absolute + std::max(relative * range, coarseness(expected.dtype()) * scale.magnitude);
 }
 
 bool is_finite(const Tensor& tensor) {
-  return std::ranges::all_of(tensor.to_doubles(), [](double value) { return std::isfinite(value); });
+  return on_elements([](auto values) { return std::ranges::all_of(values, [](auto x) { return std::isfinite(x); }); },
+                     tensor);
 }
 
 }  // namespace circlet

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstdint>
+#include <cmath>
 
 #include "ir/tensor.h"
 
@@ -32,7 +32,8 @@ struct Tolerance {
   double absolute = 0;
 
   /// The largest distance from `expected` that counts as equal: 0 unless it holds floats.
-  double around(const Tensor& expected) const;
+  /// Elements below `least` do not count.
+  double around(const Tensor& expected, double least = -INFINITY) const;
 };
 
 bool is_finite(const Tensor& tensor);

@@ -149,25 +149,28 @@ bool adds_epsilon_outside_the_root(const Node* node) {
   return node->op == Op::Sqrt && std::ranges::any_of(node->output()->uses, adds);
 }
 
-std::optional<Fault> probe(Excerpt norm, const CompareOptions& options) {
-  const CompareOptions each_kind{.seed = options.seed, .tolerance = options.tolerance, .threads = options.threads};
-  if (auto fault = find_fault({norm.a.clone(), norm.b.clone()}, each_kind)) return fault;
-  const Type type = norm.a.main().inputs()[0]->type;
-  if (byte_width(type.dtype) < 4) return std::nullopt;  // Its square would be 0.
+bool suits_minute_spread(const Graph& norm) {
+  if (byte_width(norm.inputs()[0]->type.dtype) < 4) return false;  // Its square would be 0.
   // Only so minute a spread shows that such an epsilon has moved inside the root, which `--target npu` may do.
-  if (std::ranges::any_of(norm.a.main().nodes(), adds_epsilon_outside_the_root)) return std::nullopt;
-  return find_fault(std::move(norm), each_kind, {minute_spread(type, options.seed)});
+  return std::ranges::none_of(norm.nodes(), adds_epsilon_outside_the_root);
+}
+
+Comparison compare_alone(const Excerpt& norm, const CompareOptions& options) {
+  const CompareOptions each_kind{.seed = options.seed, .tolerance = options.tolerance, .threads = options.threads};
+  ModelPair models({"A", norm.a}, {"B", norm.b}, options.threads);
+  Comparison comparison = compare_models(models, each_kind);
+  if (comparison.first_fault() || !suits_minute_spread(norm.a.main())) return comparison;
+  return compare_models(models, each_kind, {minute_spread(norm.a.main().inputs()[0]->type, options.seed)});
 }
 
 }  // namespace
 
-NormProbes probe_norms(const Model& a, const Model& b, const std::vector<Tensor>& inputs,
-                       const CompareOptions& options) {
-  std::vector<const Node*> hearts = a.main().nodes();
+NormProbes probe_norms(ModelPair& models, const std::vector<Tensor>& inputs, const CompareOptions& options) {
+  std::vector<const Node*> hearts = models.graph(Party::A).nodes();
   std::erase_if(hearts, [](const Node* node) { return norm_inputs(*node).empty(); });
   NormProbes probes;
   if (hearts.empty()) return probes;
-  const Twins twins(a, b, inputs, Mode::Fast, options);
+  const Twins twins(models, inputs, Mode::Fast, options.tolerance);
   for (const Node* heart : hearts) {
     std::optional<Excerpt> norm = NormCutter(twins).cut(*heart);
     if (!norm) {
@@ -175,9 +178,9 @@ NormProbes probe_norms(const Model& a, const Model& b, const std::vector<Tensor>
       continue;
     }
     ++probes.compared;
-    probes.fault = probe(std::move(*norm), options);
-    if (!probes.fault) continue;
-    probes.fault->norm = describe(*heart);
+    Comparison comparison = compare_alone(*norm, options);
+    if (!comparison.first_fault()) continue;
+    probes.fault = Fault{std::move(*norm), std::move(comparison), describe(*heart)};
     break;
   }
   return probes;

@@ -16,7 +16,6 @@ struct NormProbes {
 };
 
 /// `inputs` are any on which the two models agree: they show how the tensors of one are laid out in the other.
-NormProbes probe_norms(const Model& a, const Model& b, const std::vector<Tensor>& inputs,
-                       const CompareOptions& options);
+NormProbes probe_norms(ModelPair& models, const std::vector<Tensor>& inputs, const CompareOptions& options);
 
 }  // namespace circlet

@@ -6,8 +6,6 @@
 #include <numeric>
 #include <unordered_set>
 
-#include "interpreter/compare/ports.h"
-
 namespace circlet {
 namespace {
 
@@ -55,17 +53,19 @@ bool may_be_folded(const Value* tensor, const Graph& a) {
 class PartingSearch {
  public:
   PartingSearch(const Fault& fault, Mode mode, const CompareOptions& options)
-      : twins_(fault.models.a, fault.models.b, fault.trial().inputs, mode, options), options_(options) {}
+      : models_({"A", fault.models.a}, {"B", fault.models.b}, options.threads),
+        twins_(models_, fault.trial().inputs, mode, options.tolerance),
+        options_(options) {}
 
   Parting from_output(size_t position) const {
-    const Graph &a = twins_.model(Party::A).main(), &b = twins_.model(Party::B).main();
-    const Twin output{a.outputs()[position].value, b.outputs()[match_outputs(a, b)[position]].value};
+    const Output a = models_.outputs(Party::A)[position], b = models_.outputs(Party::B)[position];
+    const Twin output{a.value, b.value};
     const Twin* inner = first_unlike_before(output.a);
     const Twin& first = inner ? *inner : output;
     Parting parting{place_of(first.a), place_of(first.b), cut_down(first)};
     if (!inner) {
-      parting.a.tensor = a.outputs()[position].name;
-      parting.b.tensor = b.outputs()[match_outputs(a, b)[position]].name;
+      parting.a.tensor = a.name;
+      parting.b.tensor = b.name;
     }
     return parting;
   }
@@ -74,7 +74,7 @@ class PartingSearch {
   bool agrees(const Value* value) const {
     const Twin* twin = twins_.of(value);
     if (!twin || twin->reading.likeness == Likeness::Unlike) return false;
-    return twin->reading.likeness == Likeness::Equal || may_be_folded(twin->b, twins_.model(Party::A).main());
+    return twin->reading.likeness == Likeness::Equal || may_be_folded(twin->b, models_.graph(Party::A));
   }
 
   /// A difference behind a tensor that agrees has not reached `result`, and was an honest rewrite.
@@ -85,7 +85,7 @@ class PartingSearch {
   const Twin* first_unlike_before(const Value* output) const {
     std::unordered_set<const Value*> suspects;
     for (const Node* node : since_agreement(output).nodes) suspects.insert(node->inputs.begin(), node->inputs.end());
-    for (const Node* node : twins_.model(Party::A).main().nodes()) {
+    for (const Node* node : models_.graph(Party::A).nodes()) {
       for (const Value* value : node->outputs) {
         if (suspects.contains(value) && twins_.of(value) && !agrees(value)) return twins_.of(value);
       }
@@ -109,9 +109,14 @@ class PartingSearch {
         if (std::ranges::count(entries, twins_.of(source)) == 0) entries.push_back(twins_.of(source));
       }
     }
-    return find_fault(cut_out(twins_, entries, exit), options_, {{"its input", twins_.tensors_of(entries)}});
+    Excerpt piece = cut_out(twins_, entries, exit);
+    Comparison comparison =
+        compare_models({"A", piece.a}, {"B", piece.b}, options_, {{"its input", twins_.tensors_of(entries)}});
+    if (!comparison.first_fault()) return std::nullopt;
+    return Fault{std::move(piece), std::move(comparison)};
   }
 
+  ModelPair models_;
   Twins twins_;
   CompareOptions options_;
 };

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
+#include <span>
 
 #include "ir/formulas.h"
 
@@ -45,17 +45,13 @@ std::vector<AxisOrder> axis_orders(const Ints& extents) {
 class ReadingSearch {
  public:
   ReadingSearch(const Tensor& a, const Tensor& b, const Tolerance& tolerance)
-      : a_(a.to_doubles()),
-        b_(b.to_doubles()),
+      : wide_a_(a.converted(DType::F64)),
+        wide_b_(b.converted(DType::F64)),
         unlike_{Likeness::Unlike, a.extents(), b.extents()},
         orders_(axis_orders(long_extents(a.extents()))),
         channels_(channel_count(b.extents())),
-        relative_(tolerance.relative) {
-    if (!is_float(a.dtype())) return;
-    std::vector<double> unmasked = a_;
-    std::erase_if(unmasked, [](double value) { return value < masked_score; });
-    allowed_ = tolerance.around(Tensor::of({std::ssize(unmasked)}, unmasked).converted(a.dtype()));
-  }
+        relative_(tolerance.relative),
+        allowed_(tolerance.around(a, masked_score)) {}
 
   Reading run() {
     if (const auto reading = transposed()) return *reading;
@@ -148,11 +144,12 @@ class ReadingSearch {
     return sum;
   }
 
-  std::vector<double> a_, b_;
+  Tensor wide_a_, wide_b_;
+  std::span<const double> a_ = wide_a_.as<double>(), b_ = wide_b_.as<double>();
   Reading unlike_;
   std::vector<AxisOrder> orders_;
   int64_t channels_;
-  double relative_, allowed_ = 0;
+  double relative_, allowed_;
   /// By channel of B, where the rows with its extremes begin.
   Ints lowest_, highest_;
 };

@@ -29,9 +29,17 @@ int64_t row_length(const Ints& extents) {
 
 }  // namespace
 
-Sampler::Sampler(int64_t seed, int64_t run) : run_(run) {
-  std::seed_seq sequence{seed, seed >> 32, run};
-  bits_.seed(sequence);
+Sampler::Sampler(int64_t seed, int64_t run) : run_(run), state_(seed) {
+  state_ = bits() + run;
+  state_ = bits();
+}
+
+// SplitMix64. The Mersenne Twister would take longer than the normalizations that its numbers probe.
+uint64_t Sampler::bits() {
+  uint64_t z = state_ += 0x9e3779b97f4a7c15;
+  z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
+  z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
+  return z ^ (z >> 31);
 }
 
 std::string_view Sampler::kind() const { return float_kinds[run_ % kinds].name; }
@@ -41,7 +49,7 @@ std::string_view Sampler::kind() const { return float_kinds[run_ % kinds].name; 
 double Sampler::normal() {
   uint64_t sum = 0;
   for (int pair = 0; pair < 6; ++pair) {
-    const uint64_t two = bits_();
+    const uint64_t two = bits();
     sum += (two >> 32) + (two & 0xffffffff);
   }
   return (static_cast<double>(sum) + 0.5) * 0x1p-32 - 6;
@@ -50,7 +58,7 @@ double Sampler::normal() {
 double Sampler::real() { return float_kinds[run_ % kinds].from_normal(normal()); }
 
 double Sampler::whole(const Interval& bounds) {
-  return bounds.low + static_cast<double>(bits_() % static_cast<uint64_t>(bounds.high - bounds.low + 1));
+  return bounds.low + static_cast<double>(bits() % static_cast<uint64_t>(bounds.high - bounds.low + 1));
 }
 
 Tensor Sampler::draw(DType dtype, const Ints& extents, const Role& role) {
@@ -76,7 +84,7 @@ Tensor Sampler::draw(DType dtype, const Ints& extents, const Role& role) {
 
 Tensor Sampler::nudge(const Tensor& tensor) {
   Tensor nudged = Tensor::copy_of(tensor.dtype(), tensor.extents(), tensor.bytes());
-  for (float& value : nudged.as<float>()) value = std::nextafter(value, bits_() % 2 == 0 ? INFINITY : -INFINITY);
+  for (float& value : nudged.as<float>()) value = std::nextafter(value, bits() % 2 == 0 ? INFINITY : -INFINITY);
   return nudged;
 }
 

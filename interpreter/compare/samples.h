@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <random>
 #include <string_view>
 #include <vector>
 
@@ -24,12 +23,13 @@ class Sampler {
   Tensor nudge(const Tensor& tensor);
 
  private:
+  uint64_t bits();
   double normal();
   double real();
   double whole(const Interval& bounds);
 
   int64_t run_;
-  std::mt19937_64 bits_;
+  uint64_t state_;
 };
 
 }  // namespace circlet

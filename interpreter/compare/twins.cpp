@@ -3,8 +3,6 @@
 #include <map>
 #include <unordered_set>
 
-#include "interpreter/compare/ports.h"
-
 namespace circlet {
 namespace {
 
@@ -31,12 +29,12 @@ std::string last_origin(const Value& value) {
 
 }  // namespace
 
-Twins::Twins(const Model& a, const Model& b, std::vector<Tensor> inputs, Mode mode, const CompareOptions& options)
-    : a_(a), b_(b), inputs_(std::move(inputs)), run_options_{mode, options.threads} {
+Twins::Twins(ModelPair& models, std::vector<Tensor> inputs, Mode mode, const Tolerance& tolerance)
+    : models_(models), inputs_(std::move(inputs)), mode_(mode) {
   pair_ports();
   pair_by(telling_name);
   pair_by(last_origin);
-  read_all(options.tolerance);
+  read_all(tolerance);
 }
 
 const Twin* Twins::of(const Value* value) const {
@@ -60,10 +58,10 @@ std::vector<Tensor> Twins::tensors_of(const std::vector<const Twin*>& twins) con
 }
 
 void Twins::pair_ports() {
-  const Graph &a = a_.main(), &b = b_.main();
-  const Ints inputs = match_inputs(a, b), outputs = match_outputs(a, b);
-  for (size_t i = 0; i < inputs.size(); ++i) pair(a.inputs()[i], b.inputs()[inputs[i]]);
-  for (size_t i = 0; i < outputs.size(); ++i) pair(a.outputs()[i].value, b.outputs()[outputs[i]].value);
+  const std::vector<const Value*> our_inputs = models_.inputs(Party::A), their_inputs = models_.inputs(Party::B);
+  const std::vector<Output> ours = models_.outputs(Party::A), theirs = models_.outputs(Party::B);
+  for (size_t i = 0; i < our_inputs.size(); ++i) pair(our_inputs[i], their_inputs[i]);
+  for (size_t i = 0; i < ours.size(); ++i) pair(ours[i].value, theirs[i].value);
 }
 
 /// Of several values with one key, the last is the result and the others lead to it.
@@ -76,8 +74,8 @@ void Twins::pair_by(const std::function<std::string(const Value&)>& key) {
     values.erase("");
     return values;
   };
-  const auto theirs = by_key(b_);
-  for (const auto& [name, ours] : by_key(a_)) {
+  const auto theirs = by_key(model(Party::B));
+  for (const auto& [name, ours] : by_key(model(Party::A))) {
     if (const auto other = theirs.find(name); other != theirs.end()) pair(ours, other->second);
   }
 }
@@ -121,10 +119,9 @@ void Twins::read_all(const Tolerance& tolerance) {
 }
 
 void Twins::trace(Party party, const Visitor& visit) const {
-  const Graph& graph = model(party).main();
-  const std::vector<Tensor> inputs = pick(inputs_, inverse(match_inputs(a_.main(), graph)));
-  for (size_t i = 0; i < inputs.size(); ++i) visit(graph.inputs()[i], inputs[i]);
-  Interpreter(model(party), run_options_).run(inputs, [&](const Node& node, const std::vector<Tensor>& results) {
+  const std::vector<const Value*> ports = models_.inputs(party);
+  for (size_t i = 0; i < ports.size(); ++i) visit(ports[i], inputs_[i]);
+  models_.run(party, mode_, inputs_, [&](const Node& node, const std::vector<Tensor>& results) {
     for (size_t i = 0; i < results.size(); ++i) visit(node.outputs[i], results[i]);
   });
 }

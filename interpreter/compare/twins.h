@@ -6,13 +6,10 @@
 #include <functional>
 #include <unordered_map>
 
-#include "interpreter/compare/compare.h"
 #include "interpreter/compare/reading.h"
-#include "interpreter/interpreter.h"
+#include "interpreter/compare/runners.h"
 
 namespace circlet {
-
-enum class Party : uint8_t { A, B };
 
 struct Twin {
   const Value* a;
@@ -25,10 +22,10 @@ struct Twin {
 /// The tensors of two main graphs that share a port, a name or an origin, and how alike they are on one input.
 class Twins {
  public:
-  /// The models must outlive it, and both must accept `inputs`, which are in A's order.
-  Twins(const Model& a, const Model& b, std::vector<Tensor> inputs, Mode mode, const CompareOptions& options);
+  /// The models must outlive it, be two objects, and accept `inputs`.
+  Twins(ModelPair& models, std::vector<Tensor> inputs, Mode mode, const Tolerance& tolerance);
 
-  const Model& model(Party party) const { return party == Party::A ? a_ : b_; }
+  const Model& model(Party party) const { return models_.model(party); }
   /// Null for a value without a twin.
   const Twin* of(const Value* value) const;
   /// What a value of either model held, if it is small. Otherwise an empty Tensor.
@@ -46,9 +43,9 @@ class Twins {
   /// The tensors are valid only during each call.
   void trace(Party party, const Visitor& visit) const;
 
-  const Model &a_, &b_;
+  ModelPair& models_;
   std::vector<Tensor> inputs_;
-  RunOptions run_options_;
+  Mode mode_;
   std::deque<Twin> twins_;
   std::unordered_map<const Value*, Twin*> by_value_;
   std::unordered_map<const Value*, Tensor> small_;

@@ -19,8 +19,6 @@ Interval limits_of() {
   return {static_cast<double>(std::numeric_limits<T>::min()), static_cast<double>(std::numeric_limits<T>::max())};
 }
 
-Interval hull(const Interval& a, const Interval& b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
-Interval negated(const Interval& a) { return {-a.high, -a.low}; }
 Interval added(const Interval& a, const Interval& b) { return {a.low + b.low, a.high + b.high}; }
 Interval with_zero(const Interval& a) { return hull(a, {0, 0}); }
 

@@ -5,14 +5,9 @@
 #include <optional>
 
 #include "ir/graph.h"
+#include "ir/interval.h"
 
 namespace circlet {
-
-struct Interval {
-  double low, high;
-
-  bool holds(const Interval& other) const { return low <= other.low && other.high <= high; }
-};
 
 /// The run of whole numbers around 0 that `dtype` holds without a gap.
 Interval whole_numbers_of(DType dtype);
