@@ -65,6 +65,7 @@ std::vector<Stage> stages_for(const Options& options, const OneSelection& select
   add({rewriting("keep_added_infinities", {keep_added_infinities()})}, suits_litert);
   add(make_legal);
   add({common.fuse_activations});
+  if (options.cleans_up() && !options.target.empty()) add(use_fast_forms(target_for(options)));
   add(joined(separate, {order_nodes()}));
   add({copy_shared_operands()}, suits_litert);
   return stages;

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "ir/builder.h"
+#include "ir/formulas.h"
 
 namespace circlet {
 
@@ -32,6 +32,9 @@ struct Transposition {
 Transposition as_transposition(const Value* value);
 /// One that does not requantize.
 bool is_plain_transpose(const Node& node);
+
+/// Each matrix of x, which is its last two axes.
+inline Expr transposed_if(bool wanted, Expr x) { return wanted ? transpose(x, move_axis(-1, -2, x.rank())) : x; }
 
 /// x in that layout, composed with the TRANSPOSEs that make it. At a lower rank it is first seen as it broadcasts.
 Expr in_layout(Expr x, const Ints& order);

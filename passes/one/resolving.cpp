@@ -3,6 +3,7 @@
 #include "interpreter/quantization.h"
 #include "ir/fold.h"
 #include "ir/verify.h"
+#include "passes/layout/orders.h"
 #include "passes/one/rules.h"
 
 namespace circlet {
@@ -38,7 +39,6 @@ Rewrite resolve_batch_matmul(const Match& m) {
 }
 
 Rewrite resolve_matmul(const Match& m) {
-  const auto transposed_if = [](bool wanted, Expr x) { return wanted ? transpose(x, {1, 0}) : x; };
   return fully_connected(transposed_if(option_of(m, "transpose_a"), m.input(0)),
                          transposed_if(!option_of(m, "transpose_b"), m.input(1)));
 }

@@ -5,6 +5,7 @@
 
 #include "ir/contents.h"
 #include "ir/quantized.h"
+#include "passes/layout/orders.h"
 #include "passes/quantization/quantization.h"
 #include "passes/simplify/weights.h"
 
@@ -124,7 +125,7 @@ Rule quantized_matmul_to_fully_connected() {
           [=](const Match& m) -> Rewrite {
             const Attributes& flags = m.root().attributes;
             if (m[weights].rank() != 2) return {};
-            const Expr rows = flags[attr::adjoint_lhs] ? transpose(m[x], move_axis(-1, -2, m[x].rank())) : m[x];
+            const Expr rows = transposed_if(flags[attr::adjoint_lhs], m[x]);
             return fully_connected(rows, flags[attr::adjoint_rhs] ? m[weights] : transpose(m[weights], {1, 0}));
           }};
 }

@@ -83,4 +83,9 @@ Stage legalize(const Target& target, bool cleans_up) {
   return stage;
 }
 
+Stage use_fast_forms(const Target& target) {
+  if (target.fast_forms.empty()) return {};
+  return joined({rewriting("use_fast_forms", target.fast_forms)}, legalize(target, true));
+}
+
 }  // namespace circlet

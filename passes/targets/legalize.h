@@ -9,6 +9,9 @@ namespace circlet {
 /// Without `cleans_up`, a node that the target takes stays as it is.
 Stage legalize(const Target& target, bool cleans_up);
 
+/// For a legal graph with its activations fused, which stays so.
+Stage use_fast_forms(const Target& target);
+
 /// Makes each output that the target would overwrite a copy. No clean-up may follow.
 Pass protect_outputs(const Target& target);
 

@@ -1,5 +1,6 @@
 // Exact forms for integers that fit no type in which the target has the operator. They rely on ADD, SUB and MUL,
 // which wrap, on comparisons and on FLOOR_MOD.
+#include "passes/layout/orders.h"
 #include "passes/targets/operands.h"
 #include "passes/targets/remedies.h"
 
@@ -90,9 +91,9 @@ Rewrite arg_max_by_comparing(const Match& m) {
 
 Rewrite matmul_by_sum(const Match& m) {
   // As [..., rows, depth, 1] and [..., 1, depth, columns].
-  const auto plain = [](Expr x, bool adjoint) { return adjoint ? transpose(x, move_axis(-1, -2, x.rank())) : x; };
-  const Expr lhs = unsqueeze(plain(m.input(0), m.root().attributes[attr::adjoint_lhs]), {-1});
-  const Expr rhs = unsqueeze(plain(m.input(1), m.root().attributes[attr::adjoint_rhs]), {-3});
+  const Attributes& flags = m.root().attributes;
+  const Expr lhs = unsqueeze(transposed_if(flags[attr::adjoint_lhs], m.input(0)), {-1});
+  const Expr rhs = unsqueeze(transposed_if(flags[attr::adjoint_rhs], m.input(1)), {-3});
   return as_result(m, sum(lhs * rhs, {-2}));
 }
 

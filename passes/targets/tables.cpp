@@ -1,5 +1,6 @@
 // The targets. An operator without a row is spelled with others. tests/interop/test_targets.py holds the rows to
 // what LiteRT and onert really compute.
+#include "passes/targets/fast_forms.h"
 #include "passes/targets/quantized.h"
 #include "passes/targets/target.h"
 #include "passes/targets/traps.h"
@@ -126,6 +127,7 @@ Target target_onert() {
       .traps = joined(joined(traps_of_all(), quantization_traps_of_onert()),
                       {traps::empty_tensor, traps::constant_lhs, traps::dropped_axes, traps::open_size,
                                        traps::zero_divisor}),
+      .fast_forms = fast_forms_of_onert(),
       .port_types = numbers | boolean | q8 | qi16,
       .most_port_rank = 6,
       .most_rank = 6,

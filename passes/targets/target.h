@@ -53,6 +53,8 @@ struct Target {
   std::string_view name;
   std::vector<Support> rows;
   std::vector<Trap> traps;
+  /// Part of the clean-up: they rewrite what it takes into what it runs faster.
+  Rules fast_forms = {};
   /// What a graph's input or output may be, behind a CAST.
   TypeSet port_types;
   int64_t most_port_rank = max_rank;

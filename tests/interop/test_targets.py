@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from circle_schema.v0_10 import circle
 
-from harness.cases import Case, text_case
-from harness.circle_file import DTYPES, Code, TensorType
+from harness.cases import Case, normal, text_case
+from harness.circle_file import DTYPES, CircleFile, Code, TensorType
 from harness.runtimes import run_litert, run_onert
 from harness.tools import convert, run_tool
 
@@ -353,3 +353,42 @@ def test_onert_keeps_an_output_that_is_read_again(tmp_path):
     graph = "(float[64] x) => (float[64] a, float[64] y) { a = Exp(x)  b = Sin(a)  c = Cos(b)  d = Sin(c)  y = Neg(d) }"
     case = text_case(tmp_path, graph, [draw("float32", 64) / 2])
     case.check(run_onert(convert(case.model, tmp_path, "--target onert"), case.inputs))
+
+
+# Large enough for onert's fast forms. The odd sizes leave tensors unaligned in its arena.
+FAST_FORMS = {
+    "linear": ("(float[3,67,131] x) => (float[3,67,129] y) { p = MatMul(x, w)  y = Add(p, b) }", [(131, 129), (129,)]),
+    "shared_weights": (
+        "(float[201,131] x) => (float[201,131] y) { p = MatMul(x, w)  t = Tanh(p)  y = MatMul(t, w) }",
+        [(131, 131)],
+    ),
+    "scores": (
+        "(float[3,521,65] x) => (float[3,521,521] y) { s = Sin(x)  k = Transpose<perm=[0,2,1]>(s)  y = MatMul(x, k) }",
+        [],
+    ),
+    "left_transposed": (
+        "(float[3,259,261] x) => (float[3,261,261] y) { s = Sin(x)  t = Transpose<perm=[0,2,1]>(x)  y = MatMul(t, s) }",
+        [],
+    ),
+    "dilated": (
+        "(float[2,19,33,35] x) => (float[2,23,33,35] y) { y = Conv<dilations=[2,3], pads=[2,3,2,3]>(x, w, b) }",
+        [(23, 19, 3, 3), (23,)],
+    ),
+    "dilated_and_strided": (
+        "(float[2,19,65,35] x) => (float[2,23,31,32] y) { y = Conv<dilations=[2,3], strides=[2,1]>(x, w) }",
+        [(23, 19, 3, 2)],
+    ),
+    "layer_norm": ("(float[3,67,131] x) => (float[3,67,131] y) { y = LayerNormalization(x, w, b) }", [(131,), (131,)]),
+    "mean": ("(float[7,11,13,17] x) => (float[11,17] y) { y = ReduceMean<axes=[0,2], keepdims=0>(x) }", []),
+}
+
+
+@pytest.mark.parametrize("name", FAST_FORMS)
+def test_fast_forms_on_onert(name, tmp_path):
+    graph, shapes = FAST_FORMS[name]
+    sizes = map(int, graph[graph.index("[") + 1 : graph.index("]")].split(","))
+    constants = {constant: normal(*shape, seed=1) / 8 for constant, shape in zip("wb", shapes, strict=False)}
+    case = text_case(tmp_path, graph, [normal(*sizes)], constants=constants)
+    converted = convert(case.model, tmp_path, "--target onert")
+    assert not CircleFile(converted).operator_counts().keys() & {"FULLY_CONNECTED", "BATCH_MATMUL"}
+    case.check(run_onert(converted, case.inputs))
