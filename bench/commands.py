@@ -1,5 +1,6 @@
 """What onnx2circle and value-test cost, from the start of the process to its end."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -47,7 +48,7 @@ def value_test(name: str, setting: Setting) -> list[Figure]:
     )
     convert(source, plain)
     convert(source, npu, *NPU)
-    inference = circle_interpreter(plain, stored_job(source))
+    inference = circle_interpreter(plain, stored_job(source), "--threads", os.cpu_count())  # as value-test takes
     contenders = [timed(partial(run, BIN / "value-test", source, npu)), lambda runs: inference(max(runs, 3))]
     ours, theirs = take_turns(contenders, min(setting.rounds, MOST_SLOW_ROUNDS), least_runs=1)
     return [compare(f"value-test on {NETWORKS[name].title}", "one inference", ours, theirs, Mark(100, "time"))]
