@@ -32,7 +32,7 @@ Tensor copy_out_of_mapping(DType dtype, const Ints& extents, std::span<const std
   Tensor copy(dtype, extents);
   for (size_t done = 0; done < part.size(); done += piece_bytes) {
     const std::span<const std::byte> piece = part.subspan(done, std::min(piece_bytes, part.size() - done));
-    std::ranges::copy(piece, copy.bytes().data() + done);
+    std::memcpy(copy.bytes().data() + done, piece.data(), piece.size());
     drop_pages(piece);
   }
   return copy;
