@@ -1,5 +1,7 @@
 #include "tools/command_line.h"
 
+#include <malloc.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cctype>
@@ -51,6 +53,12 @@ std::optional<std::string> unknown_option(const CLI::App& app, std::span<const c
     return fmt::format("there is no option {}{}", quote(given), advice);
   }
   return std::nullopt;
+}
+
+/// Tensors of megabytes come and go, and the kernel would clear their pages anew for each.
+void keep_freed_memory() {
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 128 << 20);
 }
 
 }  // namespace
@@ -155,6 +163,7 @@ int CommandLine::run(int argc, const char* const* argv, const std::function<int(
   };
   try {
     app.parse(argc, argv);
+    keep_freed_memory();
     const ProgressDisplay display(stderr);
     return work();
   } catch (const CLI::CallForAllHelp& request) {
