@@ -10,10 +10,26 @@ namespace circlet {
 namespace {
 
 constexpr char derived_mark = '#';
+/// What follows the mark for a constant that no operand gave a name.
+constexpr const char* made_up = "constant";
 
-std::string derived_name(const std::string& stem, std::string what) {
+/// From a name that is derived already, only the source's part is kept.
+std::string derived_name(const std::string& name, std::string what) {
   std::ranges::transform(what, what.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return stem + derived_mark + what;
+  return name.substr(0, name.find(derived_mark)) + derived_mark + what;
+}
+
+/// The constant of the source model that a fold's result is mostly made of, if there is one.
+const Value* namesake_of(const Node& fold) {
+  const auto is_named = [](const Value* value) {
+    return !value->name.empty() && !value->name.ends_with(derived_name("", made_up));
+  };
+  const auto weight = [&](const Value* value) {
+    return value && value->constant ? std::pair(value->constant->size(), is_named(value))
+                                    : std::pair(int64_t{-1}, false);
+  };
+  const Value* largest = has(fold.op, Trait::MovesData) ? fold.inputs[0] : std::ranges::max(fold.inputs, {}, weight);
+  return weight(largest).second ? largest : nullptr;
 }
 
 }  // namespace
@@ -33,7 +49,7 @@ double Expr::scalar() const {
 }
 
 void Builder::set_scope(const std::string& name, Origins origins) {
-  stem_ = name.substr(0, name.find(derived_mark));
+  stem_ = name;
   origins_ = std::move(origins);
 }
 
@@ -46,9 +62,12 @@ std::vector<Expr> Builder::add_many(Op op, const std::vector<Expr>& inputs, cons
   std::vector<Expr> results;
   results.reserve(types.size());
   for (size_t i = 0; i < types.size(); ++i) results.push_back(constant((*folded)[i], types[i].quantization));
-  // A transposed weight is still known by the name of its source.
-  if (has(op, Trait::MovesData) && !is_derived_name(node.inputs[0]->name) && results.size() == 1) {
-    graph_.rename(results[0].value(), node.inputs[0]->name);
+  // A weight that is only moved keeps its name, and one that is scaled or shifted is still known by it.
+  if (const Value* source = namesake_of(node)) {
+    const bool is_whole = has(op, Trait::MovesData) && results.size() == 1;
+    for (const Expr& result : results) {
+      graph_.rename(result.value(), is_whole ? source->name : derived_name(source->name, to_string(op)));
+    }
   }
   return results;
 }
@@ -72,7 +91,7 @@ std::vector<Expr> Builder::add_declared(Node node, const std::vector<Type>& type
 Expr Builder::constant(Constant constant, std::shared_ptr<const Quantization> quantization) {
   Type type{constant.dtype(), constant.extents(), std::move(quantization)};
   return (*this)(graph_.add_value(
-      {.name = derived_name(stem_, "constant"), .type = std::move(type), .constant = std::move(constant)}));
+      {.name = derived_name(stem_, made_up), .type = std::move(type), .constant = std::move(constant)}));
 }
 
 Expr Builder::scalar(double value, DType dtype) { return filled({}, value, dtype); }

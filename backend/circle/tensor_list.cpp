@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ir/builder.h"
+
 namespace circlet::circle_writer {
 
 TensorList::TensorList(const Graph& graph, const std::vector<const Node*>& nodes) : indices_(graph.value_count(), -1) {
@@ -43,8 +45,10 @@ void TensorList::choose_names(const Graph& graph) {
   }
   for (const Value* value : values_) {
     const std::string stem = value->name.empty() ? "tensor" : value->name;
+    // "add_1" may be another tensor of the source, and "add#1" is plainly made from "add".
+    const char mark = is_derived_name(value->name) ? '_' : '#';
     while (name(value).empty()) {
-      const std::string suffixed = fmt::format("{}_{}", stem, ++taken[stem]);
+      const std::string suffixed = fmt::format("{}{}{}", stem, mark, ++taken[stem]);
       if (!taken.contains(suffixed)) give(value, suffixed);
     }
   }

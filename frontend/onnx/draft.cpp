@@ -3,6 +3,8 @@
 namespace circlet::from_onnx {
 namespace {
 
+constexpr const char* parameter_name = "#parameter";
+
 Value description_of(const Value& value) {
   return {.name = value.name, .type = value.type, .constant = value.constant, .symbolic = value.symbolic};
 }
@@ -16,7 +18,7 @@ Draft::Draft(Import& import)
       first_subgraph_(import.subgraphs.size()) {}
 
 Expr Draft::parameter(const Type& type) const {
-  return import_.builder(import_.graph.add_value({.name = "#parameter", .type = type}));
+  return import_.builder(import_.graph.add_value({.name = parameter_name, .type = type}));
 }
 
 std::vector<const Node*> Draft::nodes_behind(const std::vector<Expr>& results) const {
@@ -51,8 +53,10 @@ int64_t Draft::extract(std::string name, const std::vector<Expr>& parameters, co
   graph.name = std::move(name);
   std::unordered_map<const Value*, const Value*> copies{{nullptr, nullptr}};
   const auto copy_of = [&](const Value* value) {
-    if (!copies.contains(value)) copies[value] = graph.add_value(description_of(*value));
-    return copies[value];
+    if (copies.contains(value)) return copies[value];
+    Value copy = description_of(*value);
+    if (copy.name == parameter_name) copy.name = graph.name + parameter_name;
+    return copies[value] = graph.add_value(std::move(copy));
   };
   std::vector<const Value*> inputs;
   std::ranges::transform(parameters, std::back_inserter(inputs), copy_of, &Expr::value);
