@@ -98,4 +98,15 @@ void OutputFile::commit() {
   if (temporary_) require_written(std::rename(temporary_->path(), target_.c_str()) == 0);
 }
 
+bool is_same_file(const std::string& a, const std::string& b) {
+  std::error_code error;
+  if (std::filesystem::equivalent(a, b, error)) return true;
+  // A loop of links has no end to follow.
+  const auto is_missing = [&](const std::string& path) {
+    return std::filesystem::status(path, error).type() == std::filesystem::file_type::not_found;
+  };
+  const auto place = [&](const std::string& path) { return weakly_canonical(absolute(follow_links(path)), error); };
+  return is_missing(a) && is_missing(b) && place(a) == place(b);
+}
+
 }  // namespace circlet

@@ -34,4 +34,7 @@ class OutputFile {
   uint64_t size_ = 0;
 };
 
+/// Whether two paths lead to one file, or will once it is written.
+bool is_same_file(const std::string& a, const std::string& b);
+
 }  // namespace circlet

@@ -20,7 +20,8 @@ Compilation compile(const ModelSource& source, Format format, Options options, c
                     const Watcher& watcher, bool verifies) {
   if (format == Format::Onnx && options.target.empty()) options.target = "one";
   Compilation result{format == Format::Onnx ? read_onnx(source, import) : read_circle(source, import)};
-  result.before = census_of(result.model);
+  result.source = result.model.clone();
+  result.options = options;
   const PassObserver watching = watcher ? in_context(source.name, [&] { return watcher(result.model); }) : nullptr;
   const Rewriting rewrite = [&](Model& model, const PassObserver& observer) {
     // Only the search for a faulty pass brings an observer, and its run is not the one to watch.

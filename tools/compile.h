@@ -8,13 +8,15 @@
 #include "frontend/import_options.h"
 #include "frontend/model_source.h"
 #include "passes/optimize.h"
-#include "tools/census.h"
 
 namespace circlet {
 
 struct Compilation {
   Model model;
-  Census before;
+  /// As it was read.
+  Model source;
+  /// With the target that was taken.
+  Options options;
   Journal journal;
   /// What --verify found, in words.
   std::string verification;

@@ -20,6 +20,7 @@ int run_compile_command(int argc, const char* const* argv, Format format) {
   };
   return line.run(argc, argv, [&] {
     require_replaceable(output);
+    flags.report().require_apart_from(output);
     fmt::print("{}", flags.run(input, format, printing_notices().notify, store));
     return 0;
   });

@@ -7,6 +7,8 @@
 #include <fstream>
 
 #include "passes/layout/layout.h"
+#include "tools/census.h"
+#include "tools/report/compile_page.h"
 
 namespace circlet {
 namespace {
@@ -23,7 +25,7 @@ std::string explanation_of(const Journal& journal) {
 }
 
 std::string closing_table(const Compilation& compilation, double seconds) {
-  const Census &before = compilation.before, after = census_of(compilation.model);
+  const Census before = census_of(compilation.source), after = census_of(compilation.model);
   std::string text;
   const auto row = [&](std::string_view label, const auto& left, const auto& right) {
     text += fmt::format("{:<17}{:>12}{:>12}\n", label, left, right);
@@ -63,16 +65,19 @@ CompileFlags::CompileFlags(CommandLine& line) : one_(line, options_) {
   line.flag("--nchw_to_nhwc_output_shape", options_.nchw_to_nhwc_output_shape, "The same for outputs");
   line.flag("--verify", verify_, "Write only if the values held, and otherwise name the pass at fault");
   line.flag("--explain", explain_, "Say what each norm became, what was declined, and what holds each Transpose");
+  report_.add_option(line);
 }
 
 std::string CompileFlags::run(const ModelSource& source, Format format, const Notify& notify,
                               const std::function<void(const Model&)>& store) const {
   as_usage([&] { check(options_); });
+  report_.require_writable({source.name});
   const auto start = std::chrono::steady_clock::now();
   ImportOptions reading = import_->parsed();
   reading.notify = one_.mutes_warnings() ? ImportOptions().notify : notify;
   const Compilation compilation = compile(source, format, options_, reading, one_.watcher(), verify_);
   store(one_.as_stored(compilation.model.clone()));
+  if (report_.is_wanted()) report_.write(compile_page(compilation, format, source.name));
   std::string text;
   if (explain_) text += explanation_of(joined(compilation.journal, explain_transposes(compilation.model)));
   text += closing_table(compilation, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());

@@ -5,6 +5,7 @@
 
 #include "tools/import_flags.h"
 #include "tools/one_options.h"
+#include "tools/report/report_file.h"
 
 namespace circlet {
 
@@ -19,6 +20,7 @@ class CompileFlags {
                   const std::function<void(const Model&)>& store) const;
   /// Whether a list of its operators is to be saved in place of the model.
   bool saves_ops() const { return one_.saves_ops(); }
+  const ReportFile& report() const { return report_; }
 
  private:
   Options options_;
@@ -26,6 +28,7 @@ class CompileFlags {
   /// Made in its turn, since --help lists flags in the order in which they were added.
   std::optional<ImportFlags> import_;
   OneOptions one_;
+  ReportFile report_;
 };
 
 /// A Circle file never takes the place of an ONNX model, which may be its owner's only copy.

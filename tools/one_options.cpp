@@ -12,6 +12,7 @@
 #include "ir/origin_tables.h"
 #include "ir/text.h"
 #include "passes/one/flags.h"
+#include "tools/census.h"
 
 namespace circlet {
 namespace {

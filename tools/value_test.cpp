@@ -23,7 +23,7 @@ void write_as_it_is(Model model, const std::string& path) {
 
 }  // namespace
 
-Examination value_test(const ValueTestFiles& files, const CompareOptions& options) {
+Examination value_test(const ValueTestFiles& files, const CompareOptions& options, bool profiles) {
   const Model first = read_in_source_layout(files.first, files.import);
   std::vector<DataSet> data;
   if (!files.data.empty()) data = read_data_sets(first.main(), files.data, files.second.name.empty(), files.expected);
@@ -31,6 +31,8 @@ Examination value_test(const ValueTestFiles& files, const CompareOptions& option
   const Model second = read_in_source_layout(files.second, {.notify = files.import.notify});
   Examination examination = examine({files.first.name, first}, {files.second.name, second}, options, data);
   examination.locate(options);
+  if (profiles)
+    examination.profile = profile_errors(first, second, examination.comparison, examination.parting, options);
   return examination;
 }
 

@@ -20,8 +20,9 @@ struct ValueTestFiles {
   ImportOptions import = {};
 };
 
-/// If two models differ, it also finds where they part. Throws if a file cannot be read or a model cannot be run.
-Examination value_test(const ValueTestFiles& files, const CompareOptions& options = {});
+/// If two models differ, it also finds where they part, and if it `profiles` it measures the error along the graph.
+/// Throws if a file cannot be read or a model cannot be run.
+Examination value_test(const ValueTestFiles& files, const CompareOptions& options = {}, bool profiles = false);
 
 /// Writes the input that showed a fault into FOLDER/whole, and a.circle, b.circle and an input on which they differ
 /// into the folder itself. Those are cut down to where they part if that is enough to show the fault.

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "tools/report/value_test_page.h"
 #include "tools/value_test_report.h"
 
 namespace circlet {
@@ -15,6 +16,7 @@ ValueTestFlags::ValueTestFlags(CommandLine& line) {
   line.option("--atol", options_.tolerance.absolute, "An absolute error that is tolerated on top");
   line.option("--save", save_, "A folder for the input that shows a difference, and both models cut down to it");
   line.flag("--json", json_, "Print the report as JSON");
+  report_.add_option(line);
   for (const Score& score : all_scores()) {
     line.flag(fmt::format("--print_{}", score.key), prints_[score.key],
               fmt::format("{} of each output, over all inputs", score.title), CommandLine::Shown::OnRequest);
@@ -34,6 +36,15 @@ CompareOptions ValueTestFlags::checked_options() const {
   return options;
 }
 
+Examination ValueTestFlags::examined(const ValueTestFiles& files, const CompareOptions& options) const {
+  try {
+    return value_test(files, options, report_.is_wanted());
+  } catch (const Error& error) {
+    if (report_.is_wanted()) report_.write(value_test_page(files, error));
+    throw;
+  }
+}
+
 void ValueTestFlags::run(const ModelSource& first, const ModelSource& second, const Notify& notify,
                          const std::function<void(const Result&)>& show) const {
   ValueTestFiles files{first, second, data_, expected_, import_->parsed()};
@@ -41,9 +52,11 @@ void ValueTestFlags::run(const ModelSource& first, const ModelSource& second, co
   require<UsageError>(!second.name.empty() || !data_.empty(), "give a second model, or --data");
   require<UsageError>(expected_.empty() || second.name.empty(), "give a second model or --expected, not both");
   const CompareOptions options = checked_options();
-  const Examination examination = value_test(files, options);
+  report_.require_writable({first.name, second.name, data_, expected_});
+  const Examination examination = examined(files, options);
   const std::string json = value_test_json(examination, options.scores);
   show({examination.outcome(), json_ ? json : value_test_report(examination, options.scores), json});
+  if (report_.is_wanted()) report_.write(value_test_page(files, options, examination));
   if (!save_.empty()) save_fault(examination, save_);
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "tools/import_flags.h"
+#include "tools/report/report_file.h"
 #include "tools/value_test.h"
 
 namespace circlet {
@@ -27,10 +28,13 @@ class ValueTestFlags {
 
  private:
   CompareOptions checked_options() const;
+  /// If it throws, the report says why.
+  Examination examined(const ValueTestFiles& files, const CompareOptions& options) const;
 
   std::string data_, expected_, save_;
   CompareOptions options_{.threads = all_cores()};
   bool json_ = false;
+  ReportFile report_;
   std::map<std::string_view, bool> prints_;
   /// Made last, so that --help lists its flags last.
   std::optional<ImportFlags> import_;

@@ -6,8 +6,10 @@ namespace circlet {
 namespace {
 
 std::string output_table(const Comparison& comparison) {
+  constexpr size_t widest = 60;
   size_t width = 6;
-  for (const std::string& name : comparison.outputs) width = std::max(width, quote(name).size());
+  // One very long name does not stretch every row.
+  for (const std::string& name : comparison.outputs) width = std::clamp(quote(name).size(), width, widest);
   std::string rows;
   for (size_t output = 0; output < comparison.outputs.size(); ++output) {
     const std::optional<Finding> finding = comparison.summary(output);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "interpreter/compare/error_profile.h"
 #include "interpreter/compare/norm_probes.h"
 #include "interpreter/compare/parting.h"
 
@@ -16,6 +17,8 @@ struct Examination {
   std::optional<Fault> fault = {};
   /// Set by `locate`.
   std::optional<Parting> parting = {};
+  /// Empty unless someone asks for it, since it costs a further run of both.
+  ErrorProfile profile = {};
 
   Outcome outcome() const { return fault ? Outcome::Different : comparison.outcome(); }
   /// Finds where the models part, which costs further runs of both.

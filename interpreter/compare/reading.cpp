@@ -68,6 +68,20 @@ class ReadingSearch {
     return found(Likeness::Unlike, 2 * misfit(nearest) < misfit(orders_[0]) ? nearest : orders_[0]);
   }
 
+  double error_under(const Reading& reading) const {
+    const Ints extents = long_extents(reading.extents_a);
+    const AxisOrder axes{reading.order, pick(extents, reading.order), pick(strides_of(extents), reading.order)};
+    double worst = 0, low = INFINITY, high = -INFINITY;
+    for (int64_t i = 0; i < std::ssize(b_); ++i) {
+      const int64_t at = reading.channels.empty() ? i : i - i % channels_ + reading.channels[i % channels_];
+      const double a = a_[axes.offset(at)];
+      if (a < masked_score && is_close(a, b_[i])) continue;
+      worst = std::max(worst, element_error(a, b_[i]));
+      if (std::isfinite(a)) low = std::min(low, a), high = std::max(high, a);
+    }
+    return worst / (high > low ? high - low : std::isfinite(high) && high != 0 ? std::abs(high) : 1);
+  }
+
  private:
   using ChannelTest = bool (ReadingSearch::*)(const AxisOrder&, int64_t, int64_t) const;
 
@@ -171,7 +185,10 @@ Expr Reading::to_a(Expr b) const {
 
 Reading find_reading(const Tensor& a, const Tensor& b, const Tolerance& tolerance) {
   if (a.size() == 0) return {Likeness::Equal, a.extents(), b.extents()};
-  return ReadingSearch(a, b, tolerance).run();
+  ReadingSearch search(a, b, tolerance);
+  Reading reading = search.run();
+  reading.error = search.error_under(reading);
+  return reading;
 }
 
 }  // namespace circlet

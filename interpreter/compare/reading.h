@@ -27,6 +27,8 @@ struct Reading {
   Ints channels = {};
   /// Whether these elements fit another reading too, so that others might not fit this one.
   bool is_ambiguous = false;
+  /// The worst error of an element under it, over the range of A's.
+  double error = 0;
 
   bool translates() const { return likeness == Likeness::Equal && !is_ambiguous; }
   Expr to_b(Expr a) const;
