@@ -1,5 +1,7 @@
 #include "passes/engine/pass.h"
 
+#include <set>
+
 #include "ir/progress.h"
 #include "ir/verify.h"
 
@@ -17,6 +19,16 @@ bool run_pass(const Pass& pass, Model& model, Journal& journal) {
     in_context(fmt::format("internal error in pass {}", pass.name), [&] { verify(graph); });
   }
   return changed;
+}
+
+/// A rule that runs in several stages declines the same match in each.
+Journal without_repeated_declines(Journal journal) {
+  std::set<std::pair<std::string, std::string>> seen;
+  std::erase_if(journal, [&](const Note& note) {
+    const std::string place = note.origins.empty() ? "" : note.origins.back();
+    return note.topic == Note::Topic::Declined && !seen.emplace(note.text, place).second;
+  });
+  return journal;
 }
 
 }  // namespace
@@ -41,7 +53,7 @@ Journal run_stages(const std::vector<Stage>& stages, Model& model, const PassObs
     }
     progress.advance();
   }
-  return journal;
+  return without_repeated_declines(std::move(journal));
 }
 
 }  // namespace circlet
