@@ -6,11 +6,16 @@ from pathlib import Path
 ROOT = Path(__file__).parents[3]
 
 
+def call_tool(name, *arguments):
+    """Whatever its status, and with the bytes that it printed."""
+    return subprocess.run([ROOT / "build/bin" / name, *arguments], capture_output=True, timeout=120)
+
+
 def run_tool(name, *arguments):
     """Returns what the program printed, and fails the test unless it succeeds."""
-    done = subprocess.run([ROOT / "build/bin" / name, *arguments], capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, f"{name} exited with {done.returncode}:\n{done.stdout}{done.stderr}"
-    return done.stdout
+    done = call_tool(name, *arguments)
+    assert done.returncode == 0, f"{name} exited with {done.returncode}:\n{(done.stdout + done.stderr).decode()}"
+    return done.stdout.decode()
 
 
 def convert(model, folder, flags="", *, two_steps=False):
