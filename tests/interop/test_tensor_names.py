@@ -26,8 +26,9 @@ def stem(tensor):
 
 def weights_of(file):
     """The filters and biases of its layers."""
-    layers = [op for op in file.main.operators if file.name(op) in {"FULLY_CONNECTED", "CONV_2D"}]
-    return [file.main.tensors[index] for layer in layers for index in layer.inputs[1:] if index >= 0]
+    layers = [op for op in file.main.operators if file.name(op) in {"BATCH_MATMUL", "CONV_2D", "FULLY_CONNECTED"}]
+    operands = [file.main.tensors[index] for layer in layers for index in layer.inputs[1:] if index >= 0]
+    return [tensor for tensor in operands if tensor.buffer]
 
 
 @pytest.mark.parametrize("flags", TARGETS)
