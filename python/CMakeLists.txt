@@ -13,12 +13,10 @@ target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(_core PRIVATE circlet)
 set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
-# In a wheel, the library, the module and the programs lie side by side, and a launcher stands for each program.
+# In a wheel, the library, the module and the programs lie side by side.
 if(SKBUILD)
   get_target_property(programs programs MANUALLY_ADDED_DEPENDENCIES)
   set_target_properties(_core ${programs} PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS circlet _core ${programs} DESTINATION circlet)
-  foreach(program IN LISTS programs)
-    install(PROGRAMS launcher.py DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME ${program})
-  endforeach()
+  install(FILES _circlet_launcher.py DESTINATION .)
 endif()
