@@ -1,9 +1,5 @@
 #include "frontend/onnx/elementary.h"
 
-#include <algorithm>
-#include <cctype>
-#include <cmath>
-
 namespace circlet::from_onnx {
 
 namespace {
@@ -38,27 +34,6 @@ Expr complement(Expr x) { return x.builder().constant(Tensor::of({}, Ints{-1}).c
 
 bool is_unsigned(DType dtype) {
   return dtype == DType::U8 || dtype == DType::U16 || dtype == DType::U32 || dtype == DType::U64;
-}
-
-Elementwise activation_named(std::string_view name, const ActivationParameters& parameters) {
-  const auto is = [&](std::string_view known) {
-    return std::ranges::equal(name, known, [](unsigned char a, char b) { return std::tolower(a) == std::tolower(b); });
-  };
-  const auto alpha = [&](float fallback) { return parameters("alpha").value_or(fallback); };
-  const auto beta = [&](float fallback) { return parameters("beta").value_or(fallback); };
-  if (is("Relu")) return relu;
-  if (is("Sigmoid")) return sigmoid;
-  if (is("Tanh")) return [](Expr x) { return tanh(x); };
-  if (is("Softsign")) return [](Expr x) { return x / (abs(x) + 1); };
-  if (is("Softplus")) return [](Expr x) { return log1p(exp(-abs(x))) + relu(x); };
-  if (is("Elu")) return [a = alpha(1)](Expr x) { return expm1(minimum(x, 0)) * a + relu(x); };
-  if (is("LeakyRelu")) return [a = alpha(0.01F)](Expr x) { return apply(Op::LeakyRelu, x, {attr::alpha(a)}); };
-  if (is("ThresholdedRelu")) return [a = alpha(1)](Expr x) { return select(x > a, x, 0); };
-  if (is("Affine")) return [a = alpha(1), b = beta(0)](Expr x) { return x * a + b; };
-  if (is("ScaledTanh")) return [a = alpha(1), b = beta(1)](Expr x) { return tanh(x * b) * a; };
-  if (is("HardSigmoid")) return [a = alpha(0.2F), b = beta(0.5F)](Expr x) { return minimum(relu(x * a + b), 1); };
-  if (is("Clip")) return [a = alpha(-INFINITY), b = beta(INFINITY)](Expr x) { return minimum(maximum(x, a), b); };
-  fail<Unsupported>("activation {} is not supported", quote(name));
 }
 
 }  // namespace circlet::from_onnx

@@ -2,9 +2,7 @@
 
 // Elementwise functions that several families of lowerings need and that Circle has no operator for.
 
-#include <functional>
-#include <optional>
-#include <string_view>
+#include <vector>
 
 #include "ir/formulas.h"
 
@@ -18,11 +16,5 @@ Expr expm1(Expr x);
 /// The integer with every bit flipped, which reverses the order of all integers without overflow.
 Expr complement(Expr x);
 bool is_unsigned(DType dtype);
-
-using Elementwise = std::function<Expr(Expr)>;
-/// Hands out the next value of the parameter "alpha" or "beta", if one is given.
-using ActivationParameters = std::function<std::optional<float>(std::string_view)>;
-/// An activation as recurrent and fused operators name it in an attribute.
-Elementwise activation_named(std::string_view name, const ActivationParameters& parameters);
 
 }  // namespace circlet::from_onnx

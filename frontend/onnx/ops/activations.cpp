@@ -1,4 +1,10 @@
 // Activation functions, and what does nothing at inference.
+#include "frontend/onnx/ops/activations.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+
 #include "frontend/onnx/lowering.h"
 #include "frontend/onnx/sizes.h"
 
@@ -31,12 +37,16 @@ Expr lower_prelu(Call& call) {
   return is_float(x.dtype()) ? apply(Op::Prelu, x, slope) : maximum(x, 0) + minimum(x, 0) * slope;
 }
 
+Expr hard_sigmoid(Expr x, float alpha, float beta) { return minimum(maximum(x * alpha + beta, 0), 1); }
+
 Expr lower_hard_sigmoid(Call& call) {
-  return minimum(maximum(call.input(0) * call.number("alpha", 0.2F) + call.number("beta", 0.5F), 0), 1);
+  return hard_sigmoid(call.input(0), call.number("alpha", 0.2F), call.number("beta", 0.5F));
 }
 
 /// log(1 + exp(x)), with no exponent that could overflow.
 Expr softplus(Expr x) { return relu(x) + log(exp(-abs(x)) + 1); }
+
+Expr softsign(Expr x) { return x / (abs(x) + 1); }
 
 Expr lower_swish(Call& call) {
   const Expr x = call.input(0);
@@ -44,10 +54,7 @@ Expr lower_swish(Call& call) {
   return x * sigmoid(alpha == 1 ? x : x * alpha);
 }
 
-Expr lower_thresholded_relu(Call& call) {
-  const Expr x = call.input(0);
-  return select(x > call.number("alpha", 1), x, 0);
-}
+Expr thresholded_relu(Expr x, float alpha) { return select(x > alpha, x, 0); }
 
 Expr lower_shrink(Call& call) {
   const Expr given = call.input(0), x = is_float(given.dtype()) ? given : cast(given, DType::F64);
@@ -89,6 +96,27 @@ std::vector<Expr> lower_dropout(Call& call) {
 
 }  // namespace
 
+Elementwise activation_named(std::string_view name, const ActivationParameters& parameters) {
+  const auto is = [&](std::string_view known) {
+    return std::ranges::equal(name, known, [](unsigned char a, char b) { return std::tolower(a) == std::tolower(b); });
+  };
+  const auto alpha = [&](float fallback) { return parameters("alpha").value_or(fallback); };
+  const auto beta = [&](float fallback) { return parameters("beta").value_or(fallback); };
+  if (is("Relu")) return relu;
+  if (is("Sigmoid")) return sigmoid;
+  if (is("Tanh")) return [](Expr x) { return tanh(x); };
+  if (is("Softsign")) return softsign;
+  if (is("Softplus")) return softplus;
+  if (is("Elu")) return [a = alpha(1)](Expr x) { return elu(x, a); };
+  if (is("LeakyRelu")) return [a = alpha(0.01F)](Expr x) { return leaky_relu(x, a); };
+  if (is("ThresholdedRelu")) return [a = alpha(1)](Expr x) { return thresholded_relu(x, a); };
+  if (is("Affine")) return [a = alpha(1), b = beta(0)](Expr x) { return x * a + b; };
+  if (is("ScaledTanh")) return [a = alpha(1), b = beta(1)](Expr x) { return tanh(x * b) * a; };
+  if (is("HardSigmoid")) return [a = alpha(0.2F), b = beta(0.5F)](Expr x) { return hard_sigmoid(x, a, b); };
+  if (is("Clip")) return [a = alpha(-INFINITY), b = beta(INFINITY)](Expr x) { return minimum(maximum(x, a), b); };
+  fail<Unsupported>("activation {} is not supported", quote(name));
+}
+
 Lowerings activation_lowerings() {
   static constexpr Lowering table[] = {
       {"Celu", lower_celu},
@@ -109,10 +137,10 @@ Lowerings activation_lowerings() {
       {"Sigmoid", as_unary<Op::Logistic>},
       {"Softmax", as_softmax<softmax_along<Op::Softmax>>},
       {"Softplus", [](Call& call) { return softplus(call.input(0)); }},
-      {"Softsign", [](Call& call) { return call.input(0) / (abs(call.input(0)) + 1); }},
+      {"Softsign", [](Call& call) { return softsign(call.input(0)); }},
       {"Swish", lower_swish},
       {"Tanh", as_unary<Op::Tanh>},
-      {"ThresholdedRelu", lower_thresholded_relu},
+      {"ThresholdedRelu", [](Call& call) { return thresholded_relu(call.input(0), call.number("alpha", 1)); }},
   };
   return table;
 }

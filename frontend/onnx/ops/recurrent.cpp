@@ -1,7 +1,7 @@
 // RNN, GRU and LSTM: one loop over time around three cells.
-#include "frontend/onnx/elementary.h"
 #include "frontend/onnx/flow.h"
 #include "frontend/onnx/lowering.h"
+#include "frontend/onnx/ops/activations.h"
 #include "frontend/onnx/sizes.h"
 
 namespace circlet::from_onnx {
