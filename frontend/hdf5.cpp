@@ -5,6 +5,7 @@
 #include <array>
 
 #include "frontend/format.h"
+#include "frontend/isolated.h"
 #include "ir/mapped_file.h"
 
 namespace circlet {
@@ -108,16 +109,39 @@ std::vector<Tensor> read_named_sample(hid_t file) {
   return tensors;
 }
 
+Hdf5Samples read_samples(const std::string& path) {
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);  // Or the library prints its own stack.
+  const Hdf5Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
+  if (H5Lexists(*file, "value", H5P_DEFAULT) > 0) return read_value_group(*file);
+  return {{read_named_sample(*file)}};
+}
+
+/// `is_raw`, then for each sample the number of its tensors and those.
+std::vector<Tensor> flattened_samples(const Hdf5Samples& file) {
+  std::vector<Tensor> list{Tensor::of({}, Ints{file.is_raw ? 1 : 0})};
+  for (const std::vector<Tensor>& sample : file.samples) {
+    list.push_back(Tensor::of({}, Ints{std::ssize(sample)}));
+    list.insert(list.end(), sample.begin(), sample.end());
+  }
+  return list;
+}
+
+Hdf5Samples unflattened_samples(const std::vector<Tensor>& list) {
+  Hdf5Samples file{.is_raw = list[0].to_ints()[0] != 0};
+  for (auto count = list.begin() + 1; count != list.end(); count += 1 + std::ssize(file.samples.back())) {
+    file.samples.emplace_back(count + 1, count + 1 + count->to_ints()[0]);
+  }
+  return file;
+}
+
 }  // namespace
 
 Hdf5Samples read_hdf5(const std::string& path) {
   return in_context(path, [&] {
     const MappedFile mapped(path);
     require_format(mapped.bytes(), Format::Hdf5);
-    H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);  // Or the library prints its own stack.
-    const Hdf5Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
-    if (H5Lexists(*file, "value", H5P_DEFAULT) > 0) return read_value_group(*file);
-    return Hdf5Samples{{read_named_sample(*file)}};
+    const unsigned seconds = 10 + (mapped.bytes().size() >> 20);
+    return unflattened_samples(read_isolated([&] { return flattened_samples(read_samples(path)); }, seconds));
   });
 }
 

@@ -1,5 +1,13 @@
 #include <gtest/gtest.h>
 
+#include <array>
+#include <csignal>
+#include <random>
+
+#include "backend/write.h"
+#include "frontend/hdf5.h"
+#include "frontend/isolated.h"
+#include "frontend/read.h"
 #include "tests/fuzz/exercise.h"
 #include "tests/fuzz/mutate.h"
 #include "tests/support/onnx_text.h"
@@ -43,6 +51,46 @@ TEST(Mutants, AreConvertedOrRefused) {
     ASSERT_EQ(run_program("onnx2circle", {"--O0", path, folder / "naive.circle"}).status, 0);
     exercise_mutants(file_bytes(folder / "naive.circle"), Format::Circle);
   }
+}
+
+/// With up to four bytes changed, each in or next to one that is not zero: those are not mere padding.
+std::string with_changed_bytes(std::string bytes, uint32_t seed) {
+  constexpr auto awkward = std::to_array<char>({0, 1, 2, 127, '\x80', '\xff', '9', '-', ','});
+  std::mt19937 bits(seed);
+  for (uint32_t changes = 1 + bits() % 4; changes > 0;) {
+    const size_t at = 1 + bits() % (bytes.size() - 1);
+    if (bytes[at] == 0 && bytes[at - 1] == 0) continue;
+    bytes[at] = bits() % 2 == 0 ? awkward[bits() % awkward.size()] : static_cast<char>(bits());
+    --changes;
+  }
+  return bytes;
+}
+
+void read_mutants(const std::string& original, const std::function<void(const std::string&)>& read) {
+  constexpr uint32_t count = 100;
+  const TemporaryFolder folder;
+  uint32_t accepted = 0;
+  for (uint32_t seed = 0; seed < count; ++seed) {
+    const std::string path = folder.write("mutant", with_changed_bytes(file_bytes(original), seed));
+    const std::string error = error_of([&] { read(path), ++accepted; });
+    EXPECT_EQ(error.find("internal error"), error.npos) << original << ", seed " << seed << ": " << error;
+  }
+  EXPECT_GT(accepted, 0U) << original;
+  EXPECT_LT(accepted, count) << original;
+}
+
+TEST(Mutants, OfTensorFilesAreReadOrRefused) {
+  const TemporaryFolder folder;
+  write_npy(Tensor::filled(DType::I16, {2, 3}, 1), folder / "small.npy");
+  read_mutants(folder / "small.npy", read_npy);
+  read_mutants("res/encoder/test_data_set_0/input_0.pb", read_tensor_proto);
+  read_mutants("tests/tools/hdf5/named.h5", read_hdf5);
+  read_mutants("tests/tools/hdf5/typed.h5", read_hdf5);
+}
+
+TEST(Mutants, ThatCrashAReaderAreDamagedFiles) {
+  const auto crash = [] { return std::raise(SIGKILL), std::vector<Tensor>(); };
+  EXPECT_EQ(error_of([&] { read_isolated(crash, 10); }), "it is damaged");
 }
 
 }  // namespace
