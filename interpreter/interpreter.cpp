@@ -1,5 +1,7 @@
 #include "interpreter/interpreter.h"
 
+#include <chrono>
+#include <cstdlib>
 #include <map>
 #include <ranges>
 
@@ -47,6 +49,26 @@ bool is_true(const Tensor& condition) {
   require(condition.size() == 1, "its condition must have one element, but is {}", condition.type());
   return Array<bool>(condition)[0];
 }
+
+/// Nothing but time tells an endless loop with a heavy body from a long one.
+class LoopTimer {
+ public:
+  void check() const {
+    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start_;
+    require<Unsupported>(spent.count() < seconds_, "it does not end within {} s: set {} to allow more", seconds_,
+                         variable);
+  }
+
+ private:
+  static constexpr const char* variable = "CIRCLET_LOOP_SECONDS";
+  static double allowed_seconds() {
+    const char* const given = std::getenv(variable);
+    return given ? std::strtod(given, nullptr) : 10;
+  }
+
+  double seconds_ = allowed_seconds();
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
 
 /// The graph was built on the promise that sizes of the same name are equal.
 void check_named_sizes(const Graph& graph, const Tensors& inputs) {
@@ -170,7 +192,11 @@ class Interpreter::Engine {
     if (node.op == Op::If) {
       return call(is_true(operands[0]) ? attr::then_graph : attr::else_graph, {operands.begin() + 1, operands.end()});
     }
-    while (is_true(call(attr::condition_graph, operands)[0])) operands = call(attr::body_graph, operands);
+    const LoopTimer timer;
+    while (is_true(call(attr::condition_graph, operands)[0])) {
+      timer.check();
+      operands = call(attr::body_graph, operands);
+    }
     return operands;
   }
 
