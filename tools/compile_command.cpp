@@ -1,9 +1,23 @@
 #include "tools/compile_command.h"
 
+#include <csignal>
+
 #include "backend/write.h"
 #include "tools/compile_flags.h"
 
 namespace circlet {
+namespace {
+
+/// While it lives, a reader of our messages that stops early, such as `head`, does not end the program.
+class BrokenPipesIgnored {
+ public:
+  ~BrokenPipesIgnored() { std::signal(SIGPIPE, earlier_); }
+
+ private:
+  void (*earlier_)(int) = std::signal(SIGPIPE, SIG_IGN);
+};
+
+}  // namespace
 
 int run_compile_command(int argc, const char* const* argv, Format format) {
   const bool from_onnx = format == Format::Onnx;
@@ -18,10 +32,14 @@ int run_compile_command(int argc, const char* const* argv, Format format) {
   const auto store = [&](const Model& model) {
     flags.saves_ops() ? write_operator_list(model, output) : write_circle(model, output);
   };
+  const auto convert = [&] {
+    const BrokenPipesIgnored until_written;
+    return flags.run(input, format, printing_notices().notify, store);
+  };
   return line.run(argc, argv, [&] {
     require_replaceable(output);
     flags.report().require_apart_from(output);
-    fmt::print("{}", flags.run(input, format, printing_notices().notify, store));
+    fmt::print("{}", convert());
     return 0;
   });
 }

@@ -68,7 +68,7 @@ InputShapes parse_input_shapes(std::string_view text) {
 }
 
 ImportOptions printing_notices() {
-  return {.notify = [](const std::string& text) { fmt::print(stderr, "note: {}\n", text); }};
+  return {.notify = [](const std::string& text) { std::fputs(("note: " + text + "\n").c_str(), stderr); }};
 }
 
 ImportFlags::ImportFlags(CommandLine& line) {

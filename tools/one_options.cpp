@@ -27,7 +27,7 @@ PassObserver reporting_changes(const Model& source) {
     for (const auto& [name, change] : changes) {
       if (change != 0) line += fmt::format(", {:+} {}", change, name_text(name));
     }
-    fmt::print(stderr, "{}\n", line);
+    std::fputs((line + "\n").c_str(), stderr);  // Unlike fmt::print, it goes on if nobody reads.
   };
 }
 

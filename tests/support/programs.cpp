@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -43,7 +44,7 @@ std::string file_bytes(const std::string& path) {
   return bytes.str();
 }
 
-ProgramResult run_program(const std::string& name, const std::vector<std::string>& arguments) {
+ProgramResult run_program(const std::string& name, const std::vector<std::string>& arguments, Errors errors) {
   std::string program = std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
   std::vector<char*> argv{program.data()};
   for (const std::string& argument : arguments) argv.push_back(const_cast<char*>(argument.c_str()));
@@ -55,9 +56,13 @@ ProgramResult run_program(const std::string& name, const std::vector<std::string
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, out.c_str(), O_WRONLY, 0);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, err.c_str(), O_WRONLY, 0);
+  std::array<int, 2> unread{};
+  require(pipe(unread.data()) == 0 && close(unread[0]) == 0, "cannot make a pipe");
+  if (errors == Errors::Unread) posix_spawn_file_actions_adddup2(&actions, unread[1], STDERR_FILENO);
   pid_t child = 0;
   const int failure = posix_spawn(&child, program.c_str(), &actions, nullptr, argv.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
+  close(unread[1]);
   int status = 0;
   require(failure == 0 && waitpid(child, &status, 0) == child, "cannot run {}", program);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), file_bytes(out), file_bytes(err)};

@@ -2,6 +2,7 @@
 
 // For tests that work with files, and that run our programs as a user does.
 
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -38,8 +39,12 @@ struct ProgramResult {
   std::string err;
 };
 
+/// Standard error goes to the result, or into a pipe that nobody reads.
+enum class Errors : uint8_t { Kept, Unread };
+
 /// Runs one of the programs that lie beside the test binary.
-ProgramResult run_program(const std::string& name, const std::vector<std::string>& arguments);
+ProgramResult run_program(const std::string& name, const std::vector<std::string>& arguments,
+                          Errors errors = Errors::Kept);
 
 /// The message of the Error that `work` throws, or "no error".
 std::string error_of(const std::function<void()>& work);

@@ -111,6 +111,12 @@ TEST_F(OneFlags, VerboseNamesEachPassThatActed) {
   EXPECT_EQ(run_on(idle, {"-V", "--remove_unnecessary_mul"}).err, "simplify_as_asked: 1 operators, -1 MUL\n");
 }
 
+TEST_F(OneFlags, VerboseOutlastsItsReader) {
+  write_circle(idle, folder / "in.circle");
+  EXPECT_EQ(run_program("circle2circle", {"-V", "--O1", folder / "in.circle", output}, Errors::Unread).status, 0);
+  EXPECT_EQ(count_of(read_circle(output), Op::Mul), 0);
+}
+
 TEST_F(OneFlags, ShapesAreCheckedOnRequest) {
   EXPECT_EQ(run_on(idle, {"--check_shapeinf"}).status, 0);
   EXPECT_TRUE(
