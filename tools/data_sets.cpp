@@ -99,7 +99,9 @@ class SampleReader {
       samples.push_back({folder, numbered(fs::path(folder) / (kind_ + "_"))});
     }
     if (!samples.empty()) return samples;
-    for (const std::string& path : entries_of(root)) samples.push_back({path, read_tensor_file(path, types_)});
+    for (const std::string& path : entries_of(root)) {
+      if (fs::is_regular_file(path)) samples.push_back({path, read_tensor_file(path, types_)});
+    }
     require(!samples.empty(), "{}: it holds no {}_0.pb, test_data_set_0 or other file", root, kind_);
     return samples;
   }

@@ -47,6 +47,7 @@ TEST_F(DataSets, ComeFromNumberedFilesOfMixedKinds) {
 
 TEST_F(DataSets, ComeFromAFolderWithOneRawFileASample) {
   for (const char* name : {"10", "9"}) folder_.write(name, bytes_of(0) + bytes_of(1) + bytes_of(2));
+  std::filesystem::create_directory(folder_ / "passed_over");
   const std::vector<DataSet> sets = read(folder_.path());
   ASSERT_EQ(sets.size(), 2);
   EXPECT_EQ(sets[0].name, folder_ / "9");
