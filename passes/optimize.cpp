@@ -17,10 +17,15 @@
 namespace circlet {
 namespace {
 
+bool names_a_norm_form(const Options& options) {
+  return options.fuse_layernorm || options.fuse_rmsnorm || options.fuse_instnorm || options.fuse_groupnorm ||
+         options.fuse_mvn || options.keep_norms || options.ln_to_instnorm || options.ln_to_batched_instnorm ||
+         options.ln_to_rmsnorm || options.decompose_norms;
+}
+
 /// The naive import, and a Circle file with no flag, are written as they are. ONE's flags bring no other work.
 bool asks_for_rewrites(const Options& options) {
-  return options.cleans_up() || options.target == "npu" ||
-         options != Options{.target = options.target, .O0 = options.O0, .one_flags = options.one_flags};
+  return options.cleans_up() || options.target == "npu" || names_a_norm_form(options) || options.names_a_layout();
 }
 
 std::vector<Stage> stages_for(const Options& options, const OneSelection& selection) {

@@ -37,9 +37,8 @@ struct Options {
   std::set<std::string> one_flags = {};
 
   bool cleans_up() const { return O1 || (!target.empty() && !O0); }
-  bool assigns_layouts() const {
-    return cleans_up() || (!O0 && (convert_nchw_to_nhwc || nchw_to_nhwc_input_shape || nchw_to_nhwc_output_shape));
-  }
+  bool names_a_layout() const { return convert_nchw_to_nhwc || nchw_to_nhwc_input_shape || nchw_to_nhwc_output_shape; }
+  bool assigns_layouts() const { return cleans_up() || (!O0 && names_a_layout()); }
   bool operator==(const Options&) const = default;
 };
 

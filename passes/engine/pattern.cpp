@@ -84,9 +84,9 @@ Expr Match::operator[](const Pattern& pattern) const {
   return builder_(capture == captures_.end() ? nullptr : capture->second);
 }
 
-std::vector<Expr> Match::inputs() const {
+std::vector<Expr> Match::inputs(const Node& node) const {
   std::vector<Expr> operands;
-  for (const Value* value : root_.inputs) operands.push_back(builder_(value));
+  for (const Value* value : node.inputs) operands.push_back(builder_(value));
   return operands;
 }
 

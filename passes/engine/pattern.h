@@ -73,7 +73,8 @@ class Match {
   const Node& root() const { return root_; }
   Expr result() const { return builder_(root_.output()); }
   Expr input(size_t index) const { return builder_(root_.input(index)); }
-  std::vector<Expr> inputs() const;
+  std::vector<Expr> inputs() const { return inputs(root_); }
+  std::vector<Expr> inputs(const Node& node) const;
   Builder& builder() const { return builder_; }
 
  private:

@@ -5,6 +5,7 @@
 
 #include "ir/contents.h"
 #include "ir/formulas.h"
+#include "ir/operand_positions.h"
 #include "passes/engine/pattern.h"
 #include "passes/layout/orders.h"
 
@@ -155,12 +156,9 @@ Move move_shape(const Node& node, const Ints& order) {
           }};
 }
 
-/// The operand through which data enters an operator that has just one such.
-size_t data_operand(Op op) { return op == Op::Split ? 1 : 0; }
-
 std::optional<Move> move_one_operand(const Node& node, Side side, const Ints& order) {
   const auto in_place = [&](const Adjust& adjust) {
-    return same_operator(node, {static_cast<int64_t>(data_operand(node.op))}, order, order, adjust);
+    return same_operator(node, {static_cast<int64_t>(input_operand(node.op))}, order, order, adjust);
   };
   if (has(node.op, Trait::Reduces)) return move_reduction(node, side, order);
   switch (node.op) {
@@ -199,7 +197,7 @@ std::optional<Move> move_for(const Node& node, Side side, const Ints& order) {
   if (node.op == Op::Concatenation) {
     return same_operator(node, iota(0, std::ssize(node.inputs)), order, order, axis_in_attribute(order));
   }
-  return side == result_side || side == data_operand(node.op) ? move_one_operand(node, side, order) : std::nullopt;
+  return side == result_side || side == input_operand(node.op) ? move_one_operand(node, side, order) : std::nullopt;
 }
 
 bool takes_adjoints(const Node& node) { return node.op == Op::BatchMatMul && is_plain(node); }

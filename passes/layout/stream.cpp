@@ -5,12 +5,38 @@
 #include "interpreter/evaluate.h"
 #include "ir/contents.h"
 #include "ir/formulas.h"
+#include "ir/operand_positions.h"
 #include "ir/slicing.h"
 
 namespace circlet {
 namespace {
 
-/// Whether it treats all channels of its first operand alike, and keeps them last.
+/// Whether each channel of its result comes from the same channel of all its operands, in the same way.
+bool joins_channels(const Node& node) {
+  if (node.op == Op::Concatenation) return !is_last_axis(node.attributes[attr::axis], node.output());
+  return has(node.op, Trait::Elementwise) || (node.op == Op::Norm && node.attributes[attr::groups] <= 1);
+}
+
+bool has_scale_per_channel(const Type& type) { return type.quantization && type.quantization->is_per_axis(); }
+
+/// The scales of quantized weights go with their channels.
+Expr permuted_weights(Expr weights, Expr order, int64_t axis) {
+  if (!has_scale_per_channel(weights.type())) return gather(weights, order, axis);
+  Quantization scales = *weights.type().quantization;
+  if (scales.axis == resolve_axis(axis, weights.rank())) {
+    scales = {pick(scales.scales, order.ints()), pick(scales.zero_points, order.ints()), scales.axis};
+  }
+  Builder& builder = weights.builder();
+  const Expr integers = gather(builder.constant(*weights.value()->constant), order, axis);
+  return builder.constant(*integers.value()->constant, std::make_shared<const Quantization>(std::move(scales)));
+}
+
+}  // namespace
+
+bool is_last_axis(int64_t axis, const Value* value) {
+  return resolve_axis(axis, value->type.shape.rank()) == value->type.shape.rank() - 1;
+}
+
 bool passes_channels_on(const Node& node) {
   const Value* x = node.inputs[0];
   const Shape &from = x->type.shape, &to = node.output()->type.shape;
@@ -38,32 +64,6 @@ bool passes_channels_on(const Node& node) {
     case Op::ResizeNearest: return true;
     default: return false;
   }
-}
-
-/// Whether each channel of its result comes from the same channel of all its operands, in the same way.
-bool joins_channels(const Node& node) {
-  if (node.op == Op::Concatenation) return !is_last_axis(node.attributes[attr::axis], node.output());
-  return has(node.op, Trait::Elementwise) || (node.op == Op::Norm && node.attributes[attr::groups] <= 1);
-}
-
-bool has_scale_per_channel(const Type& type) { return type.quantization && type.quantization->is_per_axis(); }
-
-/// The scales of quantized weights go with their channels.
-Expr permuted_weights(Expr weights, Expr order, int64_t axis) {
-  if (!has_scale_per_channel(weights.type())) return gather(weights, order, axis);
-  Quantization scales = *weights.type().quantization;
-  if (scales.axis == resolve_axis(axis, weights.rank())) {
-    scales = {pick(scales.scales, order.ints()), pick(scales.zero_points, order.ints()), scales.axis};
-  }
-  Builder& builder = weights.builder();
-  const Expr integers = gather(builder.constant(*weights.value()->constant), order, axis);
-  return builder.constant(*integers.value()->constant, std::make_shared<const Quantization>(std::move(scales)));
-}
-
-}  // namespace
-
-bool is_last_axis(int64_t axis, const Value* value) {
-  return resolve_axis(axis, value->type.shape.rank()) == value->type.shape.rank() - 1;
 }
 
 bool is_channels_last_group_norm(const Node& node) {
@@ -132,7 +132,7 @@ void ChannelStream::enter(const Node* node, const Value* through) {
 }
 
 void ChannelStream::enter_layer(const Node* node, const Value* through) {
-  const size_t input = node->op == Op::TransposeConv ? 2 : 0, bias = node->op == Op::TransposeConv ? 3 : 2;
+  const size_t input = input_operand(node->op), bias = bias_operand(node->op);
   if (through == node->output()) {
     add_weights(node, 1, 0);
     add_weights(node, bias, -1);

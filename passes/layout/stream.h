@@ -47,6 +47,8 @@ class ChannelStream {
 };
 
 bool is_last_axis(int64_t axis, const Value* value);
+/// Whether it treats all channels of its first operand alike, and keeps them last.
+bool passes_channels_on(const Node& node);
 bool is_channels_last_group_norm(const Node& node);
 
 }  // namespace circlet

@@ -4,8 +4,10 @@
 
 #include "interpreter/quantization.h"
 #include "ir/contents.h"
+#include "ir/operand_positions.h"
 #include "ir/quantized.h"
 #include "passes/quantization/quantization.h"
+#include "passes/simplify/simplify.h"
 
 namespace circlet {
 namespace {
@@ -77,7 +79,7 @@ Rewrite move_before_dequantize(const Match& m) {
   if (m.result().dtype() != DType::F32) return {};
   const std::vector<Expr> operands = with_floats_converted(m.builder(), node, stored_behind);
   if (operands.empty()) return {};
-  const Expr data = operands[node.op == Op::Split ? 1 : 0];
+  const Expr data = operands[input_operand(node.op)];
   const auto differs = [&](Expr part) {
     return part.dtype() != data.dtype() || !same_quantization(part.type(), data.type());
   };
@@ -95,7 +97,7 @@ Rewrite move_before_dequantize(const Match& m) {
 /// An activation on the way goes along, to meet the operator that it can be fused into.
 Rule quantize_before_moving() {
   const Pattern moved = made_by(joined(rearranging_ops(), {Op::PadV2})).used_once();
-  const Pattern activated = made_by({Op::Relu, Op::Relu6, Op::ReluN1To1}, {moved}).used_once();
+  const Pattern activated = made_by(fusible_activations(), {moved}).used_once();
   return quantizing_rule("quantize_before_moving", either(moved, activated), [=](const Match& m, const Type& type) {
     const auto convert = [&](Expr x) {
       if (m[activated]) x = apply(m.node(activated).op, x);

@@ -4,9 +4,11 @@
 #include <cmath>
 
 #include "ir/contents.h"
+#include "ir/operand_positions.h"
 #include "ir/quantized.h"
 #include "passes/layout/orders.h"
 #include "passes/quantization/quantization.h"
+#include "passes/simplify/simplify.h"
 #include "passes/simplify/weights.h"
 
 namespace circlet {
@@ -23,7 +25,7 @@ struct QuantizedCall {
   explicit QuantizedCall(std::vector<Op> ops) : call(made_by(std::move(ops)).used_once()) {}
 
   Pattern call;
-  Pattern activated = made_by({Op::Relu, Op::Relu6, Op::ReluN1To1}, {call}).used_once();
+  Pattern activated = made_by(fusible_activations(), {call}).used_once();
   Pattern pattern = either(call, activated);
 
   Expr build(const Match& m, const std::vector<Expr>& operands, const Type& type) const {
@@ -31,10 +33,7 @@ struct QuantizedCall {
     Attributes attributes = node.attributes;
     if (m[activated]) {
       if (!has(node.op, Trait::Activates)) return {};
-      const Op op = m.node(activated).op;
-      attributes.set(attr::activation(op == Op::Relu    ? Activation::Relu
-                                      : op == Op::Relu6 ? Activation::Relu6
-                                                        : Activation::ReluN1To1));
+      attributes.set(attr::activation(as_activation(m.node(activated).op)));
     }
     return add_quantized(node.op, operands, attributes, type);
   }
@@ -104,7 +103,7 @@ Rule quantize_layer() {
   const QuantizedCall fused(Layer::ops());
   return quantizing_rule("quantize_layer", fused.pattern, [=](const Match& m, const Type& type) -> Expr {
     const Node& node = m.node(fused.call);
-    const size_t input_at = node.op == Op::TransposeConv ? 2 : 0, bias_at = node.op == Op::TransposeConv ? 3 : 2;
+    const size_t input_at = input_operand(node.op), bias_at = bias_operand(node.op);
     const Expr input = stored_like(m.builder()(node.inputs[input_at]), type);
     const Expr weights = stored_behind(m.builder()(node.inputs[1]));
     if (!input || !weights || !weights.is_constant() || weights.dtype() != type.dtype) return {};

@@ -2,6 +2,13 @@
 
 namespace circlet {
 
+std::vector<Op> fusible_activations() { return {Op::Relu, Op::Relu6, Op::ReluN1To1}; }
+
+Activation as_activation(Op op) {
+  if (op == Op::Relu) return Activation::Relu;
+  return op == Op::Relu6 ? Activation::Relu6 : Activation::ReluN1To1;
+}
+
 Rule split_activation(std::vector<Op> ops) {
   return {"split_activation", any_node(std::move(ops)), [](const Match& m) -> Rewrite {
             const Node& node = m.root();
@@ -14,14 +21,11 @@ Rule split_activation(std::vector<Op> ops) {
 
 Rule fuse_activation(std::vector<Op> ops) {
   const Pattern producer = made_by(std::move(ops)).used_once();
-  return {"fuse_activation", made_by({Op::Relu, Op::Relu6, Op::ReluN1To1}, {producer}), [=](const Match& m) -> Rewrite {
+  return {"fuse_activation", made_by(fusible_activations(), {producer}), [=](const Match& m) -> Rewrite {
             if (m.result().dtype() != DType::F32) return {};
-            Activation activation = m.root().op == Op::Relu ? Activation::Relu : Activation::Relu6;
-            if (m.root().op == Op::ReluN1To1) activation = Activation::ReluN1To1;
             const Node& node = m.node(producer);
-            std::vector<Expr> operands;
-            for (const Value* input : node.inputs) operands.push_back(m.builder()(input));
-            return m.builder().add(node.op, operands, node.attributes.with(attr::activation(activation)));
+            const Attribute fused = attr::activation(as_activation(m.root().op));
+            return m.builder().add(node.op, m.inputs(node), node.attributes.with(fused));
           }};
 }
 

@@ -111,8 +111,7 @@ Rule crop_to_same() {
                 return {};
               }
             }
-            std::vector<Expr> operands;
-            for (const Value* input : node.inputs) operands.push_back(m.builder()(input));
+            std::vector<Expr> operands = m.inputs(node);
             operands[0] = m.builder().ints(to);
             return m.builder().add(node.op, operands, node.attributes.with(attr::padding(Padding::Same)));
           }};

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/operand_positions.h"
 #include "ir/slicing.h"
 #include "passes/simplify/simplify.h"
 
@@ -32,7 +33,7 @@ Rule drop_empty_parts() {
 
 Rule remove_idle_split() {
   return {"remove_idle_split", made_by({Op::Split, Op::SplitV}), [](const Match& m) -> Rewrite {
-            return m.root().outputs.size() == 1 ? m.input(m.root().op == Op::Split ? 1 : 0) : Expr();
+            return m.root().outputs.size() == 1 ? m.input(input_operand(m.root().op)) : Expr();
           }};
 }
 

@@ -111,7 +111,7 @@ Rules rectifier_rules() {
   const Pattern moved = made_by({Op::Reshape, Op::Concatenation}).used_once();
   return {{"clamp_to_rectifier", made_by({Op::Maximum, Op::Minimum, Op::Relu, Op::Relu6}), clamp_to_rectifier},
           {"fuse_hard_swish", made_by({Op::Mul, Op::Div}), fuse_hard_swish},
-          {"rectify_at_source", made_by({Op::Relu, Op::Relu6, Op::ReluN1To1}, {moved}), rectify_at_source},
+          {"rectify_at_source", made_by(fusible_activations(), {moved}), rectify_at_source},
           prelu_to_leaky_relu()};
 }
 

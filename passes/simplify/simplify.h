@@ -36,6 +36,9 @@ Rules rectifier_rules();
 /// Composes PADs, and turns one before a window into SAME.
 Rules padding_rules();
 
+/// The operators that can become an option of the one before them, and that option.
+std::vector<Op> fusible_activations();
+Activation as_activation(Op op);
 /// Rules see only nodes without a fused activation, so those of `ops` are split off first and fused last.
 Rule split_activation(std::vector<Op> ops);
 Rule fuse_activation(std::vector<Op> ops);

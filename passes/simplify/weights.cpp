@@ -4,14 +4,12 @@
 #include <cmath>
 #include <utility>
 
-#include "ir/slicing.h"
+#include "ir/operand_positions.h"
 #include "ir/window.h"
+#include "passes/layout/stream.h"
 
 namespace circlet {
 namespace {
-
-size_t input_operand(Op op) { return op == Op::TransposeConv ? 2 : 0; }
-size_t bias_operand(Op op) { return op == Op::TransposeConv ? 3 : 2; }
 
 Expr as_vector(Expr parameter) { return reshape(parameter, {parameter.shape().elements()}); }
 
@@ -62,18 +60,8 @@ Rule fold_into_groups() {
 
 /// Whether a node moves or drops whole pixels of its first operand, with their channels as they were.
 bool moves_pixels(const Node& node) {
-  const bool slices = node.op == Op::Slice || node.op == Op::StridedSlice;
-  if (!is_plain(node) || (!slices && node.op != Op::Reshape)) return false;
-  const Shape &from = node.inputs[0]->type.shape, &to = node.output()->type.shape;
-  if (from.empty() || to.empty() || from.back() != to.back()) return false;
-  return !slices || (from.rank() == to.rank() && slice_ranges(node.application()).back().step == 1);
-}
-
-/// The same node, with `x` for its first operand.
-Expr repeated_on(Expr x, const Node& node) {
-  std::vector<Expr> operands{x};
-  for (size_t i = 1; i < node.inputs.size(); ++i) operands.push_back(x.builder()(node.inputs[i]));
-  return x.builder().add(node.op, operands, node.attributes);
+  const bool moves = node.op == Op::Slice || node.op == Op::StridedSlice || node.op == Op::Reshape;
+  return moves && is_plain(node) && passes_channels_on(node);
 }
 
 /// A transposed convolution is cropped, and a 1-D one then reshaped as well.
@@ -87,7 +75,11 @@ Rule fold_through_moves() {
               source = moves.emplace_back(source->producer)->inputs[0];
             }
             Expr y = appended(m.builder()(source), m.root().op, as_vector(m[parameter]));
-            for (; y && !moves.empty(); moves.pop_back()) y = repeated_on(y, *moves.back());
+            for (; y && !moves.empty(); moves.pop_back()) {
+              std::vector<Expr> operands = m.inputs(*moves.back());
+              operands[0] = y;
+              y = m.builder().add(moves.back()->op, operands, moves.back()->attributes);
+            }
             return y;
           }};
 }

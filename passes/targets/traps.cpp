@@ -4,15 +4,14 @@
 #include <limits>
 
 #include "ir/contents.h"
+#include "ir/operand_positions.h"
 #include "passes/targets/operands.h"
 
 namespace circlet {
 namespace {
 
-size_t bias_slot(Op op) { return op == Op::TransposeConv ? 3 : 2; }
-
 bool lacks_flat_bias(const Node& node) {
-  const Value* bias = node.input(bias_slot(node.op));
+  const Value* bias = node.input(bias_operand(node.op));
   return bias ? bias->type.shape.rank() != 1 : node.op != Op::FullyConnected;
 }
 
@@ -20,7 +19,7 @@ Rewrite give_flat_bias(const Match& m) {
   const Expr weights = m.input(1);
   const Dim units = m.result().dim(-1);
   std::vector<Expr> operands = m.inputs();
-  operands.resize(bias_slot(m.root().op) + 1);
+  operands.resize(bias_operand(m.root().op) + 1);
   Expr& bias = operands.back();
   if (!bias && m.result().dtype() != DType::F32) return {};
   bias = bias ? reshape(bias, {units}) : filled({units}, m.builder().scalar(0), weights);
