@@ -114,7 +114,7 @@ std::optional<Node> OperatorReader::modelled(Graph& graph, std::vector<const Val
 Node OperatorReader::opaque(std::vector<const Value*> operands) {
   return {.op = Op::Opaque,
           .inputs = std::move(operands),
-          .attributes = read_custom_switches(custom_bytes()),
+          .attributes = read_opaque_options(file_, source_, custom_bytes()),
           .foreign = foreign(true)};
 }
 

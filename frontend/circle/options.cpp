@@ -25,6 +25,14 @@ Attribute read_field(CircleFile& file, const flatbuffers::Table& table, const re
   return Key<int64_t>{name, field.default_integer()}(number);
 }
 
+Attributes read_fields(CircleFile& file, const flatbuffers::Table& table, const reflection::Object& type) {
+  Attributes attributes;
+  for (const reflection::Field* field : *type.fields()) {
+    if (!field->deprecated()) attributes.set(read_field(file, table, *field));
+  }
+  return attributes;
+}
+
 std::optional<int64_t> whole_number(const flexbuffers::Reference& entry) {
   if (!entry.IsNumeric()) return std::nullopt;
   const double number = entry.AsDouble();
@@ -76,11 +84,7 @@ Attributes read_builtin_options(CircleFile& file, Op op, const circle::Operator&
             info(op).options_table);
     return {};
   }
-  Attributes attributes;
-  for (const reflection::Field* field : *type->fields()) {
-    if (!field->deprecated()) attributes.set(read_field(file, *table, *field));
-  }
-  return attributes;
+  return read_fields(file, *table, *type);
 }
 
 std::optional<Attributes> read_custom_options(Op op, std::span<const std::byte> bytes) {
@@ -100,14 +104,20 @@ std::optional<Attributes> read_custom_options(Op op, std::span<const std::byte> 
   return attributes;
 }
 
-Attributes read_custom_switches(std::span<const std::byte> bytes) {
+Attributes read_opaque_options(CircleFile& file, const circle::Operator& source, std::span<const std::byte> bytes) {
+  if (source.builtin_options_as_UnidirectionalSequenceLSTMOptions()) {
+    return read_fields(file, *static_cast<const flatbuffers::Table*>(source.builtin_options()),
+                       schema::table_named("UnidirectionalSequenceLSTMOptions"));
+  }
   const std::vector<uint8_t> copy = verified_copy(bytes);
   if (copy.empty()) return {};
   const flexbuffers::Map map = flexbuffers::GetRoot(copy.data(), bytes.size()).AsMap();
-  Attributes attributes;
-  for (const std::string_view name : {"adj_x", "adj_y", "transpose_a", "transpose_b"}) {
-    if (map.Keys().size() == map.size()) attributes.set(Key<bool>{name}(map[name.data()].AsBool()));
+  if (map.Keys().size() != map.size()) return {};
+  Attributes attributes{Key<std::string>{"padding"}(map["padding"].AsString().str())};
+  for (const char* name : {"adj_x", "adj_y", "transpose_a", "transpose_b", "include_batch_in_index"}) {
+    attributes.set(Key<bool>{name}(map[name].AsBool()));
   }
+  for (const char* name : {"ksize", "strides"}) attributes.set({name, read_entry(map[name], Ints())});
   return attributes;
 }
 

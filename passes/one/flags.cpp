@@ -13,8 +13,6 @@ const Node* source_node(const Node& node, size_t operand, Op op) {
 }
 
 bool is_fake_quant(const Node& node) { return op_name(node) == "FAKE_QUANT"; }
-bool is_pool_with_argmax(const Node& node) { return op_name(node) == "MaxPoolWithArgmax"; }
-bool is_sequence_lstm(const Node& node) { return op_name(node) == "UNIDIRECTIONAL_SEQUENCE_LSTM"; }
 bool undoes_quantize(const Node& node) { return node.op == Op::Dequantize && source_node(node, 0, Op::Quantize); }
 
 bool is_guarded_gather(const Node& node) {
@@ -125,8 +123,10 @@ std::vector<OneFlag> make_one_flags() {
     {"resolve_customop_add", Rewrites, "A custom AddV2 becomes ADD", {{"resolve_add"}}},
     {"resolve_customop_batchmatmul", Rewrites, "A custom BatchMatMulV2 becomes BATCH_MATMUL", {{"resolve_batch_matmul"}}},
     {"resolve_customop_matmul", Rewrites, "A custom MatMul becomes FULLY_CONNECTED", {{"resolve_matmul"}}},
+    {"resolve_customop_max_pool_with_argmax", Rewrites, "A custom MaxPoolWithArgmax becomes MAX_POOL_2D, and ARG_MAX over each gathered window", {{"resolve_pool_with_argmax"}}},
     {"resolve_customop_splitv", Rewrites, "A custom SplitV becomes SPLIT_V", {{"resolve_split_v"}}},
     {"resolve_former_customop", Rewrites, "A custom BroadcastTo becomes BROADCAST_TO", {{"resolve_broadcast_to"}}},
+    {"unroll_unidirseqlstm", Rewrites, "Spells out each step of a float UNIDIRECTIONAL_SEQUENCE_LSTM, from a state of zeros", {{"unroll_lstm"}}},
 
     {"convert_nchw_to_nhwc", Shared, "Assigns layouts, to cancel TRANSPOSEs"},
     {"nchw_to_nhwc_input_shape", Shared, "Makes the inputs channels-last"},
@@ -169,8 +169,6 @@ std::vector<OneFlag> make_one_flags() {
     {"remove_gather_guard", Refused, "a GATHER without its guard is wrong for negative indices", {}, has_node<is_guarded_gather>},
     {"remove_qdq_for_mpo", Refused, "dropping QUANTIZE and DEQUANTIZE changes values", {}, has_node<undoes_quantize>},
     {"remove_quantdequant", Refused, "dropping QUANTIZE and DEQUANTIZE changes values", {}, has_node<undoes_quantize>},
-    {"resolve_customop_max_pool_with_argmax", Refused, "we have no formula for the custom MaxPoolWithArgmax", {}, has_node<is_pool_with_argmax>},
-    {"unroll_unidirseqlstm", Refused, "UNIDIRECTIONAL_SEQUENCE_LSTM keeps a state between runs, which unrolling loses", {}, has_node<is_sequence_lstm>},
   };
   // clang-format on
 }

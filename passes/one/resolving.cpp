@@ -1,17 +1,15 @@
 #include <algorithm>
+#include <limits>
 
-#include "interpreter/quantization.h"
 #include "ir/fold.h"
 #include "ir/verify.h"
+#include "ir/window.h"
 #include "passes/layout/orders.h"
 #include "passes/one/rules.h"
+#include "passes/quantization/quantization.h"
 
 namespace circlet {
 namespace {
-
-bool is_ordinary(const Value* value) {
-  return value && !value->type.quantization && (!value->foreign || value->foreign->name.empty());
-}
 
 /// The rule for an opaque operator of that name, on `count` ordinary operands. It declines if the results
 /// of `formula` are not what the file declares.
@@ -48,6 +46,63 @@ Rewrite resolve_split_v(const Match& m) {
 }
 
 Rewrite resolve_broadcast_to(const Match& m) { return m.builder().add(Op::BroadcastTo, m.inputs()); }
+
+/// For each placement of a pool over an image, the pixels that it covers, row by row. In place of padding stands the
+/// nearest pixel, which the window covers too.
+Ints covered_pixels(const Node& pool) {
+  constexpr int64_t most_entries = 1 << 24;
+  const Shape &image = pool.inputs[0]->type.shape, &pooled = pool.output()->type.shape;
+  const std::array<Window, 2> windows = windows_of(pool.application());
+  require<Unsupported>(
+      product({pooled[1].value(), pooled[2].value(), windows[0].size, windows[1].size}) <= most_entries,
+      "its windows are too many");
+  const auto covered = [&](size_t axis, int64_t placement) {
+    const Window& window = windows[axis - 1];
+    const int64_t size = image[axis].value();
+    const int64_t first = placement * window.stride - window.pads(size, pool.attributes[attr::padding])[0];
+    Ints positions = iota(first, first + window.size);
+    for (int64_t& position : positions) position = std::clamp<int64_t>(position, 0, size - 1);
+    return positions;
+  };
+  Ints pixels;
+  for (int64_t place = 0, across = pooled[2].value(); place < pooled[1].value() * across; ++place) {
+    for (const int64_t row : covered(1, place / across)) {
+      for (const int64_t column : covered(2, place % across)) pixels.push_back(row * image[2].value() + column);
+    }
+  }
+  return pixels;
+}
+
+/// The second result has the flat index of each window's first maximum, within its image or within the batch.
+Rewrite resolve_pool_with_argmax(const Match& m) {
+  const Attributes& options = m.root().attributes;
+  const Ints size = options[Key<Ints>{"ksize"}], stride = options[Key<Ints>{"strides"}];
+  const std::string padding = options[Key<std::string>{"padding"}];
+  const auto is_planar = [](const Ints& sizes) { return sizes.size() == 4 && sizes[0] == 1 && sizes[3] == 1; };
+  const Expr x = m.input(0);
+  if (!is_planar(size) || !is_planar(stride) || (padding != "SAME" && padding != "VALID")) return {};
+  if (x.rank() != 4 || x.dtype() != DType::F32 || x.is_constant() || m.root().outputs.size() != 2) return {};
+  const int64_t images = option_of(m, "include_batch_in_index") ? x.dim(0).value() : 1;
+  const int64_t channels = x.dim(3).value(), image_size = x.shape().part(1, 4).elements().value();
+  if (image_size == 0 || images * image_size > std::numeric_limits<int32_t>::max()) return {};
+  const Expr y = apply(Op::MaxPool2D, x,
+                       {attr::padding(padding == "SAME" ? Padding::Same : Padding::Valid), attr::stride_h(stride[1]),
+                        attr::stride_w(stride[2]), attr::filter_height(size[1]), attr::filter_width(size[2])});
+
+  Builder& builder = m.builder();
+  const auto counting = [&](int64_t count, int64_t step) {
+    return builder.ints(iota(0, count)) * static_cast<double>(step);
+  };
+  const int64_t places = (y.dim(1) * y.dim(2)).value(), taps = size[1] * size[2];
+  const Expr pixels = builder.ints(covered_pixels(*y.value()->producer));
+  const Expr flat = reshape(x, {x.dim(0), image_size / channels, channels});
+  const Expr windows = gather(flat, reshape(pixels, {places, taps}), 1);
+  const Expr tap = builder.add(Op::ArgMax, {windows, builder.scalar(2, DType::I32)}, {attr::index_type(DType::I32)});
+  const Expr pixel = gather(pixels, tap + unsqueeze(counting(places, taps), {1}), 0);
+  const Expr offsets = unsqueeze(counting(images, image_size), {1, 2}) + counting(channels, 1);
+  const Expr index = reshape_like(pixel * static_cast<double>(channels) + offsets, y);
+  return std::vector{y, cast(index, m.root().outputs[1]->type.dtype)};
+}
 
 /// The operands are the indices, the shape, the elements at those indices, and the element everywhere else.
 Rewrite fold_sparse_to_dense(const Match& m) {
@@ -92,15 +147,15 @@ Rule fold_dequantize() {
   return {"fold_dequantize", any_node({Op::Dequantize}), [](const Match& m) -> Rewrite {
             const Value& stored = *m.root().inputs[0];
             if (!stored.constant || !stored.type.quantization || m.result().dtype() != DType::F32) return {};
-            const auto make = [integers = *stored.constant, quantization = stored.type.quantization] {
-              return dequantize(integers.load(), *quantization, DType::F32);
-            };
-            return m.builder().constant(
-                Constant(DType::F32, stored.constant->extents(), make, stored.constant->steps() + 1));
+            return real_constant(m.input(0));
           }};
 }
 
 }  // namespace
+
+bool is_ordinary(const Value* value) {
+  return value && !value->type.quantization && (!value->foreign || value->foreign->name.empty());
+}
 
 Rules resolving_rules() {
   return {resolving("resolve_add", "AddV2", 2, resolve_add),
@@ -110,6 +165,8 @@ Rules resolving_rules() {
           resolving("resolve_split_v", "SplitV", 3, resolve_split_v),
           resolving("resolve_broadcast_to", "BroadcastTo", 2, resolve_broadcast_to),
           resolving("fold_sparse_to_dense", "SPARSE_TO_DENSE", 4, fold_sparse_to_dense),
+          resolving("resolve_pool_with_argmax", "MaxPoolWithArgmax", 1, resolve_pool_with_argmax),
+          unroll_lstm(),
           fold_densify(),
           fold_dequantize()};
 }

@@ -8,9 +8,14 @@ namespace circlet {
 
 /// TensorFlow's custom operators as builtins, and encoded constants as plain ones.
 Rules resolving_rules();
+/// One of those.
+Rule unroll_lstm();
 /// Move a RESHAPE, a TRANSPOSE or a scale past its neighbour, so that another rule can take it.
 Rules moving_rules();
 /// Say the same with other operators.
 Rules respelling_rules();
+
+/// Whether it is there, is not quantized, and has nothing that the IR leaves out.
+bool is_ordinary(const Value* value);
 
 }  // namespace circlet

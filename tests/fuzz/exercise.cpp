@@ -4,15 +4,24 @@
 #include "frontend/read.h"
 #include "interpreter/interpreter.h"
 #include "ir/work.h"
+#include "passes/one/flags.h"
 #include "passes/optimize.h"
 #include "tests/support/programs.h"
 
 namespace circlet {
 namespace {
 
+std::set<std::string> rewriting_flags() {
+  std::set<std::string> names;
+  for (const OneFlag& flag : one_flags()) {
+    if (flag.kind == OneFlag::Kind::Rewrites) names.emplace(flag.name);
+  }
+  return names;
+}
+
 Options chosen_options(uint64_t choice) {
   const std::vector<std::string> all_ports;
-  const std::vector<Options> sets{
+  static const std::vector<Options> sets{
       {.target = "one"},
       {.target = "onert"},
       {.target = "npu"},
@@ -21,6 +30,7 @@ Options chosen_options(uint64_t choice) {
       {.O1 = true, .keep_norms = true},
       {.O1 = true, .decompose_norms = true},
       {.O1 = true, .nchw_to_nhwc_input_shape = all_ports, .nchw_to_nhwc_output_shape = all_ports},
+      {.one_flags = rewriting_flags()},
   };
   return sets[choice % sets.size()];
 }

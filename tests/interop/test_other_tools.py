@@ -5,7 +5,7 @@ import pytest
 
 from harness.circle_file import CircleFile
 from harness.maker import Maker
-from harness.runtimes import run_circlet, run_litert
+from harness.runtimes import run_circlet, run_litert, run_onert
 from harness.tools import run_tool
 
 # A target refuses the operators that it cannot run, so each test takes those that can run its own.
@@ -191,3 +191,67 @@ def test_shuffled_weights_come_in_blocks_of_sixteen_rows(tmp_path):
     file = CircleFile(rewritten(layer_file(weights, tmp_path / "m.circle"), "--shuffle_weight_to_16x1float32"))
     assert file.main.operators[0].builtinOptions.weightsFormat == 127
     assert bytes(file.model.buffers[file.main.tensors[1].buffer].data) == weights.reshape(2, 16, 3).mT.tobytes()
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+@pytest.mark.parametrize(("dtype", "over_batch"), [("int64", False), ("int32", True)])
+def test_a_pool_with_argmax_is_resolved(padding, dtype, over_batch, tmp_path):
+    x = noise(2, 5, 7, 3).round() - 3  # With ties, and below any padding of zeros.
+    top, bottom, left, right = (1, 1, 1, 2) if padding == "SAME" else (0, 0, 0, 0)
+    pads = [(0, 0), (top, bottom), (left, right), (0, 0)]
+
+    def windows(array, filler):
+        views = np.lib.stride_tricks.sliding_window_view(np.pad(array, pads, constant_values=filler), (3, 4), (1, 2))
+        return views[:, ::2, ::3].reshape(*views[:, ::2, ::3].shape[:4], -1)
+
+    values = windows(x, -np.inf)
+    flat = np.arange(x.size).reshape(x.shape) % (x.size if over_batch else x[0].size)
+    indices = np.take_along_axis(windows(flat, -1), values.argmax(-1, keepdims=True), -1)[..., 0]
+
+    make = Maker()
+    make.graph.outputs = [make.tensor(indices.shape), make.tensor(indices.shape, dtype)]
+    options = {"ksize": [1, 3, 4, 1], "strides": [1, 2, 3, 1], "include_batch_in_index": over_batch}
+    make.operator("MaxPoolWithArgmax", [make.input(x.shape)], make.graph.outputs, padding=padding, **options)
+    source = make.save(tmp_path / "m.circle")
+    for flags, run in (("", run_litert), ("--O1", run_circlet), ("--target onert", run_onert)):
+        results = run(rewritten(source, f"--resolve_customop_max_pool_with_argmax {flags}"), [x])
+        np.testing.assert_array_equal(results[0], values.max(-1))
+        np.testing.assert_array_equal(results[1], indices.astype(dtype), strict=True)
+
+
+def lstm_file(path, left_out, **options):
+    """Two sequences of three steps, or the reverse, with 5 features, 4 cells and, if it is projected, 6 results."""
+    make, rng = Maker(), np.random.default_rng(0)
+    batch, width = 3 if options.get("timeMajor") else 2, 4 if 16 in left_out else 6
+    shapes = [(4, 5)] * 4 + [(4, width)] * 4 + [(4,)] * 7 + [(width, 4), (width,)]
+    operands = [make.input([2, 3, 5]), *(make.constant(rng.standard_normal(shape)) for shape in shapes)]
+    operands += [make.tensor([batch, size], isVariable=True) for size in (width, 4)]
+    operands += [make.constant(rng.standard_normal(4)) for _ in range(4)]
+    operands = [-1 if position in left_out else index for position, index in enumerate(operands)]
+    name, table = "UNIDIRECTIONAL_SEQUENCE_LSTM", "UnidirectionalSequenceLSTMOptions"
+    make.graph.outputs = [make.apply(name, operands, [2, 3, width], table, **options)]
+    return make.save(path)
+
+
+INPUT_GATE, PEEPHOLES, PROJECTION, LAYER_NORMS = {1, 5, 9, 12}, {9, 10, 11}, {16, 17}, {20, 21, 22, 23}
+
+
+@pytest.mark.parametrize(
+    ("left_out", "options"),
+    [
+        (PEEPHOLES | PROJECTION, {"fusedActivationFunction": 4}),
+        (set(), {"fusedActivationFunction": 4, "timeMajor": True, "cellClip": 0.7, "projClip": 0.9}),
+        (INPUT_GATE | PROJECTION, {"fusedActivationFunction": 1, "projClip": 0.1}),
+    ],
+)
+@pytest.mark.parametrize("flags", ["", "--target npu"])
+def test_an_unrolled_lstm_gives_what_litert_gives(left_out, options, flags, tmp_path):
+    source, x = lstm_file(tmp_path / "m.circle", left_out | LAYER_NORMS, **options), noise(2, 3, 5)
+    result = rewritten(source, f"--unroll_unidirseqlstm {flags}")
+    for run in (run_litert, run_circlet):
+        np.testing.assert_allclose(run(result, [x])[0], run_litert(source, [x])[0], atol=1e-5)
+
+
+def test_an_lstm_with_layer_norms_stays(tmp_path):
+    result = rewritten(lstm_file(tmp_path / "m.circle", set()), "--unroll_unidirseqlstm")
+    assert CircleFile(result).operator_counts() == {"UNIDIRECTIONAL_SEQUENCE_LSTM": 1}
