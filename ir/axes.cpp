@@ -49,7 +49,14 @@ Ints other_axes(const Ints& axes, int64_t rank) {
   return others;
 }
 
-bool is_permutation(const Ints& order) { return std::ranges::is_permutation(order, iota(0, std::ssize(order))); }
+bool is_permutation(const Ints& order) {
+  std::vector<bool> seen(order.size());
+  for (const int64_t index : order) {
+    if (index < 0 || index >= std::ssize(order) || seen[index]) return false;
+    seen[index] = true;
+  }
+  return true;
+}
 
 bool is_identity(const Ints& order) { return order == iota(0, std::ssize(order)); }
 

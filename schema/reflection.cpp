@@ -131,7 +131,11 @@ Offset<void> Record::copy_vector(const Field& field) {
   }
   const flatbuffers::VectorOfAny& elements = *flatbuffers::GetFieldAnyV(*source_, field);
   const auto copy_as = [&]<class T>(T /*width*/) {
-    return builder_.CreateVector(reinterpret_cast<const T*>(elements.Data()), elements.size()).Union();
+    // The source need not be aligned for T.
+    T* place = nullptr;
+    const Offset<void> copy = builder_.CreateUninitializedVector(elements.size(), &place).Union();
+    std::copy_n(elements.Data(), elements.size() * sizeof(T), reinterpret_cast<uint8_t*>(place));
+    return copy;
   };
   switch (flatbuffers::GetTypeSize(field.type()->element())) {
     case 1: builder_.ForceVectorAlignment(elements.size(), 1, data_alignment); return copy_as(uint8_t());

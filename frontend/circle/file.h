@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <map>
 #include <optional>
 #include <span>
@@ -32,7 +33,15 @@ class CircleFile {
   auto list(const flatbuffers::Vector<T>* vector) {
     using List = std::vector<typename flatbuffers::Vector<T>::return_type>;
     spend(flatbuffers::VectorLength(vector) * sizeof(T));
-    return vector ? List(vector->begin(), vector->end()) : List();
+    if (flatbuffers::VectorLength(vector) == 0) return List();
+    if constexpr (std::is_arithmetic_v<T>) {
+      // The verifier checks the alignment of the length alone, which is not enough for numbers of 8 bytes.
+      List numbers(vector->size());
+      std::memcpy(numbers.data(), vector->Data(), numbers.size() * sizeof(T));
+      return numbers;
+    } else {
+      return List(vector->begin(), vector->end());
+    }
   }
   /// Finishes `builder` with `table` as its root.
   std::shared_ptr<const Foreign> foreign(std::string name, flatbuffers::FlatBufferBuilder& builder,

@@ -1,7 +1,5 @@
 #include "passes/layout/channels.h"
 
-#include <algorithm>
-
 #include "ir/contents.h"
 #include "passes/engine/pattern.h"
 #include "passes/layout/stream.h"
@@ -13,9 +11,7 @@ std::optional<Ints> channel_permutation(const Node& node) {
   if (node.op != Op::Gather || !is_plain(node) || !is_last_axis(node.attributes[attr::axis], node.inputs[0])) return {};
   if (node.inputs[1]->type.shape != Shape{node.inputs[0]->type.shape.back()}) return {};
   const std::optional<Ints> order = constant_ints(*node.inputs[1]);
-  Ints sorted = order.value_or(Ints());
-  std::ranges::sort(sorted);
-  return is_identity(sorted) ? order : std::nullopt;
+  return order && is_permutation(*order) ? order : std::nullopt;
 }
 
 bool fold_gather(const Node& node, Graph& graph) {
