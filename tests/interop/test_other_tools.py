@@ -22,7 +22,7 @@ def noise(*shape):
 
 
 def rewritten(path, flags):
-    result = path.with_suffix(".out")
+    result = path.with_suffix(".out.circle")
     run_tool("circle2circle", *flags.split(), path, result)
     return result
 
