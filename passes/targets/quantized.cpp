@@ -47,6 +47,7 @@ Rule compute_on_real_numbers() {
             std::vector<Expr> results = m.builder().add_many(node.op, operands, node.attributes);
             for (size_t i = 0; i < results.size(); ++i) {
               if (const Type& type = node.outputs[i]->type; type.quantization) results[i] = quantized(results[i], type);
+              if (results[i].dtype() != node.outputs[i]->type.dtype) return {};  // Plain integers are no real numbers.
             }
             return results;
           }};

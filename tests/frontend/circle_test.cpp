@@ -73,6 +73,14 @@ TEST_F(CircleJson, WhatTheIrDoesNotModelComesOutAgain) {
   EXPECT_EQ(copied(rewritten(bytes)), copied(bytes));
 }
 
+TEST_F(CircleJson, ZeroPointsNeedNotBeAligned) {
+  const std::string bytes = bytes_of(foreign_model);
+  std::string shifted = bytes;
+  shifted.insert(8, 4, '\0');
+  flatbuffers::WriteScalar(shifted.data(), flatbuffers::ReadScalar<uint32_t>(shifted.data()) + 4);
+  EXPECT_EQ(rewritten(shifted), rewritten(bytes));
+}
+
 TEST_F(CircleJson, SortsOperatorsAndReadsOldOperatorCodes) {
   const Model model = read_circle(folder.write("m", bytes_of(R"({
     operator_codes: [{deprecated_builtin_code: -6}, {deprecated_builtin_code: 22}], buffers: [{}],

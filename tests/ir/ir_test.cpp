@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include <cmath>
 
 #include "ir/formulas.h"
@@ -23,6 +25,16 @@ TEST(Dim, PolynomialsStayComparable) {
   EXPECT_EQ(Dim(-3) / 2, -2);
   EXPECT_THROW(n.value(), Unsupported);
   EXPECT_THROW(Dim(int64_t{1} << 62) * 4, Error);
+}
+
+TEST(Axes, APermutationMayBeAsLongAsAllChannels) {
+  Ints order = iota(0, 1 << 18);
+  std::reverse(order.begin(), order.end());
+  EXPECT_TRUE(is_permutation(order));
+  for (const int64_t wrong : {-1, 1, 1 << 18}) {
+    order.back() = wrong;
+    EXPECT_FALSE(is_permutation(order));
+  }
 }
 
 TEST(Tensor, Float16RoundsToNearestEven) {

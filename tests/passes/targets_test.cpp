@@ -299,6 +299,12 @@ TEST(Targets, RefuseEveryOffendingNodeByName) {
             "  node \"q\" (POW): the target does not take it on i64");
 }
 
+TEST(Targets, RefuseQuantizedWeightsOnPlainIntegers) {
+  const std::string refusal = refusal_of(
+      "input x: u64[1,2]\n input w: i8[2,2]<0.5,0>\n y = FULLY_CONNECTED(x, w)\n output y", "--target one");
+  EXPECT_NE(refusal.find("(FULLY_CONNECTED): the target does not take it"), refusal.npos) << refusal;
+}
+
 TEST(Targets, DoNotNarrowFloat64) {
   const std::string refusal = refusal_of("input x: f64[3]\n y = EXP(x)\n output y", "--target one");
   EXPECT_TRUE(refusal.ends_with("(EXP): the target does not take it on f64")) << refusal;
