@@ -126,6 +126,7 @@ Expr positions(Expr x, int64_t axis) {
 
 Expr from_start(Expr indices, Expr x, const Ints& axes) {
   require(indices.dtype() == DType::I32 || indices.dtype() == DType::I64, "its indices are {}", indices.type());
+  for (const int64_t axis : axes) require(axis < x.rank(), "{} has no axis {} to index", x.type(), axis);
   const Shape sizes = pick(x.shape(), axes);
   if (indices.is_constant() && sizes.is_static()) return constant_from_start(indices, sizes.extents());
   if (is_never_negative(indices)) return indices;

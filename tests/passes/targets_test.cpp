@@ -300,8 +300,8 @@ TEST(Targets, RefuseEveryOffendingNodeByName) {
 }
 
 TEST(Targets, RefuseQuantizedWeightsOnPlainIntegers) {
-  const std::string refusal = refusal_of(
-      "input x: u64[1,2]\n input w: i8[2,2]<0.5,0>\n y = FULLY_CONNECTED(x, w)\n output y", "--target one");
+  const std::string refusal =
+      refusal_of("input x: u64[1,2]\n input w: i8[2,2]<0.5,0>\n y = FULLY_CONNECTED(x, w)\n output y", "--target one");
   EXPECT_NE(refusal.find("(FULLY_CONNECTED): the target does not take it"), refusal.npos) << refusal;
 }
 
