@@ -73,9 +73,8 @@ Html trial_table(const Comparison& comparison) {
 Html place_column(std::string_view model, const Parting::Place& place) {
   constexpr size_t most_operators = 6;
   std::vector<Html> operators;
-  for (auto name = place.operators.rbegin(); name != place.operators.rend(); ++name) {
-    operators.push_back(Html(R"(<p class="step">{}</p>)", prose(*name)));
-  }
+  for (const std::string& name : place.operators) operators.push_back(Html(R"(<p class="step">{}</p>)", prose(name)));
+  std::ranges::reverse(operators);
   return Html(
       R"(<div><h4>in {}</h4><p><code>{}</code> <code class="quiet">{}</code></p><p class="quiet">{}</p>{}</div>)",
       model, place.tensor, place.type,
