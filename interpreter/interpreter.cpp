@@ -99,7 +99,7 @@ class Interpreter::Engine {
   Tensors run_main(Tensors inputs, const Observer& observer) {
     const size_t count = model_.main().inputs().size();
     require(inputs.size() == count, "the model takes {} inputs, not {}", count, inputs.size());
-    for (Tensor& input : inputs) input = as_held(input);
+    for (Tensor& input : inputs) input = as_held(std::move(input));
     check_inputs(model_.main(), inputs);
     check_named_sizes(model_.main(), inputs);
     subgraph_steps_ = 0;
@@ -126,8 +126,10 @@ class Interpreter::Engine {
     mark_last_uses(program);
   }
 
-  Tensor as_held(const Tensor& tensor) const {
-    return tensor ? tensor.converted(runtime_.held_as(tensor.dtype())) : tensor;
+  Tensor as_held(Tensor tensor) const {
+    if (const DType held = runtime_.held_as(tensor.dtype()); tensor && held != tensor.dtype())
+      return tensor.converted(held);
+    return tensor;
   }
 
   void check_inputs(const Graph& graph, const Tensors& inputs) const {

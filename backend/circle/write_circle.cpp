@@ -1,8 +1,7 @@
 // A file is a FlatBuffer without the weights, whose buffers point forward to the constants that follow it.
 // So each constant is loaded, written and dropped in turn.
 
-#include <future>
-
+#include "backend/circle/constant_loader.h"
 #include "backend/circle/subgraph.h"
 #include "backend/output_file.h"
 #include "backend/write.h"
@@ -36,16 +35,6 @@ class MemoryFile {
   std::byte* end_ = start_;
 };
 
-/// A constant of this size is written by a thread of its own, while the next is loaded.
-constexpr size_t least_overlapped_bytes = 1 << 20;
-
-Tensor loaded(const Value& value) {
-  Tensor data = in_context([&] { return "tensor " + quote(value.name); }, [&] { return value.constant->load(); });
-  require(std::ssize(data.bytes()) == value.constant->byte_size(), "the data of {} is not {}", quote(value.name),
-          value.type);
-  return data;
-}
-
 class FileLayout {
  public:
   FileLayout(const Model& model, Reach reach) : model_(model), reach_(reach) {
@@ -67,28 +56,18 @@ class FileLayout {
     for (size_t i = 0; i < starts_.size(); ++i) point_buffer_at(i + 1, starts_[i]);
     const Progress progress("writing", size_);
     file.write(std::as_bytes(std::span(builder_.GetBufferPointer(), builder_.GetSize())));
-    std::future<void> writing = std::async(std::launch::deferred, [] {});
-    for (size_t i = 0; i < starts_.size(); ++i) {
-      Tensor data = loaded(*pools_.constants()[i]);
-      const size_t size = data.bytes().size();
-      writing.get();
-      const auto policy =
-          size < least_overlapped_bytes ? std::launch::deferred : std::launch::async | std::launch::deferred;
-      writing = std::async(policy, [&, i, held = std::move(data)] { write_constant(file, starts_[i], held.bytes()); });
-      progress.advance(size);
+    ConstantLoader constants(pools_.constants());
+    for (const uint64_t start : starts_) {
+      const Tensor data = constants.next();
+      const uoffset_t length = reach_ == Reach::Near ? data.bytes().size() : 0;
+      file.pad_to(start - sizeof length);
+      file.write(std::as_bytes(std::span(&length, 1)));
+      file.write(data.bytes());
+      progress.advance(data.bytes().size());
     }
-    writing.get();
   }
 
  private:
-  template <class File>
-  void write_constant(File& file, uint64_t start, std::span<const std::byte> bytes) const {
-    const uoffset_t length = reach_ == Reach::Near ? bytes.size() : 0;
-    file.pad_to(start - sizeof length);
-    file.write(std::as_bytes(std::span(&length, 1)));
-    file.write(bytes);
-  }
-
   void build_structure() {
     const Envelope& envelope = model_.envelope;
     std::vector<Offset<circle::SubGraph>> subgraphs;

@@ -4,6 +4,7 @@
 #include "frontend/read.h"
 #include "interpreter/interpreter.h"
 #include "ir/work.h"
+#include "passes/fusion.h"
 #include "passes/one/flags.h"
 #include "passes/optimize.h"
 #include "tests/support/programs.h"
@@ -87,7 +88,9 @@ bool exercise(const std::string& bytes, Format format, uint64_t choice) {
   if (!accepts([&] { model = format == Format::Onnx ? read_onnx(source) : read_circle(source); })) return false;
   run_if_quick(model, Mode::Reference);
   if (!accepts([&] { optimize(model, chosen_options(choice)), write_circle(model, result); })) return false;
-  run_if_quick(read_circle(result), Mode::Fast);
+  Model written = read_circle(result);
+  run_if_quick(written, Mode::Fast);
+  if (accepts([&] { fuse_for_running(written); })) run_if_quick(written, Mode::Fast);
   return true;
 }
 
