@@ -34,7 +34,7 @@ Tensor padded(const Tensor& x, const Ints& pads, float border, MemoryPool* memor
   Ints extents = x.extents();
   for (size_t i = 0; i < pads.size(); ++i) extents[i / 2] += pads[i];
   if (extents == x.extents()) return x;
-  const Array<float> y(allocate(memory, DType::F32, extents));
+  Array<float> y(allocate(memory, DType::F32, extents));
   const Ints strides = strides_of(extents), nowhere(x.rank(), 0);
   // Each axis in turn has its two borders cut off what is left.
   float* inside = y.data();

@@ -43,7 +43,7 @@ Expr pointwise_conv(const Match& m, Expr image, Expr weights, Expr bias = {}) {
 
 Rewrite fully_connected_by_conv(const Match& m) {
   const Expr x = m.input(0), weights = m.input(1);
-  const Dim depth = weights.dim(1);
+  const Dim& depth = weights.dim(1);
   // A table that GATHER reads too would be stored twice.
   const auto multiplies = [](const Use& use) { return use.node->op == Op::FullyConnected; };
   if (!weights.is_constant() || !std::ranges::all_of(weights.value()->uses, multiplies)) return {};
