@@ -57,6 +57,7 @@ std::optional<std::string> unknown_option(const CLI::App& app, std::span<const c
 
 /// Tensors of megabytes come and go, and the kernel would clear their pages anew for each.
 void keep_freed_memory() {
+  mallopt(M_ARENA_MAX, 1);
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 128 << 20);
 }
