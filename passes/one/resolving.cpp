@@ -17,7 +17,8 @@ Rule resolving(std::string rule, const std::string& name, size_t count, Rewrite 
   return {std::move(rule), any_node({Op::Opaque}), [=](const Match& m) -> Rewrite {
             const Node& node = m.root();
             if (op_name(node) != name || node.inputs.size() != count) return {};
-            if (!std::ranges::all_of(joined(node.inputs, node.outputs), is_ordinary)) return {};
+            const auto is_usable = [&](const Value* value) { return is_ordinary(value, m.builder().graph()); };
+            if (!std::ranges::all_of(joined(node.inputs, node.outputs), is_usable)) return {};
             const Rewrite rewrite = formula(m);
             const bool fits = std::ranges::equal(rewrite.results, node.outputs, compatible, &Expr::type, &Value::type);
             return fits ? rewrite : Rewrite();
@@ -153,8 +154,12 @@ Rule fold_dequantize() {
 
 }  // namespace
 
-bool is_ordinary(const Value* value) {
-  return value && !value->type.quantization && (!value->foreign || value->foreign->name.empty());
+bool is_ordinary(const Value* value, const Graph& graph) {
+  if (!value || value->type.quantization) return false;
+  if (!value->foreign) return true;
+  // An opaque operator may read a tensor that nothing defines, and ours may not.
+  return value->foreign->name.empty() &&
+         (value->constant || value->producer || std::ranges::count(graph.inputs(), value) > 0);
 }
 
 Rules resolving_rules() {

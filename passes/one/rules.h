@@ -16,6 +16,6 @@ Rules moving_rules();
 Rules respelling_rules();
 
 /// Whether it is there, is not quantized, and has nothing that the IR leaves out.
-bool is_ordinary(const Value* value);
+bool is_ordinary(const Value* value, const Graph& graph);
 
 }  // namespace circlet

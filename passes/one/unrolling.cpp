@@ -30,8 +30,8 @@ bool is_private_state(const Value* state) {
 
 /// In float32, with whole matrices and without layer normalization, whose operands come after the state.
 bool is_plain_lstm(const Node& node, const Graph& graph) {
-  const auto is_ordinary_float = [](const Value* value) {
-    return is_ordinary(value) && value->type.dtype == DType::F32;
+  const auto is_ordinary_float = [&](const Value* value) {
+    return is_ordinary(value, graph) && value->type.dtype == DType::F32;
   };
   const auto fits = [&](size_t operand) {
     const Value* value = node.input(operand);

@@ -1,7 +1,9 @@
 """circle2circle on files that Circlet did not write."""
 
+import flatbuffers
 import numpy as np
 import pytest
+from circle_schema.v0_10 import circle
 
 from harness.circle_file import CircleFile
 from harness.maker import Maker
@@ -254,4 +256,16 @@ def test_an_unrolled_lstm_gives_what_litert_gives(left_out, options, flags, tmp_
 
 def test_an_lstm_with_layer_norms_stays(tmp_path):
     result = rewritten(lstm_file(tmp_path / "m.circle", set()), "--unroll_unidirseqlstm")
+    assert CircleFile(result).operator_counts() == {"UNIDIRECTIONAL_SEQUENCE_LSTM": 1}
+
+
+def test_an_lstm_with_a_weight_that_nothing_defines_stays(tmp_path):
+    source = lstm_file(tmp_path / "m.circle", LAYER_NORMS)
+    model = circle.Model.ModelT.InitFromPackedBuf(source.read_bytes(), 0)
+    graph = model.subgraphs[0]
+    graph.tensors[graph.operators[0].inputs[4]].buffer = 0
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"CIR0")
+    source.write_bytes(builder.Output())
+    result = rewritten(source, "--unroll_unidirseqlstm")
     assert CircleFile(result).operator_counts() == {"UNIDIRECTIONAL_SEQUENCE_LSTM": 1}
