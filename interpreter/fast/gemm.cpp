@@ -34,8 +34,11 @@ PackedMatrices::PackedMatrices(const Tensor& matrices, bool transposed, MemoryPo
       const int64_t used = std::min(width, columns_ - left), start = panel * depth_ * width;
       if (used < width) std::fill_n(&panels_[start], depth_ * width, 0);
       const Rows<float> place{&panels_[start], width};
-      if (transposed) loops_.transpose_rows({source + matrix + left * depth_, depth_}, place, depth_, used);
-      if (!transposed) loops_.copy_rows({{source + matrix + left, columns_}}, place, depth_, used);
+      if (transposed) {
+        loops_.transpose_rows({source + matrix + left * depth_, depth_}, place, depth_, used);
+      } else {
+        loops_.copy_rows({{source + matrix + left, columns_}}, place, depth_, used);
+      }
     }
   });
 }

@@ -16,15 +16,18 @@ Prepared with_packed_rhs(const Node& node, const Packing& pack, const Multiplica
   if (const std::optional<Constant>& constant = node.inputs[1]->constant) weights = pack(constant->load(), nullptr);
   const auto run = [=](const Call& call) -> Tensors {
     const Array<float> y = call.make<float>();
-    if (weights) multiply(call, *weights, y);
-    if (!weights) multiply(call, pack(call.operand(1), call.memory), y);
+    if (weights) {
+      multiply(call, *weights, y);
+    } else {
+      multiply(call, pack(call.operand(1), call.memory), y);
+    }
     return {y};
   };
   return {run, weights ? Ints{1} : Ints{}};
 }
 
-/// A layer with a unit for each slice of its weights along the first axis. `with_patches(call, y, use)` calls `use`
-/// with the rows that the units read.
+/// A layer with a unit for each slice of its weights along the first axis. `with_patches(call, weights, y, use)` calls
+/// `use` with the rows that the units read.
 template <class WithPatches>
 Prepared layer_of_units(const Node& node, ThreadPool& threads, WithPatches with_patches) {
   const auto pack = [&threads](const Tensor& weights, MemoryPool* memory) {

@@ -4,7 +4,7 @@
 #include "interpreter/reference/kernels.h"
 #include "interpreter/reference/matrix.h"
 #include "interpreter/reference/numbers.h"
-#include "interpreter/sliding.h"
+#include "interpreter/reference/sliding.h"
 
 namespace circlet::reference {
 namespace {
