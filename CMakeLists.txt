@@ -31,6 +31,9 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${CIR
 # In a batch of sources, GCC takes each one for a header.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
+find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
+
 # A folder is one library, made of all the sources below it.
 function(circlet_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
@@ -47,14 +50,12 @@ function(circlet_optimize)
   set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 endfunction()
 
-add_subdirectory(schema)
-add_subdirectory(ir)
-add_subdirectory(interpreter)
-add_subdirectory(frontend)
-add_subdirectory(passes)
-add_subdirectory(backend)
+# The layers of the library. Each includes only those before it, which tests/check_includes.py enforces.
+set(layers support schema ir target interpreter frontend backend data passes compare driver report api)
+foreach(layer IN LISTS layers)
+  add_subdirectory(${layer})
+endforeach()
 add_subdirectory(tools)
-add_subdirectory(api)
 
 if(NOT SKBUILD)
   include(cmake/Install.cmake)

@@ -21,7 +21,20 @@ namespace circlet::api {
 /// What every function throws, with the message that the command line prints.
 class Error : public std::runtime_error {
  public:
+  enum class Kind : std::uint8_t {
+    InvalidInput,  ///< A file, a model or an array is wrong, or a file cannot be read or written.
+    Unsupported,   ///< The model is valid, but beyond Circlet or the target.
+    Usage,         ///< The options are malformed or contradict each other.
+    OutOfMemory,
+    Internal,  ///< A bug in Circlet.
+  };
+
   using std::runtime_error::runtime_error;
+  Error(const std::string& message, Kind kind) : std::runtime_error(message), kind_(kind) {}
+  Kind kind() const { return kind_; }
+
+ private:
+  Kind kind_ = Kind::InvalidInput;
 };
 
 /// The flags of a command line without their dashes: `{{"target", "npu"}, {"verify", true}}`.
@@ -127,6 +140,15 @@ using Source = std::variant<std::filesystem::path, std::span<const std::byte>, M
 
 /// onnx2circle.
 Model convert(const Source& onnx, const Options& options = {});
+/// What `compile_file` would have printed as a tool, and its notes from standard error.
+struct CompileLog {
+  std::string text;
+  std::vector<std::string> notices;
+};
+
+/// onnx2circle or circle2circle, whichever the source needs. It streams the weights into the file as they do.
+CompileLog compile_file(const Source& source, const std::filesystem::path& output, const Options& options = {});
+
 /// Copies a Circle file into memory.
 Model load(const Source& circle);
 /// value-test, of two models in either format.

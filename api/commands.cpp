@@ -1,19 +1,22 @@
-// The functions that take the flags of a command line.
+// The functions that take the flags of a command line as a map, which they turn into the driver's structs.
+#include "report/commands.h"
+
 #include "api/model_state.h"
-#include "backend/write.h"
-#include "tools/compile_flags.h"
-#include "tools/value_test_flags.h"
+#include "report/json.h"
+#include "report/text.h"
 
 namespace circlet::api {
 namespace {
 
-void fill_in(CommandLine& line, const Options& options) {
+void fill_in(const driver::OptionTable& table, const Options& options) {
   for (const auto& [name, value] : options) {
-    if (const bool* is_given = std::get_if<bool>(&value)) {
-      line.set(name, *is_given);
-    } else {
-      line.set(name, std::visit([](const auto& held) { return fmt::format("{}", held); }, value));
-    }
+    const bool* is_given = std::get_if<bool>(&value);
+    const bool is_left_out = is_given && !*is_given;
+    if (is_left_out && std::ranges::count(driver::command_line_only, name) > 0) continue;
+    const driver::Option& option = find_option(table, name);
+    if (is_left_out) continue;
+    require<UsageError>(!is_given || option.is_switch(), "--{} needs a value", name);
+    option.set(std::visit([](const auto& held) { return fmt::format("{}", held); }, value));
   }
 }
 
@@ -25,41 +28,53 @@ ModelSource file_of(const Source& source) {
   return {"<bytes>", {{bytes.data(), [](const std::byte*) {}}, bytes.size()}};
 }
 
-Notify collecting(std::vector<std::string>& notices) {
-  return [&notices](const std::string& text) { notices.push_back(text); };
+/// The option "verbose" is the one way to make the library print: its lines are promised on standard error.
+Host collecting(std::vector<std::string>& notices) {
+  return {.notify = [&notices](const std::string& text) { notices.push_back(text); },
+          .trace = [](const std::string& line) { std::fputs((line + "\n").c_str(), stderr); }};
+}
+
+driver::CompileResult compile(driver::CompileRequest& request, const Options& options, CompileLog& log) {
+  fill_in(option_table(request.options), options);
+  driver::CompileResult result = compile_and_report(request, collecting(log.notices));
+  log.text = compile_text(result, request.options);
+  return result;
 }
 
 Model compiled(const ModelSource& source, Format format, const Options& options) {
-  CommandLine line("circlet", "");
-  CompileFlags flags(line);
-  fill_in(line, options);
+  driver::CompileRequest request{source, format};
+  CompileLog log;
+  const MappedFile bytes = *compile(request, options, log).bytes;
   const std::string name = format == Format::Onnx ? fmt::format("<Circle from {}>", source.name) : source.name;
-  std::vector<std::string> notices;
-  std::shared_ptr<Model::State> state;
-  std::string log = flags.run(source, format, collecting(notices), [&](const circlet::Model& model) {
-    state =
-        std::make_shared<Model::State>(ModelSource(name, in_context(name, [&] { return circle_in_memory(model); })));
-  });
+  const auto state = std::make_shared<Model::State>(ModelSource(name, bytes));
   state->log = std::move(log);
-  state->notices = std::move(notices);
-  state->saves_ops = flags.saves_ops();
+  state->saves_ops = request.options.save_ops;
   return Model(state);
 }
 
-ValueTestResult compared(const ModelSource& a, const ModelSource& b, const Options& options) {
-  CommandLine line("circlet", "");
-  ValueTestFlags flags(line);
-  fill_in(line, options);
+ValueTestResult compared(driver::ValueTestRequest request, const Options& options) {
+  fill_in(option_table(request.options), options);
   ValueTestResult result;
-  flags.run(a, b, collecting(result.notices), [&](const ValueTestFlags::Result& found) {
-    result.text = found.text;
-    result.json = found.json;
-    result.outcome = static_cast<ValueTestResult::Outcome>(found.outcome);
+  value_test_and_report(request, collecting(result.notices), [&](const driver::ValueTestResult& found) {
+    result.json = value_test_json(found.report, found.scores);
+    result.text = request.options.json ? result.json : value_test_text(found.report, found.scores);
+    result.outcome = static_cast<ValueTestResult::Outcome>(found.report.outcome());
   });
   return result;
 }
 
 }  // namespace
+
+CompileLog compile_file(const Source& source, const std::filesystem::path& output, const Options& options) {
+  return at_the_boundary([&] {
+    driver::CompileRequest request{.source = file_of(source), .output = output};
+    const MappedFile file = in_context(request.source.name, [&] { return request.source.open(); });
+    if (looks_like(file.bytes(), Format::Circle)) request.format = Format::Circle;
+    CompileLog log;
+    compile(request, options, log);
+    return log;
+  });
+}
 
 Model convert(const Source& onnx, const Options& options) {
   return at_the_boundary([&] { return compiled(file_of(onnx), Format::Onnx, options); });
@@ -83,11 +98,11 @@ Model load(const Source& circle) {
 }
 
 ValueTestResult value_test(const Source& a, const Source& b, const Options& options) {
-  return at_the_boundary([&] { return compared(file_of(a), file_of(b), options); });
+  return at_the_boundary([&] { return compared({file_of(a), file_of(b)}, options); });
 }
 
 ValueTestResult value_test(const Source& model, const Options& options) {
-  return at_the_boundary([&] { return compared(file_of(model), {}, options); });
+  return at_the_boundary([&] { return compared({file_of(model)}, options); });
 }
 
 std::string version() { return CIRCLET_VERSION; }

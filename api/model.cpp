@@ -1,52 +1,64 @@
 // What a model does by itself.
 #include "api/arrays.h"
 #include "api/model_state.h"
-#include "backend/write.h"
 #include "frontend/read.h"
-#include "tools/compile_flags.h"
-#include "tools/inspection.h"
+#include "report/json.h"
+#include "report/text.h"
+#include "support/output_file.h"
 
 namespace circlet::api {
 
-Model::State::State(ModelSource circle)
-    : file(std::move(circle)),
-      model(read_circle(file)),
-      inputs(input_ports(model.main())),
-      outputs(output_ports(model.main())) {}
+void rethrow_as_public_error() {
+  try {
+    rethrow_as_error();
+  } catch (const InvalidInput& error) {
+    throw Error(error.what(), Error::Kind::InvalidInput);
+  } catch (const Unsupported& error) {
+    throw Error(error.what(), Error::Kind::Unsupported);
+  } catch (const UsageError& error) {
+    throw Error(error.what(), Error::Kind::Usage);
+  } catch (const OutOfMemory& error) {
+    throw Error(error.what(), Error::Kind::OutOfMemory);
+  } catch (const circlet::Error& error) {
+    throw Error(error.what(), Error::Kind::Internal);
+  }
+}
+
+Model::State::State(ModelSource circle) : file(std::move(circle)) {
+  const circlet::Model model = read_circle(file);
+  inputs = input_ports(model.main());
+  outputs = output_ports(model.main());
+}
 
 Arrays Model::run(const Arrays& inputs, const RunOptions& options) const {
   return at_the_boundary([&] {
-    const RunFlags flags{options.threads, options.reference, options.no_fuse};
-    flags.check();
-    return in_context(state_->file.name, [&] {
-      const std::vector<Tensor> tensors = tensors_for(state_->inputs, inputs);
-      const std::scoped_lock lock(state_->running);
-      std::unique_ptr<State::Prepared>& prepared = state_->prepared;
-      if (prepared && prepared->flags != flags) prepared.reset();
-      if (!prepared) prepared = std::make_unique<State::Prepared>(state_->model, flags);
-      return arrays_for(state_->outputs, prepared->interpreter.run(tensors));
-    });
+    const driver::RunOptions asked{options.threads, options.reference, options.no_fuse};
+    const std::vector<Tensor> tensors =
+        in_context(state_->file.name, [&] { return tensors_for(state_->inputs, inputs); });
+    const std::scoped_lock lock(state_->running);
+    if (!state_->runner || state_->runner->options() != asked) state_->runner.emplace(state_->file, asked);
+    return arrays_for(state_->outputs, state_->runner->run(tensors));
   });
 }
 
 Report Model::summary() const {
   return at_the_boundary([&] {
-    const Inspection inspection = in_context(state_->file.name, [&] { return inspect(state_->model); });
+    const driver::Inspection inspection = *driver::inspect(state_->file).summary;
     return Report{inspection_text(inspection), inspection_json(inspection)};
   });
 }
 
 void Model::save(const std::filesystem::path& path) const {
   at_the_boundary([&] {
-    require_replaceable(path);
-    state_->saves_ops ? write_operator_list(state_->model, path) : write_bytes(bytes(), path);
+    driver::require_replaceable(path);
+    state_->saves_ops ? driver::write_operator_list(read_circle(state_->file), path) : write_file(path, {bytes()});
   });
 }
 
 std::span<const std::byte> Model::bytes() const { return state_->file.in_memory->bytes(); }
 const std::vector<Port>& Model::inputs() const { return state_->inputs; }
 const std::vector<Port>& Model::outputs() const { return state_->outputs; }
-const std::string& Model::log() const { return state_->log; }
-const std::vector<std::string>& Model::notices() const { return state_->notices; }
+const std::string& Model::log() const { return state_->log.text; }
+const std::vector<std::string>& Model::notices() const { return state_->log.notices; }
 
 }  // namespace circlet::api

@@ -14,7 +14,7 @@ struct SparseFormat {
   /// For each axis of the tensor, whether it is stored in full.
   std::vector<bool> dense_axes;
   /// For each axis of a block, its size, and the axis of the tensor that it is a part of.
-  Ints block_size, block_map;
+  Ints block_size = {}, block_map = {};
 };
 
 /// Stores each constant of that name sparsely. Throws if there is none.

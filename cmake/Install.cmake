@@ -11,6 +11,7 @@ write_basic_package_version_file(${version_file} COMPATIBILITY SameMinorVersion)
 
 install(TARGETS ${programs})
 install(TARGETS circlet EXPORT CircletConfig)
+install(TARGETS circlet-read-hdf5 DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(FILES api/circlet.h TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 install(EXPORT CircletConfig NAMESPACE Circlet:: DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/Circlet)

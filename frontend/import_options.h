@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "ir/axes.h"
+#include "ir/types/axes.h"
+#include "support/host.h"
 
 namespace circlet {
 
@@ -26,9 +27,14 @@ struct ImportOptions {
   std::vector<std::string> keep_ops = {};
 
   /// Gets each sentence that the user should see although the import goes on.
-  std::function<void(const std::string&)> notify = [](const std::string&) {};
+  TextCallback notify = Host().notify;
 
-  bool fixes_sizes() const { return !input_shapes.empty() || !dims.empty() || dynamic_batch_to_single_batch; }
+  ImportOptions notifying(const Host& host) const {
+    ImportOptions options = *this;
+    options.notify = host.notify;
+    return options;
+  }
+  bool fixes_shapes() const { return !input_shapes.empty() || !dims.empty() || dynamic_batch_to_single_batch; }
   bool cuts() const { return !inputs.empty() || !outputs.empty(); }
 };
 

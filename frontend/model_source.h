@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "ir/mapped_file.h"
+#include "support/mapped_file.h"
 
 namespace circlet {
 

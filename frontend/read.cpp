@@ -1,6 +1,6 @@
 #include "frontend/read.h"
 
-#include "frontend/format.h"
+#include "support/file_format.h"
 
 namespace circlet {
 

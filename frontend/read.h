@@ -17,8 +17,7 @@ Model read_circle(const ModelSource& source, const ImportOptions& options = {});
 /// Either of the two, told by the file's content.
 Model read_model(const ModelSource& source, const ImportOptions& options = {});
 
-/// A .npy file, or an ONNX TensorProto (.pb).
-Tensor read_npy(const std::string& path);
+/// An ONNX TensorProto (.pb).
 Tensor read_tensor_proto(const std::string& path);
 
 }  // namespace circlet

@@ -2,27 +2,27 @@
 
 #include <algorithm>
 
-#include "ir/size_names.h"
+#include "ir/metadata/dim_names.h"
 
 namespace circlet {
 namespace {
 
 /// `known` in its own order or, if that is long, those that begin and end most like `name`.
 std::string listing(const std::string& name, std::vector<std::string> known) {
-  constexpr size_t most_listed = 12;
+  constexpr size_t max_listed = 12;
   if (known.empty()) return "it has none with a name";
   const size_t count = known.size();
-  if (count > most_listed) {
+  if (count > max_listed) {
     const auto distance = [&](const std::string& other) {
       const auto front = std::ranges::mismatch(name, other).in1 - name.begin();
       const auto back = std::mismatch(name.rbegin(), name.rend(), other.rbegin(), other.rend()).first - name.rbegin();
       return std::pair(-front - back, std::string_view(other));
     };
-    std::ranges::partial_sort(known, known.begin() + most_listed, {}, distance);
-    known.resize(most_listed);
+    std::ranges::partial_sort(known, known.begin() + max_listed, {}, distance);
+    known.resize(max_listed);
   }
   std::ranges::transform(known, known.begin(), quote);
-  return fmt::format("{} {}", count > most_listed ? fmt::format("the nearest of its {} are", count) : "it has",
+  return fmt::format("{} {}", count > max_listed ? fmt::format("the nearest of its {} are", count) : "it has",
                      fmt::join(known, ", "));
 }
 
@@ -50,7 +50,7 @@ void notify_of_kept_input(const ImportOptions& options, const std::string& name)
   options.notify(fmt::format("input {} stays, since the outputs need it besides those of --inputs", quote(name)));
 }
 
-std::vector<SizeFixer::Input> SizeFixer::fixed(std::vector<Input> inputs) {
+std::vector<ShapeSpecializer::Input> ShapeSpecializer::fixed(std::vector<Input> inputs) {
   for (Input& input : inputs) {
     input_names_.insert(input.name);
     for (const Dim& size : input.shape.value_or(Shape())) {
@@ -65,8 +65,8 @@ std::vector<SizeFixer::Input> SizeFixer::fixed(std::vector<Input> inputs) {
     input.shape = given->second;
   }
   for (const Input& input : inputs) {
-    const bool has_open_batch = input.shape && input.shape->rank() > 0 && !input.shape->front().is_static();
-    if (options_.dynamic_batch_to_single_batch && has_open_batch) sizes_.emplace(to_string(input.shape->front()), 1);
+    const bool has_dynamic_batch = input.shape && input.shape->rank() > 0 && !input.shape->front().is_static();
+    if (options_.dynamic_batch_to_single_batch && has_dynamic_batch) sizes_.emplace(to_string(input.shape->front()), 1);
   }
   for (Input& input : inputs) {
     if (!input.shape) continue;
@@ -79,7 +79,7 @@ std::vector<SizeFixer::Input> SizeFixer::fixed(std::vector<Input> inputs) {
   return inputs;
 }
 
-void SizeFixer::learn(const Shape& declared, const Ints& given) {
+void ShapeSpecializer::learn(const Shape& declared, const Ints& given) {
   require(may_equal(declared, given), "{} contradicts the model's {}", given, declared);
   for (size_t axis = 0; axis < given.size(); ++axis) {
     if (declared[axis].is_static()) continue;
@@ -88,7 +88,7 @@ void SizeFixer::learn(const Shape& declared, const Ints& given) {
   }
 }
 
-void SizeFixer::require_all_found() const {
+void ShapeSpecializer::require_all_found() const {
   require_names("--input_shapes", "input", keys_of(options_.input_shapes), {input_names_.begin(), input_names_.end()});
   require_names("--dim", "open size", keys_of(options_.dims), {size_names_.begin(), size_names_.end()});
 }

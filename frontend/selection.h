@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "frontend/import_options.h"
-#include "ir/type.h"
+#include "ir/types/type.h"
 
 namespace circlet {
 
@@ -19,7 +19,7 @@ void require_names(std::string_view flag, std::string_view kind, const std::vect
 void notify_of_kept_input(const ImportOptions& options, const std::string& name);
 
 /// Turns the sizes that the options give into numbers, in every input that has them.
-class SizeFixer {
+class ShapeSpecializer {
  public:
   struct Input {
     std::string name;
@@ -27,7 +27,7 @@ class SizeFixer {
     std::optional<Shape> shape;
   };
 
-  explicit SizeFixer(const ImportOptions& options) : options_(options), sizes_(options.dims) {}
+  explicit ShapeSpecializer(const ImportOptions& options) : options_(options), sizes_(options.dims) {}
 
   /// The inputs with their new shapes. Throws on a contradiction. After a cut it is called again, on the new inputs.
   std::vector<Input> fixed(std::vector<Input> inputs);

@@ -6,7 +6,7 @@ namespace circlet {
 
 Ints batch_extents(const Ints& extents) { return {extents.begin(), extents.end() - 2}; }
 
-std::vector<Factors> factors_of(const Call& call, const Ints& rhs) {
+std::vector<Factors> factors_of(const KernelCall& call, const Ints& rhs) {
   const Ints batch = batch_extents(call.result_extents());
   const auto strides = [&](const Ints& x) { return reference::broadcast_strides(batch_extents(x), std::ssize(batch)); };
   std::vector<Factors> factors;
@@ -16,11 +16,11 @@ std::vector<Factors> factors_of(const Call& call, const Ints& rhs) {
   return factors;
 }
 
-Tensor transposed_if(bool wanted, const Call& call, const Tensor& matrices) {
+Tensor transposed_if(bool wanted, const KernelCall& call, const Tensor& matrices) {
   if (!wanted) return matrices;
-  const Ints order = move_axis(-1, -2, matrices.rank());
-  Tensor result = call.allocate(matrices.dtype(), pick(matrices.extents(), order));
-  reference::permute(matrices, matrices.extents(), order, result);
+  const Ints perm = move_axis(-1, -2, matrices.rank());
+  Tensor result = call.allocate(matrices.dtype(), gathered(matrices.extents(), perm));
+  reference::permute(matrices, matrices.extents(), perm, result);
   return result;
 }
 

@@ -2,7 +2,7 @@
 
 // What the kernels of BATCH_MATMUL share.
 
-#include "interpreter/call.h"
+#include "interpreter/kernel_call.h"
 
 namespace circlet {
 
@@ -15,8 +15,8 @@ struct Factors {
 };
 
 /// Each product of a BATCH_MATMUL, after broadcasting. `rhs` is the extents of its second operand.
-std::vector<Factors> factors_of(const Call& call, const Ints& rhs);
+std::vector<Factors> factors_of(const KernelCall& call, const Ints& rhs);
 
-Tensor transposed_if(bool wanted, const Call& call, const Tensor& matrices);
+Tensor transposed_if(bool wanted, const KernelCall& call, const Tensor& matrices);
 
 }  // namespace circlet

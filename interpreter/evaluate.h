@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "ir/op.h"
-#include "ir/tensor.h"
+#include "ir/ops/op.h"
+#include "ir/types/tensor.h"
 
 namespace circlet {
 

@@ -19,7 +19,7 @@ Op operator_for(Activation activation) {
 
 }  // namespace
 
-Tensors execute(const Kernel& kernel, const Call& call) {
+Tensors execute(const Kernel& kernel, const KernelCall& call) {
   const auto is_empty = [](const Type& type) { return std::ranges::count(type.shape, Dim(0)) > 0; };
   Tensors results;
   if (std::ranges::all_of(call.results, is_empty)) {
@@ -34,7 +34,7 @@ Tensors execute(const Kernel& kernel, const Call& call) {
   return infer_and_execute(reference::run, {operator_for(call[attr::activation]), {}, {}}, results, call.memory);
 }
 
-Tensors infer_and_execute(const Kernel& kernel, const Application& declared, std::span<const Tensor> operands,
+Tensors infer_and_execute(const Kernel& kernel, const OpView& declared, std::span<const Tensor> operands,
                           MemoryPool* memory) {
   std::vector<Value> values(operands.size());
   std::vector<const Value*> inputs(declared.inputs.begin(), declared.inputs.end());
@@ -44,9 +44,9 @@ Tensors infer_and_execute(const Kernel& kernel, const Application& declared, std
     values[i] = {.type = operands[i].type(), .constant = operands[i]};
     inputs[i] = &values[i];
   }
-  const Application application{declared.op, inputs, declared.attributes};
-  const std::vector<Type> types = infer_types(application);
-  return execute(kernel, {application, operands, types, memory});
+  const OpView view{declared.op, inputs, declared.attributes};
+  const std::vector<Type> types = infer_types(view);
+  return execute(kernel, {view, operands, types, memory});
 }
 
 Tensors evaluate(Op op, std::span<const Tensor> inputs, const Attributes& attributes) {

@@ -37,7 +37,7 @@ void mark_last_uses(Program& program) {
   std::vector<bool> needed_later(program.graph->value_count());
   for (const Output& output : program.graph->outputs()) needed_later[output.value->id] = true;
   for (Instruction& instruction : std::views::reverse(program.instructions)) {
-    for (const Value* value : joined(instruction.node->inputs, instruction.node->outputs)) {
+    for (const Value* value : concatenated(instruction.node->inputs, instruction.node->outputs)) {
       if (!value || needed_later[value->id]) continue;
       needed_later[value->id] = true;
       instruction.dying.push_back(value->id);
@@ -47,7 +47,7 @@ void mark_last_uses(Program& program) {
 
 bool is_true(const Tensor& condition) {
   require(condition.size() == 1, "its condition must have one element, but is {}", condition.type());
-  return Array<bool>(condition)[0];
+  return TypedTensor<bool>(condition)[0];
 }
 
 /// Nothing but time tells an endless loop with a heavy body from a long one.
@@ -71,7 +71,7 @@ class LoopTimer {
 };
 
 /// The graph was built on the promise that sizes of the same name are equal.
-void check_named_sizes(const Graph& graph, const Tensors& inputs) {
+void check_symbolic_dims(const Graph& graph, const Tensors& inputs) {
   std::map<Dim::Terms, int64_t> sizes;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Value& input = *graph.inputs()[i];
@@ -90,8 +90,8 @@ void check_named_sizes(const Graph& graph, const Tensors& inputs) {
 
 class Interpreter::Engine {
  public:
-  Engine(const Model& model, const RunOptions& options)
-      : model_(model), runtime_(options), most_subgraph_steps_(options.most_subgraph_steps) {
+  Engine(const Model& model, const InterpreterOptions& options)
+      : model_(model), runtime_(options), max_subgraph_steps_(options.max_subgraph_steps) {
     verify(model);
     prepare(0);
   }
@@ -101,7 +101,7 @@ class Interpreter::Engine {
     require(inputs.size() == count, "the model takes {} inputs, not {}", count, inputs.size());
     for (Tensor& input : inputs) input = as_held(std::move(input));
     check_inputs(model_.main(), inputs);
-    check_named_sizes(model_.main(), inputs);
+    check_symbolic_dims(model_.main(), inputs);
     subgraph_steps_ = 0;
     Tensors outputs = run(programs_.at(0), inputs, observer);
     runtime_.memory.trim();
@@ -186,8 +186,8 @@ class Interpreter::Engine {
     const auto call = [&](const Key<int64_t>& subgraph, const Tensors& arguments) {
       Program& callee = programs_.at(node.attributes[subgraph]);
       subgraph_steps_ += 1 + std::ssize(callee.instructions);
-      require<Unsupported>(subgraph_steps_ <= most_subgraph_steps_, "it does not end within {} steps in subgraphs",
-                           most_subgraph_steps_);
+      require<Unsupported>(subgraph_steps_ <= max_subgraph_steps_, "it does not end within {} steps in subgraphs",
+                           max_subgraph_steps_);
       check_inputs(*callee.graph, arguments);
       return run(callee, arguments, {});
     };
@@ -204,13 +204,14 @@ class Interpreter::Engine {
 
   const Model& model_;
   Runtime runtime_;
-  int64_t most_subgraph_steps_;
+  int64_t max_subgraph_steps_;
   int64_t subgraph_steps_ = 0;
   /// The graphs that the main one can reach, by position.
   std::map<int64_t, Program> programs_;
 };
 
-Interpreter::Interpreter(const Model& model, RunOptions options) : engine_(std::make_unique<Engine>(model, options)) {}
+Interpreter::Interpreter(const Model& model, InterpreterOptions options)
+    : engine_(std::make_unique<Engine>(model, options)) {}
 
 Interpreter::~Interpreter() = default;
 

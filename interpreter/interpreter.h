@@ -18,11 +18,11 @@ enum class Mode : uint8_t {
   Reference64,
 };
 
-struct RunOptions {
+struct InterpreterOptions {
   Mode mode = Mode::Fast;
   int threads = 1;
   /// Ends a loop that would not. Entering a subgraph of IF or WHILE is a step, and so is each of its operators.
-  int64_t most_subgraph_steps = 1 << 22;
+  int64_t max_subgraph_steps = 1 << 22;
 };
 
 /// Runs a model exactly as it is given. The model must outlive it.
@@ -32,7 +32,7 @@ class Interpreter {
   using Observer = std::function<void(const Node& node, const std::vector<Tensor>& results)>;
 
   /// Throws, naming the node, if the model holds something that cannot be run.
-  explicit Interpreter(const Model& model, RunOptions options = {});
+  explicit Interpreter(const Model& model, InterpreterOptions options = {});
   ~Interpreter();
 
   /// Checks the inputs against the model; their extents settle its unknown sizes.

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "ir/tensor.h"
+#include "ir/types/tensor.h"
 
 namespace circlet {
 

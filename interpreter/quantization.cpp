@@ -22,8 +22,8 @@ Tensor map_with_scales(const Tensor& tensor, const Quantization& quantization, D
   }
   require(count > 0 && std::ssize(zero_points) == count, "{} scales have {} zero points", count, zero_points.size());
   return reference::on_floats(real, [&]<class T>() -> Tensor {
-    const Array<T> x(tensor);
-    Array<T> y(Tensor(dtype_of<T>(), tensor.extents()));
+    const TypedTensor<T> x(tensor);
+    TypedTensor<T> y(Tensor(dtype_of<T>(), tensor.extents()));
     reference::for_each_element(x.extents(), channel_strides, [&](int64_t i, int64_t channel) {
       y[i] = formula(x[i], static_cast<T>(quantization.scales[channel]), static_cast<T>(zero_points[channel]));
     });

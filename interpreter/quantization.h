@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/tensor.h"
+#include "ir/types/tensor.h"
 
 namespace circlet {
 

@@ -9,7 +9,7 @@ namespace {
 bool holds_quantized(const Value* value) { return value && value->type.quantization && is_integer(value->type.dtype); }
 
 /// Whether the node must see the real numbers behind its quantized tensors, and not their stored integers.
-bool needs_real_numbers(const Node& node) {
+bool needs_dequantizing(const Node& node) {
   if (!node.is_quantized() || node.op == Op::Cast) return false;
   if (!has(node.op, Trait::MovesData) || node.attributes[attr::activation] != Activation::None) return true;
   const Type& first = node.output()->type;
@@ -26,7 +26,7 @@ std::optional<std::vector<Type>> settled_types(const Node& node) {
     return value->type.shape.is_static() && (!is_integer(value->type.dtype) || has(node.op, Trait::Elementwise));
   };
   if (!std::ranges::all_of(node.inputs, is_settled)) return std::nullopt;
-  std::vector<Type> types = infer_types(node.application());
+  std::vector<Type> types = infer_types(node.view());
   if (!std::ranges::all_of(types, &Shape::is_static, &Type::shape)) return std::nullopt;
   return types;
 }
@@ -43,7 +43,7 @@ Step::Step(const Node& node, Runtime& runtime)
       runtime_(runtime),
       attributes_(node.attributes),
       kernel_{reference::run},
-      dequantizes_(needs_real_numbers(node)) {
+      dequantizes_(needs_dequantizing(node)) {
   require<Unsupported>(node.op != Op::Opaque, "the interpreter has no kernel for this operator");
   if (node.op == Op::Cast || node.op == Op::Dequantize) {
     attributes_.set(attr::cast_type(runtime.held_as(attributes_[attr::cast_type])));
@@ -56,16 +56,16 @@ Step::Step(const Node& node, Runtime& runtime)
 }
 
 Tensors Step::run(Tensors operands) const {
-  return dequantizes_ ? run_on_real_numbers(std::move(operands)) : run_kernel(operands);
+  return dequantizes_ ? run_dequantized(std::move(operands)) : run_kernel(operands);
 }
 
 Tensors Step::run_kernel(const Tensors& operands) const {
-  const Application application{node_.op, node_.inputs, attributes_};
-  if (!settled_) return infer_and_execute(kernel_.run, application, operands, &runtime_.memory);
-  return execute(kernel_.run, {application, operands, *settled_, &runtime_.memory});
+  const OpView view{node_.op, node_.inputs, attributes_};
+  if (!settled_) return infer_and_execute(kernel_.run, view, operands, &runtime_.memory);
+  return execute(kernel_.run, {view, operands, *settled_, &runtime_.memory});
 }
 
-Tensors Step::run_on_real_numbers(Tensors operands) const {
+Tensors Step::run_dequantized(Tensors operands) const {
   for (size_t i = 0; i < operands.size(); ++i) {
     if (!holds_quantized(node_.inputs[i])) continue;
     operands[i] = dequantize(operands[i], *node_.inputs[i]->type.quantization, runtime_.held_as(DType::F32));

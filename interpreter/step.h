@@ -9,7 +9,8 @@ namespace circlet {
 
 /// What the nodes of one interpreter share.
 struct Runtime {
-  explicit Runtime(const RunOptions& options) : mode(options.mode), threads(mode == Mode::Fast ? options.threads : 1) {}
+  explicit Runtime(const InterpreterOptions& options)
+      : mode(options.mode), threads(mode == Mode::Fast ? options.threads : 1) {}
 
   Mode mode;
   MemoryPool memory;
@@ -32,7 +33,7 @@ class Step {
 
  private:
   Tensors run_kernel(const Tensors& operands) const;
-  Tensors run_on_real_numbers(Tensors operands) const;
+  Tensors run_dequantized(Tensors operands) const;
 
   const Node& node_;
   Runtime& runtime_;

@@ -1,5 +1,2 @@
-find_package(fmt REQUIRED)
-find_package(Threads REQUIRED)
-
-circlet_library(ir PUBLIC fmt::fmt Threads::Threads)
-circlet_optimize(tensor*.cpp)
+circlet_library(ir PUBLIC circlet_support)
+circlet_optimize(types/tensor*.cpp)

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/contents.h"
+#include "ir/analysis/constants.h"
 
 namespace circlet {
 
@@ -11,8 +11,17 @@ bool Node::is_quantized() const {
   return std::ranges::any_of(inputs, quantized) || std::ranges::any_of(outputs, quantized);
 }
 
+bool is_unfused(const Node& node) {
+  if (node.attributes[attr::activation] != Activation::None) return false;
+  if (!node.is_quantized()) return true;
+  const auto keeps_scale = [&](const Value* input) {
+    return !input || !input->type.quantization || same_quantization(input->type, node.output()->type);
+  };
+  return has(node.op, Trait::MovesData) && std::ranges::all_of(node.inputs, keeps_scale);
+}
+
 std::string op_name(const Node& node) {
-  return node.op == Op::Opaque && node.foreign ? node.foreign->name : to_string(node.op);
+  return node.op == Op::Opaque && node.passthrough ? node.passthrough->name : to_string(node.op);
 }
 
 std::string describe(const Node& node) {
@@ -40,7 +49,7 @@ Graph Graph::clone(const std::vector<const Node*>& order) const {
     for (size_t i = 0; i < added->outputs.size(); ++i) copies[original->outputs[i]->id] = added->outputs[i];
   }
   for (const Output& output : outputs_) copy.add_output(output.name, copy_of(output.value));
-  copy.fold_account = fold_account;
+  copy.fold_budget = fold_budget;
   return copy;
 }
 
@@ -86,10 +95,10 @@ std::vector<const Node*> Graph::ordered_from(std::vector<const Node*> starts) co
 
 const Value* Graph::add_value(Value value) {
   // A few bytes can ask a lowering for thousands of nodes, and a function can ask for that again and again.
-  constexpr size_t most_values = 1 << 21;
-  require(values_.size() < most_values, "the graph grows past the limit of {} tensors", most_values);
+  constexpr size_t max_values = 1 << 21;
+  require(values_.size() < max_values, "the graph grows past the limit of {} tensors", max_values);
   check_limits(value.type.shape);
-  if (value.constant) fold_account.given_bytes += static_cast<double>(value.constant->byte_size());
+  if (value.constant) fold_budget.given_bytes += static_cast<double>(value.constant->byte_size());
   value.id = values_.size();
   value.producer = nullptr;
   value.uses.clear();
@@ -106,8 +115,8 @@ const Value* Graph::add_constant(std::string name, Constant constant) {
 }
 
 const Node* Graph::add_node(Node node, std::vector<Value> outputs) {
-  check_arity(node.application());
-  if (outputs.size() == 1) outputs[0].symbolic = symbolic_result(node.application(), outputs[0].type);
+  check_arity(node.view());
+  if (outputs.size() == 1) outputs[0].symbolic = symbolic_result(node.view(), outputs[0].type);
   node.id = nodes_.size();
   node.outputs.clear();
   for (Value& output : outputs) node.outputs.push_back(add_value(std::move(output)));
@@ -149,6 +158,7 @@ void Graph::replace(const Value* old, const Value* replacement) {
 }
 
 void Graph::erase(const Node* node) {
+  if (node->erased) return;
   for (size_t operand = 0; operand < node->inputs.size(); ++operand) unlink(node, operand);
   nodes_[node->id].erased = true;
 }
@@ -167,10 +177,25 @@ std::vector<const Node*> Graph::erase_if_unused(const Node* node) {
   return erased;
 }
 
-bool Graph::erase_unused() {
+bool Graph::eliminate_dead_code() {
   bool changed = false;
   for (const Node& node : nodes_) changed |= !erase_if_unused(&node).empty();
   return changed;
+}
+
+void Graph::release_if_unused(const Value* value) {
+  if (value && !value->is_used()) values_[value->id].constant.reset();
+}
+
+void Graph::release_unused_constants(size_t first_value) {
+  for (size_t id = first_value; id < values_.size(); ++id) release_if_unused(&values_[id]);
+}
+
+void Graph::roll_back(const Checkpoint& checkpoint) {
+  for (; nodes_.size() > checkpoint.node_count; nodes_.pop_back()) erase(&nodes_.back());
+  use_slots_.resize(checkpoint.node_count);
+  values_.resize(checkpoint.value_count);
+  fold_budget = checkpoint.fold_budget;
 }
 
 void Graph::link(const Node* node, size_t operand) {

@@ -1,13 +1,14 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "ir/constant.h"
-#include "ir/op.h"
+#include "ir/ops/op.h"
+#include "ir/types/constant.h"
 
 namespace circlet {
 
@@ -19,11 +20,19 @@ struct Use {
 };
 
 /// What a Circle file says of a tensor or an operator beyond what the IR models. It goes back out unchanged.
-struct Foreign {
-  /// For an operator, its name in Circle or its custom code.
-  std::string name;
+struct Passthrough {
+  /// Why the IR cannot compute on a tensor.
+  enum class Form : uint8_t { Modeled, Encoded, Variable, Unranked, SpeciallyQuantized };
+
   /// A FlatBuffer that only the Circle reader and writer look into.
-  std::string table;
+  std::string table = {};
+
+  /// For an operator: its name in Circle, or its custom code.
+  std::string name = {};
+  bool is_custom = false;
+
+  /// For a tensor.
+  Form form = Form::Modeled;
   /// For a sparse constant, all its elements.
   std::optional<Constant> dense = {};
 };
@@ -37,12 +46,15 @@ struct Value {
   std::optional<Constant> constant = {};
   /// The elements of a small integer tensor that is computed from shapes alone.
   std::optional<Shape> symbolic = {};
-  std::shared_ptr<const Foreign> foreign = {};
+  std::shared_ptr<const Passthrough> passthrough = {};
   const Node* producer = nullptr;
   std::vector<Use> uses = {};
   /// How many of the graph's outputs it is.
   int output_count = 0;
 
+  Passthrough::Form form() const { return passthrough ? passthrough->form : Passthrough::Form::Modeled; }
+  /// Whether its type says all about its elements.
+  bool is_modeled() const { return form() == Passthrough::Form::Modeled; }
   bool is_used() const { return !uses.empty() || output_count > 0; }
   bool has_one_use() const { return uses.size() == 1 && output_count == 0; }
 };
@@ -56,7 +68,7 @@ struct Node {
   std::vector<const Value*> inputs = {};
   Attributes attributes = {};
   Origins origins = {};
-  std::shared_ptr<const Foreign> foreign = {};
+  std::shared_ptr<const Passthrough> passthrough = {};
 
   // Set by the graph.
   size_t id = 0;
@@ -65,12 +77,16 @@ struct Node {
 
   const Value* input(size_t index) const { return index < inputs.size() ? inputs[index] : nullptr; }
   const Value* output() const { return outputs.at(0); }
-  Application application() const { return {op, inputs, attributes}; }
+  OpView view() const { return {op, inputs, attributes}; }
   bool is_quantized() const;
+  /// Whether it is a CUSTOM operator that has no row in ops.def.
+  bool is_opaque_custom() const { return op == Op::Opaque && passthrough && passthrough->is_custom; }
   /// Whether its results are all that it does. Only such a node may be shared, moved or dropped.
   bool is_pure() const { return op != Op::Opaque && op != Op::If && op != Op::While; }
 };
 
+/// Whether a node computes just its operator's formula: it has no fused activation and does not requantize.
+bool is_unfused(const Node& node);
 /// "ADD", or for an opaque node its name in the file.
 std::string op_name(const Node& node);
 /// `node "name" (ADD)`, as errors name it.
@@ -83,7 +99,7 @@ struct Output {
 };
 
 /// Keeps the work of all folds in a graph in proportion to the constants that it was given.
-struct FoldAccount {
+struct FoldBudget {
   double given_bytes = 0;
   double work = 0;
 };
@@ -100,7 +116,7 @@ class Graph {
   Graph clone(const std::vector<const Node*>& order) const;
 
   std::string name;
-  FoldAccount fold_account;
+  FoldBudget fold_budget;
 
   const std::vector<const Value*>& inputs() const { return inputs_; }
   const std::vector<Output>& outputs() const { return outputs_; }
@@ -108,6 +124,7 @@ class Graph {
   std::vector<const Node*> nodes() const;
   /// The same in the order in which the outputs need them, which depends on the structure alone.
   std::vector<const Node*> nodes_by_need() const;
+  size_t live_node_count() const { return std::ranges::count(nodes_, false, &Node::erased); }
   /// One past the largest id so far.
   size_t node_count() const { return nodes_.size(); }
   size_t value_count() const { return values_.size(); }
@@ -133,7 +150,19 @@ class Graph {
   /// Erases `node` if it is pure and unused, then likewise what it read. Returns the nodes erased.
   std::vector<const Node*> erase_if_unused(const Node* node);
   /// Returns whether there was anything to erase.
-  bool erase_unused();
+  bool eliminate_dead_code();
+  /// Frees the elements of a constant that nothing reads. It must not be read again.
+  void release_if_unused(const Value* value);
+  /// The same for each value from that id on.
+  void release_unused_constants(size_t first_value = 0);
+
+  struct Checkpoint {
+    size_t node_count, value_count;
+    FoldBudget fold_budget;
+  };
+  Checkpoint checkpoint() const { return {node_count(), value_count(), fold_budget}; }
+  /// Removes all that was added since. Nothing older may have come to use it.
+  void roll_back(const Checkpoint& checkpoint);
 
  private:
   /// Each of `starts` and then every other live node, each preceded by what it reads.

@@ -28,14 +28,14 @@ struct Signature {
 };
 
 /// What a Circle file says of itself that means nothing to the IR. It goes back out unchanged.
-struct Envelope {
-  struct GraphNotes {
+struct FileMetadata {
+  struct GraphMetadata {
     bool channels_first = false;
     int32_t debug_metadata = -1;
   };
   uint32_t version = 0;
   std::vector<std::string> unnamed_metadata = {};
-  std::vector<GraphNotes> graphs = {};
+  std::vector<GraphMetadata> graphs = {};
 };
 
 struct Model {
@@ -44,14 +44,14 @@ struct Model {
   std::string description = {};
   std::vector<Metadata> metadata = {};
   std::vector<Signature> signatures = {};
-  Envelope envelope = {};
+  FileMetadata file_metadata = {};
 
   Graph& main() { return graphs.at(0); }
   const Graph& main() const { return graphs.at(0); }
 
   /// Copies the structure and shares the constants.
   Model clone() const {
-    Model copy{{}, description, metadata, signatures, envelope};
+    Model copy{{}, description, metadata, signatures, file_metadata};
     for (const Graph& graph : graphs) copy.graphs.push_back(graph.clone());
     return copy;
   }

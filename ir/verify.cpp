@@ -15,7 +15,7 @@ void verify_results(const Node& node) {
             "its result must be quantized, in the shape of its input");
     return;
   }
-  const std::vector<Type> types = infer_types(node.application());
+  const std::vector<Type> types = infer_types(node.view());
   require(types.size() == node.outputs.size(), "it has {} results, not {}", types.size(), node.outputs.size());
   for (size_t i = 0; i < types.size(); ++i) {
     const Type& declared = node.outputs[i]->type;
@@ -61,7 +61,7 @@ void verify(const Graph& graph) {
     if (!value) return;
     // A variable of another tool's file has neither data nor a producer.
     const bool defined =
-        value->producer ? !value->producer->erased : value->constant || value->foreign || is_input[value->id];
+        value->producer ? !value->producer->erased : value->constant || value->passthrough || is_input[value->id];
     if (!defined) fail("nothing computes {}", quote(value->name));
   };
   for (const Node* node : graph.nodes()) {
@@ -81,8 +81,8 @@ void verify(const Model& model) {
     verify(graph);
     Ints called;
     for (const Node* node : graph.nodes()) {
-      called = joined(std::move(called),
-                      in_context([&] { return describe(*node); }, [&] { return verify_calls(model, *node); }));
+      called = concatenated(std::move(called),
+                            in_context([&] { return describe(*node); }, [&] { return verify_calls(model, *node); }));
     }
     callees.push_back(std::move(called));
   }
@@ -90,7 +90,7 @@ void verify(const Model& model) {
   for (int depth = 0; !level.empty(); ++depth) {
     require(depth <= max_nesting, "a subgraph calls itself, or they nest more than {} deep", max_nesting);
     Ints next;
-    for (const int64_t caller : level) next = joined(std::move(next), callees[caller]);
+    for (const int64_t caller : level) next = concatenated(std::move(next), callees[caller]);
     level = resolve_axes(std::move(next), std::ssize(model.graphs));
   }
 }

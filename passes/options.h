@@ -2,15 +2,13 @@
 
 #include <optional>
 #include <set>
-#include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace circlet {
 
 /// What to do to a model. The members are named as the flags, and with none set nothing changes.
-struct Options {
+struct PipelineOptions {
   /// "one", "onert", "npu", or empty for none.
   std::string target = {};
   bool O0 = false;
@@ -33,26 +31,16 @@ struct Options {
   std::optional<std::vector<std::string>> nchw_to_nhwc_output_shape = {};
   bool convert_nchw_to_nhwc = false;
 
-  /// Those of ONE's flags (one/flags.h) that have no member of their own.
+  /// Those of ONE's flags (one_compat/flags.h) that have no member of their own.
   std::set<std::string> one_flags = {};
 
-  bool cleans_up() const { return O1 || (!target.empty() && !O0); }
+  bool names_a_norm_form() const {
+    return fuse_layernorm || fuse_rmsnorm || fuse_instnorm || fuse_groupnorm || fuse_mvn || keep_norms ||
+           ln_to_instnorm || ln_to_batched_instnorm || ln_to_rmsnorm || decompose_norms;
+  }
+  bool optimizes() const { return O1 || (!target.empty() && !O0); }
   bool names_a_layout() const { return convert_nchw_to_nhwc || nchw_to_nhwc_input_shape || nchw_to_nhwc_output_shape; }
-  bool assigns_layouts() const { return cleans_up() || (!O0 && names_a_layout()); }
-  bool operator==(const Options&) const = default;
+  bool assigns_layouts() const { return optimizes() || (!O0 && names_a_layout()); }
 };
-
-struct Flag {
-  std::string_view name;
-  bool Options::* member;
-  std::string_view help;
-  /// Whether a newcomer needs to see it.
-  bool is_common = false;
-};
-
-std::span<const Flag> all_flags();
-
-/// Throws if two options contradict each other, or the target is unknown.
-void check(const Options& options);
 
 }  // namespace circlet

@@ -66,11 +66,19 @@ auto compare(const PythonSource& a, const std::optional<PythonSource>& b, const 
   return std::tuple(result.text, result.json, result.notices);
 }
 
+auto compile_to_path(const PythonSource& source, const std::filesystem::path& output, const Options& options) {
+  const CompileLog log = compile_file(source_of(source), output, options);
+  return std::tuple(log.text, log.notices);
+}
+
 void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    PyErr_SetObject(nb::module_::import_("circlet").attr("Error").ptr(), nb::cast(std::string(error.what())).ptr());
+    constexpr std::array kinds{"invalid_input", "unsupported", "usage", "out_of_memory", "internal"};
+    const nb::object type = nb::module_::import_("circlet").attr("Error"), raised = type(std::string(error.what()));
+    raised.attr("kind") = kinds.at(static_cast<size_t>(error.kind()));
+    PyErr_SetObject(type.ptr(), raised.ptr());
   }
 }
 
@@ -89,6 +97,7 @@ void define(nb::module_& module) {
   module.def(
       "convert", [](const PythonSource& onnx, const Options& options) { return convert(source_of(onnx), options); },
       Unlocked());
+  module.def("compile_file", compile_to_path, Unlocked());
   module.def("load", [](const PythonSource& circle) { return load(source_of(circle)); }, Unlocked());
   module.def("value_test", compare, nb::arg(), nb::arg().none(), nb::arg(), Unlocked());
   module.def("version", version);

@@ -20,15 +20,15 @@ inline int32_t first_version(circle::BuiltinOperator builtin) {
 }
 
 /// The `Foreign::table` of a value is its Tensor.
-inline const circle::Tensor* foreign_tensor(const std::string& table) {
+inline const circle::Tensor* passthrough_tensor(const std::string& table) {
   return flatbuffers::GetRoot<circle::Tensor>(table.data());
 }
 
 /// That of a node is a Model that holds its OperatorCode and its Operator alone.
-inline const circle::OperatorCode* foreign_code(const std::string& table) {
+inline const circle::OperatorCode* passthrough_code(const std::string& table) {
   return circle::GetModel(table.data())->operator_codes()->Get(0);
 }
-inline const circle::Operator* foreign_operator(const std::string& table) {
+inline const circle::Operator* passthrough_operator(const std::string& table) {
   return circle::GetModel(table.data())->subgraphs()->Get(0)->operators()->Get(0);
 }
 

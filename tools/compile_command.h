@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tools/compile.h"
+#include "driver/compile.h"
 
 namespace circlet {
 

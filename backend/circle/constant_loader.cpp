@@ -17,10 +17,10 @@ Tensor loaded(const Value* value) {
 }  // namespace
 
 bool ConstantLoader::has_room_for(int64_t bytes) const {
-  constexpr int64_t most_bytes = 64 << 20;
-  constexpr size_t most_threads = 3;
+  constexpr int64_t max_bytes = 64 << 20;
+  constexpr size_t max_threads = 3;
   if (!is_large(bytes) || large_.empty()) return true;
-  return large_.size() < most_threads && std::accumulate(large_.begin(), large_.end(), bytes) <= most_bytes;
+  return large_.size() < max_threads && std::accumulate(large_.begin(), large_.end(), bytes) <= max_bytes;
 }
 
 Tensor ConstantLoader::next() {

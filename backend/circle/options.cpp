@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "ir/contents.h"
-#include "ir/custom_options.h"
+#include "ir/analysis/constants.h"
+#include "ir/ops/custom_options.h"
 
 namespace circlet::circle_writer {
 namespace {

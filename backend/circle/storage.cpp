@@ -4,7 +4,7 @@
 #include <map>
 
 #include "backend/circle/options.h"
-#include "ir/sparsity.h"
+#include "ir/types/sparsity.h"
 #include "schema/conventions.h"
 #include "schema/reflection.h"
 
@@ -47,20 +47,21 @@ std::string sparse_table(const Value& value, const Sparsity& sparsity) {
   parameters.set("traversal_order", numbers(sparsity.traversal_order)).set("block_map", numbers(sparsity.block_map));
   parameters.set("dim_metadata", builder.CreateVector(levels));
   schema::Record tensor(builder, schema::table_named("Tensor"),
-                        value.foreign ? schema::foreign_tensor(value.foreign->table) : nullptr);
+                        value.passthrough ? schema::passthrough_tensor(value.passthrough->table) : nullptr);
   builder.Finish(tensor.set("sparsity", parameters.finish()).finish());
   return {reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()};
 }
 
 Value sparse_value(const Value& value, const SparseFormat& format) {
-  require(!value.foreign || value.foreign->name.empty(), "it is not stored as a plain array");
+  require(value.is_modeled(), "it is not stored as a plain array");
   Sparsity sparsity = empty_levels(format, value.type.shape.rank());
   const Tensor stored = sparsified(sparsity, value.constant->load());
   require(stored.size() > 0, "it is all zeros, and a tensor without data is no constant");
   return {.name = value.name,
           .type = value.type,
           .constant = stored,
-          .foreign = std::make_shared<Foreign>(Foreign{"encoded", sparse_table(value, sparsity), value.constant})};
+          .passthrough = std::make_shared<Passthrough>(Passthrough{
+              .table = sparse_table(value, sparsity), .form = Passthrough::Form::Encoded, .dense = value.constant})};
 }
 
 constexpr int64_t shuffled_rows = 16;
@@ -107,18 +108,19 @@ void shuffle_weights(Model& model) {
     for (const Node* node : graph.nodes()) {
       if (node->op != Op::FullyConnected) continue;
       const Value& weights = *node->inputs[1];
-      if (!weights.constant || weights.foreign || weights.type.dtype != DType::F32 ||
+      if (!weights.constant || weights.passthrough || weights.type.dtype != DType::F32 ||
           weights.constant->extents()[0] % shuffled_rows != 0)
         continue;
       const Value*& copy = copies[&weights];
       const auto make = [plain = *weights.constant] { return shuffled(plain.load()); };
       if (!copy) copy = graph.add_constant(weights.name, Constant(DType::F32, weights.constant->extents(), make));
-      Node changed{node->op, node->inputs, node->attributes.with(format), node->origins, node->foreign};
+      Node changed{node->op, node->inputs, node->attributes.with(format), node->origins, node->passthrough};
       changed.inputs[1] = copy;
       const Value& result = *node->output();
       graph.replace(
           &result,
-          graph.add_node(changed, {{.name = result.name, .type = result.type, .foreign = result.foreign}})->output());
+          graph.add_node(changed, {{.name = result.name, .type = result.type, .passthrough = result.passthrough}})
+              ->output());
       graph.erase(node);
     }
   }

@@ -2,7 +2,7 @@
 
 #include "backend/circle/options.h"
 #include "backend/circle/tensor_list.h"
-#include "ir/constant_views.h"
+#include "ir/types/constant_views.h"
 
 namespace circlet::circle_writer {
 namespace {
@@ -11,15 +11,15 @@ using flatbuffers::Offset;
 using schema::Record;
 
 const circle::Tensor* source_of(const Value* value) {
-  return value && value->foreign ? schema::foreign_tensor(value->foreign->table) : nullptr;
+  return value && value->passthrough ? schema::passthrough_tensor(value->passthrough->table) : nullptr;
 }
 
 /// What a node carries from its file no longer applies once a rule has made it another operator.
-bool keeps_source(const Node& node) { return node.foreign && node.foreign->name == op_name(node); }
+bool keeps_source(const Node& node) { return node.passthrough && node.passthrough->name == op_name(node); }
 
 Pools::Code code_of(const Node& node) {
   if (keeps_source(node)) {
-    const circle::OperatorCode& code = *schema::foreign_code(node.foreign->table);
+    const circle::OperatorCode& code = *schema::passthrough_code(node.passthrough->table);
     return {schema::builtin_of(code), flatbuffers::GetString(code.custom_code()), code.version()};
   }
   require(node.op != Op::Opaque && !has(node.op, Trait::Internal),
@@ -34,7 +34,7 @@ class SubgraphWriter {
   SubgraphWriter(flatbuffers::FlatBufferBuilder& builder, Pools& pools, const Graph& graph)
       : builder_(builder), pools_(pools), graph_(graph), nodes_(graph.nodes()), tensors_(graph, nodes_) {}
 
-  WrittenGraph write(const Envelope::GraphNotes& notes) {
+  WrittenGraph write(const FileMetadata::GraphMetadata& notes) {
     std::vector<Offset<void>> operators, tensors;
     for (const Node* node : nodes_) {
       operators.push_back(in_context([&] { return describe(*node); }, [&] { return write_operator(*node); }));
@@ -60,7 +60,8 @@ class SubgraphWriter {
 
  private:
   Offset<void> write_operator(const Node& node) {
-    const circle::Operator* source = keeps_source(node) ? schema::foreign_operator(node.foreign->table) : nullptr;
+    const circle::Operator* source =
+        keeps_source(node) ? schema::passthrough_operator(node.passthrough->table) : nullptr;
     Record record(builder_, schema::table_named("Operator"), source);
     record.set("opcode_index", pools_.code_index(code_of(node)));
     record.set("outputs", builder_.CreateVector(tensors_.indices(node.outputs)));
@@ -152,7 +153,7 @@ int64_t Pools::buffer_index(const Value& value) {
 }
 
 WrittenGraph write_subgraph(flatbuffers::FlatBufferBuilder& builder, Pools& pools, const Graph& graph,
-                            const Envelope::GraphNotes& notes) {
+                            const FileMetadata::GraphMetadata& notes) {
   return SubgraphWriter(builder, pools, graph).write(notes);
 }
 

@@ -40,6 +40,6 @@ struct WrittenGraph {
 };
 
 WrittenGraph write_subgraph(flatbuffers::FlatBufferBuilder& builder, Pools& pools, const Graph& graph,
-                            const Envelope::GraphNotes& notes);
+                            const FileMetadata::GraphMetadata& notes);
 
 }  // namespace circlet::circle_writer

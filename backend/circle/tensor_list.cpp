@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "ir/builder.h"
+#include "ir/build/builder.h"
 
 namespace circlet::circle_writer {
 

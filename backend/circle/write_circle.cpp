@@ -3,12 +3,12 @@
 
 #include "backend/circle/constant_loader.h"
 #include "backend/circle/subgraph.h"
-#include "backend/output_file.h"
 #include "backend/write.h"
-#include "ir/origin_tables.h"
-#include "ir/progress.h"
-#include "ir/size_names.h"
+#include "ir/metadata/dim_names.h"
+#include "ir/metadata/origin_tables.h"
 #include "schema/reflection.h"
+#include "support/host.h"
+#include "support/output_file.h"
 
 namespace circlet {
 namespace circle_writer {
@@ -52,9 +52,9 @@ class FileLayout {
 
   /// For an OutputFile or a MemoryFile.
   template <class File>
-  void write(File& file) {
+  void write(File& file, const Host& host) {
     for (size_t i = 0; i < starts_.size(); ++i) point_buffer_at(i + 1, starts_[i]);
-    const Progress progress("writing", size_);
+    Progress progress(host, "writing", size_);
     file.write(std::as_bytes(std::span(builder_.GetBufferPointer(), builder_.GetSize())));
     ConstantLoader constants(pools_.constants());
     for (const uint64_t start : starts_) {
@@ -69,15 +69,16 @@ class FileLayout {
 
  private:
   void build_structure() {
-    const Envelope& envelope = model_.envelope;
+    const FileMetadata& file_metadata = model_.file_metadata;
     std::vector<Offset<circle::SubGraph>> subgraphs;
     for (size_t i = 0; i < model_.graphs.size(); ++i) {
-      const Envelope::GraphNotes notes = i < envelope.graphs.size() ? envelope.graphs[i] : Envelope::GraphNotes();
+      const FileMetadata::GraphMetadata notes =
+          i < file_metadata.graphs.size() ? file_metadata.graphs[i] : FileMetadata::GraphMetadata();
       subgraphs.push_back(graphs_.emplace_back(write_subgraph(builder_, pools_, model_.graphs[i], notes)).table);
     }
     add_constant_buffers();
     std::vector<int32_t> unnamed_metadata;
-    for (const std::string& bytes : envelope.unnamed_metadata) unnamed_metadata.push_back(add_buffer(bytes));
+    for (const std::string& bytes : file_metadata.unnamed_metadata) unnamed_metadata.push_back(add_buffer(bytes));
 
     schema::Record root(builder_, schema::table_named("Model"));
     const auto set_unless_empty = [&](const char* field, const auto& items) {
@@ -86,7 +87,7 @@ class FileLayout {
     set_unless_empty("metadata_buffer", unnamed_metadata);
     set_unless_empty("metadata", metadata());
     set_unless_empty("signature_defs", signatures());
-    root.set("version", envelope.version)
+    root.set("version", file_metadata.version)
         .set("description", builder_.CreateString(model_.description))
         .set("operator_codes", builder_.CreateVector(operator_codes()))
         .set("subgraphs", builder_.CreateVector(subgraphs))
@@ -138,7 +139,7 @@ class FileLayout {
   std::vector<Offset<circle::Metadata>> metadata() {
     std::vector<Metadata> entries = model_.metadata;
     update_origin_tables(entries, model_.main().nodes());
-    update_size_names(entries, model_.main().inputs());
+    update_dim_names(entries, model_.main().inputs());
     std::vector<Offset<circle::Metadata>> tables;
     for (const Metadata& entry : entries) {
       const int32_t buffer = add_buffer(entry.bytes);
@@ -195,11 +196,11 @@ uint64_t plain_circle_size(const Model& model) {
   return circle_writer::FileLayout(model, circle_writer::Reach::Near).size();
 }
 
-void write_circle(const Model& model, const std::string& path, uint64_t largest_plain_file) {
+void write_circle(const Model& model, const std::string& path, const Host& host, uint64_t largest_plain_file) {
   in_context(path, [&] {
     circle_writer::with_layout(model, largest_plain_file, [&](auto& layout) {
-      OutputFile file(path);
-      layout.write(file);
+      OutputFile file(path, host);
+      layout.write(file, host);
       file.commit();
     });
   });
@@ -208,7 +209,7 @@ void write_circle(const Model& model, const std::string& path, uint64_t largest_
 MappedFile circle_in_memory(const Model& model) {
   return circle_writer::with_layout(model, largest_flatbuffer, [](auto& layout) {
     circle_writer::MemoryFile file(layout.size());
-    layout.write(file);
+    layout.write(file, {});
     return file.finished();
   });
 }

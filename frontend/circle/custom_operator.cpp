@@ -32,8 +32,8 @@ std::vector<uint8_t> as_flexbuffer(const CustomOptions& options) {
 
 }  // namespace
 
-std::shared_ptr<const Foreign> custom_operator(const std::string& code, const CustomOptions& options,
-                                               size_t input_count) {
+std::shared_ptr<const Passthrough> custom_operator(const std::string& code, const CustomOptions& options,
+                                                   size_t input_count) {
   flatbuffers::FlatBufferBuilder builder;
   const auto record = [&](std::string_view table) { return schema::Record(builder, schema::table_named(table)); };
   const auto alone = [&](schema::Record& table) { return builder.CreateVector(std::vector{table.finish()}); };
@@ -47,8 +47,10 @@ std::shared_ptr<const Foreign> custom_operator(const std::string& code, const Cu
                                    .set("custom_options", builder.CreateVector(as_flexbuffer(options))));
   const auto subgraphs = alone(record("SubGraph").set("operators", operators));
   builder.Finish(record("Model").set("operator_codes", codes).set("subgraphs", subgraphs).finish());
-  return std::make_shared<const Foreign>(
-      Foreign{code, {reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()}});
+  return std::make_shared<const Passthrough>(
+      Passthrough{.table = {reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()},
+                  .name = code,
+                  .is_custom = true});
 }
 
 }  // namespace circlet

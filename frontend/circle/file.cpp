@@ -2,21 +2,22 @@
 
 #include <algorithm>
 
-#include "frontend/format.h"
-#include "ir/constant_views.h"
+#include "ir/types/constant_views.h"
+#include "ir/types/mapped_constant.h"
 #include "schema/reflection.h"
+#include "support/file_format.h"
 
 namespace circlet::circle_reader {
 
 CircleFile::CircleFile(MappedFile mapping) : mapping_(std::move(mapping)) {
-  constexpr flatbuffers::uoffset_t deepest = 64, most_tables = 1 << 24;
+  constexpr flatbuffers::uoffset_t deepest = 64, max_tables = 1 << 24;
   constexpr uint64_t base_allowance = 1 << 24, allowance_per_byte = 16;
   const std::span<const std::byte> bytes = mapping_.bytes();
   require_format(bytes, Format::Circle);
   // The FlatBuffer of a longer file lies in its first 2 GiB.
   const size_t size = std::min<size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), size, deepest,
-                                 std::min<size_t>(size, most_tables));
+                                 std::min<size_t>(size, max_tables));
   require(circle::VerifyModelBuffer(verifier), "it is a truncated or damaged Circle file");
   allowance_ = base_allowance + allowance_per_byte * size;
 }
@@ -35,7 +36,7 @@ Constant CircleFile::constant(uint32_t buffer_index, DType dtype, const Ints& ex
   if (first != constants_.end() && first->second.size() == product(extents)) {
     return first->second.extents() == extents ? first->second : view_of(first->second, extents);
   }
-  return constants_.emplace(key, mapping_.constant(dtype, extents, buffer(buffer_index))).first->second;
+  return constants_.emplace(key, mapped_constant(mapping_, dtype, extents, buffer(buffer_index))).first->second;
 }
 
 std::string CircleFile::text(const flatbuffers::String* string) {
@@ -47,11 +48,9 @@ std::string CircleFile::text(std::span<const std::byte> bytes) {
   return bytes.empty() ? "" : std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size());
 }
 
-std::shared_ptr<const Foreign> CircleFile::foreign(std::string name, flatbuffers::FlatBufferBuilder& builder,
-                                                   flatbuffers::Offset<void> table) {
+std::string CircleFile::finish(flatbuffers::FlatBufferBuilder& builder, flatbuffers::Offset<void> table) {
   builder.Finish(table);
-  return std::make_shared<const Foreign>(
-      Foreign{std::move(name), text(std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize())))});
+  return text(std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize())));
 }
 
 void CircleFile::spend(uint64_t bytes) {

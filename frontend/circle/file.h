@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "ir/graph.h"
-#include "ir/mapped_file.h"
 #include "schema/conventions.h"
+#include "support/mapped_file.h"
 
 namespace circlet::circle_reader {
 
@@ -43,9 +43,8 @@ class CircleFile {
       return List(vector->begin(), vector->end());
     }
   }
-  /// Finishes `builder` with `table` as its root.
-  std::shared_ptr<const Foreign> foreign(std::string name, flatbuffers::FlatBufferBuilder& builder,
-                                         flatbuffers::Offset<void> table);
+  /// The bytes of `builder`, finished with `table` as its root.
+  std::string finish(flatbuffers::FlatBufferBuilder& builder, flatbuffers::Offset<void> table);
 
  private:
   /// Any number of tables may point at one long vector, so a small file could otherwise fill the memory.

@@ -59,11 +59,11 @@ void refine(const Node& node, const Shape& inferred, Shape& declared) {
 
 /// False if the node is beyond the IR.
 bool infer_results(const Node& node, std::vector<Value>& results) {
-  check_arity(node.application());
+  check_arity(node.view());
   if (!info(node.op).infer) return true;
   std::vector<Type> types;
   try {
-    types = infer_types(node.application());
+    types = infer_types(node.view());
   } catch (const Unsupported&) {
     return false;
   }
@@ -98,15 +98,15 @@ OperatorReader::OperatorReader(CircleFile& file, const circle::Operator& source)
 std::optional<Node> OperatorReader::modelled(Graph& graph, std::vector<const Value*> inputs,
                                              std::vector<Value>& results) {
   const bool has_plain_tensors =
-      std::ranges::all_of(results, is_modelled) &&
-      std::ranges::all_of(inputs, [](const Value* input) { return !input || is_modelled(*input); });
+      std::ranges::all_of(results, &Value::is_modeled) &&
+      std::ranges::all_of(inputs, [](const Value* input) { return !input || input->is_modeled(); });
   if (!has_plain_tensors || flatbuffers::VectorLength(source_.intermediates()) > 0) return std::nullopt;
   std::optional<Node> node = row_node(std::move(inputs));
   if (!node) return std::nullopt;
   if (!results.empty()) settle_redundant_options(graph, *node, results[0]);
   if (!infer_results(*node, results)) return std::nullopt;
   if (code_.version() != schema::first_version(builtin_) || source_.debug_metadata_index() != -1) {
-    node->foreign = foreign(false);
+    node->passthrough = passthrough(false);
   }
   return node;
 }
@@ -115,7 +115,7 @@ Node OperatorReader::opaque(std::vector<const Value*> operands) {
   return {.op = Op::Opaque,
           .inputs = std::move(operands),
           .attributes = read_opaque_options(file_, source_, custom_bytes()),
-          .foreign = foreign(true)};
+          .passthrough = passthrough(true)};
 }
 
 std::optional<Node> OperatorReader::row_node(std::vector<const Value*> inputs) {
@@ -124,7 +124,7 @@ std::optional<Node> OperatorReader::row_node(std::vector<const Value*> inputs) {
   if (!op || has(*op, Trait::Custom) != is_custom) return std::nullopt;
   if (!is_custom) return Node{*op, std::move(inputs), read_builtin_options(file_, *op, source_)};
   const std::optional<Attributes> attributes = read_custom_options(*op, custom_bytes());
-  if (!attributes || inputs.size() != info(*op).max_inputs) return std::nullopt;
+  if (!attributes || inputs.size() != info(*op).operands.max_operands()) return std::nullopt;
   return Node{*op, std::move(inputs), *attributes};
 }
 
@@ -136,7 +136,7 @@ std::span<const std::byte> OperatorReader::custom_bytes() const {
   return bytes ? std::as_bytes(std::span(bytes->data(), bytes->size())) : std::span<const std::byte>();
 }
 
-std::shared_ptr<const Foreign> OperatorReader::foreign(bool with_options) {
+std::shared_ptr<const Passthrough> OperatorReader::passthrough(bool with_options) {
   constexpr size_t longest_options = 1 << 30;
   flatbuffers::FlatBufferBuilder builder;
   Record copy(builder, schema::table_named("Operator"), with_options ? &source_ : nullptr);
@@ -152,7 +152,9 @@ std::shared_ptr<const Foreign> OperatorReader::foreign(bool with_options) {
   Record code(builder, schema::table_named("OperatorCode"), &code_), subgraph(builder, schema::table_named("SubGraph"));
   Record model(builder, schema::table_named("Model"));
   model.set("operator_codes", alone(code)).set("subgraphs", alone(subgraph.set("operators", alone(copy))));
-  return file_.foreign(name_, builder, model.finish());
+  return std::make_shared<const Passthrough>(Passthrough{.table = file_.finish(builder, model.finish()),
+                                                         .name = name_,
+                                                         .is_custom = builtin_ == circle::BuiltinOperator::CUSTOM});
 }
 
 }  // namespace circlet::circle_reader

@@ -21,7 +21,7 @@ class OperatorReader {
  private:
   std::optional<Node> row_node(std::vector<const Value*> inputs);
   std::span<const std::byte> custom_bytes() const;
-  std::shared_ptr<const Foreign> foreign(bool with_options);
+  std::shared_ptr<const Passthrough> passthrough(bool with_options);
 
   CircleFile& file_;
   const circle::Operator& source_;

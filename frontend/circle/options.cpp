@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "ir/custom_options.h"
+#include "ir/ops/custom_options.h"
 #include "schema/reflection.h"
 
 namespace circlet::circle_reader {
@@ -36,7 +36,7 @@ Attributes read_fields(CircleFile& file, const flatbuffers::Table& table, const 
 std::optional<int64_t> whole_number(const flexbuffers::Reference& entry) {
   if (!entry.IsNumeric()) return std::nullopt;
   const double number = entry.AsDouble();
-  if (number != std::trunc(number) || std::abs(number) > max_elements) return std::nullopt;
+  if (number != std::trunc(number) || std::abs(number) > element_limit) return std::nullopt;
   return static_cast<int64_t>(number);
 }
 

@@ -3,8 +3,8 @@
 #include "frontend/circle/select.h"
 #include "frontend/circle/subgraph.h"
 #include "frontend/read.h"
-#include "ir/origin_tables.h"
-#include "ir/size_names.h"
+#include "ir/metadata/dim_names.h"
+#include "ir/metadata/origin_tables.h"
 #include "ir/verify.h"
 
 namespace circlet {
@@ -56,13 +56,13 @@ void read_metadata(CircleFile& file, Model& model) {
     model.metadata.push_back({file.text(entry->name()), file.text(file.buffer(entry->buffer()))});
   }
   for (const int32_t buffer : file.list(file.root().metadata_buffer())) {
-    model.envelope.unnamed_metadata.push_back(file.text(file.buffer(buffer)));
+    model.file_metadata.unnamed_metadata.push_back(file.text(file.buffer(buffer)));
   }
 }
 
 Graph read_graph(CircleFile& file, const circle::SubGraph& source, const Model& model) {
   if (model.graphs.empty()) {
-    const auto size_names = std::ranges::find(model.metadata, size_names_entry, &Metadata::name);
+    const auto size_names = std::ranges::find(model.metadata, dim_names_entry, &Metadata::name);
     return read_subgraph(file, source,
                          read_origin_tables(model.metadata, flatbuffers::VectorLength(source.operators())),
                          size_names == model.metadata.end() ? std::string_view() : size_names->bytes);
@@ -72,11 +72,11 @@ Graph read_graph(CircleFile& file, const circle::SubGraph& source, const Model& 
 
 Model read_file(CircleFile& file) {
   const circle::Model& root = file.root();
-  Model model{.description = file.text(root.description()), .envelope = {root.version()}};
+  Model model{.description = file.text(root.description()), .file_metadata = {root.version()}};
   in_context("metadata", [&] { read_metadata(file, model); });
   for (const circle::SubGraph* source : file.list(root.subgraphs())) {
     model.graphs.push_back(read_graph(file, *source, model));
-    model.envelope.graphs.push_back(
+    model.file_metadata.graphs.push_back(
         {source->deprecated_data_format() != circle::DataFormat::CHANNELS_LAST, source->debug_metadata_index()});
   }
   for (const circle::SignatureDef* source : file.list(root.signature_defs())) {

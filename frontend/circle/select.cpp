@@ -5,7 +5,7 @@
 
 #include "frontend/selection.h"
 #include "interpreter/evaluate.h"
-#include "ir/fold.h"
+#include "ir/build/fold.h"
 #include "ir/verify.h"
 
 namespace circlet::circle_reader {
@@ -19,8 +19,8 @@ class Replay {
   explicit Replay(const Graph& source) : copies_(source.value_count()) { graph_.name = source.name; }
 
   void add_input(const Value* original, const Shape& shape) {
-    Value input{.name = original->name, .type = original->type.with(shape), .foreign = original->foreign};
-    graph_.set_inputs(joined(graph_.inputs(), {copies_[original->id] = graph_.add_value(std::move(input))}));
+    Value input{.name = original->name, .type = original->type.with(shape), .passthrough = original->passthrough};
+    graph_.set_inputs(concatenated(graph_.inputs(), {copies_[original->id] = graph_.add_value(std::move(input))}));
   }
 
   void add_node(const Node& original) {
@@ -29,12 +29,11 @@ class Replay {
     if (node.op == Op::Reshape && node.inputs[1]->constant) node.attributes = {};  // They told the open shape.
     const std::vector<Type> types = result_types(node);
     const bool follows_shapes = std::ranges::any_of(original.inputs, [](auto* x) { return x && !x->constant; });
-    const auto folded = follows_shapes && !node.is_quantized()
-                            ? fold(node.application(), types, evaluate, graph_.fold_account)
-                            : std::nullopt;
+    const auto folded =
+        follows_shapes && !node.is_quantized() ? fold(node.view(), types, evaluate, graph_.fold_budget) : std::nullopt;
     std::vector<Value> results;
     for (size_t i = 0; i < types.size(); ++i) {
-      results.push_back({.name = node.outputs[i]->name, .type = types[i], .foreign = node.outputs[i]->foreign});
+      results.push_back({.name = node.outputs[i]->name, .type = types[i], .passthrough = node.outputs[i]->passthrough});
       if (folded) results[i].constant = (*folded)[i];
     }
     const Node* added = folded ? nullptr : graph_.add_node(std::move(node), results);
@@ -61,7 +60,7 @@ class Replay {
     for (const Value* output : node.outputs) types.push_back(output->type);
     if (!info(node.op).infer && node.op != Op::Quantize) return types;
     const std::vector<Type> inferred =
-        node.op == Op::Quantize ? std::vector{node.inputs[0]->type} : infer_types(node.application());
+        node.op == Op::Quantize ? std::vector{node.inputs[0]->type} : infer_types(node.view());
     for (size_t i = 0; i < types.size(); ++i) {
       Shape& shape = types[i].shape;
       require(may_equal(shape, inferred[i].shape), "its result is {}, but is declared as {}", inferred[i].shape, shape);
@@ -75,8 +74,8 @@ class Replay {
   Values copies_;
 };
 
-Graph with_sizes(const Graph& graph, SizeFixer& fixer) {
-  std::vector<SizeFixer::Input> inputs;
+Graph with_sizes(const Graph& graph, ShapeSpecializer& fixer) {
+  std::vector<ShapeSpecializer::Input> inputs;
   for (const Value* input : graph.inputs()) inputs.push_back({input->name, input->type.shape});
   inputs = fixer.fixed(std::move(inputs));
   Replay replay(graph);
@@ -88,7 +87,7 @@ Graph with_sizes(const Graph& graph, SizeFixer& fixer) {
 /// The inputs and results that have these names.
 Values tensors_named(const Graph& graph, std::string_view flag, const std::vector<std::string>& names) {
   Values all = graph.inputs(), found;
-  for (const Node* node : graph.nodes()) all = joined(std::move(all), node->outputs);
+  for (const Node* node : graph.nodes()) all = concatenated(std::move(all), node->outputs);
   std::vector<std::string> known(all.size());
   std::ranges::transform(all, known.begin(), &Value::name);
   require_names(flag, "tensor", names, known);
@@ -96,7 +95,7 @@ Values tensors_named(const Graph& graph, std::string_view flag, const std::vecto
   return found;
 }
 
-Graph cut_out(const Graph& graph, const ImportOptions& options) {
+Graph extract_reproducer(const Graph& graph, const ImportOptions& options) {
   Values inputs = options.inputs.empty() ? graph.inputs() : tensors_named(graph, "--inputs", options.inputs);
   std::vector<Output> outputs = options.outputs.empty() ? graph.outputs() : std::vector<Output>();
   for (const Value* value : tensors_named(graph, "--outputs", options.outputs)) outputs.push_back({value->name, value});
@@ -127,17 +126,17 @@ Graph cut_out(const Graph& graph, const ImportOptions& options) {
 }  // namespace
 
 void select_part(Model& model, const ImportOptions& options) {
-  if (!options.fixes_sizes() && !options.cuts()) return;
+  if (!options.fixes_shapes() && !options.cuts()) return;
   Graph& graph = model.main();
-  SizeFixer fixer(options);
-  if (options.fixes_sizes()) graph = with_sizes(graph, fixer);
+  ShapeSpecializer fixer(options);
+  if (options.fixes_shapes()) graph = with_sizes(graph, fixer);
   if (options.cuts()) {
-    graph = cut_out(graph, options);
-    if (options.fixes_sizes()) graph = with_sizes(graph, fixer);
+    graph = extract_reproducer(graph, options);
+    if (options.fixes_shapes()) graph = with_sizes(graph, fixer);
     std::erase_if(model.signatures, [](const Signature& signature) { return signature.graph == 0; });
   }
   fixer.require_all_found();
-  if (options.fixes_sizes()) graph.erase_unused();
+  if (options.fixes_shapes()) graph.eliminate_dead_code();
   verify(model);
 }
 

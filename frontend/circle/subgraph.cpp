@@ -4,7 +4,7 @@
 
 #include "frontend/circle/operator.h"
 #include "frontend/circle/tensor.h"
-#include "ir/size_names.h"
+#include "ir/metadata/dim_names.h"
 
 namespace circlet::circle_reader {
 namespace {
@@ -60,7 +60,7 @@ class SubgraphReader {
 
   void require_defined(int32_t index) {
     const Value& read = *value(index);
-    if (!slot(index).is_fed && !read.constant && is_modelled(read)) fail("nothing computes {}", tensor_name(index));
+    if (!slot(index).is_fed && !read.constant && read.is_modeled()) fail("nothing computes {}", tensor_name(index));
   }
 
   /// An index of -1 is an operand that is left out.
@@ -74,7 +74,7 @@ class SubgraphReader {
   /// The inputs of an operator, followed by the other tensors that it names (see `blockwise_details`).
   std::vector<int32_t> named_tensors(const circle::Operator& source) {
     const std::vector<int32_t> inputs = file_.list(source.inputs());
-    std::vector<int32_t> named = joined(inputs, file_.list(source.intermediates()));
+    std::vector<int32_t> named = concatenated(inputs, file_.list(source.intermediates()));
     for (const int32_t index : inputs) {
       if (const auto* blocks = schema::blockwise_details(index == -1 ? nullptr : &tensor(index))) {
         named.insert(named.end(), {blocks->scales(), blocks->zero_points()});
@@ -88,8 +88,9 @@ class SubgraphReader {
     const auto context = [&] {
       const circle::Operator& source = *operators_[index];
       try {
-        Node named{.origins = origins(index),
-                   .foreign = std::make_shared<Foreign>(Foreign{OperatorReader(file_, source).name()})};
+        Node named{
+            .origins = origins(index),
+            .passthrough = std::make_shared<Passthrough>(Passthrough{.name = OperatorReader(file_, source).name()})};
         if (!named.origins.empty()) return describe(named);
       } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the error on its way out says what is wrong.
       }
@@ -108,7 +109,7 @@ class SubgraphReader {
     const std::vector<int32_t> indices = file_.list(source_.inputs());
     std::vector<Value> inputs;
     for (const int32_t index : indices) inputs.push_back(read_tensor(file_, tensor(index), feed(index).is_fed));
-    restore_size_names(size_names, inputs);
+    restore_dim_names(size_names, inputs);
     for (size_t i = 0; i < inputs.size(); ++i) slot(indices[i]).value = graph_.add_value(inputs[i]);
     graph_.set_inputs(operands(indices));
   }

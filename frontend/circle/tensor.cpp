@@ -1,6 +1,6 @@
 #include "frontend/circle/tensor.h"
 
-#include "ir/sparsity.h"
+#include "ir/types/sparsity.h"
 #include "schema/reflection.h"
 
 namespace circlet::circle_reader {
@@ -11,7 +11,7 @@ using flatbuffers::VectorLength;
 Shape read_shape(CircleFile& file, const circle::Tensor& tensor, bool has_data) {
   const std::vector<int32_t> sizes = file.list(tensor.shape()), signature = file.list(tensor.shape_signature());
   require(signature.empty() || signature.size() == sizes.size(), "its shape and shape_signature differ in rank");
-  require(std::ssize(sizes) <= max_rank, "rank {} is above the limit of {}", sizes.size(), max_rank);
+  require(std::ssize(sizes) <= rank_limit, "rank {} is above the limit of {}", sizes.size(), rank_limit);
   Shape shape(sizes.begin(), sizes.end());
   for (size_t axis = 0; axis < signature.size(); ++axis) {
     require(signature[axis] == -1 || signature[axis] == sizes[axis], "its shape and shape_signature disagree");
@@ -40,19 +40,20 @@ bool is_encoded(const circle::Tensor& tensor) {
          tensor.compression_type() != circle::CompressionType::NONE;
 }
 
-/// What keeps the IR from modelling a tensor, or nothing.
-std::string obstacle(const circle::Tensor& tensor, const Type& type, bool has_data) {
-  if (is_encoded(tensor)) return "encoded";
-  if (tensor.is_variable()) return "variable";
-  if (!tensor.shape() && !tensor.has_rank() && !has_data) return "unranked";
+Passthrough::Form form_of(const circle::Tensor& tensor, const Type& type, bool has_data) {
+  using enum Passthrough::Form;
+  if (is_encoded(tensor)) return Encoded;
+  if (tensor.is_variable()) return Variable;
+  if (!tensor.shape() && !tensor.has_rank() && !has_data) return Unranked;
   const circle::QuantizationParameters* parameters = tensor.quantization();
-  if (!parameters) return "";
+  if (!parameters) return Modeled;
   const bool scales_unread = is_integer(type.dtype) && VectorLength(parameters->scale()) > 0 && !type.quantization;
-  return scales_unread || parameters->details_type() != circle::QuantizationDetails::NONE ? "specially quantized" : "";
+  return scales_unread || parameters->details_type() != circle::QuantizationDetails::NONE ? SpeciallyQuantized
+                                                                                          : Modeled;
 }
 
 /// Whether the file says more of a modelled tensor than its type does.
-bool has_notes(const circle::Tensor& tensor, const Type& type) {
+bool has_extra_fields(const circle::Tensor& tensor, const Type& type) {
   const circle::QuantizationParameters* parameters = tensor.quantization();
   return tensor.has_rank() || tensor.variant_tensors() ||
          (parameters && (!type.quantization || parameters->min() || parameters->max()));
@@ -90,30 +91,30 @@ Constant dense_constant(CircleFile& file, const circle::SparsityParameters& para
 
 Value read_tensor(CircleFile& file, const circle::Tensor& tensor, bool is_fed) {
   Value value{.name = file.text(tensor.name())};
-  in_context([&] { return "tensor " + quote(value.name); },
-             [&] {
-               require_known_tags("Tensor", &tensor);
-               const int64_t data_size = std::ssize(file.buffer(tensor.buffer()));
-               const bool has_data = data_size > 0 && !is_fed;
-               Type& type = value.type = {static_cast<DType>(tensor.type()), read_shape(file, tensor, has_data)};
-               type.quantization = read_quantization(file, tensor, type);
-               if (is_encoded(tensor)) {
-                 if (has_data) value.constant = file.constant(tensor.buffer(), DType::U8, {data_size});
-               } else if (has_data || (!is_fed && type.shape.is_static() && type.shape.elements() == 0)) {
-                 value.constant = file.constant(tensor.buffer(), type.dtype, type.shape.extents());
-               }
-               std::string reason = obstacle(tensor, type, has_data);
-               if (reason.empty() && !has_notes(tensor, type) && (is_fed || value.constant)) return;
-               flatbuffers::FlatBufferBuilder builder;
-               const auto copy = schema::Record(builder, schema::table_named("Tensor"), &tensor).finish();
-               value.foreign = file.foreign(std::move(reason), builder, copy);
-               const bool is_plainly_sparse = tensor.sparsity() && is_known(type.dtype) &&
-                                              tensor.compression_type() == circle::CompressionType::NONE;
-               if (!is_plainly_sparse || !value.constant) return;
-               value.foreign = std::make_shared<const Foreign>(
-                   Foreign{value.foreign->name, value.foreign->table,
-                           dense_constant(file, *tensor.sparsity(), *value.constant, type)});
-             });
+  in_context(
+      [&] { return "tensor " + quote(value.name); },
+      [&] {
+        require_known_tags("Tensor", &tensor);
+        const int64_t data_size = std::ssize(file.buffer(tensor.buffer()));
+        const bool has_data = data_size > 0 && !is_fed;
+        Type& type = value.type = {static_cast<DType>(tensor.type()), read_shape(file, tensor, has_data)};
+        type.quantization = read_quantization(file, tensor, type);
+        if (is_encoded(tensor)) {
+          if (has_data) value.constant = file.constant(tensor.buffer(), DType::U8, {data_size});
+        } else if (has_data || (!is_fed && type.shape.is_static() && type.shape.elements() == 0)) {
+          value.constant = file.constant(tensor.buffer(), type.dtype, type.shape.extents());
+        }
+        Passthrough rest{.form = form_of(tensor, type, has_data)};
+        if (rest.form == Passthrough::Form::Modeled && !has_extra_fields(tensor, type) && (is_fed || value.constant))
+          return;
+        flatbuffers::FlatBufferBuilder builder;
+        rest.table = file.finish(builder, schema::Record(builder, schema::table_named("Tensor"), &tensor).finish());
+        const bool is_plainly_sparse =
+            tensor.sparsity() && is_known(type.dtype) && tensor.compression_type() == circle::CompressionType::NONE;
+        if (is_plainly_sparse && value.constant)
+          rest.dense = dense_constant(file, *tensor.sparsity(), *value.constant, type);
+        value.passthrough = std::make_shared<const Passthrough>(std::move(rest));
+      });
   return value;
 }
 

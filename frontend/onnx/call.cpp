@@ -1,7 +1,7 @@
 #include "frontend/onnx/call.h"
 
-#include "frontend/onnx/kept.h"
 #include "frontend/onnx/lowering.h"
+#include "frontend/onnx/preserved_ops.h"
 #include "frontend/onnx/scope.h"
 
 namespace circlet::from_onnx {
@@ -30,7 +30,7 @@ Expr Call::optional_input(size_t index) {
   return index < inputs_.size() ? inputs_[index] : Expr();
 }
 
-std::vector<Expr> Call::inputs() { return joined({input(0)}, inputs(1)); }
+std::vector<Expr> Call::inputs() { return concatenated({input(0)}, inputs(1)); }
 
 std::vector<Expr> Call::inputs(size_t first) {
   std::vector<Expr> all;
@@ -39,7 +39,7 @@ std::vector<Expr> Call::inputs(size_t first) {
 }
 
 bool Call::wants_output(size_t index) const {
-  return index < node_.outputs.size() && (scope_.needs(node_.outputs[index]) || is_kept(node_, import().options));
+  return index < node_.outputs.size() && (scope_.needs(node_.outputs[index]) || is_preserved(node_, import().options));
 }
 
 std::string_view Call::choice(std::string_view name, std::initializer_list<std::string_view> supported) {

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "frontend/onnx/source.h"
-#include "ir/formulas.h"
+#include "frontend/onnx/proto/source.h"
+#include "ir/build/op_builders.h"
 
 namespace circlet::from_onnx {
 

@@ -36,8 +36,8 @@ class ExpansionCounter {
 void require_bounded_expansion(const SourceModel& model) {
   ExpansionCounter counter(model);
   for (const SourceNode& node : model.graph.nodes) {
-    if (counter.nodes_in(node) <= most_inlined_nodes) continue;
-    fail<Unsupported>("{}: inlining makes more than {} nodes", describe(node), most_inlined_nodes);
+    if (counter.nodes_in(node) <= max_inlined_nodes) continue;
+    fail<Unsupported>("{}: inlining makes more than {} nodes", describe(node), max_inlined_nodes);
   }
 }
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "ir/contents.h"
+#include "ir/analysis/constants.h"
 
 namespace circlet::from_onnx {
 namespace {
@@ -23,7 +23,7 @@ bool holds_halves(const SourceModel& model) {
     if (std::ranges::any_of(graph.inputs, numbers_half, &Port::element_type)) return true;
     if (std::ranges::any_of(graph.initializers, numbers_half, &SourceTensor::element_type)) return true;
     for (const SourceNode& node : graph.nodes) {
-      graphs = joined(std::move(graphs), node.subgraphs());
+      graphs = concatenated(std::move(graphs), node.subgraphs());
       for (const auto& [name, attribute] : node.attributes) {
         const auto* tensor = std::get_if<SourceTensor>(&attribute);
         if (tensor && numbers_half(tensor->element_type)) return true;

@@ -6,8 +6,8 @@
 #include <set>
 
 #include "frontend/import_options.h"
-#include "frontend/onnx/source.h"
-#include "ir/formulas.h"
+#include "frontend/onnx/proto/source.h"
+#include "ir/build/op_builders.h"
 
 namespace circlet::from_onnx {
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "frontend/onnx/kept.h"
+#include "frontend/onnx/preserved_ops.h"
 #include "frontend/onnx/schedule.h"
 
 namespace circlet::from_onnx {
@@ -68,8 +68,8 @@ void require_lowerings(const SourceModel& model, const ImportOptions& options) {
   std::vector<const SourceGraph*> graphs{&model.graph};
   for (size_t i = 0; i < graphs.size(); ++i) {
     for (const Schedule needed = schedule(*graphs[i]); const SourceNode* node : needed.nodes) {
-      if (is_kept(*node, options)) continue;
-      graphs = joined(std::move(graphs), node->subgraphs());
+      if (is_preserved(*node, options)) continue;
+      graphs = concatenated(std::move(graphs), node->subgraphs());
       if (const auto function = model.functions.find(node->op); function != model.functions.end()) {
         if (called.insert(node->op).second) graphs.push_back(&function->second.body);
       } else if (!find_lowering(node->op)) {

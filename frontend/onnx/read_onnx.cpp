@@ -52,7 +52,7 @@ std::vector<Graph> graphs_of(const SourceModel& source, const ImportOptions& opt
     in_context("output " + quote(ports[i].name), [&] { add_output(import, ports[i], outputs[i]); });
   }
   import.floats.notify(options);
-  graph.erase_unused();
+  graph.eliminate_dead_code();
   import.subgraphs.insert(import.subgraphs.begin(), graph.clone());  // Leaves behind the constants that were folded.
   return std::move(import.subgraphs);
 }

@@ -30,7 +30,7 @@ TensorNames read_by(const SourceNode& node) {
   for (const SourceGraph* subgraph : node.subgraphs()) {
     TensorNames inner;
     for (const Port& output : subgraph->outputs) inner.emplace_back(output.name);
-    for (const SourceNode& each : subgraph->nodes) inner = joined(std::move(inner), read_by(each));
+    for (const SourceNode& each : subgraph->nodes) inner = concatenated(std::move(inner), read_by(each));
     const Producers own = producers_in(*subgraph);
     std::ranges::copy_if(inner, std::back_inserter(names), [&](std::string_view name) { return !own.contains(name); });
   }

@@ -4,7 +4,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "frontend/onnx/source.h"
+#include "frontend/onnx/proto/source.h"
 
 namespace circlet::from_onnx {
 

@@ -1,8 +1,8 @@
 #include "frontend/onnx/scope.h"
 
 #include "frontend/onnx/expansion.h"
-#include "frontend/onnx/kept.h"
 #include "frontend/onnx/lowering.h"
+#include "frontend/onnx/preserved_ops.h"
 
 namespace circlet::from_onnx {
 
@@ -57,7 +57,7 @@ void Scope::lower_node(const SourceNode& node) {
   const auto lower = [&] {
     return function == import_.source.functions.end() ? apply_lowering(node) : inline_function(node, function->second);
   };
-  const std::vector<Expr> results = is_kept(node, import_.options) ? keep_whole(node, *this, lower) : lower();
+  const std::vector<Expr> results = is_preserved(node, import_.options) ? preserve_op(node, *this, lower) : lower();
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     const std::string& name = node.outputs[i];
     if (!needs(name)) continue;
@@ -110,8 +110,8 @@ std::vector<Expr> Scope::lower_inner(Scope& inner, const std::vector<Expr>& argu
   inner.depth_ = depth_ + 1;
   import_.inlined_nodes += std::ssize(inner.graph_.nodes);
   require(inner.depth_ <= deepest_scope, "functions and subgraphs are nested more than {} deep", deepest_scope);
-  require<Unsupported>(import_.inlined_nodes <= most_inlined_nodes, "inlining makes more than {} nodes",
-                       most_inlined_nodes);
+  require<Unsupported>(import_.inlined_nodes <= max_inlined_nodes, "inlining makes more than {} nodes",
+                       max_inlined_nodes);
   return inner.lower(arguments);
 }
 

@@ -4,10 +4,10 @@
 #include <unordered_map>
 
 #include "frontend/import_options.h"
+#include "frontend/onnx/builders/quant_params.h"
 #include "frontend/onnx/floats.h"
-#include "frontend/onnx/grids.h"
 #include "frontend/onnx/schedule.h"
-#include "ir/builder.h"
+#include "ir/build/builder.h"
 
 namespace circlet::from_onnx {
 
@@ -18,7 +18,7 @@ struct Import {
   Graph& graph;
   Builder& builder;
   Floats floats{source};
-  Grids grids = {};
+  QuantizationTracker quantization = {};
   int64_t inlined_nodes = 0;
   /// What IF and WHILE call. They follow the main graph in the model.
   std::vector<Graph> subgraphs = {};

@@ -8,8 +8,8 @@
 namespace circlet::from_onnx {
 namespace {
 
-void fix_sizes(std::vector<Port>& ports, SizeFixer& fixer) {
-  std::vector<SizeFixer::Input> inputs;
+void fix_sizes(std::vector<Port>& ports, ShapeSpecializer& fixer) {
+  std::vector<ShapeSpecializer::Input> inputs;
   inputs.reserve(ports.size());
   for (const Port& port : ports) inputs.push_back({port.name, port.shape});
   inputs = fixer.fixed(std::move(inputs));
@@ -77,7 +77,7 @@ void select_part(SourceModel& model, const ImportOptions& options, const TypeOfO
   for (const SourceTensor& initializer : graph.initializers) initialized.insert(initializer.name);
   std::erase_if(graph.inputs, [&](const Port& input) { return initialized.contains(input.name); });
 
-  SizeFixer fixer(options);
+  ShapeSpecializer fixer(options);
   fix_sizes(graph.inputs, fixer);
   if (options.cuts()) {
     const std::vector<std::string> known = tensor_names(graph);
@@ -85,7 +85,7 @@ void select_part(SourceModel& model, const ImportOptions& options, const TypeOfO
     require_names("--outputs", "tensor", options.outputs, known);
   }
   if (!options.outputs.empty()) {
-    graph.value_info = joined(std::move(graph.value_info), std::exchange(graph.outputs, {}));
+    graph.value_info = concatenated(std::move(graph.value_info), std::exchange(graph.outputs, {}));
     for (const std::string& name : options.outputs) graph.outputs.push_back(declared_port(graph, name));
   }
   if (!options.inputs.empty()) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "frontend/import_options.h"
-#include "frontend/onnx/source.h"
+#include "frontend/onnx/proto/source.h"
 
 namespace circlet::from_onnx {
 

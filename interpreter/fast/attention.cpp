@@ -9,7 +9,7 @@ namespace circlet::fast {
 namespace {
 
 /// One for each head, or none.
-std::vector<Operand> masks_of(const Call& call, const Ints& heads) {
+std::vector<Operand> masks_of(const KernelCall& call, const Ints& heads) {
   if (!call.has(3)) return {};
   const Ints strides = reference::broadcast_strides(call.operand(3).extents(), std::ssize(heads) + 2);
   const float* const mask = call.operand(3).as<float>().data();
@@ -20,20 +20,20 @@ std::vector<Operand> masks_of(const Call& call, const Ints& heads) {
   return masks;
 }
 
-Tensors attend(const Call& call, const Simd& loops, ThreadPool& threads) {
+Tensors attend(const KernelCall& call, const Simd& loops, ThreadPool& threads) {
   if (call.operand(2).size() == 0) return reference::run(call);
-  const Array<float> queries = call.read<float>(0), y = call.make<float>();
+  const TypedTensor<float> queries = call.read<float>(0), y = call.make<float>();
   const PackedMatrices keys(call.operand(1), call[attr::adjoint_rhs], call.memory, threads);
   const PackedMatrices values(call.operand(2), false, call.memory, threads);
   const Ints heads = batch_extents(y.extents());
   const std::vector<Operand> masks = masks_of(call, heads);
   const float factor = call[attr::beta];
 
-  constexpr int64_t most_rows = 128;
+  constexpr int64_t max_rows = 128;
   const int64_t rows = y.extents()[heads.size()], depth = queries.extents().back(), length = keys.columns();
-  const int64_t height = parts_of(rows, parts_of(rows, most_rows)), blocks = parts_of(rows, height);
+  const int64_t height = parts_of(rows, parts_of(rows, max_rows)), blocks = parts_of(rows, height);
   const MatrixRows query_rows(height, depth), score_rows(height, length);
-  const Array<float> scratch(call.allocate(DType::F32, {threads.size(), height, length}));
+  const TypedTensor<float> scratch(call.allocate(DType::F32, {threads.size(), height, length}));
   threads.run(product(heads) * blocks, [&](int64_t task, int64_t thread) {
     const int64_t head = task / blocks, top = task % blocks * height, count = std::min(height, rows - top);
     const Rows<float> scores{&scratch[thread * height * length], length};
@@ -52,7 +52,7 @@ Tensors attend(const Call& call, const Simd& loops, ThreadPool& threads) {
 }  // namespace
 
 std::optional<Prepared> attention(const Node&, ThreadPool& threads) {
-  return Prepared{[&threads, loops = simd()](const Call& call) { return attend(call, loops, threads); }};
+  return Prepared{[&threads, loops = simd()](const KernelCall& call) { return attend(call, loops, threads); }};
 }
 
 }  // namespace circlet::fast

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "interpreter/fast/simd.h"
+#include "interpreter/fast/simd/simd.h"
 #include "interpreter/fast/thread_pool.h"
 #include "interpreter/reference/strided.h"
 

@@ -9,8 +9,8 @@ namespace {
 /// enough to repay fetching the panels again.
 int64_t rows_per_block(int64_t rows, int64_t depth) {
   constexpr int64_t cached_elements = 1 << 16, fewest = 200;
-  const int64_t most = std::max(cached_elements / (depth + 1), fewest);
-  return parts_of(rows, parts_of(rows, most));
+  const int64_t max_rows = std::max(cached_elements / (depth + 1), fewest);
+  return parts_of(rows, parts_of(rows, max_rows));
 }
 
 }  // namespace

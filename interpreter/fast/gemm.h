@@ -1,8 +1,8 @@
 #pragma once
 
-#include "interpreter/call.h"
-#include "interpreter/fast/simd.h"
+#include "interpreter/fast/simd/simd.h"
 #include "interpreter/fast/thread_pool.h"
+#include "interpreter/kernel_call.h"
 
 namespace circlet::fast {
 
@@ -48,7 +48,7 @@ class PackedMatrices {
   Ints extents_;
   int64_t depth_, columns_, panel_count_;
   /// [matrix, panel, depth, panel width], with zeros past the last column.
-  Array<float> panels_;
+  TypedTensor<float> panels_;
 };
 
 }  // namespace circlet::fast

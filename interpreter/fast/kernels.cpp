@@ -27,10 +27,10 @@ Preparation* preparation_for(const Node& node) {
 
 std::optional<Prepared> prepare(const Node& node, ThreadPool& threads) {
   Preparation* const preparation = preparation_for(node);
-  const bool moves_or_reduces = preparation == transpose || preparation == pad || preparation == reduce;
-  const auto is_float32 = [](const Value* value) { return !value || value->type.dtype == DType::F32; };
-  const auto data = std::span(node.inputs).first(moves_or_reduces ? 1 : node.inputs.size());
-  return preparation && std::ranges::all_of(data, is_float32) ? preparation(node, threads) : std::nullopt;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (node.inputs[i] && is_data_operand(node.op, i) && node.inputs[i]->type.dtype != DType::F32) return std::nullopt;
+  }
+  return preparation ? preparation(node, threads) : std::nullopt;
 }
 
 std::optional<Clamp> clamp_of(const Node& node) {

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "interpreter/execute.h"
-#include "interpreter/fast/simd.h"
+#include "interpreter/fast/simd/simd.h"
 #include "interpreter/fast/thread_pool.h"
 #include "ir/graph.h"
 

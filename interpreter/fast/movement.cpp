@@ -34,7 +34,7 @@ Tensor padded(const Tensor& x, const Ints& pads, float border, MemoryPool* memor
   Ints extents = x.extents();
   for (size_t i = 0; i < pads.size(); ++i) extents[i / 2] += pads[i];
   if (extents == x.extents()) return x;
-  Array<float> y(allocate(memory, DType::F32, extents));
+  TypedTensor<float> y(allocate(memory, DType::F32, extents));
   const Ints strides = strides_of(extents), nowhere(x.rank(), 0);
   // Each axis in turn has its two borders cut off what is left.
   float* inside = y.data();
@@ -53,16 +53,16 @@ Tensor padded(const Tensor& x, const Ints& pads, float border, MemoryPool* memor
 }
 
 std::optional<Prepared> pad(const Node&, ThreadPool& threads) {
-  return Prepared{[&threads](const Call& call) -> Tensors {
+  return Prepared{[&threads](const KernelCall& call) -> Tensors {
     const float border = call.has(2) ? call.read<float>(2)[0] : 0;
     return {padded(call.operand(0), call.operand(1).to_ints(), border, call.memory, threads)};
   }};
 }
 
 std::optional<Prepared> transpose(const Node&, ThreadPool& threads) {
-  return Prepared{[&threads](const Call& call) -> Tensors {
-    const Array<float> x = call.read<float>(0), y = call.make<float>();
-    const Ints from = pick(strides_of(x.extents()), call.operand(1).to_ints());
+  return Prepared{[&threads](const KernelCall& call) -> Tensors {
+    const TypedTensor<float> x = call.read<float>(0), y = call.make<float>();
+    const Ints from = gathered(strides_of(x.extents()), call.operand(1).to_ints());
     copy_strided(y.extents(), x.data(), from, y.data(), strides_of(y.extents()), threads);
     return {y};
   }};

@@ -1,20 +1,20 @@
 #pragma once
 
-#include "interpreter/call.h"
 #include "interpreter/fast/thread_pool.h"
-#include "ir/normalization.h"
+#include "interpreter/kernel_call.h"
+#include "ir/ops/normalization.h"
 
 namespace circlet::fast {
 
 /// The operands of a normalization on axes that are simple to walk: groups have one of their own, and none has size 1.
 class NormOperands {
  public:
-  NormOperands(const Call& call, const Normalization& norm);
+  NormOperands(const KernelCall& call, const Normalization& norm);
 
   /// The scale (0) or shift (1), repeated until it has these extents.
-  Array<float> parameter(size_t index, const Ints& wanted) const;
+  TypedTensor<float> parameter(size_t index, const Ints& wanted) const;
 
-  const Call& call;
+  const KernelCall& call;
   const Normalization& norm;
   Ints extents;
   /// For each axis, whether the statistics run over it.

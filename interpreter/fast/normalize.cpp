@@ -6,7 +6,7 @@
 
 namespace circlet::fast {
 
-NormOperands::NormOperands(const Call& call, const Normalization& norm) : call(call), norm(norm) {
+NormOperands::NormOperands(const KernelCall& call, const Normalization& norm) : call(call), norm(norm) {
   const Tensor& x = call.operand(0);
   const auto given = [&](size_t operand) {
     return call.has(operand) ? parameter_shape(call, operand).widened(x.rank()).extents() : Ints(x.rank(), 1);
@@ -26,11 +26,11 @@ NormOperands::NormOperands(const Call& call, const Normalization& norm) : call(c
   }
 }
 
-Array<float> NormOperands::parameter(size_t index, const Ints& wanted) const {
+TypedTensor<float> NormOperands::parameter(size_t index, const Ints& wanted) const {
   const Tensor given =
       call.has(index + 1) ? call.operand(index + 1) : Tensor::filled(DType::F32, {}, index == 0 ? 1 : 0);
-  if (own_extents_[index] == wanted) return Array<float>(given);
-  Array<float> repeated(call.allocate(DType::F32, wanted));
+  if (own_extents_[index] == wanted) return TypedTensor<float>(given);
+  TypedTensor<float> repeated(call.allocate(DType::F32, wanted));
   if (given.size() == 1) {
     std::fill_n(repeated.data(), repeated.size(), given.as<float>()[0]);
   } else {
@@ -41,11 +41,11 @@ Array<float> NormOperands::parameter(size_t index, const Ints& wanted) const {
 }
 
 std::optional<Prepared> normalize(const Node& node, ThreadPool& threads) {
-  const Normalization norm = normalization_of(node.application());
+  const Normalization norm = normalization_of(node.view());
   if (norm.epsilon_outside) return std::nullopt;
   const auto is_fixed = [](const Value* parameter) { return !parameter || parameter->constant; };
   const bool plans_once = node.inputs[0]->type.shape.is_static() && is_fixed(node.input(1)) && is_fixed(node.input(2));
-  return Prepared{[=, &threads, planned = PlannedNorm()](const Call& call) mutable -> Tensors {
+  return Prepared{[=, &threads, planned = PlannedNorm()](const KernelCall& call) mutable -> Tensors {
     if (!planned || !plans_once) {
       const NormOperands operands(call, norm);
       planned = plan_rows(operands, threads);

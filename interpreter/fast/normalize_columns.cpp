@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "interpreter/fast/norm_operands.h"
-#include "interpreter/fast/simd.h"
+#include "interpreter/fast/simd/simd.h"
 
 namespace circlet::fast {
 namespace {
@@ -69,7 +69,7 @@ class ColumnNorm {
     return (band / bands_ * sizes_.pixels + band % bands_ * band_pixels_) * channels_;
   }
   int64_t pixels_in(int64_t band) const { return std::min(band_pixels_, sizes_.pixels - band % bands_ * band_pixels_); }
-  Rows<float> three_rows(const Array<float>& table, int64_t index) const {
+  Rows<float> three_rows(const TypedTensor<float>& table, int64_t index) const {
     return {&table[index * 3 * channels_], channels_};
   }
 
@@ -123,11 +123,11 @@ class ColumnNorm {
   /// A band stays in the second cache, and is too short for a float32 sum to drift.
   int64_t band_pixels_ = std::clamp<int64_t>((1 << 16) / channels_, 64, 1024);
   int64_t bands_ = parts_of(sizes_.pixels, band_pixels_);
-  Array<float> scale_, shift_;
+  TypedTensor<float> scale_, shift_;
   /// For each band and channel: a centre, and the sums of the deviations from it and of their squares.
-  Array<float> sums_;
+  TypedTensor<float> sums_;
   /// For each image and channel: the centre, scale and shift that give the result.
-  Array<float> affine_;
+  TypedTensor<float> affine_;
 };
 
 }  // namespace

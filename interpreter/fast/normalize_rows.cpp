@@ -18,7 +18,7 @@ PlannedNorm plan_rows(const NormOperands& operands, ThreadPool& threads) {
   if (piece < shortest_piece && axis >= outer_rank) piece = 1, axis = rank - 1;
   for (; axis >= outer_rank; --axis) spanned[axis] = extents[axis];
 
-  const Array<float> scale = operands.parameter(0, spanned), shift = operands.parameter(1, spanned);
+  const TypedTensor<float> scale = operands.parameter(0, spanned), shift = operands.parameter(1, spanned);
   auto axes = reference::merged_axes(outer, {strides_of(extents), reference::broadcast_strides(spanned, rank)});
   const int64_t length = product(extents) / product(outer);
   axes.insert(axes.begin(), {length});

@@ -1,29 +1,29 @@
 #include "interpreter/fast/patches.h"
 
 #include "interpreter/fast/movement.h"
-#include "ir/window.h"
+#include "ir/ops/window.h"
 
 namespace circlet::fast {
 namespace {
 
-Array<float> with_border(const Call& call, float border, ThreadPool& threads) {
+TypedTensor<float> with_border(const KernelCall& call, float border, ThreadPool& threads) {
   const Tensor& x = call.operand(0);
   const std::array<Window, 2> windows = windows_of(call);
   const auto [above, below] = windows[0].pads(x.extents()[1], call[attr::padding]);
   const auto [left, right] = windows[1].pads(x.extents()[2], call[attr::padding]);
-  return Array<float>(padded(x, {0, 0, above, below, left, right, 0, 0}, border, call.memory, threads));
+  return TypedTensor<float>(padded(x, {0, 0, above, below, left, right, 0, 0}, border, call.memory, threads));
 }
 
 }  // namespace
 
 bool ImagePatches::suit(const Node& node) {
   constexpr int64_t widest_border = 128;
-  const std::array<Window, 2> windows = windows_of(node.application());
+  const std::array<Window, 2> windows = windows_of(node.view());
   return node.attributes[attr::padding] == Padding::Valid ||
          std::max(windows[0].reach(), windows[1].reach()) <= widest_border;
 }
 
-ImagePatches::ImagePatches(const Call& call, float border, ThreadPool& threads)
+ImagePatches::ImagePatches(const KernelCall& call, float border, ThreadPool& threads)
     : images_(with_border(call, border, threads)) {
   const auto [down, across] = windows_of(call);
   const Ints placements = call.result_extents(), strides = strides_of(images_.extents());

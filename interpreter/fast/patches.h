@@ -1,8 +1,8 @@
 #pragma once
 
-#include "interpreter/call.h"
-#include "interpreter/fast/simd.h"
+#include "interpreter/fast/simd/simd.h"
 #include "interpreter/fast/thread_pool.h"
+#include "interpreter/kernel_call.h"
 #include "ir/graph.h"
 
 namespace circlet::fast {
@@ -13,12 +13,12 @@ class ImagePatches {
   /// Declines a window so wide that the border could dwarf the images.
   static bool suit(const Node& node);
 
-  ImagePatches(const Call& call, float border, ThreadPool& threads);
+  ImagePatches(const KernelCall& call, float border, ThreadPool& threads);
 
   Patches all() const { return {images_.data(), rows_, runs_, run_length_}; }
 
  private:
-  Array<float> images_;
+  TypedTensor<float> images_;
   Ints rows_, runs_;
   int64_t run_length_;
 };

@@ -8,14 +8,15 @@ namespace circlet::fast {
 namespace {
 
 using Packing = std::function<PackedMatrices(const Tensor& operand, MemoryPool* memory)>;
-using Multiplication = std::function<void(const Call& call, const PackedMatrices& rhs, const Array<float>& y)>;
+using Multiplication =
+    std::function<void(const KernelCall& call, const PackedMatrices& rhs, const TypedTensor<float>& y)>;
 
 /// Packs the second operand once if it is constant, and otherwise in each run.
 Prepared with_packed_rhs(const Node& node, const Packing& pack, const Multiplication& multiply) {
   std::optional<PackedMatrices> weights;
   if (const std::optional<Constant>& constant = node.inputs[1]->constant) weights = pack(constant->load(), nullptr);
-  const auto run = [=](const Call& call) -> Tensors {
-    const Array<float> y = call.make<float>();
+  const auto run = [=](const KernelCall& call) -> Tensors {
+    const TypedTensor<float> y = call.make<float>();
     if (weights) {
       multiply(call, *weights, y);
     } else {
@@ -36,13 +37,14 @@ Prepared layer_of_units(const Node& node, ThreadPool& threads, WithPatches with_
                           threads);
   };
   const std::optional<Clamp> clamp = clamp_of(node);
-  Prepared layer = with_packed_rhs(node, pack, [=, &threads](const Call& call, const auto& weights, const auto& y) {
-    const float* const bias = call.has(2) ? call.operand(2).as<float>().data() : nullptr;
-    with_patches(call, weights, y, [&](const Patches& x) {
-      const PackedMatrices::Product product{x, 0, y.data(), bias, clamp.value_or(Clamp())};
-      weights.multiply({&product, 1}, threads);
-    });
-  });
+  Prepared layer =
+      with_packed_rhs(node, pack, [=, &threads](const KernelCall& call, const auto& weights, const auto& y) {
+        const float* const bias = call.has(2) ? call.operand(2).as<float>().data() : nullptr;
+        with_patches(call, weights, y, [&](const Patches& x) {
+          const PackedMatrices::Product product{x, 0, y.data(), bias, clamp.value_or(Clamp())};
+          weights.multiply({&product, 1}, threads);
+        });
+      });
   layer.activates = clamp.has_value();
   return layer;
 }
@@ -50,14 +52,14 @@ Prepared layer_of_units(const Node& node, ThreadPool& threads, WithPatches with_
 }  // namespace
 
 std::optional<Prepared> fully_connected(const Node& node, ThreadPool& threads) {
-  return layer_of_units(node, threads, [](const Call& call, const auto& weights, const auto& y, const auto& use) {
+  return layer_of_units(node, threads, [](const KernelCall& call, const auto& weights, const auto& y, const auto& use) {
     use(MatrixRows(y.size() / weights.columns(), weights.extents()[1]).at(call.operand(0).as<float>().data()));
   });
 }
 
 std::optional<Prepared> conv(const Node& node, ThreadPool& threads) {
   if (!ImagePatches::suit(node)) return std::nullopt;
-  return layer_of_units(node, threads, [&threads](const Call& call, const auto&, const auto&, const auto& use) {
+  return layer_of_units(node, threads, [&threads](const KernelCall& call, const auto&, const auto&, const auto& use) {
     use(ImagePatches(call, 0, threads).all());
   });
 }
@@ -66,8 +68,8 @@ std::optional<Prepared> batch_matmul(const Node& node, ThreadPool& threads) {
   const auto pack = [adjoint = node.attributes[attr::adjoint_rhs], &threads](const Tensor& rhs, MemoryPool* memory) {
     return PackedMatrices(rhs, adjoint, memory, threads);
   };
-  return with_packed_rhs(node, pack, [&threads](const Call& call, const auto& rhs, const auto& y) {
-    const Array<float> a(transposed_if(call[attr::adjoint_lhs], call, call.operand(0)));
+  return with_packed_rhs(node, pack, [&threads](const KernelCall& call, const auto& rhs, const auto& y) {
+    const TypedTensor<float> a(transposed_if(call[attr::adjoint_lhs], call, call.operand(0)));
     const int64_t rows = y.extents()[y.rank() - 2], depth = a.extents().back();
     const MatrixRows layout(rows, depth);
     std::vector<PackedMatrices::Product> products;

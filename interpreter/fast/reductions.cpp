@@ -6,8 +6,8 @@ namespace circlet::fast {
 
 std::optional<Prepared> softmax(const Node& node, ThreadPool& threads) {
   if (node.attributes[attr::beta] != 1) return std::nullopt;
-  return Prepared{[&threads, loops = simd()](const Call& call) -> Tensors {
-    const Array<float> x = call.read<float>(0), y = call.make<float>();
+  return Prepared{[&threads, loops = simd()](const KernelCall& call) -> Tensors {
+    const TypedTensor<float> x = call.read<float>(0), y = call.make<float>();
     const int64_t length = y.extents().back();
     threads.split(y.size() / length, length, [&](int64_t first, int64_t last) {
       loops.softmax_rows(&x[first * length], &y[first * length], last - first, length);
@@ -18,9 +18,9 @@ std::optional<Prepared> softmax(const Node& node, ThreadPool& threads) {
 
 /// MEAN and SUM, in float64 as the reference has them.
 std::optional<Prepared> reduce(const Node&, ThreadPool&) {
-  return Prepared{[loops = simd()](const Call& call) -> Tensors {
-    const Array<float> x = call.read<float>(0);
-    const Array<double> y = call.make<double>();
+  return Prepared{[loops = simd()](const KernelCall& call) -> Tensors {
+    const TypedTensor<float> x = call.read<float>(0);
+    const TypedTensor<double> y = call.make<double>();
     const Ints kept = Shape(x.extents()).with(call.operand(1).to_ints(), 1).extents();
     std::fill_n(y.data(), y.size(), 0);
     for (reference::Walk walk(x.extents(), {strides_of(x.extents()), reference::broadcast_strides(kept, x.rank())});

@@ -8,7 +8,7 @@ namespace circlet::fast {
 namespace {
 
 /// The next operator usually comes sooner than a sleeping thread would wake, so a worker stays up this long.
-constexpr std::chrono::microseconds vigil{500};
+constexpr std::chrono::microseconds spin_time{500};
 
 }  // namespace
 
@@ -54,8 +54,8 @@ std::optional<int64_t> ThreadPool::Share::claim(bool from_front) {
 void ThreadPool::serve(int64_t thread) {
   for (int32_t seen = posts_; !closing_; seen = posts_) {
     work_off_shares(thread);
-    const auto bedtime = std::chrono::steady_clock::now() + vigil;
-    while (posts_ == seen && std::chrono::steady_clock::now() < bedtime) std::this_thread::yield();
+    const auto spin_deadline = std::chrono::steady_clock::now() + spin_time;
+    while (posts_ == seen && std::chrono::steady_clock::now() < spin_deadline) std::this_thread::yield();
     posts_.wait(seen);
   }
 }

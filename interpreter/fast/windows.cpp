@@ -8,8 +8,8 @@ namespace {
 std::optional<Prepared> sliding(const Node& node, ThreadPool& threads, float border, void (*loop)(const WindowTask&)) {
   const std::optional<Clamp> clamp = clamp_of(node);
   if (!clamp || !ImagePatches::suit(node)) return std::nullopt;
-  const auto run = [=, &threads](const Call& call) -> Tensors {
-    const Array<float> y = call.make<float>();
+  const auto run = [=, &threads](const KernelCall& call) -> Tensors {
+    const TypedTensor<float> y = call.make<float>();
     const int64_t channels = y.extents()[3];
     const std::vector<float> zeros(channels);
     const auto operand = [&](size_t i) { return call.has(i) ? call.operand(i).as<float>().data() : zeros.data(); };

@@ -31,7 +31,7 @@ struct Combiner {
   CombineRun run;
 };
 
-Tensors combine_with(const Call& call, const Combiner& combiner) {
+Tensors combine_with(const KernelCall& call, const Combiner& combiner) {
   const Tensor a = call.operand(0).converted(combiner.operands), b = call.operand(1).converted(combiner.operands);
   const Tensor y = call.allocate(combiner.result, call.result_extents());
   const void *first = a.bytes().data(), *second = b.bytes().data();
@@ -44,7 +44,7 @@ Tensors combine_with(const Call& call, const Combiner& combiner) {
 }
 
 template <class Formula>
-Tensors combine(const Call& call, Formula) {
+Tensors combine(const KernelCall& call, Formula) {
   return combine_with(call, on_numbers(call.operand(0).dtype(), []<class T>() {
                         return Combiner{dtype_of<T>(), dtype_of<std::invoke_result_t<Formula, T, T>>(),
                                         combine_run<Formula, T>};
@@ -105,29 +105,29 @@ constexpr auto power = []<class T>(T base, T exponent) -> T {
 
 }  // namespace
 
-Tensors add(const Call& call) { return combine(call, plus); }
-Tensors sub(const Call& call) { return combine(call, minus); }
-Tensors mul(const Call& call) { return combine(call, times); }
-Tensors div(const Call& call) { return combine(call, quotient); }
-Tensors floor_div(const Call& call) { return combine(call, floored_quotient); }
-Tensors floor_mod(const Call& call) { return combine(call, floored_remainder); }
-Tensors maximum(const Call& call) { return combine(call, larger); }
-Tensors minimum(const Call& call) { return combine(call, smaller); }
-Tensors pow(const Call& call) { return combine(call, power); }
+Tensors add(const KernelCall& call) { return combine(call, plus); }
+Tensors sub(const KernelCall& call) { return combine(call, minus); }
+Tensors mul(const KernelCall& call) { return combine(call, times); }
+Tensors div(const KernelCall& call) { return combine(call, quotient); }
+Tensors floor_div(const KernelCall& call) { return combine(call, floored_quotient); }
+Tensors floor_mod(const KernelCall& call) { return combine(call, floored_remainder); }
+Tensors maximum(const KernelCall& call) { return combine(call, larger); }
+Tensors minimum(const KernelCall& call) { return combine(call, smaller); }
+Tensors pow(const KernelCall& call) { return combine(call, power); }
 
-Tensors prelu(const Call& call) {
+Tensors prelu(const KernelCall& call) {
   return combine(call, [](auto x, auto alpha) { return is_negative(x) ? times(alpha, x) : x; });
 }
 
-Tensors squared_difference(const Call& call) {
+Tensors squared_difference(const KernelCall& call) {
   return combine(call, [](auto a, auto b) { return times(minus(a, b), minus(a, b)); });
 }
 
-Tensors equal(const Call& call) { return combine(call, std::equal_to<>()); }
-Tensors not_equal(const Call& call) { return combine(call, std::not_equal_to<>()); }
-Tensors less(const Call& call) { return combine(call, std::less<>()); }
-Tensors less_equal(const Call& call) { return combine(call, std::less_equal<>()); }
-Tensors greater(const Call& call) { return combine(call, std::greater<>()); }
-Tensors greater_equal(const Call& call) { return combine(call, std::greater_equal<>()); }
+Tensors equal(const KernelCall& call) { return combine(call, std::equal_to<>()); }
+Tensors not_equal(const KernelCall& call) { return combine(call, std::not_equal_to<>()); }
+Tensors less(const KernelCall& call) { return combine(call, std::less<>()); }
+Tensors less_equal(const KernelCall& call) { return combine(call, std::less_equal<>()); }
+Tensors greater(const KernelCall& call) { return combine(call, std::greater<>()); }
+Tensors greater_equal(const KernelCall& call) { return combine(call, std::greater_equal<>()); }
 
 }  // namespace circlet::reference

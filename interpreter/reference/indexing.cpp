@@ -15,7 +15,7 @@ int64_t checked_index(int64_t index, int64_t size) {
 }
 
 /// The slices of `x` at `indices` along one axis.
-Tensor take(const Call& call, const Tensor& x, int64_t axis, const Ints& indices) {
+Tensor take(const KernelCall& call, const Tensor& x, int64_t axis, const Ints& indices) {
   const AroundAxis around(x.extents(), axis);
   const Tensor y = call.allocate(x.dtype(), Shape(x.extents()).with({axis}, std::ssize(indices)).extents());
   const int64_t bytes = around.inner * byte_width(x.dtype());
@@ -43,15 +43,15 @@ Ints slice_numbers(const Tensor& indices, const Ints& extents) {
 
 /// How far apart in the input two neighbours of a resized axis lie.
 template <class T>
-T resize_scale(const Call& call, int64_t from, int64_t to) {
+T resize_scale(const KernelCall& call, int64_t from, int64_t to) {
   const int64_t ends = call[attr::align_corners] && to > 1 ? 1 : 0;
   return static_cast<T>(from - ends) / static_cast<T>(to - ends);
 }
 
 template <class T>
-Array<T> interpolate(const Call& call, const Array<T>& x, int64_t axis, int64_t size) {
+TypedTensor<T> interpolate(const KernelCall& call, const TypedTensor<T>& x, int64_t axis, int64_t size) {
   const AroundAxis around(x.extents(), axis);
-  const Array<T> y(call.allocate(x.dtype(), Shape(x.extents()).with({axis}, size).extents()));
+  const TypedTensor<T> y(call.allocate(x.dtype(), Shape(x.extents()).with({axis}, size).extents()));
   const T scale = resize_scale<T>(call, around.length, size), half = call[attr::half_pixel_centers] ? 0.5 : 0;
   for (int64_t line = 0; line < around.outer * size; ++line) {
     const T position = std::max<T>((line % size + half) * scale - half, 0);
@@ -69,23 +69,23 @@ Array<T> interpolate(const Call& call, const Array<T>& x, int64_t axis, int64_t 
 
 }  // namespace
 
-Tensors gather(const Call& call) {
+Tensors gather(const KernelCall& call) {
   const Tensor& x = call.operand(0);
   const int64_t axis = resolve_axis(call[attr::axis], x.rank());
   return {take(call, x, axis, call.operand(1).to_ints()).reshaped(call.result_extents())};
 }
 
-Tensors gather_nd(const Call& call) {
+Tensors gather_nd(const KernelCall& call) {
   const Tensor& x = call.operand(0);
   const Ints numbers = slice_numbers(call.operand(1), x.extents()), extents = call.result_extents();
   const int64_t slice_size = product(extents) / std::ssize(numbers);
   return {take(call, x.reshaped({x.size() / slice_size, slice_size}), 0, numbers).reshaped(extents)};
 }
 
-Tensors scatter_nd(const Call& call) {
+Tensors scatter_nd(const KernelCall& call) {
   const Ints numbers = slice_numbers(call.operand(0), call.result_extents());
   return on_numbers(call.operand(1).dtype(), [&]<class T>() -> Tensors {
-    const Array<T> updates = call.read<T>(1), y = call.make<T>();
+    const TypedTensor<T> updates = call.read<T>(1), y = call.make<T>();
     std::fill_n(y.data(), y.size(), 0);
     const int64_t slice_size = numbers.empty() ? 0 : updates.size() / std::ssize(numbers);
     const T* update = updates.data();
@@ -96,8 +96,8 @@ Tensors scatter_nd(const Call& call) {
   });
 }
 
-Tensors select(const Call& call) {
-  const Array<bool> condition = call.read<bool>(0);
+Tensors select(const KernelCall& call) {
+  const TypedTensor<bool> condition = call.read<bool>(0);
   const Tensor y = call.make();
   const auto strides = [&](size_t operand) { return broadcast_strides(call.operand(operand).extents(), y.rank()); };
   const int64_t width = byte_width(y.dtype());
@@ -111,7 +111,7 @@ Tensors select(const Call& call) {
   return {y};
 }
 
-Tensors mirror_pad(const Call& call) {
+Tensors mirror_pad(const KernelCall& call) {
   const Ints pads = call.operand(1).to_ints();
   const int64_t repeats_edge = call[attr::mirror_mode] == MirrorMode::Reflect ? 0 : 1;
   Tensor y = call.operand(0);
@@ -128,7 +128,7 @@ Tensors mirror_pad(const Call& call) {
   return {y};
 }
 
-Tensors resize_nearest(const Call& call) {
+Tensors resize_nearest(const KernelCall& call) {
   const float half = call[attr::half_pixel_centers] ? 0.5 : 0;
   const bool rounds = call[attr::align_corners];
   Tensor y = call.operand(0);
@@ -146,7 +146,7 @@ Tensors resize_nearest(const Call& call) {
   return {y};
 }
 
-Tensors resize_bilinear(const Call& call) {
+Tensors resize_bilinear(const KernelCall& call) {
   const Ints extents = call.result_extents();
   return on_floats(call.operand(0).dtype(), [&]<class T>() -> Tensors {
     return {interpolate(call, interpolate(call, call.read<T>(0), 2, extents[2]), 1, extents[1])};

@@ -2,7 +2,7 @@
 
 namespace circlet::reference {
 
-Tensors run(const Call& call) {
+Tensors run(const KernelCall& call) {
   // With no default, the compiler points out an operator that lacks a kernel.
   switch (call.op) {  // NOLINTBEGIN(bugprone-branch-clone)
 #define CIRCLET_KERNEL(enumerator, kernel) \

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "interpreter/call.h"
+#include "interpreter/kernel_call.h"
 
 namespace circlet::reference {
 
 /// Runs the operator's kernel.
-Tensors run(const Call& call);
+Tensors run(const KernelCall& call);
 
-#define CIRCLET_KERNEL(enumerator, kernel) Tensors kernel(const Call& call);
+#define CIRCLET_KERNEL(enumerator, kernel) Tensors kernel(const KernelCall& call);
 #include "interpreter/reference/kernels.def"  // NOLINT(readability-redundant-declaration)
 #undef CIRCLET_KERNEL
 

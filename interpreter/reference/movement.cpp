@@ -2,30 +2,30 @@
 #include "interpreter/reference/kernels.h"
 #include "interpreter/reference/numbers.h"
 #include "interpreter/reference/strided.h"
-#include "ir/slicing.h"
+#include "ir/ops/slicing.h"
 
 namespace circlet::reference {
 namespace {
 
 /// The result whose elements are those of `from`, read as a block of these extents.
-Tensors materialize(const Call& call, const Ints& extents, const View& from) {
+Tensors materialize(const KernelCall& call, const Ints& extents, const View& from) {
   const Tensor y = call.make();
   copy_block(extents, from, {y, strides_of(extents)});
   return {y};
 }
 
-Tensors repeat(const Call& call, const Tensor& x) {
+Tensors repeat(const KernelCall& call, const Tensor& x) {
   const Ints extents = call.result_extents();
   return materialize(call, extents, {x, broadcast_strides(x.extents(), std::ssize(extents))});
 }
 
-Tensors permute_as(const Call& call, const Ints& extents, const Ints& order) {
+Tensors permute_as(const KernelCall& call, const Ints& extents, const Ints& perm) {
   const Tensor y = call.make();
-  permute(call.operand(0), extents, order, y);
+  permute(call.operand(0), extents, perm, y);
   return {y};
 }
 
-Tensors cut(const Call& call, const Tensor& x, int64_t axis) {
+Tensors cut(const KernelCall& call, const Tensor& x, int64_t axis) {
   Tensors parts;
   View from{x};
   for (size_t i = 0; i < call.results.size(); ++i) {
@@ -38,23 +38,25 @@ Tensors cut(const Call& call, const Tensor& x, int64_t axis) {
 
 }  // namespace
 
-Tensors reshape(const Call& call) { return {call.operand(0).reshaped(call.result_extents())}; }
+Tensors reshape(const KernelCall& call) { return {call.operand(0).reshaped(call.result_extents())}; }
 
-Tensors transpose(const Call& call) { return permute_as(call, call.operand(0).extents(), call.operand(1).to_ints()); }
+Tensors transpose(const KernelCall& call) {
+  return permute_as(call, call.operand(0).extents(), call.operand(1).to_ints());
+}
 
-Tensors depth_to_space(const Call& call) {
+Tensors depth_to_space(const KernelCall& call) {
   const Ints& x = call.operand(0).extents();
   const int64_t block = call[attr::block_size];
   return permute_as(call, {x[0], x[1], x[2], block, block, x[3] / block / block}, {0, 1, 3, 2, 4, 5});
 }
 
-Tensors space_to_depth(const Call& call) {
+Tensors space_to_depth(const KernelCall& call) {
   const Ints& x = call.operand(0).extents();
   const int64_t block = call[attr::block_size];
   return permute_as(call, {x[0], x[1] / block, block, x[2] / block, block, x[3]}, {0, 1, 3, 2, 4, 5});
 }
 
-Tensors join(const Call& call) {
+Tensors join(const KernelCall& call) {
   const Tensor y = call.make();
   const int64_t rows = AroundAxis(y.extents(), resolve_axis(call[attr::axis], y.rank())).outer;
   View to{y, {y.size() / rows, 1}};
@@ -66,10 +68,10 @@ Tensors join(const Call& call) {
   return {y};
 }
 
-Tensors split(const Call& call) { return cut(call, call.operand(1), call.axis(0, call.operand(1).rank())); }
-Tensors split_v(const Call& call) { return cut(call, call.operand(0), call.axis(2, call.operand(0).rank())); }
+Tensors split(const KernelCall& call) { return cut(call, call.operand(1), call.axis(0, call.operand(1).rank())); }
+Tensors split_v(const KernelCall& call) { return cut(call, call.operand(0), call.axis(2, call.operand(0).rank())); }
 
-Tensors slice(const Call& call) {
+Tensors slice(const KernelCall& call) {
   View from{call.operand(0)};
   Ints counts;
   for (const AxisRange& range : slice_ranges(call)) {
@@ -81,7 +83,7 @@ Tensors slice(const Call& call) {
   return materialize(call, counts, from);
 }
 
-Tensors reverse(const Call& call) {
+Tensors reverse(const KernelCall& call) {
   const Tensor& x = call.operand(0);
   View from{x};
   for (const int64_t axis : resolve_axes(call.operand(1).to_ints(), x.rank())) {
@@ -91,10 +93,10 @@ Tensors reverse(const Call& call) {
   return materialize(call, x.extents(), from);
 }
 
-Tensors broadcast_to(const Call& call) { return repeat(call, call.operand(0)); }
-Tensors fill(const Call& call) { return repeat(call, call.operand(1).reshaped({})); }
+Tensors broadcast_to(const KernelCall& call) { return repeat(call, call.operand(0)); }
+Tensors fill(const KernelCall& call) { return repeat(call, call.operand(1).reshaped({})); }
 
-Tensors tile(const Call& call) {
+Tensors tile(const KernelCall& call) {
   const Tensor& x = call.operand(0);
   const Ints multiples = call.operand(1).to_ints(), strides = strides_of(x.extents());
   Ints extents;
@@ -106,7 +108,7 @@ Tensors tile(const Call& call) {
   return materialize(call, extents, from);
 }
 
-Tensors pad(const Call& call) {
+Tensors pad(const KernelCall& call) {
   const Tensor& x = call.operand(0);
   const Tensor y = repeat(call, call.has(2) ? call.operand(2).reshaped({}) : Tensor::filled(x.dtype(), {}, 0))[0];
   const Ints pads = call.operand(1).to_ints();
@@ -116,12 +118,12 @@ Tensors pad(const Call& call) {
   return {y};
 }
 
-Tensors shape(const Call& call) { return {Tensor::of(call.result_extents(), call.operand(0).extents())}; }
+Tensors shape(const KernelCall& call) { return {Tensor::of(call.result_extents(), call.operand(0).extents())}; }
 
-Tensors range(const Call& call) {
+Tensors range(const KernelCall& call) {
   return on_wide_numbers(call.operand(0).dtype(), [&]<class T>() -> Tensors {
     const T start = call.read<T>(0)[0], step = call.read<T>(2)[0];
-    const Array<T> y = call.make<T>();
+    const TypedTensor<T> y = call.make<T>();
     for (int64_t i = 0; i < y.size(); ++i) y[i] = plus(start, times(static_cast<T>(i), step));
     return {y};
   });

@@ -3,13 +3,13 @@
 
 #include "interpreter/reference/kernels.h"
 #include "interpreter/reference/strided.h"
-#include "ir/normalization.h"
+#include "ir/ops/normalization.h"
 
 namespace circlet::reference {
 
-Tensors normalize(const Call& call) {
+Tensors normalize(const KernelCall& call) {
   const Normalization norm = normalization_of(call);
-  const Array<double> x = call.read<double>(0), y = call.make<double>();
+  const TypedTensor<double> x = call.read<double>(0), y = call.make<double>();
 
   // With the channel axis cut into [groups, rest], the statistics are an array that broadcasts.
   Ints extents = x.extents(), statistics = Shape(extents).with(norm.axes, 1).extents();
@@ -33,7 +33,7 @@ Tensors normalize(const Call& call) {
 
   const auto apply = [&](size_t operand, auto combine) {
     if (!call.has(operand)) return;
-    const Array<double> parameter = call.read<double>(operand);
+    const TypedTensor<double> parameter = call.read<double>(operand);
     for_each_element(y.extents(), broadcast_strides(parameter_shape(call, operand).extents(), y.rank()),
                      [&](int64_t i, int64_t j) { y[i] = combine(y[i], parameter[j]); });
   };

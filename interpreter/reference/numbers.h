@@ -6,7 +6,7 @@
 #include <functional>
 #include <type_traits>
 
-#include "interpreter/call.h"
+#include "interpreter/kernel_call.h"
 
 namespace circlet::reference {
 
@@ -52,9 +52,9 @@ inline constexpr auto smaller = []<class T>(T a, T b) { return a < b || is_nan(a
 
 /// Adds an optional operand along the last axis of `y`, in place.
 template <class T>
-Tensors with_bias(const Call& call, size_t operand, const Array<T>& y) {
+Tensors with_bias(const KernelCall& call, size_t operand, const TypedTensor<T>& y) {
   if (!call.has(operand)) return {y};
-  const Array<T> bias = call.read<T>(operand);
+  const TypedTensor<T> bias = call.read<T>(operand);
   for (T* row = y.data(); row != y.data() + y.size(); row += bias.size()) {
     std::transform(row, row + bias.size(), bias.data(), row, plus);
   }

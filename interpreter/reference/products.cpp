@@ -7,20 +7,20 @@
 
 namespace circlet::reference {
 
-Tensors fully_connected(const Call& call) {
+Tensors fully_connected(const KernelCall& call) {
   return on_numbers(call.operand(0).dtype(), [&]<class T>() {
-    const Array<T> x = call.read<T>(0), weights = call.read<T>(1), y = call.make<T>();
+    const TypedTensor<T> x = call.read<T>(0), weights = call.read<T>(1), y = call.make<T>();
     const int64_t units = weights.extents()[0];
     multiply_by_transposed(x.data(), weights.data(), y.data(), y.size() / units, units, weights.extents()[1]);
     return with_bias(call, 2, y);
   });
 }
 
-Tensors batch_matmul(const Call& call) {
+Tensors batch_matmul(const KernelCall& call) {
   const Tensor lhs = transposed_if(call[attr::adjoint_lhs], call, call.operand(0));
   const Tensor rhs = transposed_if(!call[attr::adjoint_rhs], call, call.operand(1));
   return on_numbers(lhs.dtype(), [&]<class T>() -> Tensors {
-    const Array<T> a(lhs), b(rhs), y = call.make<T>();
+    const TypedTensor<T> a(lhs), b(rhs), y = call.make<T>();
     const int64_t rows = y.extents()[y.rank() - 2], columns = y.extents().back(), depth = a.extents().back();
     for (const Factors& each : factors_of(call, b.extents())) {
       multiply_by_transposed(a.data() + each.lhs * rows * depth, b.data() + each.rhs * columns * depth,
@@ -30,7 +30,7 @@ Tensors batch_matmul(const Call& call) {
   });
 }
 
-Tensors attention(const Call& call) {
+Tensors attention(const KernelCall& call) {
   const auto apply = [](Op op, const Tensors& operands, const Attributes& attributes = {}) {
     return evaluate(op, operands, attributes)[0];
   };
@@ -40,9 +40,9 @@ Tensors attention(const Call& call) {
   return {apply(Op::BatchMatMul, {apply(Op::Softmax, {scores}, {attr::beta(1)}), call.operand(2)})};
 }
 
-Tensors rope(const Call& call) {
+Tensors rope(const KernelCall& call) {
   return on_floats(call.operand(0).dtype(), [&]<class T>() -> Tensors {
-    const Array<T> x = call.read<T>(0), sines = call.read<T>(1), cosines = call.read<T>(2), y = call.make<T>();
+    const TypedTensor<T> x = call.read<T>(0), sines = call.read<T>(1), cosines = call.read<T>(2), y = call.make<T>();
     const int64_t width = sines.size(), half = width / 2;
     for (int64_t i = 0; i < y.size(); ++i) {
       const int64_t column = i % width;

@@ -14,12 +14,12 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 
 /// `identity` is saturated to the operand's type.
 template <class Combine>
-Tensor reduce(const Call& call, double identity, Combine combine) {
+Tensor reduce(const KernelCall& call, double identity, Combine combine) {
   const Tensor& operand = call.operand(0);
   const Ints kept = Shape(operand.extents()).with(call.operand(1).to_ints(), 1).extents();
   return on_wide_numbers(operand.dtype(), [&]<class T>() -> Tensor {
-    const Array<T> x(operand);
-    Array<T> y(Tensor::filled(operand.dtype(), call.result_extents(), identity));
+    const TypedTensor<T> x(operand);
+    TypedTensor<T> y(Tensor::filled(operand.dtype(), call.result_extents(), identity));
     for_each_element(x.extents(), broadcast_strides(kept, x.rank()),
                      [&](int64_t i, int64_t j) { y[j] = combine(y[j], x[i]); });
     return y;
@@ -41,9 +41,9 @@ bool beats(T a, T b, bool largest) {
 }
 
 /// Softmax or its logarithm.
-Tensors exponentiate_rows(const Call& call, float beta, bool logarithm) {
+Tensors exponentiate_rows(const KernelCall& call, float beta, bool logarithm) {
   return on_floats(call.operand(0).dtype(), [&]<class T>() -> Tensors {
-    const Array<T> x = call.read<T>(0), y = call.make<T>();
+    const TypedTensor<T> x = call.read<T>(0), y = call.make<T>();
     const int64_t length = x.extents().back();
     for (int64_t start = 0; start < x.size(); start += length) {
       const T* const row = &x[start];
@@ -59,15 +59,15 @@ Tensors exponentiate_rows(const Call& call, float beta, bool logarithm) {
 
 }  // namespace
 
-Tensors sum(const Call& call) { return {reduce(call, 0, plus)}; }
-Tensors reduce_prod(const Call& call) { return {reduce(call, 1, times)}; }
-Tensors reduce_min(const Call& call) { return {reduce(call, infinity, smaller)}; }
+Tensors sum(const KernelCall& call) { return {reduce(call, 0, plus)}; }
+Tensors reduce_prod(const KernelCall& call) { return {reduce(call, 1, times)}; }
+Tensors reduce_min(const KernelCall& call) { return {reduce(call, infinity, smaller)}; }
 
-Tensors reduce_max(const Call& call) {
+Tensors reduce_max(const KernelCall& call) {
   return {reduce(call, call.operand(0).dtype() == DType::Bool ? 0 : -infinity, larger)};
 }
 
-Tensors mean(const Call& call) {
+Tensors mean(const KernelCall& call) {
   const Tensor sums = reduce(call, 0, plus);
   const int64_t count = call.operand(0).size() / sums.size();
   require(count > 0 || is_float(sums.dtype()), "it takes the mean of no integers");
@@ -77,11 +77,11 @@ Tensors mean(const Call& call) {
   });
 }
 
-Tensors arg_extreme(const Call& call) {
+Tensors arg_extreme(const KernelCall& call) {
   const AroundAxis around(call.operand(0).extents(), call.axis(1, call.operand(0).rank()));
   return on_wide_numbers(call.operand(0).dtype(), [&]<class T>() -> Tensors {
-    const Array<T> x = call.read<T>(0);
-    const Array<int64_t> y = call.make<int64_t>();
+    const TypedTensor<T> x = call.read<T>(0);
+    const TypedTensor<int64_t> y = call.make<int64_t>();
     for_each_line(around, [&](int64_t line, int64_t start) {
       int64_t& best = y[line] = 0;
       for (int64_t i = 1; i < around.length; ++i) {
@@ -92,11 +92,11 @@ Tensors arg_extreme(const Call& call) {
   });
 }
 
-Tensors cumsum(const Call& call) {
+Tensors cumsum(const KernelCall& call) {
   const AroundAxis around(call.operand(0).extents(), call.axis(1, call.operand(0).rank()));
   const bool exclusive = call[attr::exclusive], backwards = call[attr::reverse];
   return on_wide_numbers(call.operand(0).dtype(), [&]<class T>() -> Tensors {
-    const Array<T> x = call.read<T>(0), y = call.make<T>();
+    const TypedTensor<T> x = call.read<T>(0), y = call.make<T>();
     for_each_line(around, [&](int64_t, int64_t start) {
       T total = 0;
       for (int64_t i = 0; i < around.length; ++i) {
@@ -110,24 +110,24 @@ Tensors cumsum(const Call& call) {
   });
 }
 
-Tensors top_k(const Call& call) {
+Tensors top_k(const KernelCall& call) {
   return on_wide_numbers(call.operand(0).dtype(), [&]<class T>() -> Tensors {
-    const Array<T> x = call.read<T>(0), values = call.make<T>(0);
-    const Array<int64_t> indices = call.make<int64_t>(1);
+    const TypedTensor<T> x = call.read<T>(0), values = call.make<T>(0);
+    const TypedTensor<int64_t> indices = call.make<int64_t>(1);
     const int64_t length = x.extents().back(), k = values.extents().back();
     for (int64_t row = 0; row < x.size() / length; ++row) {
       const T* const line = &x[row * length];
-      Ints order = iota(0, length);
-      std::partial_sort(order.begin(), order.begin() + k, order.end(), [&](int64_t a, int64_t b) {
+      Ints perm = iota(0, length);
+      std::partial_sort(perm.begin(), perm.begin() + k, perm.end(), [&](int64_t a, int64_t b) {
         return a < b ? !beats(line[b], line[a], true) : beats(line[a], line[b], true);
       });
-      for (int64_t i = 0; i < k; ++i) values[row * k + i] = line[indices[row * k + i] = order[i]];
+      for (int64_t i = 0; i < k; ++i) values[row * k + i] = line[indices[row * k + i] = perm[i]];
     }
     return {values, indices};
   });
 }
 
-Tensors softmax(const Call& call) { return exponentiate_rows(call, call[attr::beta], false); }
-Tensors log_softmax(const Call& call) { return exponentiate_rows(call, 1, true); }
+Tensors softmax(const KernelCall& call) { return exponentiate_rows(call, call[attr::beta], false); }
+Tensors log_softmax(const KernelCall& call) { return exponentiate_rows(call, 1, true); }
 
 }  // namespace circlet::reference

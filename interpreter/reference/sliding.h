@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "interpreter/call.h"
-#include "ir/window.h"
+#include "interpreter/kernel_call.h"
+#include "ir/ops/window.h"
 
 namespace circlet {
 
@@ -12,10 +12,10 @@ namespace circlet {
 class Sliding {
  public:
   /// `images` and `placements` are the extents of NHWC tensors.
-  Sliding(const Application& application, const Ints& images, const Ints& placements) {
-    const std::array<Window, 2> windows = windows_of(application);
+  Sliding(const OpView& view, const Ints& images, const Ints& placements) {
+    const std::array<Window, 2> windows = windows_of(view);
     const auto axis = [&](size_t i) {
-      const int64_t before = windows[i].pads(images[i + 1], application.attributes[attr::padding])[0];
+      const int64_t before = windows[i].pads(images[i + 1], view.attributes[attr::padding])[0];
       return Axis{windows[i], images[i + 1], placements[i + 1], before};
     };
     down_ = axis(0);
@@ -64,19 +64,19 @@ class Sliding {
 
 /// Room for the patches of as many placements as one matrix product should take: a row for each.
 template <class T>
-Array<T> patch_matrix(const Call& call, const Sliding& sliding, int64_t patch_size) {
-  constexpr int64_t most_elements = 1 << 20;
-  const int64_t rows = std::min(sliding.placements(), most_elements / (patch_size + 1)) + 1;
-  return Array<T>(call.allocate(dtype_of<T>(), {rows, patch_size}));
+TypedTensor<T> patch_matrix(const KernelCall& call, const Sliding& sliding, int64_t patch_size) {
+  constexpr int64_t max_elements = 1 << 20;
+  const int64_t rows = std::min(sliding.placements(), max_elements / (patch_size + 1)) + 1;
+  return TypedTensor<T>(call.allocate(dtype_of<T>(), {rows, patch_size}));
 }
 
 /// Turns a convolution into matrix products: calls `multiply(patches, first placement, rows)` until all are done.
 template <class T, class Multiply>
-void for_each_patch_matrix(const Call& call, const Ints& result, Multiply multiply) {
-  const Array<T> x = call.read<T>(0);
+void for_each_patch_matrix(const KernelCall& call, const Ints& result, Multiply multiply) {
+  const TypedTensor<T> x = call.read<T>(0);
   const Sliding sliding(call, x.extents(), result);
   const int64_t channels = x.extents()[3], depth = sliding.taps() * channels;
-  const Array<T> patches = patch_matrix<T>(call, sliding, depth);
+  const TypedTensor<T> patches = patch_matrix<T>(call, sliding, depth);
   for (int64_t first = 0; first < sliding.placements(); first += patches.extents()[0]) {
     const int64_t rows = std::min(patches.extents()[0], sliding.placements() - first);
     std::fill_n(patches.data(), rows * depth, 0);

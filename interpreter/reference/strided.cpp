@@ -122,7 +122,7 @@ Ints broadcast_strides(const Ints& extents, int64_t rank) {
   for (size_t axis = 0; axis < extents.size(); ++axis) {
     if (extents[axis] == 1) strides[axis] = 0;
   }
-  return joined(Ints(rank - extents.size(), 0), strides);
+  return concatenated(Ints(rank - extents.size(), 0), strides);
 }
 
 AroundAxis::AroundAxis(const Ints& extents, int64_t axis)
@@ -154,9 +154,9 @@ void copy_block(const Ints& extents, const View& from, const View& to) {
   }
 }
 
-void permute(const Tensor& from, const Ints& extents, const Ints& order, const Tensor& to) {
-  const Ints permuted = pick(extents, order);
-  copy_block(permuted, {from, pick(strides_of(extents), order)}, {to, strides_of(permuted)});
+void permute(const Tensor& from, const Ints& extents, const Ints& perm, const Tensor& to) {
+  const Ints permuted = gathered(extents, perm);
+  copy_block(permuted, {from, gathered(strides_of(extents), perm)}, {to, strides_of(permuted)});
 }
 
 }  // namespace circlet::reference

@@ -5,7 +5,7 @@
 #include <array>
 #include <vector>
 
-#include "ir/tensor.h"
+#include "ir/types/tensor.h"
 
 namespace circlet::reference {
 
@@ -70,6 +70,6 @@ struct View {
 /// Copies a block of elements of any type.
 void copy_block(const Ints& extents, const View& from, const View& to);
 /// Fills `to` with the elements of `from`, read as an array of `extents`, with its axes in the given order.
-void permute(const Tensor& from, const Ints& extents, const Ints& order, const Tensor& to);
+void permute(const Tensor& from, const Ints& extents, const Ints& perm, const Tensor& to);
 
 }  // namespace circlet::reference

@@ -9,109 +9,109 @@ namespace circlet::reference {
 namespace {
 
 template <class T, class Formula>
-Tensors map_elements(const Call& call, Formula formula) {
-  const Array<T> x = call.read<T>(0), y = call.make<T>();
+Tensors map_elements(const KernelCall& call, Formula formula) {
+  const TypedTensor<T> x = call.read<T>(0), y = call.make<T>();
   std::transform(x.data(), x.data() + x.size(), y.data(), formula);
   return {y};
 }
 
 template <class Formula>
-Tensors map_floats(const Call& call, Formula formula) {
+Tensors map_floats(const KernelCall& call, Formula formula) {
   return on_floats(call.operand(0).dtype(), [&]<class T>() { return map_elements<T>(call, formula); });
 }
 
 template <class Formula>
-Tensors map_numbers(const Call& call, Formula formula) {
+Tensors map_numbers(const KernelCall& call, Formula formula) {
   return on_numbers(call.operand(0).dtype(), [&]<class T>() { return map_elements<T>(call, formula); });
 }
 
 template <class Formula>
-Tensors map_to_whole(const Call& call, Formula formula) {
+Tensors map_to_whole(const KernelCall& call, Formula formula) {
   return is_float(call.operand(0).dtype()) ? map_floats(call, formula) : Tensors{call.operand(0)};
 }
 
-Tensors clamp_to(const Call& call, int low, int high) {
+Tensors clamp_to(const KernelCall& call, int low, int high) {
   return map_numbers(
       call, [=]<class T>(T x) { return std::clamp<T>(x, std::is_signed_v<T> ? low : std::max(low, 0), high); });
 }
 
 }  // namespace
 
-Tensors cos(const Call& call) {
+Tensors cos(const KernelCall& call) {
   return map_floats(call, [](auto x) { return std::cos(x); });
 }
-Tensors erf(const Call& call) {
+Tensors erf(const KernelCall& call) {
   return map_floats(call, [](auto x) { return std::erf(x); });
 }
-Tensors exp(const Call& call) {
+Tensors exp(const KernelCall& call) {
   return map_floats(call, [](auto x) { return std::exp(x); });
 }
-Tensors log(const Call& call) {
+Tensors log(const KernelCall& call) {
   return map_floats(call, [](auto x) { return std::log(x); });
 }
-Tensors rsqrt(const Call& call) {
+Tensors rsqrt(const KernelCall& call) {
   return map_floats(call, [](auto x) { return 1 / std::sqrt(x); });
 }
-Tensors sin(const Call& call) {
+Tensors sin(const KernelCall& call) {
   return map_floats(call, [](auto x) { return std::sin(x); });
 }
-Tensors sqrt(const Call& call) {
+Tensors sqrt(const KernelCall& call) {
   return map_floats(call, [](auto x) { return std::sqrt(x); });
 }
-Tensors tanh(const Call& call) {
+Tensors tanh(const KernelCall& call) {
   return map_floats(call, [](auto x) { return std::tanh(x); });
 }
 
-Tensors ceil(const Call& call) {
+Tensors ceil(const KernelCall& call) {
   return map_to_whole(call, [](auto x) { return std::ceil(x); });
 }
-Tensors floor(const Call& call) {
+Tensors floor(const KernelCall& call) {
   return map_to_whole(call, [](auto x) { return std::floor(x); });
 }
-Tensors round(const Call& call) {
+Tensors round(const KernelCall& call) {
   return map_to_whole(call, [](auto x) { return std::nearbyint(x); });
 }
 
-Tensors abs(const Call& call) {
+Tensors abs(const KernelCall& call) {
   return map_numbers(call, []<class T>(T x) { return x > 0 ? x : minus(T{0}, x); });
 }
-Tensors neg(const Call& call) {
+Tensors neg(const KernelCall& call) {
   return map_numbers(call, []<class T>(T x) { return times(x, static_cast<T>(-1)); });
 }
-Tensors sign(const Call& call) {
+Tensors sign(const KernelCall& call) {
   return map_numbers(call, [](auto x) { return (x > 0) - is_negative(x); });
 }
-Tensors square(const Call& call) {
+Tensors square(const KernelCall& call) {
   return map_numbers(call, [](auto x) { return times(x, x); });
 }
 
-Tensors relu(const Call& call) {
+Tensors relu(const KernelCall& call) {
   return map_numbers(call, []<class T>(T x) { return larger(x, T{0}); });
 }
-Tensors relu_0_to_1(const Call& call) { return clamp_to(call, 0, 1); }
-Tensors relu6(const Call& call) { return clamp_to(call, 0, 6); }
-Tensors relu_n1_to_1(const Call& call) { return clamp_to(call, -1, 1); }
+Tensors relu_0_to_1(const KernelCall& call) { return clamp_to(call, 0, 1); }
+Tensors relu6(const KernelCall& call) { return clamp_to(call, 0, 6); }
+Tensors relu_n1_to_1(const KernelCall& call) { return clamp_to(call, -1, 1); }
 
-Tensors elu(const Call& call) {
+Tensors elu(const KernelCall& call) {
   return map_floats(call, [](auto x) { return x < 0 ? std::expm1(x) : x; });
 }
-Tensors logistic(const Call& call) {
+Tensors logistic(const KernelCall& call) {
   return map_floats(call, [](auto x) { return 1 / (1 + std::exp(-x)); });
 }
 
-Tensors swish(const Call& call) {
+Tensors swish(const KernelCall& call) {
   return map_floats(call, [](auto x) { return x / (1 + std::exp(-x)); });
 }
 
-Tensors leaky_relu(const Call& call) {
+Tensors leaky_relu(const KernelCall& call) {
   return map_floats(call, [alpha = call[attr::alpha]](auto x) { return x < 0 ? alpha * x : x; });
 }
 
-Tensors hard_swish(const Call& call) {
+Tensors hard_swish(const KernelCall& call) {
   return map_floats(call, []<class T>(T x) { return x * (std::clamp<T>(x + 3, 0, 6) / 6); });
 }
 
-Tensors gelu(const Call& call) {
+Tensors gelu(const KernelCall& call) {
   if (!call[attr::approximate]) {
     return map_floats(call, []<class T>(T x) { return x / 2 * std::erfc(-x / std::numbers::sqrt2_v<T>); });
   }
@@ -121,8 +121,8 @@ Tensors gelu(const Call& call) {
   });
 }
 
-Tensors logical_not(const Call& call) { return map_elements<bool>(call, std::logical_not<>()); }
+Tensors logical_not(const KernelCall& call) { return map_elements<bool>(call, std::logical_not<>()); }
 
-Tensors convert(const Call& call) { return {call.operand(0).converted(call.results[0].dtype)}; }
+Tensors convert(const KernelCall& call) { return {call.operand(0).converted(call.results[0].dtype)}; }
 
 }  // namespace circlet::reference

@@ -10,9 +10,9 @@ namespace circlet::reference {
 namespace {
 
 template <class Combine>
-Tensors pool(const Call& call, double identity, Combine combine, bool averages) {
+Tensors pool(const KernelCall& call, double identity, Combine combine, bool averages) {
   return on_floats(call.operand(0).dtype(), [&]<class T>() -> Tensors {
-    const Array<T> x = call.read<T>(0), y = call.make<T>();
+    const TypedTensor<T> x = call.read<T>(0), y = call.make<T>();
     const Sliding sliding(call, x.extents(), y.extents());
     const int64_t channels = x.extents()[3];
     std::vector<double> pooled;
@@ -31,9 +31,9 @@ Tensors pool(const Call& call, double identity, Combine combine, bool averages) 
 
 }  // namespace
 
-Tensors conv(const Call& call) {
+Tensors conv(const KernelCall& call) {
   return on_floats(call.operand(0).dtype(), [&]<class T>() {
-    const Array<T> filter = call.read<T>(1), y = call.make<T>();
+    const TypedTensor<T> filter = call.read<T>(1), y = call.make<T>();
     const int64_t units = y.extents()[3];
     for_each_patch_matrix<T>(call, y.extents(), [&](const T* patches, int64_t first, int64_t rows) {
       multiply_by_transposed(patches, filter.data(), &y[first * units], rows, units, filter.size() / units);
@@ -42,13 +42,13 @@ Tensors conv(const Call& call) {
   });
 }
 
-Tensors transpose_conv(const Call& call) {
+Tensors transpose_conv(const KernelCall& call) {
   return on_floats(call.operand(2).dtype(), [&]<class T>() {
-    const Array<T> filter = call.read<T>(1), x = call.read<T>(2), y = call.make<T>();
+    const TypedTensor<T> filter = call.read<T>(1), x = call.read<T>(2), y = call.make<T>();
     // The window slides over the result, and each pixel of the input is one placement.
     const Sliding sliding(call, y.extents(), x.extents());
     const int64_t channels = x.extents()[3], units = y.extents()[3], taps = sliding.taps();
-    const Array<T> patches = patch_matrix<T>(call, sliding, units * taps);
+    const TypedTensor<T> patches = patch_matrix<T>(call, sliding, units * taps);
     std::fill_n(y.data(), y.size(), 0);
     for (int64_t first = 0; first < sliding.placements(); first += patches.extents()[0]) {
       const int64_t rows = std::min(patches.extents()[0], sliding.placements() - first);
@@ -63,9 +63,9 @@ Tensors transpose_conv(const Call& call) {
   });
 }
 
-Tensors depthwise_conv(const Call& call) {
+Tensors depthwise_conv(const KernelCall& call) {
   return on_floats(call.operand(0).dtype(), [&]<class T>() {
-    const Array<T> x = call.read<T>(0), filter = call.read<T>(1), y = call.make<T>();
+    const TypedTensor<T> x = call.read<T>(0), filter = call.read<T>(1), y = call.make<T>();
     const Sliding sliding(call, x.extents(), y.extents());
     const int64_t channels = x.extents()[3], units = y.extents()[3], multiplier = units / channels;
     std::fill_n(y.data(), y.size(), 0);
@@ -82,7 +82,7 @@ Tensors depthwise_conv(const Call& call) {
   });
 }
 
-Tensors average_pool(const Call& call) { return pool(call, 0, plus, true); }
-Tensors max_pool(const Call& call) { return pool(call, -std::numeric_limits<double>::infinity(), larger, false); }
+Tensors average_pool(const KernelCall& call) { return pool(call, 0, plus, true); }
+Tensors max_pool(const KernelCall& call) { return pool(call, -std::numeric_limits<double>::infinity(), larger, false); }
 
 }  // namespace circlet::reference

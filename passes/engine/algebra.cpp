@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/contents.h"
-#include "ir/formulas.h"
+#include "ir/analysis/constants.h"
+#include "ir/build/op_builders.h"
 #include "passes/engine/pattern.h"
 
 namespace circlet {
@@ -15,7 +15,7 @@ constexpr int deepest = 7;
 
 const Node* openable(const Value* value, int depth) {
   const Node* node = value->producer;
-  return depth > 0 && node && value->type.dtype == DType::F32 && is_plain(*node) ? node : nullptr;
+  return depth > 0 && node && value->type.dtype == DType::F32 && is_unfused(*node) ? node : nullptr;
 }
 
 std::optional<double> exponent_of(const Node& node) {
@@ -30,7 +30,7 @@ std::optional<double> exponent_of(const Node& node) {
 
 Product times(Product a, const Product& b) {
   a.coefficient *= b.coefficient;
-  a.parts = joined(std::move(a.parts), b.parts);
+  a.parts = concatenated(std::move(a.parts), b.parts);
   for (const Factor& factor : b.factors) {
     // x / x is not 1 at 0, so opposite powers stay apart.
     const auto twin = std::ranges::find_if(a.factors, [&](const Factor& other) {
@@ -178,8 +178,8 @@ std::optional<std::vector<double>> as_cubic(const Value* value, const Value* x) 
 
 bool nearly(double a, double b) { return std::abs(a - b) <= 4e-7 * std::abs(b); }
 
-const Node* plain_producer(const Value* value, Op op) {
-  return value->producer && value->producer->op == op && is_plain(*value->producer) ? value->producer : nullptr;
+const Node* defining_op(const Value* value, Op op) {
+  return value->producer && value->producer->op == op && is_unfused(*value->producer) ? value->producer : nullptr;
 }
 
 Expr multiplied(Builder& builder, Expr x, const Product& product) {

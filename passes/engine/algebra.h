@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "ir/builder.h"
+#include "ir/build/builder.h"
 
 namespace circlet {
 
@@ -54,7 +54,7 @@ std::optional<std::vector<double>> as_cubic(const Value* value, const Value* x);
 /// Equal up to the rounding of a few float32 constants.
 bool nearly(double a, double b);
 /// The producer of `value`, if it is a plain node of that operator.
-const Node* plain_producer(const Value* value, Op op);
+const Node* defining_op(const Value* value, Op op);
 
 /// x * product, back in the graph. `x` may be left out.
 Expr multiplied(Builder& builder, Expr x, const Product& product);

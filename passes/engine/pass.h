@@ -1,27 +1,45 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+#include <set>
 #include <string>
-#include <vector>
+#include <variant>
 
 #include "ir/model.h"
-#include "passes/engine/journal.h"
+#include "passes/engine/remark.h"
+#include "passes/options.h"
+#include "target/target.h"
 
 namespace circlet {
 
-struct Pass {
-  std::string name;
-  /// Returns whether it changed the graph.
-  std::function<bool(Graph&, Journal&)> run;
+/// What all the passes of one compilation share.
+class PassContext {
+ public:
+  /// Throws UsageError if there is no such target.
+  explicit PassContext(PipelineOptions options = {});
+
+  const PipelineOptions& options() const { return options_; }
+  bool has_target() const { return target_.has_value(); }
+  /// Throws UsageError if there is none.
+  const Target& target() const;
+
+  Remarks remarks;
+  /// The rules that changed something lately. An error about a stage that does not converge names them.
+  std::set<std::string> applied_rules;
+
+ private:
+  PipelineOptions options_;
+  std::optional<Target> target_;
 };
 
-/// Passes that are repeated, in order, until none changes anything.
-using Stage = std::vector<Pass>;
+/// A pass returns whether it changed anything. Most see one graph at a time.
+using GraphPass = std::function<bool(Graph&, PassContext&)>;
+using ModelPass = std::function<bool(Model&, PassContext&)>;
 
-/// Called after each pass that changed the model.
-using PassObserver = std::function<void(const Pass&, const Model&)>;
-
-/// Runs each stage on every graph, and verifies a graph whenever a pass has changed it.
-Journal run_stages(const std::vector<Stage>& stages, Model& model, const PassObserver& observer = {});
+struct Pass {
+  std::string name;
+  std::variant<GraphPass, ModelPass> run;
+};
 
 }  // namespace circlet

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "ir/contents.h"
+#include "ir/analysis/constants.h"
 
 namespace circlet {
 
@@ -24,54 +24,37 @@ std::vector<Op> Pattern::ops() const {
   std::vector<Op> all = part_->ops;
   for (const Pattern& alternative : part_->alternatives) {
     if (alternative.ops().empty()) return {};
-    all = joined(std::move(all), alternative.ops());
+    all = concatenated(std::move(all), alternative.ops());
   }
   return all;
 }
 
-Pattern any() { return Pattern(Pattern::Part{}); }
+Pattern m_any() { return Pattern(Pattern::Part{}); }
 
-Pattern constant() {
-  return any().where([](const Value& value) { return value.constant.has_value(); });
+Pattern m_constant() {
+  return m_any().where([](const Value& value) { return value.constant.has_value(); });
 }
 
-Pattern scalar() {
-  return any().where([](const Value& value) { return constant_scalar(value).has_value(); });
+Pattern m_scalar() {
+  return m_any().where([](const Value& value) { return constant_scalar(value).has_value(); });
 }
 
-Pattern all(double number) {
-  return any().where([number](const Value& value) { return uniform_value(value) == number; });
+Pattern m_splat(double number) {
+  return m_any().where([number](const Value& value) { return uniform_value(value) == number; });
 }
 
-Pattern either(Pattern first, Pattern second) {
+Pattern m_either(Pattern first, Pattern second) {
   return Pattern({.alternatives = {std::move(first), std::move(second)}});
 }
 
-Pattern made_by(std::vector<Op> ops, std::vector<Pattern> operands) {
-  return Pattern({.test = [](const Value& value) { return is_plain(*value.producer); },
+Pattern m_op(std::vector<Op> ops, std::vector<Pattern> operands) {
+  return Pattern({.test = [](const Value& value) { return is_unfused(*value.producer); },
                   .needs_producer = true,
                   .ops = std::move(ops),
                   .operands = std::move(operands)});
 }
 
-Pattern any_node(std::vector<Op> ops) { return Pattern({.needs_producer = true, .ops = std::move(ops)}); }
-
-bool is_plain(const Node& node) {
-  if (node.attributes[attr::activation] != Activation::None) return false;
-  if (!node.is_quantized()) return true;
-  const auto keeps_scale = [&](const Value* input) {
-    return !input || !input->type.quantization || same_quantization(input->type, node.output()->type);
-  };
-  return has(node.op, Trait::MovesData) && std::ranges::all_of(node.inputs, keeps_scale);
-}
-
-std::vector<Op> ops_with(Trait trait) {
-  std::vector<Op> ops;
-  for (const OpInfo& row : all_ops()) {
-    if (has(row.op, trait)) ops.push_back(row.op);
-  }
-  return ops;
-}
+Pattern m_any_op(std::vector<Op> ops) { return Pattern({.needs_producer = true, .ops = std::move(ops)}); }
 
 bool Match::find(const Pattern& pattern, const Node& root, Builder& builder,
                  const std::function<bool(const Match&)>& accept) {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "ir/builder.h"
+#include "ir/build/builder.h"
 
 namespace circlet {
 
@@ -27,38 +27,31 @@ class Pattern {
   std::shared_ptr<const Part> part_;
 
   friend class Match;
-  friend Pattern any();
-  friend Pattern made_by(std::vector<Op> ops, std::vector<Pattern> operands);
-  friend Pattern any_node(std::vector<Op> ops);
-  friend Pattern either(Pattern first, Pattern second);
+  friend Pattern m_any();
+  friend Pattern m_op(std::vector<Op> ops, std::vector<Pattern> operands);
+  friend Pattern m_any_op(std::vector<Op> ops);
+  friend Pattern m_either(Pattern first, Pattern second);
 };
 
-Pattern any();
-Pattern constant();
+Pattern m_any();
+Pattern m_constant();
 /// A constant with one element.
-Pattern scalar();
+Pattern m_scalar();
 /// A constant whose elements all equal `number`.
-Pattern all(double number);
-Pattern either(Pattern first, Pattern second);
-/// The result of a plain node (see `is_plain`), whose leading operands match `operands`.
-Pattern made_by(std::vector<Op> ops, std::vector<Pattern> operands = {});
-inline Pattern made_by(Op op, std::vector<Pattern> operands = {}) {
-  return made_by(std::vector{op}, std::move(operands));
-}
+Pattern m_splat(double number);
+Pattern m_either(Pattern first, Pattern second);
+/// The result of a plain node (see `is_unfused`), whose leading operands match `operands`.
+Pattern m_op(std::vector<Op> ops, std::vector<Pattern> operands = {});
+inline Pattern m_op(Op op, std::vector<Pattern> operands = {}) { return m_op(std::vector{op}, std::move(operands)); }
 /// The result of any node of these operators (of all, if none is given), plain or not.
-Pattern any_node(std::vector<Op> ops = {});
+Pattern m_any_op(std::vector<Op> ops = {});
 
-inline Pattern operator+(const Pattern& a, const Pattern& b) { return made_by(Op::Add, {a, b}); }
-inline Pattern operator-(const Pattern& a, const Pattern& b) { return made_by(Op::Sub, {a, b}); }
-inline Pattern operator*(const Pattern& a, const Pattern& b) { return made_by(Op::Mul, {a, b}); }
-inline Pattern operator/(const Pattern& a, const Pattern& b) { return made_by(Op::Div, {a, b}); }
-inline Pattern reshaped(const Pattern& x) { return made_by(Op::Reshape, {x}); }
-inline Pattern transposed(const Pattern& x, const Pattern& order) { return made_by(Op::Transpose, {x, order}); }
-
-/// Whether a node computes just its operator's formula: it has no fused activation and does not requantize.
-bool is_plain(const Node& node);
-/// The operators with that trait.
-std::vector<Op> ops_with(Trait trait);
+inline Pattern operator+(const Pattern& a, const Pattern& b) { return m_op(Op::Add, {a, b}); }
+inline Pattern operator-(const Pattern& a, const Pattern& b) { return m_op(Op::Sub, {a, b}); }
+inline Pattern operator*(const Pattern& a, const Pattern& b) { return m_op(Op::Mul, {a, b}); }
+inline Pattern operator/(const Pattern& a, const Pattern& b) { return m_op(Op::Div, {a, b}); }
+inline Pattern m_reshape(const Pattern& x) { return m_op(Op::Reshape, {x}); }
+inline Pattern m_transpose(const Pattern& x, const Pattern& perm) { return m_op(Op::Transpose, {x, perm}); }
 
 /// The values that a pattern captured.
 class Match {

@@ -1,5 +1,7 @@
 #include "passes/engine/rule.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <deque>
 #include <set>
@@ -11,7 +13,7 @@ namespace circlet {
 namespace {
 
 /// Keeps a long chain that collapses into one node linear.
-constexpr size_t most_origins = 32;
+constexpr size_t max_origins = 32;
 
 /// By operator, the rules whose pattern can end in it.
 using RuleIndex = std::vector<std::vector<const Rule*>>;
@@ -21,7 +23,7 @@ Origins merged_origins(std::vector<const Node*> erased) {
   std::ranges::sort(erased.begin() + 1, erased.end(), std::greater(), &Node::id);
   Origins origins;
   for (const Node* node : erased) {
-    for (auto name = node->origins.rbegin(); name != node->origins.rend() && origins.size() < most_origins; ++name) {
+    for (auto name = node->origins.rbegin(); name != node->origins.rend() && origins.size() < max_origins; ++name) {
       if (std::ranges::count(origins, *name) == 0) origins.push_back(*name);
     }
   }
@@ -29,10 +31,36 @@ Origins merged_origins(std::vector<const Node*> erased) {
   return origins;
 }
 
+/// Stops rules that keep rewriting each other's results. The nodes that a pass finds are of generation 0, and those
+/// of a rewrite are one generation after the oldest node that it erased. Real rewrites seldom get far.
+class GenerationLimit {
+ public:
+  explicit GenerationLimit(size_t nodes) : late_rewrites_left_(4'000 + 4 * static_cast<int64_t>(nodes)) {}
+
+  /// The rewrite added the nodes from `first_node` up to `node_count`.
+  void record(const Rule& rule, const std::vector<const Node*>& erased, size_t first_node, size_t node_count) {
+    constexpr int first_late_generation = 32;
+    generations_.resize(first_node);
+    int oldest = erased.empty() ? 0 : std::numeric_limits<int>::max();
+    for (const Node* node : erased) oldest = node->id < first_node ? std::min(oldest, generations_[node->id]) : oldest;
+    generations_.resize(node_count, oldest + 1);
+    if (oldest < first_late_generation) return;
+    late_rules_.insert(rule.name);
+    require<InternalError>(--late_rewrites_left_ > 0, "rewriting does not converge under the rules {}",
+                           fmt::join(late_rules_, ", "));
+  }
+
+ private:
+  /// By node id.
+  std::vector<int> generations_;
+  int64_t late_rewrites_left_;
+  std::set<std::string> late_rules_;
+};
+
 class Rewriter {
  public:
-  Rewriter(Graph& graph, const RuleIndex& index, Journal& journal)
-      : graph_(graph), builder_(graph, evaluate), index_(index), journal_(journal) {}
+  Rewriter(Graph& graph, const RuleIndex& index, PassContext& context)
+      : graph_(graph), builder_(graph, evaluate), index_(index), context_(context), limit_(graph.node_count()) {}
 
   bool run() {
     for (const Node* node : graph_.nodes()) {
@@ -58,51 +86,62 @@ class Rewriter {
 
   bool attempt(const Rule& rule, const Match& match) {
     const Node& root = match.root();
-    const size_t first_node = graph_.node_count(), first_value = graph_.value_count();
+    const Graph::Checkpoint before = graph_.checkpoint();
     builder_.set_scope(root.output()->name, {});
     Rewrite rewrite;
     try {
       rewrite = rule.rewrite(match);
-    } catch (const Unsupported&) {
-      rewrite = {};
+    } catch (const Unsupported& reason) {
+      rewrite = decline(fmt::format("{}: {}", rule.name, reason.what()));
     }
     const bool applies = !rewrite.results.empty() && rewrite.results[0].value() != root.output();
-    if (applies) splice(rule, root, rewrite.results, first_node, first_value);
-    for (size_t id = graph_.node_count(); id-- > first_node;) {
-      const Node* added = &graph_.node(id);
-      if (added->erased) continue;
-      if (std::ranges::none_of(added->outputs, &Value::is_used)) {
-        graph_.erase(added);
-      } else if (mark_queued(added)) {
-        queue_.push_front(added);
-      }
+    if (rewrite.remark && (applies || declined_.insert(rewrite.remark->text).second)) {
+      context_.remarks.push_back({rewrite.remark->kind, root.origins, rewrite.remark->text});
     }
-    if (!rewrite.note.empty() && (applies || declined_.insert(rewrite.note).second)) {
-      journal_.push_back({applies ? Note::Topic::Norm : Note::Topic::Declined, root.origins, rewrite.note});
+    if (applies) {
+      replace_results(rule, root, rewrite.results, before);
+      clean_up(rule, root, before);
+    } else {
+      graph_.roll_back(before);
     }
     return applies;
   }
 
-  void splice(const Rule& rule, const Node& root, const std::vector<Expr>& results, size_t first_node,
-              size_t first_value) {
+  void replace_results(const Rule& rule, const Node& root, const std::vector<Expr>& results,
+                       const Graph::Checkpoint& before) {
     for (size_t i = 0; i < root.outputs.size(); ++i) {
       const Value *old = root.outputs[i], *fresh = results.at(i).value();
-      require(compatible(old->type, fresh->type) && same_quantization(old->type, fresh->type),
-              "internal error: rule {} turns {} into {}", rule.name, old->type, fresh->type);
-      if (fresh->id >= first_value && is_derived_name(fresh->name)) graph_.rename(fresh, old->name);
+      require<InternalError>(compatible(old->type, fresh->type) && same_quantization(old->type, fresh->type),
+                             "rule {} turns {} into {}", rule.name, old->type, fresh->type);
+      if (fresh->id >= before.value_count && is_derived_name(fresh->name)) graph_.rename(fresh, old->name);
       for (const Use& use : old->uses) {
         if (mark_queued(use.node)) queue_.push_back(use.node);
       }
       graph_.replace(old, fresh);
     }
+    context_.applied_rules.insert("rule " + rule.name);
+  }
+
+  /// Erases and frees what died, and queues what is new.
+  void clean_up(const Rule& rule, const Node& root, const Graph::Checkpoint& before) {
     // What the rule built but did not use would keep the matched nodes alive.
-    for (size_t id = graph_.node_count(); id-- > first_node;) {
+    for (size_t id = graph_.node_count(); id-- > before.node_count;) {
       const Node& added = graph_.node(id);
       if (std::ranges::none_of(added.outputs, &Value::is_used)) graph_.erase(&added);
     }
     if (!root.is_pure()) graph_.erase(&root);
-    const Origins origins = root.is_pure() ? merged_origins(graph_.erase_if_unused(&root)) : root.origins;
-    for (size_t id = first_node; id < graph_.node_count(); ++id) graph_.set_origins(&graph_.node(id), origins);
+    const std::vector<const Node*> erased = root.is_pure() ? graph_.erase_if_unused(&root) : std::vector{&root};
+    const Origins origins = root.is_pure() ? merged_origins(erased) : root.origins;
+    for (size_t id = graph_.node_count(); id-- > before.node_count;) {
+      const Node* added = &graph_.node(id);
+      graph_.set_origins(added, origins);
+      if (!added->erased && mark_queued(added)) queue_.push_front(added);
+    }
+    for (const Node* node : erased) {
+      for (const Value* input : node->inputs) graph_.release_if_unused(input);
+    }
+    graph_.release_unused_constants(before.value_count);
+    limit_.record(rule, erased, before.node_count, graph_.node_count());
   }
 
   /// Returns whether it was not in the queue yet.
@@ -115,7 +154,8 @@ class Rewriter {
   Graph& graph_;
   Builder builder_;
   const RuleIndex& index_;
-  Journal& journal_;
+  PassContext& context_;
+  GenerationLimit limit_;
   std::deque<const Node*> queue_;
   std::vector<bool> queued_;
   std::set<std::string> declined_;
@@ -123,7 +163,7 @@ class Rewriter {
 
 }  // namespace
 
-Pass rewriting(std::string name, Rules rules) {
+GraphPass pattern_pass(Rules rules) {
   const auto owned = std::make_shared<const Rules>(std::move(rules));
   RuleIndex index(all_ops().size());
   for (const Rule& rule : *owned) {
@@ -133,8 +173,13 @@ Pass rewriting(std::string name, Rules rules) {
       if (fits) index[static_cast<size_t>(row.op)].push_back(&rule);
     }
   }
-  return {std::move(name),
-          [owned, index](Graph& graph, Journal& journal) { return Rewriter(graph, index, journal).run(); }};
+  return [owned, index](Graph& graph, PassContext& context) { return Rewriter(graph, index, context).run(); };
+}
+
+Rules all_of(std::initializer_list<Rules> families) {
+  Rules rules;
+  for (const Rules& family : families) rules = concatenated(std::move(rules), family);
+  return rules;
 }
 
 }  // namespace circlet

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/formulas.h"
+#include "ir/build/op_builders.h"
 #include "passes/engine/pass.h"
 #include "passes/engine/pattern.h"
 
@@ -17,18 +17,19 @@ struct Rewrite {
   Rewrite(std::vector<Expr> results) : results(std::move(results)) {}  // NOLINT(google-explicit-constructor)
 
   std::vector<Expr> results;
-  /// For `--explain`: what the match became or, without results, why a near miss was declined.
-  std::string note;
+  /// For `--explain`. The driver fills in its origins.
+  std::optional<Remark> remark;
 };
 
+/// The answer for a near miss, which `--explain` should name.
 inline Rewrite decline(std::string reason) {
   Rewrite rewrite;
-  rewrite.note = std::move(reason);
+  rewrite.remark = {Remark::Kind::Declined, {}, std::move(reason)};
   return rewrite;
 }
 
-/// `rewrite` builds the replacement beside the matched nodes and edits nothing. What it built is discarded if it
-/// declines or throws Unsupported.
+/// `rewrite` builds the replacement beside the matched nodes and edits nothing. If it declines or throws Unsupported,
+/// what it built is removed again.
 struct Rule {
   std::string name;
   Pattern pattern;
@@ -37,9 +38,11 @@ struct Rule {
 
 using Rules = std::vector<Rule>;
 
-/// The pass that applies `rules`, the first that fits each node, until none fits. It checks the type of each
-/// replacement, hands on names and origins, and erases what died. Inner values with other users survive.
+/// The greedy driver: it applies the first of `rules` that fits each node, until none fits. It checks the type of
+/// each replacement, hands on names and origins, and erases what died. Inner values with other users survive.
 /// A node that is not pure is offered only to a rule whose pattern names its operator.
-Pass rewriting(std::string name, Rules rules);
+GraphPass pattern_pass(Rules rules);
+
+Rules all_of(std::initializer_list<Rules> families);
 
 }  // namespace circlet

@@ -6,13 +6,13 @@
 #include <optional>
 #include <vector>
 
-#include "ir/builder.h"
+#include "ir/build/builder.h"
 
 namespace circlet {
 
 /// Where a layout reaches a node: at an operand, or at its results.
-using Side = std::optional<size_t>;
-inline constexpr Side result_side = std::nullopt;
+using LayoutSide = std::optional<size_t>;
+inline constexpr LayoutSide result_side = std::nullopt;
 
 /// A node as it would run in another layout.
 struct Move {
@@ -25,8 +25,8 @@ struct Move {
   std::function<std::vector<Expr>(std::vector<Expr>)> build;
 };
 
-/// The move that suits `order` on that side, if the node has one.
-std::optional<Move> move_for(const Node& node, Side side, const Ints& order);
+/// The move that suits `perm` on that side, if the node has one.
+std::optional<Move> move_for(const Node& node, LayoutSide side, const Ints& perm);
 
 /// Whether the node reads its operands just as well with their last two axes swapped.
 bool takes_adjoints(const Node& node);

@@ -7,10 +7,10 @@
 namespace circlet {
 
 /// Folds each GATHER that only permutes channels into the weights before it, or else into those after it.
-Pass fold_channel_gathers();
+bool fold_channel_gathers(Graph& graph, PassContext& context);
 
 /// Makes each channels-last GroupNorm an INSTANCE_NORM with no TRANSPOSE, by storing channel g * (C / G) + j at
 /// j * G + g. One whose stream cannot be permuted is left as it is, with a note.
-Pass interleave_group_norms();
+bool interleave_group_norms(Graph& graph, PassContext& context);
 
 }  // namespace circlet

@@ -26,7 +26,9 @@ void lower_interleaved(const Node& node, Graph& graph) {
   graph.erase(&node);
 }
 
-bool interleave(Graph& graph, Journal& journal) {
+}  // namespace
+
+bool interleave_group_norms(Graph& graph, PassContext& context) {
   std::unordered_set<const Node*> settled;
   bool changed = false;
   for (const Node* node : graph.nodes()) {
@@ -34,17 +36,18 @@ bool interleave(Graph& graph, Journal& journal) {
     const int64_t groups = node->attributes[attr::groups], channels = node->output()->type.shape.back().value();
     const ChannelStream stream(node->output(), nullptr, groups);
     settled.insert(stream.group_norms().begin(), stream.group_norms().end());
-    if (!stream.obstacle().empty()) {
-      journal.push_back({Note::Topic::Declined, node->origins,
-                         "to permute the channels of a GroupNorm, which keeps its TRANSPOSEs: " + stream.obstacle()});
+    if (!stream.blocker().empty()) {
+      context.remarks.push_back(
+          {Remark::Kind::Declined, node->origins,
+           "to permute the channels of a GroupNorm, which keeps its TRANSPOSEs: " + stream.blocker()});
       continue;
     }
-    Ints order = iota(0, channels);
-    for (int64_t& position : order) position = position % groups * (channels / groups) + position / groups;
-    stream.permute(graph, order);
+    Ints perm = iota(0, channels);
+    for (int64_t& position : perm) position = position % groups * (channels / groups) + position / groups;
+    stream.permute(graph, perm);
     for (const Node* norm : stream.group_norms()) {
-      journal.push_back(
-          {Note::Topic::Norm, norm->origins,
+      context.remarks.push_back(
+          {Remark::Kind::NormLowered, norm->origins,
            fmt::format("GroupNorm of {} became INSTANCE_NORM over interleaved channels", norm->output()->type)});
       lower_interleaved(*norm, graph);
     }
@@ -52,9 +55,5 @@ bool interleave(Graph& graph, Journal& journal) {
   }
   return changed;
 }
-
-}  // namespace
-
-Pass interleave_group_norms() { return {"interleave_group_norms", interleave}; }
 
 }  // namespace circlet

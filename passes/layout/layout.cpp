@@ -4,8 +4,8 @@
 #include <array>
 #include <set>
 
-#include "ir/contents.h"
-#include "passes/layout/orders.h"
+#include "ir/analysis/constants.h"
+#include "passes/layout/permutations.h"
 #include "passes/layout/region.h"
 
 namespace circlet {
@@ -14,43 +14,18 @@ namespace {
 /// The two layouts that would cancel a TRANSPOSE: its readers' going back, and its producer's going ahead.
 std::array<Transposition, 2> seeds_of(const Node& transpose) {
   const Transposition whole = as_transposition(transpose.output());
-  return {Transposition{transpose.output(), inverse(whole.order)}, whole};
-}
-
-/// One sweep. A node moves at most once in it, so a sweep is linear for each layout that occurs.
-bool move_regions(Graph& graph) {
-  const size_t old_nodes = graph.node_count();
-  std::set<std::pair<size_t, Ints>> tried;
-  const auto mark_tried = [&](const Value* value, const Ints& order) {
-    return tried.emplace(value->id, effective_order(order, value->type.shape)).second;
-  };
-  bool changed = false;
-  for (size_t id = 0; id < graph.node_count(); ++id) {
-    const Node& node = graph.node(id);
-    for (const size_t side : {0, 1}) {
-      if (node.erased || node.op != Op::Transpose) break;
-      const auto [seed, order] = seeds_of(node)[side];
-      if (!mark_tried(seed, order)) continue;
-      const Region region(seed, order, old_nodes);
-      for (const auto& [value, layout] : region.reached()) mark_tried(value, layout);
-      const Region::Choice choice = region.cheapest();
-      if (choice.gain <= 0) continue;
-      region.apply(graph, choice.moves);
-      changed = true;
-    }
-  }
-  return changed;
+  return {Transposition{transpose.output(), inverse(whole.perm)}, whole};
 }
 
 /// What keeps the values around `seed` from following it into its layout.
 std::string holders_of(const Transposition& seed, const Graph& graph) {
-  constexpr size_t most_named = 3;
-  const Region region(seed.source, seed.order, graph.node_count());
+  constexpr size_t max_named = 3;
+  const Region region(seed.source, seed.perm, graph.node_count());
   std::vector<std::string> holders;
   const auto add = [&](std::string holder) {
-    if (holders.size() < most_named && std::ranges::count(holders, holder) == 0) holders.push_back(std::move(holder));
+    if (holders.size() < max_named && std::ranges::count(holders, holder) == 0) holders.push_back(std::move(holder));
   };
-  for (const Node* obstacle : region.obstacles()) add(describe(*obstacle));
+  for (const Node* blocker : region.blockers()) add(describe(*blocker));
   for (const auto& [value, layout] : region.reached()) {
     if (!value->producer) add(fmt::format("input {}", quote(value->name)));
     const auto output = std::ranges::find(graph.outputs(), value, &Output::value);
@@ -61,36 +36,57 @@ std::string holders_of(const Transposition& seed, const Graph& graph) {
 
 }  // namespace
 
-Pass assign_layouts() {
-  return {"assign_layouts", [](Graph& graph, Journal&) { return move_regions(graph); }};
+// One sweep. A node moves at most once in it, so a sweep is linear for each layout that occurs.
+bool assign_layouts(Graph& graph, PassContext& /*context*/) {
+  const size_t old_nodes = graph.node_count();
+  std::set<std::pair<size_t, Ints>> tried;
+  const auto mark_tried = [&](const Value* value, const Ints& perm) {
+    return tried.emplace(value->id, effective_permutation(perm, value->type.shape)).second;
+  };
+  bool changed = false;
+  for (size_t id = 0; id < graph.node_count(); ++id) {
+    const Node& node = graph.node(id);
+    for (const size_t side : {0, 1}) {
+      if (node.erased || node.op != Op::Transpose) break;
+      const auto [seed, perm] = seeds_of(node)[side];
+      if (!mark_tried(seed, perm)) continue;
+      const Region region(seed, perm, old_nodes);
+      for (const auto& [value, layout] : region.reached()) mark_tried(value, layout);
+      const Region::Choice choice = region.cheapest();
+      if (choice.gain <= 0) continue;
+      region.apply(graph, choice.moves);
+      changed = true;
+    }
+  }
+  return changed;
 }
 
-Rule share_transposes() {
-  const Pattern x = any(), order = constant();
-  return {"share_transposes", transposed(x, order), [=](const Match& m) -> Rewrite {
-            const Ints effective = effective_order(m[order].ints(), m[x].shape());
+Rule merge_equal_transposes() {
+  const Pattern x = m_any(), perm = m_constant();
+  return {"merge_equal_transposes", m_transpose(x, perm), [=](const Match& m) -> Rewrite {
+            const Ints effective = effective_permutation(m[perm].ints(), m[x].shape());
             for (const auto& [other, operand] : m[x].value()->uses) {
-              if (other->id >= m.root().id || !is_plain_transpose(*other)) continue;
-              if (effective_order(*constant_ints(*other->inputs[1]), m[x].shape()) != effective) continue;
+              if (other->id >= m.root().id || !is_unfused_transpose(*other)) continue;
+              if (effective_permutation(*constant_ints(*other->inputs[1]), m[x].shape()) != effective) continue;
               return reshape(m.builder()(other->output()), m.result().shape());
             }
             return {};
           }};
 }
 
-Journal explain_transposes(const Model& model) {
-  Journal journal;
+Remarks explain_transposes(const Model& model) {
+  Remarks remarks;
   for (const Graph& graph : model.graphs) {
     for (const Node* node : graph.nodes()) {
       if (node->op != Op::Transpose) continue;
       const auto [after, before] = seeds_of(*node);
-      journal.push_back(
-          {Note::Topic::Transpose, node->origins,
+      remarks.push_back(
+          {Remark::Kind::TransposeLeft, node->origins,
            fmt::format("TRANSPOSE {} of {} is held after {} and before {}", *constant_ints(*node->inputs[1]),
                        node->inputs[0]->type, holders_of(before, graph), holders_of(after, graph))});
     }
   }
-  return journal;
+  return remarks;
 }
 
 }  // namespace circlet

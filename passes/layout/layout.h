@@ -5,16 +5,16 @@
 namespace circlet {
 
 /// Moves whole regions of nodes into the layout that transposes the fewest bytes, wherever that is a strict gain.
-/// It leaves TRANSPOSEs for `reshape_rules`, `matmul_rules` and `share_transposes` to cancel.
-Pass assign_layouts();
+/// It leaves TRANSPOSEs for `reshape_rules`, `matmul_rules` and `merge_equal_transposes` to cancel.
+bool assign_layouts(Graph& graph, PassContext& context);
 
 /// Two TRANSPOSEs of one value that differ only in axes of size 1 become one and a RESHAPE.
-Rule share_transposes();
+Rule merge_equal_transposes();
 
 /// RESHAPE, TRANSPOSE, RESHAPE becomes DEPTH_TO_SPACE, SPACE_TO_DEPTH, or a permutation inside weights.
 Rule recognize_shuffle();
 
 /// For each TRANSPOSE of the model, the operators that hold it there.
-Journal explain_transposes(const Model& model);
+Remarks explain_transposes(const Model& model);
 
 }  // namespace circlet

@@ -1,12 +1,12 @@
 #include "passes/layout/region.h"
 
 #include "interpreter/evaluate.h"
-#include "ir/formulas.h"
-#include "passes/layout/orders.h"
+#include "ir/build/op_builders.h"
+#include "passes/layout/permutations.h"
 
 namespace circlet {
-Region::Region(const Value* seed, const Ints& order, size_t node_limit) : node_limit_(node_limit) {
-  reach(seed, order);
+Region::Region(const Value* seed, const Ints& perm, size_t node_limit) : node_limit_(node_limit) {
+  reach(seed, perm);
   for (size_t next = 0; next < reached_.size(); ++next) {  // NOLINT(modernize-loop-convert): the list grows.
     const auto [value, layout] = reached_[next];
     if (value->producer) visit(value->producer, result_side, layout);
@@ -14,18 +14,18 @@ Region::Region(const Value* seed, const Ints& order, size_t node_limit) : node_l
   }
 }
 
-void Region::reach(const Value* value, const Ints& order) {
+void Region::reach(const Value* value, const Ints& perm) {
   // Where nothing would move, the layout says nothing to the nodes beyond.
-  if (value->constant || !moves_data(order, value->type.shape) || !is_reached_.insert(value).second) return;
-  reached_.emplace_back(value, order);
+  if (value->constant || !moves_data(perm, value->type.shape) || !is_reached_.insert(value).second) return;
+  reached_.emplace_back(value, perm);
 }
 
-void Region::visit(const Node* node, Side side, const Ints& order) {
-  if (member_index_.contains(node) || is_plain_transpose(*node) || node->id >= node_limit_) return;
-  std::optional<Move> move = move_for(*node, side, order);
-  if (!move) return obstacles_.push_back(node);
+void Region::visit(const Node* node, LayoutSide side, const Ints& perm) {
+  if (member_index_.contains(node) || is_unfused_transpose(*node) || node->id >= node_limit_) return;
+  std::optional<Move> move = move_for(*node, side, perm);
+  if (!move) return blockers_.push_back(node);
   for (size_t i = 0; i < node->inputs.size(); ++i) {
-    if (node->inputs[i]) reach(node->inputs[i], own_order(move->operands[i], node->inputs[i]->type.shape.rank()));
+    if (node->inputs[i]) reach(node->inputs[i], own_permutation(move->operands[i], node->inputs[i]->type.shape.rank()));
   }
   for (const Value* output : node->outputs) reach(output, move->result);
   member_index_[node] = members_.size();

@@ -12,7 +12,7 @@ namespace circlet {
 class Region {
  public:
   /// Grows from `seed` in that layout, through nodes whose id is below `node_limit`.
-  Region(const Value* seed, const Ints& order, size_t node_limit);
+  Region(const Value* seed, const Ints& perm, size_t node_limit);
 
   struct Member {
     const Node* node;
@@ -22,7 +22,7 @@ class Region {
   /// The values that it reached, each with the layout that it would have.
   const std::vector<std::pair<const Value*, Ints>>& reached() const { return reached_; }
   /// The nodes at its border that have no such move.
-  const std::vector<const Node*>& obstacles() const { return obstacles_; }
+  const std::vector<const Node*>& blockers() const { return blockers_; }
 
   struct Choice {
     /// For each member.
@@ -40,15 +40,15 @@ class Region {
 
  private:
   class Costs;
-  void reach(const Value* value, const Ints& order);
-  void visit(const Node* node, Side side, const Ints& order);
+  void reach(const Value* value, const Ints& perm);
+  void visit(const Node* node, LayoutSide side, const Ints& perm);
 
   size_t node_limit_;
   std::vector<Member> members_;
   std::unordered_map<const Node*, size_t> member_index_;
   std::vector<std::pair<const Value*, Ints>> reached_;
   std::unordered_set<const Value*> is_reached_;
-  std::vector<const Node*> obstacles_;
+  std::vector<const Node*> blockers_;
 };
 
 }  // namespace circlet

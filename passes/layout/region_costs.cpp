@@ -2,9 +2,9 @@
 // demanded in some by its readers, and costs its bytes once for each layout that is demanded and not supplied.
 #include <map>
 
-#include "ir/contents.h"
+#include "ir/analysis/constants.h"
 #include "passes/layout/min_cut.h"
-#include "passes/layout/orders.h"
+#include "passes/layout/permutations.h"
 #include "passes/layout/region.h"
 
 namespace circlet {
@@ -17,8 +17,9 @@ class Region::Costs {
     const Value* source = as_transposition(value).source;
     if (source->constant || !added_.insert(source).second) return;
     const Shape& shape = source->type.shape;
-    Supply supply{source, item_of(source->producer), effective_order(iota(0, shape.rank()), shape)};
-    supply.if_moving = supply.producer ? effective_order(move_of(*supply.producer).result, shape) : supply.if_staying;
+    Supply supply{source, item_of(source->producer), effective_permutation(iota(0, shape.rank()), shape)};
+    supply.if_moving =
+        supply.producer ? effective_permutation(move_of(*supply.producer).result, shape) : supply.if_staying;
     for (const auto& [layout, demand] : demands_on(supply)) add_cost(supply, layout, demand);
   }
 
@@ -53,26 +54,26 @@ class Region::Costs {
     Demands demands;
     std::vector<Transposition> views{{supply.source, iota(0, shape.rank())}};
     while (!views.empty()) {
-      const auto [view, order] = std::move(views.back());
+      const auto [view, perm] = std::move(views.back());
       views.pop_back();
-      if (view->output_count > 0) demands[effective_order(order, shape)].always = true;
+      if (view->output_count > 0) demands[effective_permutation(perm, shape)].always = true;
       for (const Use& use : view->uses) {
-        if (is_plain_transpose(*use.node)) {
-          views.push_back({use.node->output(), pick(order, *constant_ints(*use.node->inputs[1]))});
+        if (is_unfused_transpose(*use.node)) {
+          views.push_back({use.node->output(), gathered(perm, *constant_ints(*use.node->inputs[1]))});
         } else {
-          add_demand(demands, supply, use, order);
+          add_demand(demands, supply, use, perm);
         }
       }
     }
     return demands;
   }
 
-  /// For a reader that now sees the tensor in `order`.
-  void add_demand(Demands& demands, const Supply& supply, const Use& use, const Ints& order) const {
+  /// For a reader that now sees the tensor in `perm`.
+  void add_demand(Demands& demands, const Supply& supply, const Use& use, const Ints& perm) const {
     const Shape& shape = supply.source->type.shape;
-    Ints now = effective_order(order, shape);
+    Ints now = effective_permutation(perm, shape);
     if (takes_adjoints(*use.node)) {
-      const Ints swapped = effective_order(pick(order, move_axis(-1, -2, shape.rank())), shape);
+      const Ints swapped = effective_permutation(gathered(perm, move_axis(-1, -2, shape.rank())), shape);
       const auto takes = [&](const Ints& layout) { return layout == now || layout == swapped; };
       if (takes(supply.if_staying) && takes(supply.if_moving)) return;
       if (swapped == supply.if_staying || swapped == supply.if_moving) now = swapped;
@@ -81,7 +82,7 @@ class Region::Costs {
     }
     const std::optional<size_t> item = item_of(use.node);
     const Ints own = item ? move_of(*item).operands[use.operand] : Ints();
-    const Ints then = effective_order(pick(order, own_order(own, shape.rank())), shape);
+    const Ints then = effective_permutation(gathered(perm, own_permutation(own, shape.rank())), shape);
     if (then == now) {
       demands[now].always = true;
     } else {
@@ -115,7 +116,7 @@ class Region::Costs {
 Region::Choice Region::cheapest() const {
   Costs costs(*this);
   for (const auto& [node, move] : members_) {
-    for (const Value* value : joined(node->inputs, node->outputs)) {
+    for (const Value* value : concatenated(node->inputs, node->outputs)) {
       if (value) costs.add_tensor(value);
     }
   }

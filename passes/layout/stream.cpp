@@ -3,10 +3,9 @@
 #include <algorithm>
 
 #include "interpreter/evaluate.h"
-#include "ir/contents.h"
-#include "ir/formulas.h"
-#include "ir/operand_positions.h"
-#include "ir/slicing.h"
+#include "ir/analysis/constants.h"
+#include "ir/build/op_builders.h"
+#include "ir/ops/slicing.h"
 
 namespace circlet {
 namespace {
@@ -20,14 +19,14 @@ bool joins_channels(const Node& node) {
 bool has_scale_per_channel(const Type& type) { return type.quantization && type.quantization->is_per_axis(); }
 
 /// The scales of quantized weights go with their channels.
-Expr permuted_weights(Expr weights, Expr order, int64_t axis) {
-  if (!has_scale_per_channel(weights.type())) return gather(weights, order, axis);
+Expr permuted_weights(Expr weights, Expr perm, int64_t axis) {
+  if (!has_scale_per_channel(weights.type())) return gather(weights, perm, axis);
   Quantization scales = *weights.type().quantization;
   if (scales.axis == resolve_axis(axis, weights.rank())) {
-    scales = {pick(scales.scales, order.ints()), pick(scales.zero_points, order.ints()), scales.axis};
+    scales = {gathered(scales.scales, perm.ints()), gathered(scales.zero_points, perm.ints()), scales.axis};
   }
   Builder& builder = weights.builder();
-  const Expr integers = gather(builder.constant(*weights.value()->constant), order, axis);
+  const Expr integers = gather(builder.constant(*weights.value()->constant), perm, axis);
   return builder.constant(*integers.value()->constant, std::make_shared<const Quantization>(std::move(scales)));
 }
 
@@ -46,7 +45,7 @@ bool passes_channels_on(const Node& node) {
   switch (node.op) {
     case Op::Gather: return !is_last_axis(node.attributes[attr::axis], x);
     case Op::StridedSlice: {
-      const AxisRange range = slice_ranges(node.application()).back();
+      const AxisRange range = slice_ranges(node.view()).back();
       return range.step == 1 && range.count == from.back() && !range.dropped;
     }
     case Op::Transpose: return is_last_axis(constant_ints(*node.inputs[1])->back(), x);
@@ -77,7 +76,7 @@ ChannelStream::ChannelStream(const Value* seed, const Node* bridge, int64_t grou
   for (size_t next = 0; next < values_.size(); ++next) {  // NOLINT(modernize-loop-convert): the list grows.
     const Value* value = values_[next];
     if (!value->producer || value->output_count > 0) {
-      obstacle_ = fmt::format("{} is an input or an output of the graph", quote(value->name));
+      blocker_ = fmt::format("{} is an input or an output of the graph", quote(value->name));
     }
     if (value->producer) enter(value->producer, value);
     for (const Use& use : value->uses) enter(use.node, value);
@@ -99,16 +98,15 @@ void ChannelStream::add_weights(const Node* node, size_t operand, int64_t axis) 
 }
 
 void ChannelStream::block(const Node& node) {
-  if (obstacle_.empty()) obstacle_ = fmt::format("{} depends on their order", describe(node));
+  if (blocker_.empty()) blocker_ = fmt::format("{} depends on their order", describe(node));
 }
 
 void ChannelStream::enter(const Node* node, const Value* through) {
   if (node == bridge_) return;
   if (!node->is_pure() || has_scale_per_channel(through->type)) return block(*node);
   if (node->op == Op::Shape) return through == node->output() ? block(*node) : void();
-  if (node->op == Op::FullyConnected || node->op == Op::Conv2D || node->op == Op::TransposeConv) {
-    return enter_layer(node, through);
-  }
+  const OperandSpec* weights = weights_spec(node->op);
+  if (weights && weights->input_axis != weights->output_axis) return enter_layer(node, through);
   const bool is_group_norm = is_channels_last_group_norm(*node) && node->attributes[attr::groups] == groups_ &&
                              node->attributes[attr::centred] && !node->attributes[attr::epsilon_outside];
   const bool is_depthwise = node->op == Op::DepthwiseConv2D && node->attributes[attr::depth_multiplier] == 1;
@@ -132,20 +130,20 @@ void ChannelStream::enter(const Node* node, const Value* through) {
 }
 
 void ChannelStream::enter_layer(const Node* node, const Value* through) {
-  const size_t input = input_operand(node->op), bias = bias_operand(node->op);
+  const size_t input = input_operand(node->op), weights = weights_operand(node->op), bias = bias_operand(node->op);
   if (through == node->output()) {
-    add_weights(node, 1, 0);
+    add_weights(node, weights, weights_spec(node->op)->output_axis);
     add_weights(node, bias, -1);
   } else if (through == node->inputs[input] && through != node->input(bias)) {
-    add_weights(node, 1, -1);
+    add_weights(node, weights, weights_spec(node->op)->input_axis);
   } else {
     block(*node);
   }
 }
 
-void ChannelStream::permute(Graph& graph, const Ints& order) const {
+void ChannelStream::permute(Graph& graph, const Ints& perm) const {
   Builder builder(graph, evaluate);
-  const Expr indices = builder.ints(order);
+  const Expr indices = builder.ints(perm);
   for (const auto& [node, operand, axis] : weights_) {
     builder.set_scope(node->inputs[operand]->name, {});
     graph.set_input(node, operand, permuted_weights(builder(node->inputs[operand]), indices, axis).value());

@@ -18,11 +18,11 @@ class ChannelStream {
   ChannelStream(const Value* seed, const Node* bridge, int64_t groups = 1);
 
   /// Why its channels cannot be permuted. Empty if they can.
-  const std::string& obstacle() const { return obstacle_; }
+  const std::string& blocker() const { return blocker_; }
   const std::vector<const Node*>& group_norms() const { return group_norms_; }
 
   /// Stores at position i the channel that was at `order[i]`. Only the GroupNorms and the bridge are left to adapt.
-  void permute(Graph& graph, const Ints& order) const;
+  void permute(Graph& graph, const Ints& perm) const;
 
  private:
   struct Weights {
@@ -43,7 +43,7 @@ class ChannelStream {
   std::unordered_set<const void*> seen_;
   std::vector<Weights> weights_;
   std::vector<const Node*> group_norms_;
-  std::string obstacle_;
+  std::string blocker_;
 };
 
 bool is_last_axis(int64_t axis, const Value* value);

@@ -20,22 +20,22 @@ class Sorted {
       }
       merged_.back() = merged_.back() * x.dim(axis);
     }
-    order_ = iota(0, merged_.rank());
-    std::ranges::sort(order_, {}, [&](int64_t axis) { return std::pair(merged_roles[axis], axis); });
+    perm_ = iota(0, merged_.rank());
+    std::ranges::sort(perm_, {}, [&](int64_t axis) { return std::pair(merged_roles[axis], axis); });
   }
 
   Expr as(const Shape& shape) const {
-    return reshape(is_identity(order_) ? x_ : transpose(reshape(x_, merged_), order_), shape, {x_});
+    return reshape(is_identity(perm_) ? x_ : transpose(reshape(x_, merged_), perm_), shape, {x_});
   }
   Expr restore(Expr y) const {
-    if (!is_identity(order_)) y = transpose(reshape(y, pick(merged_, order_), {x_}), inverse(order_));
+    if (!is_identity(perm_)) y = transpose(reshape(y, gathered(merged_, perm_), {x_}), inverse(perm_));
     return reshape_like(y, x_);
   }
 
  private:
   Expr x_;
   Shape merged_;
-  Ints order_;
+  Ints perm_;
 };
 
 /// The role 0 for every axis but those listed, whose roles count from 1.
@@ -47,12 +47,12 @@ Ints roles_of(int64_t rank, const std::vector<Ints>& lists) {
   return roles;
 }
 
-Dim size_along(Expr x, const Ints& axes) { return pick(x.shape(), axes).elements(); }
+Dim size_along(Expr x, const Ints& axes) { return gathered(x.shape(), axes).elements(); }
 
 /// Takes `parameter` out of its place if it varies along `axes` alone, and returns it in the sizes of those axes.
 Expr take_operand(Expr& parameter, Expr x, const Ints& axes) {
   if (!parameter || !varies_only_along(parameter.shape(), axes, x.rank())) return {};
-  const Shape sizes = pick(x.shape(), axes), own = pick(parameter.shape().widened(x.rank()), axes);
+  const Shape sizes = gathered(x.shape(), axes), own = gathered(parameter.shape().widened(x.rank()), axes);
   if (!sizes.is_static() || (own != sizes && !parameter.is_constant())) return {};
   return broadcast_to(reshape(std::exchange(parameter, Expr()), own), sizes);
 }
@@ -62,7 +62,7 @@ Expr take_operand(Expr& parameter, Expr x, const Ints& axes) {
 std::array<Expr, 2> take_operands(NormParts& parts, const Ints& axes, bool flat, bool takes_shift = true) {
   Expr gamma = take_operand(parts.scale, parts.x, axes);
   Expr beta = takes_shift && !parts.scale ? take_operand(parts.shift, parts.x, axes) : Expr();
-  Shape shape = flat ? Shape{size_along(parts.x, axes)} : pick(parts.x.shape(), axes);
+  Shape shape = flat ? Shape{size_along(parts.x, axes)} : gathered(parts.x.shape(), axes);
   if (!shape.is_static()) shape = Ints{1};
   Builder& builder = parts.x.builder();
   return {gamma ? reshape(gamma, shape) : builder.filled(shape.extents(), 1, parts.x.dtype()),
@@ -88,8 +88,8 @@ Expr as_instance_norm(NormParts& parts, const Ints& channels) {
   const Dim height = has_height ? x.dim(axes[0]) : 1;
   const Dim width = size_along(x, has_height ? Ints(axes.begin() + 1, axes.end()) : axes);
   const Sorted sorted(x, roles);
-  const Expr image =
-      sorted.as({size_along(x, other_axes(joined(axes, channels), x.rank())), height, width, size_along(x, channels)});
+  const Expr image = sorted.as(
+      {size_along(x, other_axes(concatenated(axes, channels), x.rank())), height, width, size_along(x, channels)});
   const auto [gamma, beta] = take_operands(parts, channels, true);
   const Expr y = x.builder().add(Op::InstanceNorm, {image, gamma, beta}, {attr::epsilon(parts.norm.epsilon)});
   return affine(sorted.restore(y), parts.scale, parts.shift);
@@ -127,11 +127,11 @@ Expr as_rms_norm(NormParts& parts) {
 }
 
 Expr as_layer_norm_operator(NormParts& parts) {
-  const Ints kept = other_axes(parts.norm.axes, parts.x.rank()), order = joined(kept, parts.norm.axes);
+  const Ints kept = other_axes(parts.norm.axes, parts.x.rank()), perm = concatenated(kept, parts.norm.axes);
   const auto [gamma, beta] = take_operands(parts, parts.norm.axes, false);
-  const Expr y = parts.x.builder().add(Op::LayerNorm, {transpose(parts.x, order), gamma, beta},
+  const Expr y = parts.x.builder().add(Op::LayerNorm, {transpose(parts.x, perm), gamma, beta},
                                        {attr::axis(std::ssize(kept)), attr::epsilon(parts.norm.epsilon)});
-  return affine(transpose(y, inverse(order)), parts.scale, parts.shift);
+  return affine(transpose(y, inverse(perm)), parts.scale, parts.shift);
 }
 
 Expr as_group_norm_operator(NormParts& parts) {
@@ -147,25 +147,25 @@ Expr as_mean_variance_operator(NormParts& parts) {
   return affine(apply(Op::MeanVarianceNorm, parts.x, attributes), parts.scale, parts.shift);
 }
 
-struct Lowering {
+struct NormLowering {
   Expr (*build)(NormParts&);
   std::string_view result;
 };
 
-constexpr Lowering primitives{as_primitives, "primitives"};
-constexpr Lowering instance_norm{as_transposed_instance_norm, "INSTANCE_NORM"};
-constexpr Lowering batched_instance_norm{as_batched_instance_norm, "INSTANCE_NORM over a batch of rows"};
-constexpr Lowering rms_norm{as_rms_norm, "RMS_NORM"};
-constexpr Lowering layer_norm_operator{as_layer_norm_operator, "CUSTOM LayerNorm"};
-constexpr Lowering group_norm_operator{as_group_norm_operator, "CUSTOM GroupNorm"};
-constexpr Lowering mean_variance_operator{as_mean_variance_operator, "CUSTOM MeanVarianceNormalization"};
+constexpr NormLowering primitives{as_primitives, "primitives"};
+constexpr NormLowering instance_norm{as_transposed_instance_norm, "INSTANCE_NORM"};
+constexpr NormLowering batched_instance_norm{as_batched_instance_norm, "INSTANCE_NORM over a batch of rows"};
+constexpr NormLowering rms_norm{as_rms_norm, "RMS_NORM"};
+constexpr NormLowering layer_norm_operator{as_layer_norm_operator, "CUSTOM LayerNorm"};
+constexpr NormLowering group_norm_operator{as_group_norm_operator, "CUSTOM GroupNorm"};
+constexpr NormLowering mean_variance_operator{as_mean_variance_operator, "CUSTOM MeanVarianceNormalization"};
 
-const Lowering& lowering_for(const NormParts& parts, const NormPlan::Choice& choice, const NormPlan& plan) {
+const NormLowering& lowering_for(const NormParts& parts, const NormPlan::Choice& choice, const NormPlan& plan) {
   const Normalization& norm = parts.norm;
   const bool is_whole = choice.form == NormForm::Whole;
   if (is_whole && choice.kind == NormKind::MeanVariance) return mean_variance_operator;
   if (norm.epsilon_outside || parts.x.dtype() != DType::F32) return primitives;
-  if (plan.avoids_onert_traps() && !is_whole && (norm.epsilon == 0 || !parts.x.shape().is_static())) return primitives;
+  if (plan.avoids_onert_quirks() && !is_whole && (norm.epsilon == 0 || !parts.x.shape().is_static())) return primitives;
   switch (choice.form) {
     case NormForm::Primitives: return primitives;
     case NormForm::InstanceNorm: return instance_norm;
@@ -176,13 +176,13 @@ const Lowering& lowering_for(const NormParts& parts, const NormPlan::Choice& cho
       return parts.x.rank() == 4 && norm.axes == Ints{1, 2} ? instance_norm : primitives;
     case NormForm::Whole: break;
   }
-  if (choice.kind == NormKind::Layer) return layer_norm_operator;
+  if (choice.kind == NormKind::LinearOp) return layer_norm_operator;
   if (choice.kind == NormKind::Group) return group_norm_operator;
   return norm.centred ? instance_norm : rms_norm;
 }
 
 /// Splits the channels into [groups, channels of a group], and lowers the plain norm that is left.
-Expr lower_in_groups(const NormParts& parts, const Lowering& lowering) {
+Expr lower_in_groups(const NormParts& parts, const NormLowering& lowering) {
   const Normalization& norm = parts.norm;
   const Shape& shape = parts.x.shape();
   const int64_t channel = norm.channel_axis;
@@ -206,18 +206,20 @@ Rewrite lower(const Match& m, const NormPlan& plan) {
     norm.epsilon *= norm.epsilon;
     norm.epsilon_outside = false;
   }
-  const Lowering& lowering = lowering_for(parts, choice, plan);
+  const NormLowering& lowering = lowering_for(parts, choice, plan);
   const bool in_groups = norm.groups > 1 && &lowering != &group_norm_operator;
   Rewrite rewrite = in_groups ? lower_in_groups(parts, lowering) : lowering.build(parts);
-  rewrite.note =
-      fmt::format("{} over axes {} of {} became {}", choice.kind, norm.axes, parts.x.type(), lowering.result);
+  rewrite.remark = {
+      Remark::Kind::NormLowered,
+      {},
+      fmt::format("{} over axes {} of {} became {}", choice.kind, norm.axes, parts.x.type(), lowering.result)};
   return rewrite;
 }
 
 }  // namespace
 
 Rule lower_norm(const NormPlan& plan) {
-  return {"lower_norm", any_node({Op::Norm}), [plan](const Match& m) { return lower(m, plan); }};
+  return {"lower_norm", m_any_op({Op::Norm}), [plan](const Match& m) { return lower(m, plan); }};
 }
 
 }  // namespace circlet

@@ -20,7 +20,7 @@ Rule norm_between_reshapes();
 std::optional<Normalization> regrouped(const Normalization& norm, const Shape& from, const Shape& to);
 
 /// Scale and shift go into the weights of the layers that read a NORM, if only layers do.
-Pass fold_norm_parameters(const NormPlan& plan);
+bool fold_norm_parameters(Graph& graph, PassContext& context);
 Rule lower_norm(const NormPlan& plan);
 
 }  // namespace circlet

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "interpreter/evaluate.h"
-#include "ir/contents.h"
+#include "ir/analysis/constants.h"
 #include "passes/engine/algebra.h"
 #include "passes/norms/norms.h"
 #include "passes/simplify/weights.h"
@@ -20,8 +20,7 @@ bool is_parameter(Expr candidate, const NormParts& parts) {
   if (!candidate.is_constant() && !is_small && candidate.rank() == rank) return false;
   const Ints axes = varying_axes(candidate.shape(), rank);
   const bool is_per_group_and_channel = axes.size() == 2 && axes[1] == axes[0] + 1 &&
-                                        contains(parts.norm.axes, axes[1]) &&
-                                        plain_producer(parts.x.value(), Op::Reshape);
+                                        contains(parts.norm.axes, axes[1]) && defining_op(parts.x.value(), Op::Reshape);
   return axes.size() == 1 || is_per_group_and_channel || std::ranges::includes(parts.norm.axes, axes);
 }
 
@@ -34,7 +33,7 @@ bool merges_with(Expr held, Expr more) {
 }
 
 Rule absorb_scale() {
-  const Pattern norm = made_by(Op::Norm).used_once(), scale = any();
+  const Pattern norm = m_op(Op::Norm).used_once(), scale = m_any();
   return {"absorb_scale", norm * scale, [=](const Match& m) -> Rewrite {
             NormParts parts(m.node(norm), m.builder());
             const Expr more = m[scale];
@@ -47,8 +46,8 @@ Rule absorb_scale() {
 }
 
 Rule absorb_shift() {
-  const Pattern norm = made_by(Op::Norm).used_once(), shift = any(), subtracted = constant();
-  return {"absorb_shift", either(norm + shift, norm - subtracted), [=](const Match& m) -> Rewrite {
+  const Pattern norm = m_op(Op::Norm).used_once(), shift = m_any(), subtracted = m_constant();
+  return {"absorb_shift", m_either(norm + shift, norm - subtracted), [=](const Match& m) -> Rewrite {
             NormParts parts(m.node(norm), m.builder());
             const Expr more = m[shift] ? m[shift] : -m[subtracted];
             if (!is_parameter(more, parts) || !merges_with(parts.shift, more)) return {};
@@ -58,7 +57,7 @@ Rule absorb_shift() {
 }
 
 Rule drop_neutral_parameters() {
-  return {"drop_neutral_parameters", made_by(Op::Norm), [](const Match& m) -> Rewrite {
+  return {"drop_neutral_parameters", m_op(Op::Norm), [](const Match& m) -> Rewrite {
             NormParts parts(m.root(), m.builder());
             const auto drop = [](Expr& parameter, double neutral) {
               return parameter && uniform_value(*parameter.value()) == neutral && std::exchange(parameter, Expr());
@@ -68,17 +67,19 @@ Rule drop_neutral_parameters() {
 }
 
 /// The layers that read the norm, if each can take its scale and shift.
-std::vector<std::pair<const Node*, Layer>> absorbing_layers(const Node& node, const NormParts& parts) {
+std::vector<std::pair<const Node*, LinearOp>> absorbing_layers(const Node& node, const NormParts& parts) {
   const auto folds = [&](Expr parameter) {
-    return !parameter || (parameter.is_constant() && Layer::is_per_channel(parameter.shape(), parts.x.shape()));
+    return !parameter || (parameter.is_constant() && LinearOp::is_per_channel(parameter.shape(), parts.x.shape()));
   };
   if ((!parts.scale && !parts.shift) || !folds(parts.scale) || !folds(parts.shift)) return {};
   if (node.output()->output_count > 0) return {};
-  std::vector<std::pair<const Node*, Layer>> layers;
+  std::vector<std::pair<const Node*, LinearOp>> layers;
   for (const Use& use : node.output()->uses) {
-    const std::optional<Layer> layer = Layer::of(*use.node, parts.x.builder());
+    const std::optional<LinearOp> layer = LinearOp::of(*use.node, parts.x.builder());
     // Weights with another user would be stored twice.
-    if (!layer || !layer->can_prepend(static_cast<bool>(parts.shift)) || !use.node->inputs[1]->has_one_use()) return {};
+    if (!layer || !layer->can_prepend(static_cast<bool>(parts.shift)) ||
+        !use.node->inputs[weights_operand(use.node->op)]->has_one_use())
+      return {};
     layers.emplace_back(use.node, *layer);
   }
   return layers;
@@ -106,7 +107,7 @@ bool fold_parameters(const Node& node, Graph& graph) {
 
 NormParts::NormParts(const Node& node, Builder& builder)
     : x(builder(node.input(0))),
-      norm(normalization_of(node.application())),
+      norm(normalization_of(node.view())),
       scale(builder(node.input(1))),
       shift(builder(node.input(2))) {}
 
@@ -123,14 +124,13 @@ bool varies_only_along(const Shape& parameter, const Ints& axes, int64_t rank) {
 
 Rules norm_parameter_rules() { return {drop_neutral_parameters(), absorb_scale(), absorb_shift()}; }
 
-Pass fold_norm_parameters(const NormPlan& plan) {
-  return {"fold_norm_parameters", [plan](Graph& graph, Journal&) {
-            bool changed = false;
-            for (const Node* node : graph.nodes()) {
-              if (node->op == Op::Norm && plan.choose(*node).folds_parameters) changed |= fold_parameters(*node, graph);
-            }
-            return changed;
-          }};
+bool fold_norm_parameters(Graph& graph, PassContext& context) {
+  const NormPlan plan(context.options());
+  bool changed = false;
+  for (const Node* node : graph.nodes()) {
+    if (node->op == Op::Norm && plan.choose(*node).folds_parameters) changed |= fold_parameters(*node, graph);
+  }
+  return changed;
 }
 
 }  // namespace circlet

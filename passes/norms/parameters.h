@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/formulas.h"
+#include "ir/build/op_builders.h"
 
 namespace circlet {
 

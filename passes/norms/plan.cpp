@@ -12,16 +12,16 @@ std::vector<NormKind> kinds_of(const Normalization& norm, const Shape& input, co
   if (norm.epsilon_outside) return {MeanVariance};
   if (norm.groups > 1) return {Group};
   const int64_t rank = input.rank();
-  if (norm.axes != iota(2, rank) && norm.axes != iota(1, rank - 1)) return {Layer};
+  if (norm.axes != iota(2, rank) && norm.axes != iota(1, rank - 1)) return {LinearOp};
   Ints varying;
-  for (const Shape& parameter : parameters) varying = joined(varying, varying_axes(parameter, rank));
-  if (std::ranges::any_of(varying, [&](int64_t axis) { return contains(norm.axes, axis); })) return {Layer};
-  if (rank == 3) return varying.empty() ? std::vector{Layer, Instance} : std::vector{Instance, Layer};
-  return varying.empty() ? std::vector{Instance, Layer} : std::vector{Instance};
+  for (const Shape& parameter : parameters) varying = concatenated(varying, varying_axes(parameter, rank));
+  if (std::ranges::any_of(varying, [&](int64_t axis) { return contains(norm.axes, axis); })) return {LinearOp};
+  if (rank == 3) return varying.empty() ? std::vector{LinearOp, Instance} : std::vector{Instance, LinearOp};
+  return varying.empty() ? std::vector{Instance, LinearOp} : std::vector{Instance};
 }
 
-NormPlan::NormPlan(const Options& options)
-    : cleans_up_(options.cleans_up()),
+NormPlan::NormPlan(const PipelineOptions& options)
+    : optimizes_(options.optimizes()),
       has_target_(!options.target.empty()),
       is_npu_(options.target == "npu"),
       is_onert_(options.target == "onert") {
@@ -34,7 +34,7 @@ NormPlan::NormPlan(const Options& options)
     if (options.keep_norms) asked_[kind] = NormForm::Whole;
     if (options.decompose_norms) asked_[kind] = NormForm::Primitives;
   }
-  std::optional<NormForm>& layer = asked_[static_cast<size_t>(NormKind::Layer)];
+  std::optional<NormForm>& layer = asked_[static_cast<size_t>(NormKind::LinearOp)];
   if (options.ln_to_instnorm) layer = NormForm::InstanceNorm;
   if (options.ln_to_batched_instnorm) layer = NormForm::BatchedInstanceNorm;
   if (options.ln_to_rmsnorm) layer = NormForm::RmsNorm;
@@ -43,11 +43,11 @@ NormPlan::NormPlan(const Options& options)
 NormForm NormPlan::default_form(NormKind kind) const {
   if (is_npu_) return kind == NormKind::Rms ? NormForm::RmsNorm : NormForm::InstanceNorm;
   const bool has_operator = kind == NormKind::Rms || (kind == NormKind::Instance && !is_onert_);
-  return has_operator && cleans_up_ ? NormForm::Fitting : NormForm::Primitives;
+  return has_operator && optimizes_ ? NormForm::Fitting : NormForm::Primitives;
 }
 
 bool NormPlan::recognizes(const std::vector<NormKind>& kinds) const {
-  return cleans_up_ || is_npu_ || std::ranges::any_of(kinds, [&](NormKind kind) { return asked(kind).has_value(); });
+  return optimizes_ || is_npu_ || std::ranges::any_of(kinds, [&](NormKind kind) { return asked(kind).has_value(); });
 }
 
 NormPlan::Choice NormPlan::choose(const Node& node) const {
@@ -55,7 +55,7 @@ NormPlan::Choice NormPlan::choose(const Node& node) const {
   for (const size_t operand : {1, 2}) {
     if (node.input(operand)) parameters.push_back(node.input(operand)->type.shape);
   }
-  const auto kinds = kinds_of(normalization_of(node.application()), node.inputs[0]->type.shape, parameters);
+  const auto kinds = kinds_of(normalization_of(node.view()), node.inputs[0]->type.shape, parameters);
   const auto flagged = std::ranges::find_if(kinds, [&](NormKind kind) { return asked(kind).has_value(); });
   const NormKind kind = flagged != kinds.end() ? *flagged : kinds[0];
   const NormForm form = asked(kind).value_or(default_form(kind));

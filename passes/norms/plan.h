@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ir/graph.h"
-#include "ir/normalization.h"
+#include "ir/ops/normalization.h"
 #include "passes/options.h"
 
 namespace circlet {
@@ -30,7 +30,7 @@ std::vector<NormKind> kinds_of(const Normalization& norm, const Shape& input,
 /// What the options ask for each kind of normalization.
 class NormPlan {
  public:
-  explicit NormPlan(const Options& options);
+  explicit NormPlan(const PipelineOptions& options);
 
   struct Choice {
     NormKind kind;
@@ -54,14 +54,14 @@ class NormPlan {
   /// NPUs have no form with the epsilon outside the root.
   bool moves_epsilon_inside() const { return is_npu_; }
   /// onert reads an epsilon of 0 as 1e-6, and its RMS_NORM needs static shapes.
-  bool avoids_onert_traps() const { return is_onert_; }
+  bool avoids_onert_quirks() const { return is_onert_; }
 
  private:
   const std::optional<NormForm>& asked(NormKind kind) const { return asked_[static_cast<size_t>(kind)]; }
   NormForm default_form(NormKind kind) const;
 
   std::array<std::optional<NormForm>, 5> asked_;
-  bool cleans_up_, has_target_, is_npu_, is_onert_;
+  bool optimizes_, has_target_, is_npu_, is_onert_;
 };
 
 }  // namespace circlet

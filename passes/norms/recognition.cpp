@@ -99,9 +99,9 @@ class Candidate {
 std::vector<NormKind> possible_kinds(const Normalizer& found) {
   const Shape& shape = found.x->type.shape;
   std::vector<NormKind> kinds = kinds_of(found.norm, shape);
-  if (const Node* reshape = plain_producer(found.x, Op::Reshape)) {
+  if (const Node* reshape = defining_op(found.x, Op::Reshape)) {
     const Shape& source = reshape->inputs[0]->type.shape;
-    if (const auto outer = regrouped(found.norm, shape, source)) kinds = joined(kinds, kinds_of(*outer, source));
+    if (const auto outer = regrouped(found.norm, shape, source)) kinds = concatenated(kinds, kinds_of(*outer, source));
   }
   return kinds;
 }
@@ -154,12 +154,12 @@ NormKind kind_held_by(Op op) {
     case Op::RmsNorm: return NormKind::Rms;
     case Op::GroupNorm: return NormKind::Group;
     case Op::MeanVarianceNorm: return NormKind::MeanVariance;
-    default: return NormKind::Layer;
+    default: return NormKind::LinearOp;
   }
 }
 
 Rewrite lift_norm(const Match& m, const NormPlan& plan) {
-  const Application written = m.root().application();
+  const OpView written = m.root().view();
   if (written.op == Op::Norm || !plan.rewrites(kind_held_by(written.op))) return {};
   const auto parameter = [&](size_t operand) {
     return m.input(operand) ? reshape(m.input(operand), parameter_shape(written, operand)) : Expr();
@@ -170,10 +170,10 @@ Rewrite lift_norm(const Match& m, const NormPlan& plan) {
 }  // namespace
 
 Rules norm_recognition_rules(const NormPlan& plan) {
-  return {{"fuse_norm", made_by({Op::Mul, Op::Div, Op::Add, Op::Sub}),
-           [plan](const Match& m) { return fuse_norm(m, plan); }},
-          {"lift_norm", made_by(ops_with(Trait::Normalizes)), [plan](const Match& m) { return lift_norm(m, plan); }},
-          {"centre_norm", made_by(Op::Norm), centre_norm}};
+  return {
+      {"fuse_norm", m_op({Op::Mul, Op::Div, Op::Add, Op::Sub}), [plan](const Match& m) { return fuse_norm(m, plan); }},
+      {"lift_norm", m_op(ops_with(Trait::Normalizes)), [plan](const Match& m) { return lift_norm(m, plan); }},
+      {"centre_norm", m_op(Op::Norm), centre_norm}};
 }
 
 }  // namespace circlet

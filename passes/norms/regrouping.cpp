@@ -78,14 +78,15 @@ std::optional<Normalization> regrouped(const Normalization& norm, const Shape& f
   if (!runs.empty() || result.axes.empty()) return std::nullopt;
   if (result.groups == 1) return result;
   // A GroupNorm spans all but the batch. Anything else in groups, such as a norm of each head, stays as it is.
-  if (result.axes[0] == 0 || pick(to, result.axes).elements() != to.part(1, to.rank()).elements()) return std::nullopt;
+  if (result.axes[0] == 0 || gathered(to, result.axes).elements() != to.part(1, to.rank()).elements())
+    return std::nullopt;
   result.axes = iota(1, to.rank());
   return result;
 }
 
 Rule norm_between_reshapes() {
-  const Pattern source = any(), norm = made_by(Op::Norm, {reshaped(source)}).used_once();
-  return {"norm_between_reshapes", reshaped(norm), [=](const Match& m) -> Rewrite {
+  const Pattern source = m_any(), norm = m_op(Op::Norm, {m_reshape(source)}).used_once();
+  return {"norm_between_reshapes", m_reshape(norm), [=](const Match& m) -> Rewrite {
             const NormParts inner(m.node(norm), m.builder());
             const Shape& shape = m.result().shape();
             const std::optional<Normalization> outer = regrouped(inner.norm, inner.x.shape(), shape);

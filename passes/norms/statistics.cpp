@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/contents.h"
+#include "ir/analysis/constants.h"
 #include "passes/engine/pattern.h"
 #include "passes/norms/norms.h"
 
@@ -20,12 +20,12 @@ struct Average {
 };
 
 std::optional<Average> as_average(const Value* value) {
-  const Node* node = plain_producer(value, Op::Mean);
-  if (!node) node = plain_producer(value, Op::Sum);
+  const Node* node = defining_op(value, Op::Mean);
+  if (!node) node = defining_op(value, Op::Sum);
   if (!node) return std::nullopt;
   const Value* operand = node->inputs[0];
   const Ints axes = resolve_axes(*constant_ints(*node->inputs[1]), operand->type.shape.rank());
-  const Dim count = node->op == Op::Sum ? pick(operand->type.shape, axes).elements() : 1;
+  const Dim count = node->op == Op::Sum ? gathered(operand->type.shape, axes).elements() : 1;
   if (axes.empty() || !count.is_static()) return std::nullopt;
   return Average{static_cast<double>(count.value()), operand, axes};
 }
@@ -71,7 +71,7 @@ std::optional<Variance> as_mean_square(const Product& term) {
     if (!d || d->axes != average->axes || d->x->type.shape != average->operand->type.shape) return std::nullopt;
     return Variance{coefficient * d->coefficient * d->coefficient, d->x, d->axes, true};
   };
-  if (const Node* node = plain_producer(average->operand, Op::SquaredDifference)) {
+  if (const Node* node = defining_op(average->operand, Op::SquaredDifference)) {
     return centred(as_difference(*node, -1))
         .value_or(Variance{coefficient, node->inputs[0], average->axes, true,
                            "its variance is not taken about the mean over the same axes"});
@@ -80,7 +80,7 @@ std::optional<Variance> as_mean_square(const Product& term) {
   const std::optional<Power> square = as_power(average->operand, 2);
   if (!square || square->base->type.shape != average->operand->type.shape) return std::nullopt;
   coefficient *= square->coefficient;
-  const Node* magnitude = plain_producer(square->base, Op::Abs);
+  const Node* magnitude = defining_op(square->base, Op::Abs);
   const Value* base = magnitude ? magnitude->inputs[0] : square->base;
   return centred(as_deviation(base)).value_or(Variance{coefficient, base, average->axes, false});
 }
@@ -100,13 +100,13 @@ std::optional<Variance> as_difference_of_moments(const Product& second, const Pr
 
 /// What max(x, 0) or abs(x) is applied to. Such a guard against rounding changes no true variance.
 const Value* unguarded(const Value* value) {
-  if (const Node* node = plain_producer(value, Op::Maximum)) {
+  if (const Node* node = defining_op(value, Op::Maximum)) {
     for (const size_t side : {0, 1}) {
       if (constant_scalar(*node->inputs[side]) == 0.0) return node->inputs[1 - side];
     }
   }
   for (const Op op : {Op::Relu, Op::Abs}) {
-    if (const Node* node = plain_producer(value, op)) return node->inputs[0];
+    if (const Node* node = defining_op(value, op)) return node->inputs[0];
   }
   return nullptr;
 }
@@ -204,8 +204,8 @@ std::optional<double> as_mean_of(const Factor& factor, const Value* x, const Int
 }
 
 std::optional<Deviation> as_deviation(const Value* value) {
-  if (const Node* node = plain_producer(value, Op::Sub)) return as_difference(*node, -1);
-  if (const Node* node = plain_producer(value, Op::Add)) return as_difference(*node, 1);
+  if (const Node* node = defining_op(value, Op::Sub)) return as_difference(*node, -1);
+  if (const Node* node = defining_op(value, Op::Add)) return as_difference(*node, 1);
   return std::nullopt;
 }
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "ir/normalization.h"
+#include "ir/ops/normalization.h"
 #include "passes/engine/algebra.h"
 
 namespace circlet {

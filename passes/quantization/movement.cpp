@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "interpreter/quantization.h"
-#include "ir/contents.h"
-#include "ir/operand_positions.h"
-#include "ir/quantized.h"
+#include "ir/analysis/constants.h"
+#include "ir/analysis/ranges.h"
+#include "ir/build/quantized.h"
 #include "passes/quantization/quantization.h"
 #include "passes/simplify/simplify.h"
 
@@ -46,7 +46,7 @@ std::optional<Quantization> scales_along(const Tensor& channels, const Quantizat
     if (alike < channels.size()) continue;
     Ints picked;
     for (int64_t i = 0; i < count; ++i) picked.push_back(at[i * stride]);
-    return Quantization{pick(source.scales, picked), pick(source.zero_points, picked), count > 1 ? axis : 0};
+    return Quantization{gathered(source.scales, picked), gathered(source.zero_points, picked), count > 1 ? axis : 0};
   }
   return std::nullopt;
 }
@@ -77,7 +77,7 @@ std::vector<Expr> move_with_scales(const Match& m, Expr weights) {
 Rewrite move_before_dequantize(const Match& m) {
   const Node& node = m.root();
   if (m.result().dtype() != DType::F32) return {};
-  const std::vector<Expr> operands = with_floats_converted(m.builder(), node, stored_behind);
+  const std::vector<Expr> operands = with_floats_converted(m.builder(), node, quantized_source);
   if (operands.empty()) return {};
   const Expr data = operands[input_operand(node.op)];
   const auto differs = [&](Expr part) {
@@ -96,9 +96,9 @@ Rewrite move_before_dequantize(const Match& m) {
 
 /// An activation on the way goes along, to meet the operator that it can be fused into.
 Rule quantize_before_moving() {
-  const Pattern moved = made_by(joined(rearranging_ops(), {Op::PadV2})).used_once();
-  const Pattern activated = made_by(fusible_activations(), {moved}).used_once();
-  return quantizing_rule("quantize_before_moving", either(moved, activated), [=](const Match& m, const Type& type) {
+  const Pattern moved = m_op(concatenated(rearranging_ops(), {Op::PadV2})).used_once();
+  const Pattern activated = m_op(fusible_activations(), {moved}).used_once();
+  return quantizing_rule("quantize_before_moving", m_either(moved, activated), [=](const Match& m, const Type& type) {
     const auto convert = [&](Expr x) {
       if (m[activated]) x = apply(m.node(activated).op, x);
       return x.is_constant() ? quantized_constant(x, type) : quantized(x, type);
@@ -113,21 +113,21 @@ Rule cancel_or_requantize() {
       dequantizing([](const Value& x) { return byte_width(x.type.dtype) == 1 && !x.type.quantization->is_per_axis(); });
   return quantizing_rule("cancel_or_requantize", real, [](const Match& m, const Type& type) {
     const Expr stored = m.input(0);
-    if (stored.is_constant()) return quantized_constant(real_constant(stored), type);
+    if (stored.is_constant()) return quantized_constant(dequantized_constant(stored), type);
     return is_fixed_point_factor(scale_of(stored.type()) / scale_of(type)) ? quantized(stored, type) : Expr();
   });
 }
 
 /// A bound at or beyond the end of the grid does nothing that saturation does not.
 Rule remove_idle_clamp() {
-  const Pattern x = any(), bound = scalar();
-  const Pattern clamped = either(made_by({Op::Maximum, Op::Minimum}, {x, bound}), made_by({Op::Relu, Op::Relu6}, {x}));
+  const Pattern x = m_any(), bound = m_scalar();
+  const Pattern clamped = m_either(m_op({Op::Maximum, Op::Minimum}, {x, bound}), m_op({Op::Relu, Op::Relu6}, {x}));
   return quantizing_rule("remove_idle_clamp", clamped, [=](const Match& m, const Type& type) {
     const Op op = m.node(clamped).op;
     double low = op == Op::Minimum ? -INFINITY : 0, high = op == Op::Relu6 ? 6 : INFINITY;
     if (m[bound]) (op == Op::Maximum ? low : high) = m[bound].scalar();
     const auto ends = quantize(Tensor::of<double>({2}, {low, high}), *type.quantization, type.dtype).to_doubles();
-    const bool is_idle = std::pair(ends[0], ends[1]) == limits_of(type.dtype);
+    const bool is_idle = Interval{ends[0], ends[1]}.holds(whole_numbers_of(type.dtype));
     return is_idle && m[x].shape() == type.shape ? quantized(m[x], type) : Expr();
   });
 }
@@ -135,7 +135,7 @@ Rule remove_idle_clamp() {
 }  // namespace
 
 Rules quantized_movement_rules() {
-  return {{"move_before_dequantize", made_by(joined(rearranging_ops(), picking_ops())), move_before_dequantize},
+  return {{"move_before_dequantize", m_op(concatenated(rearranging_ops(), picking_ops())), move_before_dequantize},
           cancel_or_requantize(),
           remove_idle_clamp(),
           quantize_before_moving()};

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/contents.h"
-#include "ir/operand_positions.h"
-#include "ir/quantized.h"
-#include "passes/layout/orders.h"
+#include "ir/analysis/constants.h"
+#include "ir/build/quantized.h"
+#include "passes/layout/permutations.h"
 #include "passes/quantization/quantization.h"
 #include "passes/simplify/simplify.h"
 #include "passes/simplify/weights.h"
@@ -16,17 +15,17 @@ namespace {
 
 /// What `real` is dequantized from, if that has one scale and the element type of `like`.
 Expr stored_like(Expr real, const Type& like) {
-  const Expr stored = stored_behind(real);
+  const Expr stored = quantized_source(real);
   return stored && stored.dtype() == like.dtype && !stored.type().quantization->is_per_axis() ? stored : Expr();
 }
 
 /// An operator, perhaps followed by an activation that it can take in.
 struct QuantizedCall {
-  explicit QuantizedCall(std::vector<Op> ops) : call(made_by(std::move(ops)).used_once()) {}
+  explicit QuantizedCall(std::vector<Op> ops) : call(m_op(std::move(ops)).used_once()) {}
 
   Pattern call;
-  Pattern activated = made_by(fusible_activations(), {call}).used_once();
-  Pattern pattern = either(call, activated);
+  Pattern activated = m_op(fusible_activations(), {call}).used_once();
+  Pattern pattern = m_either(call, activated);
 
   Expr build(const Match& m, const std::vector<Expr>& operands, const Type& type) const {
     const Node& node = m.node(call);
@@ -69,7 +68,7 @@ bool suits_kernel(const Type& weights, Op op) {
   const Quantization& grid = *weights.quantization;
   if (weights.dtype == DType::U8) return !grid.is_per_axis();
   const bool is_symmetric = std::ranges::count(grid.zero_points, 0) == std::ssize(grid.zero_points);
-  return is_symmetric && (!grid.is_per_axis() || grid.axis == (op == Op::DepthwiseConv2D ? 3 : 0));
+  return is_symmetric && (!grid.is_per_axis() || grid.axis == weights_spec(op)->output_axis);
 }
 
 /// The bias as int32, in steps of the input's scale times the weights'. Empty if a kernel cannot work with those.
@@ -94,34 +93,34 @@ Expr integer_bias(Expr bias, Expr input, Expr weights, const Type& result) {
 
 /// A constant, or one that is dequantized, as a float constant. Empty for anything else.
 Expr as_float_constant(Expr x) {
-  const Expr stored = stored_behind(x);
-  if (stored && stored.is_constant()) return real_constant(stored);
+  const Expr stored = quantized_source(x);
+  if (stored && stored.is_constant()) return dequantized_constant(stored);
   return x.is_constant() ? x : Expr();
 }
 
 Rule quantize_layer() {
-  const QuantizedCall fused(Layer::ops());
+  const QuantizedCall fused(ops_with(OperandRole::Weights));
   return quantizing_rule("quantize_layer", fused.pattern, [=](const Match& m, const Type& type) -> Expr {
     const Node& node = m.node(fused.call);
-    const size_t input_at = input_operand(node.op), bias_at = bias_operand(node.op);
+    const size_t input_at = input_operand(node.op), weights_at = weights_operand(node.op),
+                 bias_at = bias_operand(node.op);
     const Expr input = stored_like(m.builder()(node.inputs[input_at]), type);
-    const Expr weights = stored_behind(m.builder()(node.inputs[1]));
+    const Expr weights = quantized_source(m.builder()(node.inputs[weights_at]));
     if (!input || !weights || !weights.is_constant() || weights.dtype() != type.dtype) return {};
     const Expr given = m.builder()(node.input(bias_at)), bias = given ? as_float_constant(given) : given;
     if (!suits_kernel(weights.type(), node.op) || (given && !bias)) return {};
 
     std::vector<Expr> operands(bias_at + 1, m.builder()(node.inputs[0]));
     operands[input_at] = input;
-    operands[1] = weights;
+    operands[weights_at] = weights;
     operands[bias_at] = integer_bias(bias, input, weights, type);
     return operands[bias_at] ? fused.build(m, operands, type) : Expr();
   });
 }
 
 Rule quantized_matmul_to_fully_connected() {
-  const Pattern x = any(), weights = dequantizing(is_stored_constant);
-  return {"quantized_matmul_to_fully_connected", made_by(Op::BatchMatMul, {x, weights}),
-          [=](const Match& m) -> Rewrite {
+  const Pattern x = m_any(), weights = dequantizing(is_quantized_constant);
+  return {"quantized_matmul_to_fully_connected", m_op(Op::BatchMatMul, {x, weights}), [=](const Match& m) -> Rewrite {
             const Attributes& flags = m.root().attributes;
             if (m[weights].rank() != 2) return {};
             const Expr rows = transposed_if(flags[attr::adjoint_lhs], m[x]);
@@ -131,11 +130,11 @@ Rule quantized_matmul_to_fully_connected() {
 
 /// Gemm and MatMul leave the bias outside.
 Rule take_in_bias() {
-  const Pattern x = any(), weights = dequantizing(is_stored_constant), shift = any();
-  const Pattern product = made_by(Op::FullyConnected, {x, weights}).used_once();
+  const Pattern x = m_any(), weights = dequantizing(is_quantized_constant), shift = m_any();
+  const Pattern product = m_op(Op::FullyConnected, {x, weights}).used_once();
   return {"take_in_bias", product + shift, [=](const Match& m) -> Rewrite {
             const Expr bias = as_float_constant(m[shift]);
-            if (!bias || m.node(product).input(2) || !Layer::is_per_channel(bias.shape(), m[product].shape()))
+            if (!bias || m.node(product).input(2) || !LinearOp::is_per_channel(bias.shape(), m[product].shape()))
               return {};
             const Expr flat = broadcast_to(reshape(bias, {bias.shape().elements()}), {m[weights].dim(0)});
             return m.builder().add(Op::FullyConnected, {m[x], m[weights], flat}, m.node(product).attributes);

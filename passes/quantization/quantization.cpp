@@ -4,9 +4,8 @@
 #include <array>
 
 #include "interpreter/quantization.h"
-#include "ir/quantized.h"
+#include "ir/build/quantized.h"
 #include "passes/engine/algebra.h"
-#include "passes/simplify/simplify.h"
 
 namespace circlet {
 namespace {
@@ -48,14 +47,14 @@ Rule fold_quantized_parameter() {
     return x.constant && (shape.empty() || std::ranges::count(shape, shape.elements()) > 0);
   };
   return {"fold_quantized_parameter", dequantizing(is_parameter),
-          [](const Match& m) -> Rewrite { return real_constant(m.input(0)); }};
+          [](const Match& m) -> Rewrite { return dequantized_constant(m.input(0)); }};
 }
 
 /// A GroupNorm is spelled between two RESHAPEs, and is recognized only if nothing stands between them.
 Rule reshape_floats_before_norm() {
   const auto normalizes = [](const Use& use) { return use.node->op == Op::Norm || use.node->op == Op::Mean; };
   const auto is_normalized = [=](const Value& real) { return std::ranges::any_of(real.uses, normalizes); };
-  const auto is_reshaped = [](const Value& stored) { return plain_producer(&stored, Op::Reshape) != nullptr; };
+  const auto is_reshaped = [](const Value& stored) { return defining_op(&stored, Op::Reshape) != nullptr; };
   return {"reshape_floats_before_norm", dequantizing(is_reshaped).where(is_normalized), [](const Match& m) -> Rewrite {
             Builder& builder = m.builder();
             const Node& reshaping = *m.root().inputs[0]->producer;
@@ -66,52 +65,40 @@ Rule reshape_floats_before_norm() {
 Rule reshape_floats_after_norm() {
   const Pattern stored = quantizing([](const Value& real) {
                            return std::ranges::any_of(std::array{Op::Norm, Op::Mul, Op::Div},
-                                                      [&](Op op) { return plain_producer(&real, op) != nullptr; });
+                                                      [&](Op op) { return defining_op(&real, op) != nullptr; });
                          }).used_once();
-  return {"reshape_floats_after_norm", reshaped(stored), [=](const Match& m) -> Rewrite {
+  return {"reshape_floats_after_norm", m_reshape(stored), [=](const Match& m) -> Rewrite {
             const Expr real = m.builder()(m.node(stored).inputs[0]);
             return quantized(m.builder().add(Op::Reshape, {real, m.input(1)}), m.result().type());
           }};
 }
 
-/// The pass, for a graph in which some node passes `test`.
-Pass where_any(bool (*test)(const Node*), const Pass& pass) {
-  return {pass.name, [=](Graph& graph, Journal& journal) {
-            return std::ranges::any_of(graph.nodes(), test) && pass.run(graph, journal);
-          }};
-}
-
 }  // namespace
 
-std::vector<Stage> quantization_stages() {
-  const auto rewrite = [](std::string name, const Rules& first, const Rules& second) {
-    return where_any(is_dequantize, rewriting(std::move(name), joined(first, second)));
-  };
-  const Pass share = where_any(is_dequantize, share_common_subexpressions());
-  const Pass tidy = rewrite("tidy", folding_rules(), reshape_rules());
-  const Rules baring{fold_quantized_parameter(), reshape_floats_before_norm(), reshape_floats_after_norm()};
-  return {
-      // Kernels want activations and weights of one type.
-      {where_any(dequantizes_signed_weights, rewriting("store_signed", {store_signed()})), share},
-      {rewrite("prepare_layers", rectifier_rules(), padding_rules())},
-      {rewrite("quantize", quantized_movement_rules(), quantized_operator_rules()), tidy, share},
-      {rewrite("bare_float_remainder", baring, arithmetic_rules()), tidy, share},
-  };
+bool has_dequantize(const Graph& graph) { return std::ranges::any_of(graph.nodes(), is_dequantize); }
+
+bool make_quantization_signed(Graph& graph, PassContext& context) {
+  return std::ranges::any_of(graph.nodes(), dequantizes_signed_weights) &&
+         pattern_pass({store_signed()})(graph, context);
+}
+
+Rules float_remainder_rules() {
+  return {fold_quantized_parameter(), reshape_floats_before_norm(), reshape_floats_after_norm()};
 }
 
 Pattern quantizing(const Pattern::Test& test) {
-  return any_node({Op::Quantize}).where([=](const Value& x) {
+  return m_any_op({Op::Quantize}).where([=](const Value& x) {
     return is_quantize(*x.producer) && test(*x.producer->inputs[0]);
   });
 }
 
 Pattern dequantizing(const Pattern::Test& test) {
-  return any_node({Op::Dequantize}).where([=](const Value& x) {
+  return m_any_op({Op::Dequantize}).where([=](const Value& x) {
     return is_dequantize(x.producer) && test(*x.producer->inputs[0]);
   });
 }
 
-Expr stored_behind(Expr real) {
+Expr quantized_source(Expr real) {
   const Node* node = real.value()->producer;
   return is_dequantize(node) ? real.builder()(node->inputs[0]) : Expr();
 }
@@ -135,7 +122,7 @@ Type with_other_sign(const Type& type) {
   return {is_signed ? DType::U8 : DType::I8, type.shape, std::make_shared<const Quantization>(std::move(shifted))};
 }
 
-Expr real_constant(Expr stored) {
+Expr dequantized_constant(Expr stored) {
   const Constant& integers = *stored.value()->constant;
   const auto make = [integers, grid = stored.type().quantization] {
     return dequantize(integers.load(), *grid, DType::F32);
@@ -146,7 +133,7 @@ Expr real_constant(Expr stored) {
 Expr add_quantized(Op op, const std::vector<Expr>& operands, const Attributes& attributes, const Type& like) {
   Node node{.op = op, .attributes = attributes};
   for (const Expr& operand : operands) node.inputs.push_back(operand.value());
-  const Shape shape = infer_types(node.application())[0].shape;
+  const Shape shape = infer_types(node.view())[0].shape;
   return operands[0].builder().add_declared(std::move(node), {like.with(shape)})[0];
 }
 

@@ -7,8 +7,12 @@
 
 namespace circlet {
 
-/// The stages for a graph that has a DEQUANTIZE. They leave any other alone.
-std::vector<Stage> quantization_stages();
+bool has_dequantize(const Graph& graph);
+
+/// Kernels want activations and weights of one type. So where some weights are int8, uint8 tensors become int8.
+bool make_quantization_signed(Graph& graph, PassContext& context);
+/// Clears the way for recognizing normalizations among the operators that stay float.
+Rules float_remainder_rules();
 
 /// Takes QUANTIZE up and DEQUANTIZE down through the operators that only move data, and cancels them where they meet.
 Rules quantized_movement_rules();
@@ -20,15 +24,15 @@ Pattern quantizing(const Pattern::Test& test);
 /// The result of a DEQUANTIZE of integers that pass `test`.
 Pattern dequantizing(const Pattern::Test& test);
 /// What `real` is dequantized from. Empty if it is computed otherwise.
-Expr stored_behind(Expr real);
+Expr quantized_source(Expr real);
 
 /// A rule for the 8-bit QUANTIZE of what `real` matches. `rewrite` gets that match, and the type to arrive at.
 Rule quantizing_rule(std::string name, const Pattern& real,
                      const std::function<Expr(const Match&, const Type&)>& rewrite);
 
-inline bool is_stored_constant(const Value& value) { return value.constant && value.type.quantization; }
+inline bool is_quantized_constant(const Value& value) { return value.constant && value.type.quantization; }
 /// The real numbers of such a constant.
-Expr real_constant(Expr stored);
+Expr dequantized_constant(Expr stored);
 
 /// uint8 for int8 and the reverse, with the zero point that keeps the real numbers.
 Type with_other_sign(const Type& type);

@@ -10,7 +10,7 @@ Activation as_activation(Op op) {
 }
 
 Rule split_activation(std::vector<Op> ops) {
-  return {"split_activation", any_node(std::move(ops)), [](const Match& m) -> Rewrite {
+  return {"split_activation", m_any_op(std::move(ops)), [](const Match& m) -> Rewrite {
             const Node& node = m.root();
             const Activation activation = node.attributes[attr::activation];
             if (activation == Activation::None || node.is_quantized()) return {};
@@ -20,8 +20,8 @@ Rule split_activation(std::vector<Op> ops) {
 }
 
 Rule fuse_activation(std::vector<Op> ops) {
-  const Pattern producer = made_by(std::move(ops)).used_once();
-  return {"fuse_activation", made_by(fusible_activations(), {producer}), [=](const Match& m) -> Rewrite {
+  const Pattern producer = m_op(std::move(ops)).used_once();
+  return {"fuse_activation", m_op(fusible_activations(), {producer}), [=](const Match& m) -> Rewrite {
             if (m.result().dtype() != DType::F32) return {};
             const Node& node = m.node(producer);
             const Attribute fused = attr::activation(as_activation(m.root().op));

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ir/contents.h"
+#include "ir/analysis/constants.h"
 #include "passes/simplify/simplify.h"
 
 namespace circlet {
@@ -10,28 +10,28 @@ namespace {
 Rewrite just(Expr x, const Match& m) { return x.shape() == m.result().shape() ? x : Expr(); }
 
 Rule remove_neutral_operand() {
-  const Pattern x = any(), zero = all(0), one = all(1);
-  const Pattern by_zero = made_by({Op::Add, Op::Sub, Op::LogicalOr}, {x, zero});
-  const Pattern by_one = made_by({Op::Mul, Op::Div, Op::Pow, Op::LogicalAnd}, {x, one});
-  return {"remove_neutral_operand", either(by_zero, by_one), [=](const Match& m) { return just(m[x], m); }};
+  const Pattern x = m_any(), zero = m_splat(0), one = m_splat(1);
+  const Pattern by_zero = m_op({Op::Add, Op::Sub, Op::LogicalOr}, {x, zero});
+  const Pattern by_one = m_op({Op::Mul, Op::Div, Op::Pow, Op::LogicalAnd}, {x, one});
+  return {"remove_neutral_operand", m_either(by_zero, by_one), [=](const Match& m) { return just(m[x], m); }};
 }
 
 Rule remove_double_negation() {
-  const Pattern x = any();
-  const auto twice = [&](Op op) { return made_by(op, {made_by(op, {x})}); };
-  return {"remove_double_negation", either(twice(Op::Neg), twice(Op::LogicalNot)),
+  const Pattern x = m_any();
+  const auto twice = [&](Op op) { return m_op(op, {m_op(op, {x})}); };
+  return {"remove_double_negation", m_either(twice(Op::Neg), twice(Op::LogicalNot)),
           [=](const Match& m) -> Rewrite { return m[x]; }};
 }
 
 Rule power_to_square() {
-  const Pattern x = any();
-  return {"power_to_square", made_by(Op::Pow, {x, all(2)}),
+  const Pattern x = m_any();
+  return {"power_to_square", m_op(Op::Pow, {x, m_splat(2)}),
           [=](const Match& m) -> Rewrite { return is_float(m[x].dtype()) ? just(square(m[x]), m) : Rewrite(); }};
 }
 
 Rule select_known_branch() {
-  const Pattern condition = constant(), if_true = any(), if_false = any();
-  return {"select_known_branch", made_by({Op::Select, Op::SelectV2}, {condition, if_true, if_false}),
+  const Pattern condition = m_constant(), if_true = m_any(), if_false = m_any();
+  return {"select_known_branch", m_op({Op::Select, Op::SelectV2}, {condition, if_true, if_false}),
           [=](const Match& m) -> Rewrite {
             const std::optional<double> truth = uniform_value(*m[condition].value());
             return truth ? just(m[*truth != 0 ? if_true : if_false], m) : Rewrite();
@@ -39,14 +39,14 @@ Rule select_known_branch() {
 }
 
 Rule select_without_not() {
-  const Pattern condition = any(), if_true = any(), if_false = any();
-  return {"select_without_not", made_by(Op::SelectV2, {made_by(Op::LogicalNot, {condition}), if_true, if_false}),
+  const Pattern condition = m_any(), if_true = m_any(), if_false = m_any();
+  return {"select_without_not", m_op(Op::SelectV2, {m_op(Op::LogicalNot, {condition}), if_true, if_false}),
           [=](const Match& m) -> Rewrite { return select(m[condition], m[if_false], m[if_true]); }};
 }
 
 Rule remove_idle_cast() {
-  const Pattern x = any();
-  return {"remove_idle_cast", made_by(Op::Cast, {x}),
+  const Pattern x = m_any();
+  return {"remove_idle_cast", m_op(Op::Cast, {x}),
           [=](const Match& m) -> Rewrite { return m[x].dtype() == m.result().dtype() ? m[x] : Expr(); }};
 }
 
@@ -59,8 +59,8 @@ bool holds_all_of(DType wide, DType narrow) {
 }
 
 Rule compose_casts() {
-  const Pattern x = any(), between = made_by(Op::Cast, {x});
-  return {"compose_casts", made_by(Op::Cast, {between}), [=](const Match& m) -> Rewrite {
+  const Pattern x = m_any(), between = m_op(Op::Cast, {x});
+  return {"compose_casts", m_op(Op::Cast, {between}), [=](const Match& m) -> Rewrite {
             const DType from = m[x].dtype(), via = m[between].dtype(), to = m.result().dtype();
             // Out of range, a float saturates into an integer type where an integer wraps.
             const bool may_saturate =
@@ -71,7 +71,7 @@ Rule compose_casts() {
 
 /// An elementwise operator broadcasts by itself, so it can run first, on less data.
 Rule sink_broadcast() {
-  return {"sink_broadcast", made_by(ops_with(Trait::Elementwise)), [](const Match& m) -> Rewrite {
+  return {"sink_broadcast", m_op(ops_with(Trait::Elementwise)), [](const Match& m) -> Rewrite {
             if (m.root().op == Op::Select || m.root().op == Op::Prelu) return {};
             std::vector<Expr> operands = m.inputs();
             const auto widened = std::ranges::find_if(operands, [](Expr operand) {

@@ -23,7 +23,7 @@ std::optional<Gate> as_gate(const Factor& factor) {
   const Factor* curve = terms[0].only(1);
   if (!curve || !terms[1].factors.empty() || !nearly(terms[0].coefficient, terms[1].coefficient)) return std::nullopt;
   for (const Op op : {Op::Erf, Op::Tanh}) {
-    const Node* node = plain_producer(curve->value, op);
+    const Node* node = defining_op(curve->value, op);
     if (node && curve->is_seen_as(curve->value->type.shape)) return Gate{terms[1].coefficient, node};
   }
   return std::nullopt;
@@ -56,8 +56,8 @@ Rewrite fuse_gelu(const Match& m) {
 
 /// Where the half comes last, x * (1 + gate) has become 2 * GELU(x) first.
 Rule merge_scalar_factors() {
-  const Pattern x = any(), inner = made_by({Op::Mul, Op::Div}, {x, scalar()}).used_once();
-  return {"merge_scalar_factors", made_by({Op::Mul, Op::Div}, {inner, scalar()}), [=](const Match& m) -> Rewrite {
+  const Pattern x = m_any(), inner = m_op({Op::Mul, Op::Div}, {x, m_scalar()}).used_once();
+  return {"merge_scalar_factors", m_op({Op::Mul, Op::Div}, {inner, m_scalar()}), [=](const Match& m) -> Rewrite {
             const std::optional<double> factor = as_multiple(m.root().output(), m[x].value());
             if (!factor || !std::isnormal(static_cast<float>(*factor))) return {};
             return with_rank_of(m[x] * *factor, m.result());
@@ -66,6 +66,6 @@ Rule merge_scalar_factors() {
 
 }  // namespace
 
-Rules gelu_rules() { return {{"fuse_gelu", made_by({Op::Mul, Op::Div}), fuse_gelu}, merge_scalar_factors()}; }
+Rules gelu_rules() { return {{"fuse_gelu", m_op({Op::Mul, Op::Div}), fuse_gelu}, merge_scalar_factors()}; }
 
 }  // namespace circlet

@@ -1,7 +1,6 @@
 #include <algorithm>
 
-#include "ir/operand_positions.h"
-#include "ir/slicing.h"
+#include "ir/ops/slicing.h"
 #include "passes/simplify/simplify.h"
 
 namespace circlet {
@@ -9,21 +8,20 @@ namespace {
 
 /// These copy their input in order, so a result with just as many elements is the input in another shape.
 Rule idle_copy_to_reshape() {
-  const Pattern x = any();
+  const Pattern x = m_any();
   const std::vector<Op> copies{Op::Slice, Op::StridedSlice, Op::BroadcastTo, Op::Tile,
                                Op::Pad,   Op::PadV2,        Op::MirrorPad};
-  return {"idle_copy_to_reshape", made_by(copies, {x}), [=](const Match& m) -> Rewrite {
+  return {"idle_copy_to_reshape", m_op(copies, {x}), [=](const Match& m) -> Rewrite {
             if (m[x].shape().elements() != m.result().shape().elements() || m[x].shape().elements() == 0) return {};
             const auto runs_backwards = [](const AxisRange& range) { return range.step < 0; };
-            if (m.root().op == Op::StridedSlice &&
-                std::ranges::any_of(slice_ranges(m.root().application()), runs_backwards))
+            if (m.root().op == Op::StridedSlice && std::ranges::any_of(slice_ranges(m.root().view()), runs_backwards))
               return {};
             return reshape(m[x], m.result().shape());
           }};
 }
 
 Rule drop_empty_parts() {
-  return {"drop_empty_parts", made_by(Op::Concatenation), [](const Match& m) -> Rewrite {
+  return {"drop_empty_parts", m_op(Op::Concatenation), [](const Match& m) -> Rewrite {
             const int64_t axis = m.root().attributes[attr::axis];
             std::vector<Expr> parts = m.inputs();
             const size_t dropped = std::erase_if(parts, [&](Expr part) { return part.dim(axis) == 0; });
@@ -32,21 +30,21 @@ Rule drop_empty_parts() {
 }
 
 Rule remove_idle_split() {
-  return {"remove_idle_split", made_by({Op::Split, Op::SplitV}), [](const Match& m) -> Rewrite {
+  return {"remove_idle_split", m_op({Op::Split, Op::SplitV}), [](const Match& m) -> Rewrite {
             return m.root().outputs.size() == 1 ? m.input(input_operand(m.root().op)) : Expr();
           }};
 }
 
 Rule pack_to_reshape() {
-  return {"pack_to_reshape", made_by(Op::Pack), [](const Match& m) -> Rewrite {
+  return {"pack_to_reshape", m_op(Op::Pack), [](const Match& m) -> Rewrite {
             return m.root().inputs.size() == 1 ? reshape(m.input(0), m.result().shape()) : Expr();
           }};
 }
 
 /// Constant indices that count up in even steps are a slice, which NPUs run and gathers they do not.
 Rule gather_to_slice() {
-  const Pattern x = any(), indices = constant();
-  return {"gather_to_slice", made_by(Op::Gather, {x, indices}), [=](const Match& m) -> Rewrite {
+  const Pattern x = m_any(), indices = m_constant();
+  return {"gather_to_slice", m_op(Op::Gather, {x, indices}), [=](const Match& m) -> Rewrite {
             const int64_t axis = m.root().attributes[attr::axis];
             const Ints at = m[indices].ints();
             const auto is_inside = [size = m[x].dim(axis).value()](int64_t index) {
@@ -62,8 +60,8 @@ Rule gather_to_slice() {
 
 /// With constant indices, the axes that they address are one axis with computed positions.
 Rule gather_nd_to_gather() {
-  const Pattern x = any(), indices = constant();
-  return {"gather_nd_to_gather", made_by(Op::GatherNd, {x, indices}), [=](const Match& m) -> Rewrite {
+  const Pattern x = m_any(), indices = m_constant();
+  return {"gather_nd_to_gather", m_op(Op::GatherNd, {x, indices}), [=](const Match& m) -> Rewrite {
             const int64_t depth = m[indices].dim(-1).value();
             const Ints sizes = m[x].shape().part(0, depth).extents(), strides = strides_of(sizes);
             const Ints at = m[indices].ints();
@@ -73,7 +71,8 @@ Rule gather_nd_to_gather() {
               if (at[i] < 0 || at[i] >= sizes[i % depth]) return {};
               positions[i / depth] += at[i] * strides[i % depth];
             }
-            const Expr rows = reshape(m[x], joined(Shape{Dim(product(sizes))}, m[x].shape().part(depth, m[x].rank())));
+            const Expr rows =
+                reshape(m[x], concatenated(Shape{Dim(product(sizes))}, m[x].shape().part(depth, m[x].rank())));
             return reshape(gather(rows, m.builder().ints(positions), 0), m.result().shape());
           }};
 }

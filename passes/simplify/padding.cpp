@@ -2,27 +2,27 @@
 #include <functional>
 #include <limits>
 
-#include "ir/contents.h"
-#include "ir/window.h"
+#include "ir/analysis/constants.h"
+#include "ir/ops/window.h"
 #include "passes/simplify/simplify.h"
 
 namespace circlet {
 namespace {
 
 /// Padding of `x` by a constant table.
-Pattern padding_of(const Pattern& x, const Pattern& table) { return made_by({Op::Pad, Op::PadV2}, {x, table}); }
+Pattern padding_of(const Pattern& x, const Pattern& table) { return m_op({Op::Pad, Op::PadV2}, {x, table}); }
 
 /// What a PAD or PADV2 pads with, if that is a constant.
 std::optional<double> filler_of(const Node& pad) { return pad.op == Op::Pad ? 0 : constant_scalar(*pad.inputs[2]); }
 
 Rule zero_filler_to_pad() {
-  const Pattern x = any(), table = any();
-  return {"zero_filler_to_pad", made_by(Op::PadV2, {x, table, all(0)}),
+  const Pattern x = m_any(), table = m_any();
+  return {"zero_filler_to_pad", m_op(Op::PadV2, {x, table, m_splat(0)}),
           [=](const Match& m) -> Rewrite { return m.builder().add(Op::Pad, {m[x], m[table]}); }};
 }
 
 Rule compose_pads() {
-  const Pattern x = any(), first = constant(), second = constant(), inner = padding_of(x, first).used_once();
+  const Pattern x = m_any(), first = m_constant(), second = m_constant(), inner = padding_of(x, first).used_once();
   return {"compose_pads", padding_of(inner, second), [=](const Match& m) -> Rewrite {
             const std::optional<double> filler = filler_of(m.root());
             if (!filler || filler != filler_of(m.node(inner)) || (*filler != 0 && !is_float(m[x].dtype()))) return {};
@@ -34,8 +34,8 @@ Rule compose_pads() {
 
 /// SAME leaves the padding out of a window, which is what zeros do to a sum and the lowest number to a maximum.
 Rule pad_to_same() {
-  const Pattern x = any(), table = constant(), padded = padding_of(x, table);
-  return {"pad_to_same", made_by({Op::Conv2D, Op::DepthwiseConv2D, Op::MaxPool2D}, {padded}),
+  const Pattern x = m_any(), table = m_constant(), padded = padding_of(x, table);
+  return {"pad_to_same", m_op({Op::Conv2D, Op::DepthwiseConv2D, Op::MaxPool2D}, {padded}),
           [=](const Match& m) -> Rewrite {
             const Node& node = m.root();
             const std::optional<double> filler = filler_of(m.node(padded));
@@ -43,8 +43,8 @@ Rule pad_to_same() {
                 filler && (node.op == Op::MaxPool2D ? *filler <= std::numeric_limits<float>::lowest() : *filler == 0);
             if (!neutral || node.attributes[attr::padding] != Padding::Valid) return {};
             const Ints pads = m[table].ints();
-            const auto [down, across] = windows_of(node.application());
-            if (pick(pads, {0, 1, 6, 7}) != Ints(4, 0) || !down.is_same(m[x].dim(1), pads[2], pads[3]) ||
+            const auto [down, across] = windows_of(node.view());
+            if (gathered(pads, {0, 1, 6, 7}) != Ints(4, 0) || !down.is_same(m[x].dim(1), pads[2], pads[3]) ||
                 !across.is_same(m[x].dim(2), pads[4], pads[5])) {
               return {};
             }

@@ -1,14 +1,14 @@
 #include "passes/simplify/pieces.h"
 
-#include "ir/slicing.h"
+#include "ir/ops/slicing.h"
 
 namespace circlet {
 
 std::optional<Piece> as_piece(const Value* value, int64_t axis) {
   const Node* node = value->producer;
-  if (!node || (node->op != Op::Slice && node->op != Op::StridedSlice) || !is_plain(*node)) return std::nullopt;
+  if (!node || (node->op != Op::Slice && node->op != Op::StridedSlice) || !is_unfused(*node)) return std::nullopt;
   const Shape& whole = node->inputs[0]->type.shape;
-  const std::vector<AxisRange> ranges = slice_ranges(node->application());
+  const std::vector<AxisRange> ranges = slice_ranges(node->view());
   if (value->type.shape.rank() != whole.rank()) return std::nullopt;
   for (int64_t each = 0; each < whole.rank(); ++each) {
     const AxisRange& range = ranges[each];
@@ -19,7 +19,7 @@ std::optional<Piece> as_piece(const Value* value, int64_t axis) {
 }
 
 Rule join_adjacent_slices() {
-  return {"join_adjacent_slices", made_by(Op::Concatenation), [](const Match& m) -> Rewrite {
+  return {"join_adjacent_slices", m_op(Op::Concatenation), [](const Match& m) -> Rewrite {
             const int64_t axis = resolve_axis(m.root().attributes[attr::axis], m.result().rank());
             const std::vector<const Value*>& inputs = m.root().inputs;
             const auto piece_at = [&](size_t i) {

@@ -1,5 +1,5 @@
-#include "ir/window.h"
-#include "passes/layout/orders.h"
+#include "ir/ops/window.h"
+#include "passes/layout/permutations.h"
 #include "passes/simplify/simplify.h"
 
 namespace circlet {
@@ -10,33 +10,33 @@ Ints reduced_axes(const Node& node) {
 }
 
 Rule compose_reductions() {
-  const Pattern x = any(), inner = made_by(ops_with(Trait::Reduces), {x}).used_once();
-  return {"compose_reductions", made_by(ops_with(Trait::Reduces), {inner}), [=](const Match& m) -> Rewrite {
+  const Pattern x = m_any(), inner = m_op(ops_with(Trait::Reduces), {x}).used_once();
+  return {"compose_reductions", m_op(ops_with(Trait::Reduces), {inner}), [=](const Match& m) -> Rewrite {
             const Node& first = m.node(inner);
             if (first.op != m.root().op || (first.op == Op::Mean && !is_float(m[x].dtype()))) return {};
             const Ints done = reduced_axes(first);
             const Ints left = first.attributes[attr::keep_dims] ? iota(0, m[x].rank()) : other_axes(done, m[x].rank());
-            const Ints axes = joined(done, pick(left, reduced_axes(m.root())));
+            const Ints axes = concatenated(done, gathered(left, reduced_axes(m.root())));
             return reshape(reduce(first.op, m[x], axes, m.root().attributes[attr::keep_dims]), m.result().shape());
           }};
 }
 
 /// Reducing first leaves less to transpose, and often nothing.
 Rule reduce_before_transpose() {
-  const Pattern x = any(), order = constant();
-  return {"reduce_before_transpose", made_by(ops_with(Trait::Reduces), {transposed(x, order).used_once()}),
+  const Pattern x = m_any(), perm = m_constant();
+  return {"reduce_before_transpose", m_op(ops_with(Trait::Reduces), {m_transpose(x, perm).used_once()}),
           [=](const Match& m) -> Rewrite {
-            const Ints kept = pick(m[order].ints(), other_axes(reduced_axes(m.root()), m[x].rank()));
+            const Ints kept = gathered(m[perm].ints(), other_axes(reduced_axes(m.root()), m[x].rank()));
             if (moves_data(kept, m[x].shape())) return {};
-            const Ints axes = pick(m[order].ints(), reduced_axes(m.root()));
+            const Ints axes = gathered(m[perm].ints(), reduced_axes(m.root()));
             return reshape(reduce(m.root().op, m[x], axes, m.root().attributes[attr::keep_dims]), m.result().shape());
           }};
 }
 
 Rule global_pool_to_mean() {
-  const Pattern x = any();
-  return {"global_pool_to_mean", made_by(Op::AveragePool2D, {x}), [=](const Match& m) -> Rewrite {
-            const auto [down, across] = windows_of(m.root().application());
+  const Pattern x = m_any();
+  return {"global_pool_to_mean", m_op(Op::AveragePool2D, {x}), [=](const Match& m) -> Rewrite {
+            const auto [down, across] = windows_of(m.root().view());
             const bool is_global = m.root().attributes[attr::padding] == Padding::Valid && m[x].dim(1) == down.size &&
                                    m[x].dim(2) == across.size;
             return is_global ? mean(m[x], {1, 2}) : Expr();

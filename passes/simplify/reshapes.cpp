@@ -1,31 +1,31 @@
-#include "passes/layout/orders.h"
+#include "passes/layout/permutations.h"
 #include "passes/simplify/simplify.h"
 
 namespace circlet {
 namespace {
 
 Rule squeeze_to_reshape() {
-  const Pattern x = any();
-  return {"squeeze_to_reshape", made_by({Op::Squeeze, Op::ExpandDims}, {x}),
+  const Pattern x = m_any();
+  return {"squeeze_to_reshape", m_op({Op::Squeeze, Op::ExpandDims}, {x}),
           [=](const Match& m) -> Rewrite { return reshape(m[x], m.result().shape()); }};
 }
 
 Rule remove_idle_reshape() {
-  const Pattern x = any();
-  return {"remove_idle_reshape", reshaped(x),
+  const Pattern x = m_any();
+  return {"remove_idle_reshape", m_reshape(x),
           [=](const Match& m) -> Rewrite { return m[x].shape() == m.result().shape() ? m[x] : Expr(); }};
 }
 
 Rule compose_reshapes() {
-  const Pattern x = any(), shape = any();
-  return {"compose_reshapes", made_by(Op::Reshape, {reshaped(x), shape}),
+  const Pattern x = m_any(), shape = m_any();
+  return {"compose_reshapes", m_op(Op::Reshape, {m_reshape(x), shape}),
           [=](const Match& m) -> Rewrite { return m.builder().add(Op::Reshape, {m[x], m[shape]}); }};
 }
 
 /// A shape that is computed at run time is often a constant with one -1.
 Rule fix_reshape_operand() {
-  const Pattern x = any(), computed = any_node();
-  return {"fix_reshape_operand", made_by(Op::Reshape, {x, computed}), [=](const Match& m) -> Rewrite {
+  const Pattern x = m_any(), computed = m_any_op();
+  return {"fix_reshape_operand", m_op(Op::Reshape, {x, computed}), [=](const Match& m) -> Rewrite {
             const Expr result = reshape(m[x], m.result().shape());
             const bool simpler =
                 result.value() == m[x].value() || result.is_constant() || result.value()->producer->inputs[1]->constant;
@@ -34,16 +34,16 @@ Rule fix_reshape_operand() {
 }
 
 Rule compose_transposes() {
-  const Pattern x = any(), first = constant(), second = constant();
-  return {"compose_transposes", transposed(transposed(x, first), second),
-          [=](const Match& m) -> Rewrite { return transpose(m[x], pick(m[first].ints(), m[second].ints())); }};
+  const Pattern x = m_any(), first = m_constant(), second = m_constant();
+  return {"compose_transposes", m_transpose(m_transpose(x, first), second),
+          [=](const Match& m) -> Rewrite { return transpose(m[x], gathered(m[first].ints(), m[second].ints())); }};
 }
 
 /// Moving axes of size 1 moves no data.
 Rule transpose_to_reshape() {
-  const Pattern x = any(), order = constant();
-  return {"transpose_to_reshape", transposed(x, order), [=](const Match& m) -> Rewrite {
-            return moves_data(m[order].ints(), m[x].shape()) ? Expr() : reshape(m[x], m.result().shape());
+  const Pattern x = m_any(), perm = m_constant();
+  return {"transpose_to_reshape", m_transpose(x, perm), [=](const Match& m) -> Rewrite {
+            return moves_data(m[perm].ints(), m[x].shape()) ? Expr() : reshape(m[x], m.result().shape());
           }};
 }
 

@@ -7,10 +7,10 @@
 namespace circlet {
 
 /// Shares equal nodes and equal constants, and erases what nothing uses.
-Pass share_common_subexpressions();
+bool cse(Graph& graph, PassContext& context);
 
 /// Shares equal constants of any size.
-Pass share_constants();
+bool deduplicate_constants(Graph& graph, PassContext& context);
 
 Rules folding_rules();
 /// Composes RESHAPEs and TRANSPOSEs, and removes those that do nothing.
@@ -25,14 +25,16 @@ Rules adjoint_rules();
 /// The same, and a product with constant weights becomes FULLY_CONNECTED.
 Rules matmul_rules();
 Rules gelu_rules();
+/// GELU, SWISH and attention, for the interpreter.
+Rules interpreter_fusion_rules();
 /// RSQRT, PRELU, and layers that can do the work of their neighbours.
-Rules idiom_rules();
+Rules peephole_rules();
 /// RESHAPEs, TRANSPOSEs and slices that an exporter's way of spelling an operator leaves around it.
-Rules detour_rules();
+Rules redundant_reshape_rules();
 /// An elementwise `node` of one reshaped tensor and scalars, on that tensor as it was. Empty for any other node.
 Expr before_reshape(const Node& node, Builder& builder);
 /// Clamps as RELUs, HARD_SWISH and LEAKY_RELU.
-Rules rectifier_rules();
+Rules relu_family_rules();
 /// Composes PADs, and turns one before a window into SAME.
 Rules padding_rules();
 

@@ -4,8 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "ir/operand_positions.h"
-#include "ir/window.h"
+#include "ir/ops/window.h"
 #include "passes/layout/stream.h"
 
 namespace circlet {
@@ -18,33 +17,33 @@ std::vector<Op> arithmetic_ops() { return {Op::Add, Op::Sub, Op::Mul, Op::Div}; 
 /// Whether `op` with that constant can go into weights beside `tensor`. An infinite weight would turn sums into NaN.
 bool can_fold(Op op, Expr parameter, Expr tensor) {
   const auto is_safe = [&](double x) { return std::isfinite(static_cast<float>(op == Op::Div ? 1 / x : x)); };
-  return Layer::is_per_channel(parameter.shape(), tensor.shape()) &&
+  return LinearOp::is_per_channel(parameter.shape(), tensor.shape()) &&
          std::ranges::all_of(parameter.tensor().to_doubles(), is_safe);
 }
 
 /// op(layer(x), parameter) as one layer, or an empty Expr unless a layer makes `result` for one user.
 Expr appended(Expr result, Op op, Expr parameter) {
   const Node* node = result.value()->producer;
-  if (!node || !is_plain(*node) || !result.value()->has_one_use()) return {};
-  std::optional<Layer> layer = Layer::of(*node, result.builder());
+  if (!node || !is_unfused(*node) || !result.value()->has_one_use()) return {};
+  std::optional<LinearOp> layer = LinearOp::of(*node, result.builder());
   if (!layer || !can_fold(op, parameter, result)) return {};
   layer->append(op, parameter);
   return layer->build(layer->input());
 }
 
 Rule fold_into_layer() {
-  const Pattern layer = made_by(Layer::ops()), parameter = constant();
-  return {"fold_into_layer", made_by(arithmetic_ops(), {layer, parameter}),
+  const Pattern layer = m_op(ops_with(OperandRole::Weights)), parameter = m_constant();
+  return {"fold_into_layer", m_op(arithmetic_ops(), {layer, parameter}),
           [=](const Match& m) -> Rewrite { return appended(m[layer], m.root().op, m[parameter]); }};
 }
 
 /// A grouped convolution is a layer for each group, joined along the channels.
 Rule fold_into_groups() {
-  const Pattern joint = made_by(Op::Concatenation).used_once(), parameter = constant();
-  return {"fold_into_groups", made_by(arithmetic_ops(), {joint, parameter}), [=](const Match& m) -> Rewrite {
+  const Pattern joint = m_op(Op::Concatenation).used_once(), parameter = m_constant();
+  return {"fold_into_groups", m_op(arithmetic_ops(), {joint, parameter}), [=](const Match& m) -> Rewrite {
             const Node& node = m.node(joint);
             const int64_t axis = resolve_axis(node.attributes[attr::axis], m[joint].rank());
-            if (axis != m[joint].rank() - 1 || !Layer::is_per_channel(m[parameter].shape(), m[joint].shape()))
+            if (axis != m[joint].rank() - 1 || !LinearOp::is_per_channel(m[parameter].shape(), m[joint].shape()))
               return {};
             const Expr all_channels = broadcast_to(as_vector(m[parameter]), Ints{m[joint].dim(axis).value()});
             std::vector<Expr> parts;
@@ -61,14 +60,14 @@ Rule fold_into_groups() {
 /// Whether a node moves or drops whole pixels of its first operand, with their channels as they were.
 bool moves_pixels(const Node& node) {
   const bool moves = node.op == Op::Slice || node.op == Op::StridedSlice || node.op == Op::Reshape;
-  return moves && is_plain(node) && passes_channels_on(node);
+  return moves && is_unfused(node) && passes_channels_on(node);
 }
 
 /// A transposed convolution is cropped, and a 1-D one then reshaped as well.
 Rule fold_through_moves() {
-  const Pattern moved = made_by({Op::Slice, Op::StridedSlice, Op::Reshape}), parameter = constant();
-  return {"fold_through_moves", made_by(arithmetic_ops(), {moved, parameter}), [=](const Match& m) -> Rewrite {
-            if (!Layer::is_per_channel(m[parameter].shape(), m[moved].shape())) return {};
+  const Pattern moved = m_op({Op::Slice, Op::StridedSlice, Op::Reshape}), parameter = m_constant();
+  return {"fold_through_moves", m_op(arithmetic_ops(), {moved, parameter}), [=](const Match& m) -> Rewrite {
+            if (!LinearOp::is_per_channel(m[parameter].shape(), m[moved].shape())) return {};
             std::vector<const Node*> moves;
             const Value* source = m[moved].value();
             while (moves.size() < 2 && source->has_one_use() && source->producer && moves_pixels(*source->producer)) {
@@ -87,8 +86,8 @@ Rule fold_through_moves() {
 /// Whether only constant arithmetic and changes of layout lie between a normalization and `value`. It looks a short way
 /// back.
 bool follows_norm(const Value* value) {
-  constexpr int most_steps = 8;
-  for (int step = 0; step < most_steps && value->producer; ++step) {
+  constexpr int max_steps = 8;
+  for (int step = 0; step < max_steps && value->producer; ++step) {
     const Node& node = *value->producer;
     if (has(node.op, Trait::Normalizes)) return true;
     const bool passes_on =
@@ -101,15 +100,15 @@ bool follows_norm(const Value* value) {
 
 /// The scale and shift of a normalization are left to its plan, which knows what the target does with them.
 Rule fold_before_layer() {
-  const Pattern x = any(), parameter = constant(), step = made_by(arithmetic_ops(), {x, parameter}).used_once();
-  const Pattern weights = constant().used_once();
-  const Pattern layer = either(made_by({Op::FullyConnected, Op::Conv2D, Op::DepthwiseConv2D}, {step, weights}),
-                               made_by(Op::TransposeConv, {any(), weights, step}));
+  const Pattern x = m_any(), parameter = m_constant(), step = m_op(arithmetic_ops(), {x, parameter}).used_once();
+  const Pattern weights = m_constant().used_once();
+  const Pattern layer = m_either(m_op({Op::FullyConnected, Op::Conv2D, Op::DepthwiseConv2D}, {step, weights}),
+                                 m_op(Op::TransposeConv, {m_any(), weights, step}));
   return {
       "fold_before_layer", layer, [=](const Match& m) -> Rewrite {
         const Op op = m.node(step).op;
         const bool shifts = op == Op::Add || op == Op::Sub;
-        std::optional<Layer> folded = Layer::of(m.root(), m.builder());
+        std::optional<LinearOp> folded = LinearOp::of(m.root(), m.builder());
         if (!folded || !folded->can_prepend(shifts) || !can_fold(op, m[parameter], m[x]) || follows_norm(m[x].value()))
           return {};
         if (shifts) {
@@ -126,28 +125,26 @@ Rule fold_before_layer() {
 
 }  // namespace
 
-std::vector<Op> Layer::ops() { return {Op::FullyConnected, Op::Conv2D, Op::DepthwiseConv2D, Op::TransposeConv}; }
-
-Layer::Layer(const Node& node, Builder& builder)
+LinearOp::LinearOp(const Node& node, Builder& builder)
     : node_(&node),
       input_(builder(node.input(input_operand(node.op)))),
-      weights_(builder(node.input(1))),
+      weights_(builder(node.input(weights_operand(node.op)))),
       bias_(builder(node.input(bias_operand(node.op)))) {}
 
-std::optional<Layer> Layer::of(const Node& node, Builder& builder) {
-  if (std::ranges::count(ops(), node.op) == 0 || node.is_quantized()) return std::nullopt;
-  Layer layer(node, builder);
+std::optional<LinearOp> LinearOp::of(const Node& node, Builder& builder) {
+  if (!weights_spec(node.op) || node.is_quantized()) return std::nullopt;
+  LinearOp layer(node, builder);
   const bool fixed = layer.weights_.is_constant() && (!layer.bias_ || layer.bias_.is_constant());
   return fixed && layer.weights_.dtype() == DType::F32 ? std::optional(layer) : std::nullopt;
 }
 
-bool Layer::is_per_channel(const Shape& parameter, const Shape& tensor) {
+bool LinearOp::is_per_channel(const Shape& parameter, const Shape& tensor) {
   return tensor.rank() > 0 && fits_in(parameter, tensor.with(iota(0, tensor.rank() - 1), 1));
 }
 
-void Layer::append(Op op, Expr parameter) {
+void LinearOp::append(Op op, Expr parameter) {
   parameter = as_vector(parameter);
-  const int64_t channel_axis = node_->op == Op::DepthwiseConv2D ? 3 : 0;
+  const int64_t channel_axis = weights_spec(node_->op)->output_axis;
   if (op == Op::Mul || op == Op::Div) {
     weights_ = apply(op, weights_, unsqueeze(parameter, other_axes({channel_axis}, weights_.rank())));
     if (!bias_) return;
@@ -156,16 +153,16 @@ void Layer::append(Op op, Expr parameter) {
   bias_ = apply(op, as_vector(bias_), parameter);
 }
 
-bool Layer::can_prepend(bool with_shift) const {
+bool LinearOp::can_prepend(bool with_shift) const {
   if (node_->op == Op::FullyConnected) return input_.rank() > 0 && input_.dim(-1) == weights_.dim(1);
   if (node_->op == Op::DepthwiseConv2D && node_->attributes[attr::depth_multiplier] != 1) return false;
   if (!with_shift) return true;
-  const auto [down, across] = windows_of(node_->application());
+  const auto [down, across] = windows_of(node_->view());
   const bool unpadded = node_->attributes[attr::padding] == Padding::Valid || down.size * across.size == 1;
   return unpadded && node_->op != Op::TransposeConv;
 }
 
-void Layer::prepend(Expr scale, Expr shift) {
+void LinearOp::prepend(Expr scale, Expr shift) {
   if (shift && node_->op == Op::DepthwiseConv2D) {
     append(Op::Add, sum(weights_, iota(0, 3)) * as_vector(shift));
   } else if (shift) {
@@ -175,12 +172,13 @@ void Layer::prepend(Expr scale, Expr shift) {
   if (scale) weights_ = weights_ * as_vector(scale);
 }
 
-Expr Layer::build(Expr input) const {
+Expr LinearOp::build(Expr input) const {
   Builder& builder = input.builder();
-  std::vector<Expr> operands(bias_operand(node_->op) + 1, builder(node_->inputs[0]));
+  std::vector<Expr> operands;
+  for (size_t i = 0; i < info(node_->op).operands.max_operands(); ++i) operands.push_back(builder(node_->input(i)));
   operands[input_operand(node_->op)] = input;
-  operands[1] = weights_;
-  operands.back() = bias_;
+  operands[weights_operand(node_->op)] = weights_;
+  operands[bias_operand(node_->op)] = bias_;
   return builder.add(node_->op, operands, node_->attributes);
 }
 

@@ -8,10 +8,9 @@ namespace circlet {
 
 /// A FULLY_CONNECTED or a convolution whose float weights and bias are constant, as a linear map between the
 /// last axes of its input and its result. Edits make new constants, which `build` puts into a new node.
-class Layer {
+class LinearOp {
  public:
-  static std::vector<Op> ops();
-  static std::optional<Layer> of(const Node& node, Builder& builder);
+  static std::optional<LinearOp> of(const Node& node, Builder& builder);
 
   Expr input() const { return input_; }
   /// Whether it is constant along every axis but the last of a tensor of that shape, which it does not widen.
@@ -26,7 +25,7 @@ class Layer {
   Expr build(Expr input) const;
 
  private:
-  Layer(const Node& node, Builder& builder);
+  LinearOp(const Node& node, Builder& builder);
 
   const Node* node_;
   Expr input_, weights_, bias_;

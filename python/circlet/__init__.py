@@ -3,10 +3,21 @@
 Options are the flags of the command lines without their dashes, which `onnx2circle --help-all` lists.
 """
 
-from ._commands import Model, Port, convert, load, value_test
+from ._commands import Model, Port, compile_file, convert, load, value_test
 from ._core import version as _version
 from ._errors import Error, Notice
 from ._reports import Report, ValueTestResult
 
-__all__ = ["Error", "Model", "Notice", "Port", "Report", "ValueTestResult", "convert", "load", "value_test"]
+__all__ = [
+    "Error",
+    "Model",
+    "Notice",
+    "Port",
+    "Report",
+    "ValueTestResult",
+    "compile_file",
+    "convert",
+    "load",
+    "value_test",
+]
 __version__ = _version()

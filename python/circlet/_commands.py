@@ -103,6 +103,16 @@ def convert(onnx: Source, /, **options: Option) -> Model:
     return Model(core)
 
 
+def compile_file(source: Source | Model, output: FilePath, /, **options: Option) -> str:
+    """Runs onnx2circle or circle2circle, whichever the source needs, and returns what it would have printed.
+
+    The weights stream into the file, so a model need not fit in memory.
+    """
+    log, notices = _core.compile_file(_source(source), text_of(output), flags_of(options))
+    _warn(notices)
+    return log
+
+
 def load(circle: FilePath | bytes | bytearray | memoryview, /) -> Model:
     """Copies a Circle file into memory, from its path or its bytes."""
     return Model(_core.load(_source(circle)))

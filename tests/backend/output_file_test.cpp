@@ -1,4 +1,4 @@
-#include "backend/output_file.h"
+#include "support/output_file.h"
 
 #include <gtest/gtest.h>
 #include <sys/resource.h>
@@ -8,8 +8,9 @@
 #include <csignal>
 
 #include "backend/write.h"
-#include "tests/support/graph_text.h"
+#include "ir/text/parser.h"
 #include "tests/support/programs.h"
+#include "tools/signals.h"
 
 namespace circlet {
 namespace {
@@ -27,11 +28,13 @@ TEST(OutputFile, LeavesAnEarlierFileWholeAfterASignalOrAFullDisk) {
   const TemporaryFolder folder;
   const std::string path = folder.write("out", "earlier");
   const int killed = status_of_child([&] {
-    const OutputFile file(path);
+    handle_signals();
+    const OutputFile file(path, {.track_temporary = remove_on_signal});
     return std::raise(SIGTERM);
   });
   EXPECT_TRUE(WIFSIGNALED(killed) && WTERMSIG(killed) == SIGTERM);
   const int full = status_of_child([&] {
+    handle_signals();
     const rlimit limit{100, 100};
     setrlimit(RLIMIT_FSIZE, &limit);
     return error_of([&] { write_raw(parse_tensor("f32[99]{...}"), path); }).starts_with(path + ": cannot write it") ? 0

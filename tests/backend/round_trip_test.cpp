@@ -2,8 +2,8 @@
 
 #include "backend/write.h"
 #include "frontend/read.h"
-#include "ir/text.h"
-#include "tests/support/graph_text.h"
+#include "ir/text/parser.h"
+#include "ir/text/printer.h"
 #include "tests/support/programs.h"
 
 namespace circlet {
@@ -67,14 +67,14 @@ std::vector<Tensor> operand_constants(const Graph& graph) {
 void expect_round_trip(const char* text, uint64_t largest_plain_file) {
   const TemporaryFolder folder;
   const Model model = parse_model(text);
-  write_circle(model, folder / "first", largest_plain_file);
+  write_circle(model, folder / "first", {}, largest_plain_file);
   const Model read = read_circle(folder / "first");
   ASSERT_EQ(read.graphs.size(), model.graphs.size());
   for (size_t i = 0; i < model.graphs.size(); ++i) {
     EXPECT_EQ(to_text(read.graphs[i]), to_text(model.graphs[i]));
     EXPECT_TRUE(std::ranges::equal(operand_constants(read.graphs[i]), operand_constants(model.graphs[i]), identical));
   }
-  write_circle(read, folder / "second", largest_plain_file);
+  write_circle(read, folder / "second", {}, largest_plain_file);
   EXPECT_TRUE(file_bytes(folder / "second") == file_bytes(folder / "first")) << text;
 }
 

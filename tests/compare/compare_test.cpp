@@ -1,8 +1,8 @@
-#include "interpreter/compare/compare.h"
+#include "compare/compare.h"
 
 #include <gtest/gtest.h>
 
-#include "tests/support/graph_text.h"
+#include "ir/text/parser.h"
 
 namespace circlet {
 namespace {
@@ -16,12 +16,12 @@ std::string verdict_on(const std::string& a, const std::string& b, const std::ve
   const Comparison comparison = compare_texts(a, b, data);
   if (comparison.outcome() == Outcome::Undecided) return "undecided";
   const Verdict verdict = comparison.summary(0)->verdict;
-  return to_string(verdict) + (is_fault(verdict) ? " on " + comparison.trials.back().name : "");
+  return to_string(verdict) + (is_mismatch(verdict) ? " on " + comparison.samples.back().name : "");
 }
 
 /// A LayerNorm in which `variance` defines v from x, its mean m and their difference d.
-std::string spelled_norm(std::string_view epsilon,
-                         std::string_view variance = "s = SQUARE(d)\n v = MEAN(s, [1], keep_dims=1)") {
+std::string decomposed_norm(std::string_view epsilon,
+                            std::string_view variance = "s = SQUARE(d)\n v = MEAN(s, [1], keep_dims=1)") {
   return fmt::format(R"(input x: f32[6,100]
                         m = MEAN(x, [1], keep_dims=1)
                         d = SUB(x, m)
@@ -74,20 +74,20 @@ TEST(Compare, FindsAChangedEpsilon) {
 }
 
 TEST(Compare, FindsAnUnstableVariance) {
-  const std::string cancelling = spelled_norm("1e-5", R"(s = SQUARE(x)
+  const std::string cancelling = decomposed_norm("1e-5", R"(s = SQUARE(x)
                                                          q = MEAN(s, [1], keep_dims=1)
                                                          n = SQUARE(m)
                                                          v = SUB(q, n))");
-  EXPECT_EQ(verdict_on(spelled_norm("1e-5"), cancelling), "unstable on run 3 (large offset)");
+  EXPECT_EQ(verdict_on(decomposed_norm("1e-5"), cancelling), "unstable on run 3 (large offset)");
   EXPECT_EQ(verdict_on(whole_norm("1e-5"), cancelling), "unstable on run 3 (large offset)");
 }
 
 TEST(Compare, PassesHonestRewrites) {
   for (const char* epsilon : {"1e-5", "1e-12"}) {
-    std::string by_sum = spelled_norm(epsilon);
+    std::string by_sum = decomposed_norm(epsilon);
     by_sum.replace(by_sum.find("m = MEAN(x"), 10, "t = MUL(x, 0.01)\n m = SUM(t");
-    EXPECT_EQ(verdict_on(spelled_norm(epsilon), whole_norm(epsilon)), "equal");
-    EXPECT_EQ(verdict_on(whole_norm(epsilon), spelled_norm(epsilon)), "equal");
+    EXPECT_EQ(verdict_on(decomposed_norm(epsilon), whole_norm(epsilon)), "equal");
+    EXPECT_EQ(verdict_on(whole_norm(epsilon), decomposed_norm(epsilon)), "equal");
     EXPECT_EQ(verdict_on(whole_norm(epsilon), by_sum), "equal");
   }
 }
@@ -95,12 +95,12 @@ TEST(Compare, PassesHonestRewrites) {
 TEST(Compare, AnIllConditionedInputNeitherPassesNorHidesAFault) {
   const DataSet flat{"flat", {Tensor::filled(DType::F32, {6, 100}, 3)}};
   const DataSet normal{"normal", {random_tensor(DType::F32, {6, 100}, 1)}};
-  std::string off = spelled_norm("1e-12");
+  std::string off = decomposed_norm("1e-12");
   off.replace(off.find("d = SUB(x, m)"), 13, "c = SUB(x, m)\n d = ADD(c, 1e-8)");
-  EXPECT_EQ(verdict_on(spelled_norm("1e-12"), off, {flat}), "undecided");
-  EXPECT_EQ(verdict_on(spelled_norm("1e-12"), off, {flat, normal}), "equal");
+  EXPECT_EQ(verdict_on(decomposed_norm("1e-12"), off, {flat}), "undecided");
+  EXPECT_EQ(verdict_on(decomposed_norm("1e-12"), off, {flat, normal}), "equal");
   off.replace(off.find("y = MUL(d, r)"), 13, "z = MUL(d, r)\n y = MUL(z, 1.01)");
-  EXPECT_EQ(verdict_on(spelled_norm("1e-12"), off, {flat, normal}), "different on normal");
+  EXPECT_EQ(verdict_on(decomposed_norm("1e-12"), off, {flat, normal}), "different on normal");
 }
 
 TEST(Compare, FindsPaddingThatOnlyNegativeValuesShow) {
@@ -138,7 +138,7 @@ TEST(Compare, MatchesByNameAndElseByPosition) {
 TEST(Compare, SkipsInputsOnWhichTheFirstModelIsNotFinite) {
   const Comparison some = compare_texts(one_operator("LOG(x)"), one_operator("LOG(x)"));
   EXPECT_EQ(some.outcome(), Outcome::Equal);
-  EXPECT_EQ(some.trials[0].why_skipped, "the first model's output is not finite");
+  EXPECT_EQ(some.samples[0].why_skipped, "the first model's output is not finite");
   EXPECT_EQ(verdict_on(one_operator("DIV(x, 0.0)"), one_operator("NEG(x)")), "undecided");
   EXPECT_EQ(verdict_on(one_operator("NEG(x)"), one_operator("SQRT(x)")), "different on run 1 (normal)");
 }

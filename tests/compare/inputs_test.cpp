@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "interpreter/compare/samples.h"
-#include "tests/support/graph_text.h"
+#include "compare/inputs/input_generator.h"
+#include "ir/text/parser.h"
 
 namespace circlet {
 namespace {
@@ -12,11 +12,11 @@ std::string roles_in(std::string_view text) {
   std::vector<Shape> shapes;
   for (const Value* input : model.main().inputs()) shapes.push_back(input->type.shape);
   std::vector<std::string> words;
-  for (const auto& [kind, bounds] : input_roles(model.main(), Sizes(shapes, shapes, {5}))) {
-    if (kind == Role::Kind::Whole) {
+  for (const auto& [kind, bounds] : input_domains(model.main(), DimBindings(shapes, shapes, {5}))) {
+    if (kind == InputDomain::Kind::Whole) {
       words.push_back(fmt::format("{:.0f}..{:.0f}", bounds.low, bounds.high));
     } else {
-      words.emplace_back(kind == Role::Kind::Mask ? "mask" : "real");
+      words.emplace_back(kind == InputDomain::Kind::Mask ? "mask" : "real");
     }
   }
   return fmt::format("{}", fmt::join(words, " "));
@@ -80,31 +80,31 @@ TEST(InputRoles, FollowEachInputThroughTheGraph) {
                         y = FLOOR_DIV(a, b))"},
       {"0..255", "input pixels: u8[4]"},
   };
-  for (const auto& [roles, text] : cases) EXPECT_EQ(roles_in(text), roles) << text;
+  for (const auto& [domains, text] : cases) EXPECT_EQ(roles_in(text), domains) << text;
 }
 
 TEST(InputSizes, AgreeWithinAndBetweenModels) {
   const Dim n = Dim::symbol("n"), m = Dim::symbol("m");
   const std::vector<Shape> named{{n, m}, {m, n}};
   const std::vector<Shape> nameless{{Dim::unknown(), Dim::unknown()}, {Dim::unknown(), 3, Dim::unknown()}};
-  EXPECT_EQ(Sizes(named, named, {2, 5})(named[1]), (Ints{5, 2}));
-  EXPECT_EQ(Sizes(named, named, {2, 5})(n * m + 1), 11);
-  EXPECT_EQ(Sizes(named, {{n, m}, {9, n}}, {2, 5})(named[0]), (Ints{2, 9}));
-  EXPECT_EQ(Sizes(nameless, nameless, {2, 5})(nameless[1]), (Ints{2, 3, 5}));
+  EXPECT_EQ(DimBindings(named, named, {2, 5})(named[1]), (Ints{5, 2}));
+  EXPECT_EQ(DimBindings(named, named, {2, 5})(n * m + 1), 11);
+  EXPECT_EQ(DimBindings(named, {{n, m}, {9, n}}, {2, 5})(named[0]), (Ints{2, 9}));
+  EXPECT_EQ(DimBindings(nameless, nameless, {2, 5})(nameless[1]), (Ints{2, 3, 5}));
 }
 
-TEST(Sampler, MasksNoRowWhole) {
-  const Ints mask = Sampler(0, 0).draw(DType::I64, {50, 3, 1}, {Role::Kind::Mask, {0, 1}}).to_ints();
+TEST(InputGenerator, MasksNoRowWhole) {
+  const Ints mask = InputGenerator(0, 0).draw(DType::I64, {50, 3, 1}, {InputDomain::Kind::Mask, {0, 1}}).to_ints();
   for (size_t row = 0; row < mask.size(); row += 3) {
     EXPECT_EQ(std::set(&mask[row], &mask[row] + 3), (std::set<int64_t>{0, 1}));
   }
 }
 
-TEST(Sampler, DependsOnTheSeedAndTheRunAlone) {
-  const auto draw = [](int64_t seed, int64_t run) { return Sampler(seed, run).draw(DType::F32, {8}, {}); };
+TEST(InputGenerator, DependsOnTheSeedAndTheRunAlone) {
+  const auto draw = [](int64_t seed, int64_t run) { return InputGenerator(seed, run).draw(DType::F32, {8}, {}); };
   EXPECT_TRUE(identical(draw(1, 0), draw(1, 0)));
   EXPECT_FALSE(identical(draw(1, 0), draw(2, 0)));
-  EXPECT_FALSE(identical(draw(1, 0), draw(1, Sampler::kinds)));
+  EXPECT_FALSE(identical(draw(1, 0), draw(1, InputGenerator::kinds)));
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include "backend/write.h"
 #include "frontend/read.h"
-#include "tests/support/graph_text.h"
+#include "ir/text/parser.h"
 #include "tests/support/programs.h"
 
 namespace circlet {

@@ -16,9 +16,9 @@
 #include "frontend/onnx/lowering.h"
 #include "frontend/read.h"
 #include "interpreter/interpreter.h"
-#include "passes/optimize.h"
+#include "ir/text/parser.h"
+#include "passes/pipelines.h"
 #include "tests/support/close.h"
-#include "tests/support/graph_text.h"
 #include "tests/support/programs.h"
 
 namespace circlet {

@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "frontend/read.h"
-#include "ir/text.h"
+#include "ir/text/printer.h"
 #include "tests/support/onnx_text.h"
 #include "tests/support/programs.h"
 

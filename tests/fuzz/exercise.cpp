@@ -3,10 +3,9 @@
 #include "backend/write.h"
 #include "frontend/read.h"
 #include "interpreter/interpreter.h"
-#include "ir/work.h"
-#include "passes/fusion.h"
-#include "passes/one/flags.h"
-#include "passes/optimize.h"
+#include "ir/analysis/cost.h"
+#include "passes/one_compat/flags.h"
+#include "passes/pipelines.h"
 #include "tests/support/programs.h"
 
 namespace circlet {
@@ -20,9 +19,9 @@ std::set<std::string> rewriting_flags() {
   return names;
 }
 
-Options chosen_options(uint64_t choice) {
+PipelineOptions chosen_options(uint64_t choice) {
   const std::vector<std::string> all_ports;
-  static const std::vector<Options> sets{
+  static const std::vector<PipelineOptions> sets{
       {.target = "one"},
       {.target = "onert"},
       {.target = "npu"},
@@ -41,30 +40,31 @@ bool accepts(const std::function<void()>& work) {
   try {
     work();
     return true;
-  } catch (const Error& error) {
-    if (std::string_view(error.what()).find("internal error") != std::string_view::npos) throw;
+  } catch (const InternalError&) {
+    throw;
+  } catch (const Error&) {
     return false;
   }
 }
 
 bool is_quick_to_run(const Model& model) {
-  constexpr double most_work = 1 << 20;
+  constexpr double max_work = 1 << 20;
   double work = 0;
   for (const Graph& graph : model.graphs) {
     for (const Value* input : graph.inputs()) work += static_cast<double>(nominal_bytes(input->type));
     for (const Node* node : graph.nodes()) {
       std::vector<Type> results;
       for (const Value* output : node->outputs) results.push_back(output->type);
-      work += nominal_work(node->application(), results);
+      work += nominal_work(node->view(), results);
     }
   }
-  return work <= most_work;
+  return work <= max_work;
 }
 
 Tensor counting_tensor(const Type& type) {
-  constexpr int64_t open_size = 2, period = 3;
+  constexpr int64_t dynamic_shape = 2, period = 3;
   Ints extents;
-  for (const Dim& dim : type.shape) extents.push_back(dim.is_static() ? dim.value() : open_size);
+  for (const Dim& dim : type.shape) extents.push_back(dim.is_static() ? dim.value() : dynamic_shape);
   Ints values = iota(1, product(extents) + 1);
   for (int64_t& value : values) value %= period;
   return Tensor::of(extents, values).converted(type.dtype);
@@ -75,7 +75,7 @@ void run_if_quick(const Model& model, Mode mode) {
   accepts([&] {
     std::vector<Tensor> inputs;
     for (const Value* input : model.main().inputs()) inputs.push_back(counting_tensor(input->type));
-    Interpreter(model, {.mode = mode, .most_subgraph_steps = 64}).run(inputs);
+    Interpreter(model, {.mode = mode, .max_subgraph_steps = 64}).run(inputs);
   });
 }
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "frontend/format.h"
+#include "support/file_format.h"
 
 namespace circlet {
 

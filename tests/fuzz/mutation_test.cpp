@@ -1,12 +1,12 @@
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <array>
-#include <csignal>
 #include <random>
 
 #include "backend/write.h"
-#include "frontend/hdf5.h"
-#include "frontend/isolated.h"
+#include "data/hdf5.h"
+#include "data/tensor_pipe.h"
 #include "frontend/read.h"
 #include "tests/fuzz/exercise.h"
 #include "tests/fuzz/mutate.h"
@@ -89,8 +89,12 @@ TEST(Mutants, OfTensorFilesAreReadOrRefused) {
 }
 
 TEST(Mutants, ThatCrashAReaderAreDamagedFiles) {
-  const auto crash = [] { return std::raise(SIGKILL), std::vector<Tensor>(); };
-  EXPECT_EQ(error_of([&] { read_isolated(crash, 10); }), "it is damaged");
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  TensorPipe(ends[1], "w").send_number(2);
+  const TensorPipe cut_short(ends[0], "r");
+  EXPECT_EQ(cut_short.receive_number(), 2);
+  EXPECT_EQ(error_of([&] { cut_short.receive(); }), "it is damaged");
 }
 
 }  // namespace

@@ -2,25 +2,25 @@
 #include <gtest/gtest.h>
 
 #include "interpreter/fast/kernels.h"
-#include "interpreter/fast/simd.h"
+#include "interpreter/fast/simd/simd.h"
 #include "interpreter/interpreter.h"
+#include "ir/text/parser.h"
 #include "tests/support/close.h"
-#include "tests/support/graph_text.h"
 
 namespace circlet {
 namespace {
 
-Model fast_model(const Ints& extents, const std::string& application) {
-  Model model = parse_model(fmt::format("input x: f32{}\n y = {}\n output y", extents, application));
+Model fast_model(const Ints& extents, const std::string& view) {
+  Model model = parse_model(fmt::format("input x: f32{}\n y = {}\n output y", extents, view));
   fast::ThreadPool threads(1);
   EXPECT_TRUE(fast::prepare(*model.main().nodes()[0], threads)) << "it has no fast kernel";
   return model;
 }
 
-/// `application` reads `x`.
-void expect_fast_agrees_on(const Tensor& x, const std::string& application, double tolerance) {
-  SCOPED_TRACE(fmt::format("{} on {}", application, x.type()));
-  const Model model = fast_model(x.extents(), application);
+/// `view` reads `x`.
+void expect_fast_agrees_on(const Tensor& x, const std::string& view, double tolerance) {
+  SCOPED_TRACE(fmt::format("{} on {}", view, x.type()));
+  const Model model = fast_model(x.extents(), view);
   const Tensor expected = Interpreter(model, {Mode::Reference64}).run({x})[0].converted(DType::F32);
   fast::for_each_instruction_set([&](std::string_view name) {
     const Tensor alone = Interpreter(model, {Mode::Fast, 1}).run({x})[0];
@@ -30,12 +30,12 @@ void expect_fast_agrees_on(const Tensor& x, const std::string& application, doub
 }
 
 /// The same for x = random * spread + offset.
-void expect_fast_agrees(const Ints& extents, const std::string& application, double tolerance, double spread = 1,
+void expect_fast_agrees(const Ints& extents, const std::string& view, double tolerance, double spread = 1,
                         double offset = 0) {
   SCOPED_TRACE(fmt::format("random * {} + {}", spread, offset));
   const Tensor x = random_tensor(DType::F32, extents, 7);
   for (float& element : x.as<float>()) element = element * spread + offset;
-  expect_fast_agrees_on(x, application, tolerance);
+  expect_fast_agrees_on(x, view, tolerance);
 }
 
 /// Random numbers, with NaN and both infinities among them.

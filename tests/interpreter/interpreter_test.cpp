@@ -4,8 +4,8 @@
 
 #include <set>
 
+#include "ir/text/parser.h"
 #include "tests/support/close.h"
-#include "tests/support/graph_text.h"
 
 namespace circlet {
 namespace {

@@ -2,20 +2,26 @@
 #include <gtest/gtest.h>
 
 #include <fstream>
+#include <numeric>
 #include <set>
 #include <sstream>
 
 #include "interpreter/evaluate.h"
 #include "interpreter/interpreter.h"
 #include "interpreter/quantization.h"
+#include "ir/analysis/cost.h"
+#include "ir/build/op_builders.h"
+#include "ir/text/parser.h"
+#include "ir/text/printer.h"
+#include "tests/passes/checks.h"
 #include "tests/support/close.h"
-#include "tests/support/graph_text.h"
+#include "tests/support/programs.h"
 
 namespace circlet {
 namespace {
 
 struct KernelCase {
-  std::string application;
+  std::string call;
   std::vector<Tensor> results;
   std::string error;
 };
@@ -46,7 +52,7 @@ void check_kernel_case(const KernelCase& each, Mode mode) {
     outputs += fmt::format("output y{}\n", i);
   }
   try {
-    const Model model = parse_model(fmt::format("{} = {}\n{}", names, each.application, outputs));
+    const Model model = parse_model(fmt::format("{} = {}\n{}", names, each.call, outputs));
     const std::vector<Tensor> results = Interpreter(model, {mode}).run({});
     ASSERT_EQ(each.error, "");
     for (size_t i = 0; i < results.size(); ++i) {
@@ -63,16 +69,102 @@ void check_kernel_case(const KernelCase& each, Mode mode) {
 
 TEST(Kernels, GiveTheExpectedValuesInEveryMode) {
   for (const KernelCase& each : read_kernel_cases()) {
-    SCOPED_TRACE(each.application);
+    SCOPED_TRACE(each.call);
     for (const Mode mode : {Mode::Reference, Mode::Reference64, Mode::Fast}) check_kernel_case(each, mode);
   }
 }
 
 TEST(Kernels, EveryOperatorHasACase) {
   std::set<std::string> tested{"IF", "WHILE", "OPAQUE"};  // In interpreter_test.cpp.
-  for (const KernelCase& each : read_kernel_cases())
-    tested.insert(each.application.substr(0, each.application.find('(')));
+  for (const KernelCase& each : read_kernel_cases()) tested.insert(each.call.substr(0, each.call.find('(')));
   for (const OpInfo& row : all_ops()) EXPECT_TRUE(tested.contains(std::string(row.name))) << row.name;
+}
+
+/// The node of each case that has one result.
+std::vector<Model> single_nodes() {
+  std::vector<Model> models;
+  for (const KernelCase& each : read_kernel_cases()) {
+    if (each.results.size() == 1) models.push_back(parse_model(fmt::format("y = {}\noutput y", each.call)));
+  }
+  return models;
+}
+
+/// The same with its data as an input.
+Model with_data_as_input(const Model& single) {
+  Model model = single.clone();
+  const Node* node = model.main().nodes()[0];
+  const size_t operand = input_operand(node->op);
+  model.main().set_input(node, operand, model.main().add_input("x", node->inputs[operand]->type));
+  return model;
+}
+
+bool has_float_weights(const Node& node) { return weights_spec(node.op) && !node.is_quantized(); }
+
+// These hold a new row of ops.def to what other code concludes from it.
+TEST(Signatures, OperandsThatAreNoDataHoldIntegersOrBooleans) {
+  for (const Model& model : single_nodes()) {
+    const Node& node = *model.main().nodes()[0];
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (is_data_operand(node.op, i)) continue;
+      const DType dtype = node.inputs[i]->type.dtype;
+      EXPECT_TRUE(role_of(node.op, i) == OperandRole::Condition ? dtype == DType::Bool : is_integer(dtype))
+          << to_text(model);
+    }
+  }
+}
+
+TEST(Signatures, TheCostModelCountsTheProductsOfOnes) {
+  for (const Model& model : single_nodes()) {
+    const Node& node = *model.main().nodes()[0];
+    if (!has_float_weights(node)) continue;
+    std::vector<Tensor> operands;
+    for (size_t i = 0; i < std::min(node.inputs.size(), bias_operand(node.op)); ++i) {
+      const Constant& given = *node.inputs[i]->constant;
+      operands.push_back(is_data_operand(node.op, i) ? Tensor::filled(DType::F32, given.extents(), 1) : given.load());
+    }
+    const std::vector<double> sums = evaluate(node.op, operands, node.attributes)[0].to_doubles();
+    const double products = std::accumulate(sums.begin(), sums.end(), 0.0);
+    const auto counted =
+        static_cast<double>(multiply_add_loops(node.view(), node.output()->type.shape).elements().value());
+    const bool is_padded = node.attributes.find(attr::stride_h.name) && node.attributes[attr::padding] == Padding::Same;
+    EXPECT_TRUE(is_padded ? products <= counted : products == counted) << counted << " for " << to_text(model);
+  }
+}
+
+TEST(Signatures, WhatFoldsIntoWeightsKeepsTheValues) {
+  std::set<Op> folded;
+  for (const Model& single : single_nodes()) {
+    if (!has_float_weights(*single.main().nodes()[0])) continue;
+    Model before = with_data_as_input(single);
+    Graph& graph = before.main();
+    const Node* node = graph.nodes()[0];
+    Builder builder(graph, nullptr);
+    const auto by_channel = [&](Expr x, uint32_t seed) {
+      const int64_t channels = x.dim(-1).value();
+      const auto parameter = [&] { return builder.constant(random_tensor(DType::F32, {channels}, ++seed)); };
+      const Expr scaled = x * parameter();
+      return gather(scaled + parameter(), builder.ints(move_axis(0, -1, channels)), -1);
+    };
+    graph.set_input(node, input_operand(node->op), by_channel(builder(graph.inputs()[0]), 0).value());
+    graph.set_outputs({{"y", by_channel(builder(node->output()), 2).value()}});
+    Model after = before.clone();
+    optimize(after, {.O1 = true});
+    EXPECT_TRUE(same_values(before, after)) << to_text(before);
+    if (count_of(after, Op::Mul) < 2) folded.insert(node->op);
+  }
+  EXPECT_EQ(folded.size(), ops_with(OperandRole::Weights).size());
+}
+
+TEST(Signatures, EachTargetHasOrDecomposesEachOperator) {
+  for (const Model& single : single_nodes()) {
+    const Op op = single.main().nodes()[0]->op;
+    if (has(op, Trait::Internal) || !info(op).operands.find(OperandRole::Data)) continue;
+    for (const char* target : {"one", "onert"}) {
+      Model model = with_data_as_input(single);
+      const std::string error = error_of([&] { optimize(model, {.target = target}); });
+      EXPECT_EQ(error.find("does not take this operator"), error.npos) << to_text(single) << error;
+    }
+  }
 }
 
 TEST(Kernels, TransposeCrossesItsTiles) {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/formulas.h"
-#include "ir/text.h"
+#include "ir/build/op_builders.h"
+#include "ir/text/parser.h"
+#include "ir/text/printer.h"
 #include "ir/verify.h"
-#include "tests/support/graph_text.h"
 
 namespace circlet {
 namespace {
@@ -70,7 +70,7 @@ TEST(Graph, ReplacingKeepsOutputNamesAndDropsWhatDied) {
   Model model = parse_model("input x: f32[2]\n a = NEG(x)\n y = NEG(a)\n z = ADD(y, y)\n output y\n output z");
   Graph& graph = model.main();
   graph.replace(graph.outputs()[0].value, graph.inputs()[0]);
-  EXPECT_TRUE(graph.erase_unused());
+  EXPECT_TRUE(graph.eliminate_dead_code());
   EXPECT_EQ(to_text(graph.clone()), "input x: f32[2]\nz = ADD(x, x): f32[2]\noutput x\noutput z\n");
   EXPECT_EQ(graph.outputs()[0].name, "y");
 }

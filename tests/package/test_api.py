@@ -298,3 +298,19 @@ def test_value_test_is_false_for_a_difference(tmp_path):
     assert result["outcome"] == "different"
     assert result["outputs"][0]["absolute"] > 1
     assert not circlet.value_test(tmp_path / "a.circle", tmp_path / "b.circle", data=tmp_path)
+
+
+def test_compile_file_writes_what_the_tool_writes(encoder, tmp_path):
+    assert "norms found" in circlet.compile_file(ENCODER, tmp_path / "m.circle", target="npu")
+    assert (tmp_path / "m.circle").read_bytes() == bytes(encoder)
+
+
+def test_an_error_has_a_kind():
+    with pytest.raises(circlet.Error) as raised:
+        circlet.convert(parsed(OPEN), target="npu")
+    assert raised.value.kind == "unsupported"
+
+
+def test_hdf5_is_read_by_a_program_that_the_wheel_carries():
+    with pytest.raises(circlet.Error, match="links are not followed"):
+        circlet.value_test(ENCODER, ENCODER, data=ROOT / "tests/tools/hdf5/linked.h5")

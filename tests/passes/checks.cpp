@@ -6,8 +6,8 @@
 
 #include "interpreter/evaluate.h"
 #include "interpreter/interpreter.h"
-#include "ir/channels_last.h"
-#include "tests/support/graph_text.h"
+#include "ir/metadata/channels_last.h"
+#include "ir/text/parser.h"
 
 namespace circlet {
 namespace {
@@ -45,24 +45,14 @@ testing::AssertionResult same_elements(const Tensor& expected, const Tensor& act
 
 }  // namespace
 
-Options options_from(const std::string& flags) {
-  Options options;
+driver::OptOptions opt_options_from(const std::string& flags) {
+  driver::OptOptions options;
+  const driver::OptionTable table = option_table(options);
   std::istringstream words(flags);
   for (std::string word; words >> word;) {
-    if (word == "--target") {
-      words >> options.target;
-      continue;
-    }
-    if (word.starts_with("--nchw_to_nhwc_")) {
-      (word.ends_with("input_shape") ? options.nchw_to_nhwc_input_shape : options.nchw_to_nhwc_output_shape).emplace();
-      continue;
-    }
-    const auto flag = std::ranges::find(all_flags(), word.substr(2), &Flag::name);
-    if (flag != all_flags().end()) {
-      options.*flag->member = true;
-    } else {
-      options.one_flags.insert(word.substr(2));
-    }
+    const driver::Option& option = find_option(table, word.substr(2));
+    if (!option.is_switch()) words >> word;
+    option.set(option.is_switch() ? "true" : word);
   }
   return options;
 }

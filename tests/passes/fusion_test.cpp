@@ -1,9 +1,8 @@
-#include "passes/fusion.h"
-
 #include <gtest/gtest.h>
 
+#include "ir/text/parser.h"
+#include "passes/pipelines.h"
 #include "tests/passes/checks.h"
-#include "tests/support/graph_text.h"
 
 namespace circlet {
 namespace {

@@ -3,14 +3,14 @@
 
 #include <gtest/gtest.h>
 
-#include "ir/formulas.h"
-#include "ir/text.h"
+#include "ir/analysis/statistics.h"
+#include "ir/build/op_builders.h"
+#include "ir/text/parser.h"
+#include "ir/text/printer.h"
 #include "passes/layout/region.h"
 #include "passes/simplify/simplify.h"
 #include "tests/passes/checks.h"
 #include "tests/support/dice.h"
-#include "tests/support/graph_text.h"
-#include "tools/census.h"
 
 namespace circlet {
 namespace {
@@ -27,7 +27,7 @@ class GraphDrawer {
     for (int step = 0; step < steps; ++step) values_.push_back(step_from(recent()));
     model_.main().add_output("y", values_.back().value());
     if (dice_.one_in(2)) model_.main().add_output("z", tanh(recent()).value());
-    model_.main().erase_unused();
+    model_.main().eliminate_dead_code();
     return model_.clone();
   }
 
@@ -54,7 +54,7 @@ class GraphDrawer {
       case 5: return x * weights(Shape(Ints(4 - dice_.below(axis + 1), 1)).with({axis - 4}, side).extents());
       case 6: return x - reduce(dice_.one_of<Op>({Op::Mean, Op::ReduceMax}), recent(), {axis}, dice_.one_in(2));
       case 7: return concat({slice(recent(), axis, 1, {}), slice(x, axis, {}, 1)}, axis);
-      case 8: return concat(pick(split(x, axis, 2), {1, 0}), axis);
+      case 8: return concat(gathered(split(x, axis, 2), {1, 0}), axis);
       case 9: {
         Ints pads(8);
         pads[2 * axis] = 1;
@@ -84,10 +84,9 @@ class GraphDrawer {
 /// Cancels and shares TRANSPOSEs, but moves no node.
 int64_t bytes_after_cleanup(Model& model) {
   static const Stage cleanup{
-      rewriting("cancel", joined(joined(reshape_rules(), adjoint_rules()), {share_transposes()})),
-      share_common_subexpressions()};
-  run_stages({cleanup}, model);
-  return census_of(model).transposed_bytes.counted().value();
+      {{"cancel", pattern_pass(all_of({reshape_rules(), adjoint_rules(), {merge_equal_transposes()}}))}, {"cse", cse}}};
+  run_stage(cleanup, model);
+  return statistics_of(model).transposed_bytes.counted().value();
 }
 
 TEST(Layout, KeepsValuesAndNeverTransposesMore) {
@@ -100,7 +99,7 @@ TEST(Layout, KeepsValuesAndNeverTransposesMore) {
     optimize(model, options_from(flags[seed % 4]));
     ASSERT_TRUE(same_values(source, model));
     if (seed % 4 < 2) {
-      ASSERT_LE(census_of(model).transposed_bytes.counted().value(), bytes_after_cleanup(unmoved));
+      ASSERT_LE(statistics_of(model).transposed_bytes.counted().value(), bytes_after_cleanup(unmoved));
     }
   }
 }

@@ -1,7 +1,8 @@
 // Runs the cases of tests/passes/cases/*.txt. A new case compiles nothing:
 //
 //     == name --flag --target npu
-//     the graph, in the text form of ir/text.h
+//     (or, for one pass or rule alone: == name --passes canonicalize)
+//     the graph, in the text form of ir/text/printer.h
 //     -- becomes
 //     the graph afterwards (leave this part out if it must stay as it is)
 //     -- explains
@@ -12,10 +13,10 @@
 #include <fstream>
 #include <sstream>
 
-#include "ir/text.h"
+#include "ir/text/parser.h"
+#include "ir/text/printer.h"
 #include "passes/layout/layout.h"
 #include "tests/passes/checks.h"
-#include "tests/support/graph_text.h"
 
 namespace circlet {
 namespace {
@@ -55,19 +56,20 @@ TEST_P(Rewrites, KeepValuesAndSettle) {
   auto [name, flags, parts] = GetParam();
   const Model before = parse_model(parts["graph"]);
   Model after = before.clone();
-  const Journal journal = optimize(after, options_from(flags));
+  const driver::OptOptions options = opt_options_from(flags + " --explain");
+  const Remarks remarks = driver::opt(after, options);
   const std::string text = canonical_text(after);
   EXPECT_EQ(text, canonical_text(parse_model(parts[parts.contains("becomes") ? "becomes" : "graph"]))) << text;
   EXPECT_TRUE(same_values(before, after));
 
   std::string explanation;
-  for (const Note& note : joined(journal, explain_transposes(after))) explanation += note.text + "\n";
+  for (const Remark& remark : remarks) explanation += remark.text + "\n";
   std::istringstream passages(parts["explains"]);
   for (std::string passage; std::getline(passages, passage);) {
     EXPECT_NE(explanation.find(passage), std::string::npos) << passage << " is not in:\n" << explanation;
   }
 
-  optimize(after, options_from(flags));
+  driver::opt(after, options);
   EXPECT_EQ(canonical_text(after), text) << "a second run changed it";
 }
 

@@ -7,10 +7,12 @@
 #include <random>
 
 #include "interpreter/interpreter.h"
-#include "ir/text.h"
-#include "passes/targets/legalize.h"
+#include "ir/text/parser.h"
+#include "ir/text/printer.h"
+#include "passes/legalize/legalize.h"
+#include "passes/legalize/patterns.h"
+#include "target/legality.h"
 #include "tests/passes/checks.h"
-#include "tests/support/graph_text.h"
 
 namespace circlet {
 namespace {
@@ -27,8 +29,8 @@ class NodeDraw {
     for (int64_t& value : values) value = between(low, high);
     return values;
   }
-  Ints shape(int64_t least_rank = 0) {
-    Ints extents = list(between(least_rank, 7), 1, 4);
+  Ints shape(int64_t min_rank = 0) {
+    Ints extents = list(between(min_rank, 7), 1, 4);
     for (int64_t& size : extents) size = size == 4 ? 2 : size;
     return extents;
   }
@@ -89,7 +91,7 @@ Operands draw_elementwise(NodeDraw& d, Op op) {
   const Ints shape = d.shape();
   if (op == Op::SelectV2) return {{d.condition(d.within(shape)), d.data(d.within(shape)), d.data(d.within(shape))}};
   if (op == Op::Select) return {{d.condition(shape), d.data(shape), d.data(shape)}};
-  if (info(op).max_inputs == 1) return {{d.data(shape)}};
+  if (info(op).operands.max_operands() == 1) return {{d.data(shape)}};
   const bool activates = has(op, Trait::Activates) && d.dtype == DType::F32;
   return {{d.data(d.within(shape)), d.data(d.within(shape))},
           {attr::activation(static_cast<Activation>(activates ? d.between(0, 4) : 0))}};
@@ -125,7 +127,7 @@ Operands draw_movement(NodeDraw& d, Op op) {
   for (const int64_t size : shape) {
     begins.push_back(d.coin() ? 0 : d.between(0, size - 1));
     sizes.push_back(d.coin() ? -1 : d.between(1, size - begins.back()));
-    pads = joined(pads, d.coin() ? Ints{0, 0} : d.list(2, 0, size - 1));
+    pads = concatenated(pads, d.coin() ? Ints{0, 0} : d.list(2, 0, size - 1));
   }
   const Ints addressed(shape.begin(), shape.begin() + d.between(1, rank));
   const Ints rows{2, 2, std::ssize(addressed)};
@@ -150,8 +152,8 @@ Operands draw_movement(NodeDraw& d, Op op) {
     case Op::Fill: return {{d.ints(shape), d.data({})}};
     case Op::GatherNd: return {{d.data(shape), d.indices(rows, addressed)}};
     case Op::ScatterNd:
-      return {
-          {d.indices(rows, addressed), d.data(joined(Ints{2, 2}, pick(shape, iota(rows[2], rank)))), d.ints(shape)}};
+      return {{d.indices(rows, addressed), d.data(concatenated(Ints{2, 2}, gathered(shape, iota(rows[2], rank)))),
+               d.ints(shape)}};
     case Op::PadV2: return {{d.data(shape), pad_table(d.builder(), pads), d.data({})}};
     case Op::Pad: return {{d.data(shape), pad_table(d.builder(), pads)}};
     default:
@@ -163,12 +165,12 @@ Operands draw_layer(NodeDraw& d, Op op) {
   const Ints batch = d.list(d.between(0, 4), 1, 2), image = {d.between(1, 2), d.between(1, 5), d.between(1, 5), 2};
   switch (op) {
     case Op::FullyConnected:
-      return {{d.data(joined(batch, {3})), d.data({2, 3}), d.coin() ? d.data({2}) : Expr()},
+      return {{d.data(concatenated(batch, {3})), d.data({2, 3}), d.coin() ? d.data({2}) : Expr()},
               {attr::keep_num_dims(d.coin())}};
     case Op::BatchMatMul: {
-      const Ints lhs = joined(d.within(batch), {3, 3});
+      const Ints lhs = concatenated(d.within(batch), {3, 3});
       return {{d.coin() ? d.data(lhs) : d.builder().constant(random_tensor(d.dtype, lhs, 1)),
-               d.data(joined(d.within(batch), {3, 3}))},
+               d.data(concatenated(d.within(batch), {3, 3}))},
               {attr::adjoint_lhs(d.coin()), attr::adjoint_rhs(d.coin())}};
     }
     case Op::DepthToSpace: return {{d.data({image[0], image[1], image[2], 8})}, {attr::block_size(2)}};
@@ -202,7 +204,7 @@ struct DrawnOp {
 std::vector<DrawnOp> drawn_ops() {
   using enum Op;
   using enum DType;
-  const std::vector floats{F32}, bools{Bool}, numbers{F32, I32, I64, U8, I16, U32}, all = joined(numbers, bools);
+  const std::vector floats{F32}, bools{Bool}, numbers{F32, I32, I64, U8, I16, U32}, all = concatenated(numbers, bools);
   std::vector<DrawnOp> drawn;
   const auto add = [&](auto draw, const std::vector<DType>& dtypes, std::initializer_list<Op> ops) {
     for (const Op op : ops) drawn.push_back({op, draw, dtypes});
@@ -242,9 +244,13 @@ void expect_same_results(const NodeDraw& d, const Model& after) {
 }
 
 struct Legalizer {
-  explicit Legalizer(const std::string& name) : target(target_for({.target = name})) {}
+  explicit Legalizer(const std::string& name) : target(builtin_target(name)) {}
+  Stage stage(bool optimizes) const {
+    return {{{"cast_before_moving", pattern_pass({cast_before_moving(target)})},
+             {"legalize", pattern_pass(legalization_rules(target, optimizes))}}};
+  }
   Target target;
-  Stage bare = legalize(target, false), tidy = legalize(target, true);
+  Stage bare = stage(false), optimizing = stage(true);
 };
 
 class DrawnNodes : public testing::TestWithParam<DrawnOp> {};
@@ -260,12 +266,12 @@ TEST_P(DrawnNodes, BecomeLegalAndKeepTheirValues) {
     }
     for (const Legalizer& legalizer : legalizers) {
       const Target& target = legalizer.target;
-      const bool cleans_up = d.coin();
-      SCOPED_TRACE(fmt::format("for {}, cleaning up: {}\n{}", target.name, cleans_up, to_text(d.model.main())));
+      const bool optimizes = d.coin();
+      SCOPED_TRACE(fmt::format("for {}, cleaning up: {}\n{}", target.name, optimizes, to_text(d.model.main())));
       Model after = d.model.clone();
-      run_stages({cleans_up ? legalizer.tidy : legalizer.bare}, after);
-      const std::vector<std::string> left = objections(target, after);
-      // Nothing can mend the type or the rank of an input or an output.
+      run_stage(optimizes ? legalizer.optimizing : legalizer.bare, after);
+      // Nothing can change the type or the rank of an input or an output, or of a node that touches such a port.
+      const std::vector<std::string> left = find_violations(target, after);
       if (left.empty() || left[0].starts_with("node")) {
         EXPECT_EQ(left, std::vector<std::string>()) << to_text(after.main());
       }

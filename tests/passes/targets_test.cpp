@@ -4,9 +4,10 @@
 #include <cmath>
 
 #include "interpreter/interpreter.h"
-#include "passes/targets/legalize.h"
+#include "ir/text/parser.h"
+#include "passes/legalize/legalize.h"
+#include "target/legality.h"
 #include "tests/passes/checks.h"
-#include "tests/support/graph_text.h"
 
 namespace circlet {
 namespace {
@@ -62,7 +63,7 @@ TEST(Targets, ListObjectionsWithoutRewriting) {
                                      up = CEIL(x)
                                      y = MAXIMUM(up, x)
                                      output y)");
-  EXPECT_EQ(objections(target_for({.target = "onert"}), model),
+  EXPECT_EQ(find_violations(builtin_target("onert"), model),
             (std::vector<std::string>{"node \"up\" (CEIL): the target does not take this operator",
                                       "node \"y\" (MAXIMUM): the target does not take it at rank 5"}));
 }
@@ -80,13 +81,13 @@ TEST(Targets, ErfIsAccurateRelativeToItsValue) {
 }
 
 TEST(Targets, TransposesOfSixAxesTakeTwoStepsButForOne) {
-  const Target npu = target_for({.target = "npu"});
-  const Stage make_legal = legalize(npu, false);
+  const Target npu = builtin_target("npu");
+  const Stage make_legal{{{"legalize", pattern_pass(legalization_rules(npu, false))}}};
   for (Ints order = iota(0, 6); std::ranges::next_permutation(order).found && order[0] == 0;) {
     Model model = parse_model(fmt::format("input x: f32[2,2,2,2,2,2]\n y = TRANSPOSE(x, {})\n output y", order));
-    run_stages({make_legal}, model);
+    run_stage(make_legal, model);
     EXPECT_LE(count_of(model, Op::Transpose), (order == Ints{0, 4, 3, 2, 1, 5} ? 3 : 2)) << to_string(order);
-    EXPECT_TRUE(objections(npu, model).empty());
+    EXPECT_TRUE(find_violations(npu, model).empty());
   }
 }
 

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "ir/tensor.h"
+#include "ir/types/tensor.h"
 
 namespace circlet {
 

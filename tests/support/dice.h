@@ -4,7 +4,7 @@
 #include <random>
 #include <vector>
 
-#include "ir/axes.h"
+#include "ir/types/axes.h"
 
 namespace circlet {
 

@@ -12,7 +12,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "ir/error.h"
+#include "support/error.h"
 
 namespace circlet {
 

@@ -8,6 +8,9 @@
 #include <string_view>
 #include <vector>
 
+#include "data/npy.h"
+#include "support/output_file.h"
+
 namespace circlet {
 
 /// A new folder, which is removed with all that it holds.
@@ -29,6 +32,9 @@ class TemporaryFolder {
  private:
   std::string path_;
 };
+
+/// The bytes alone, as ONE's tools exchange tensors.
+inline void write_raw(const Tensor& tensor, const std::string& path) { write_file(path, {tensor.bytes()}); }
 
 std::string file_bytes(const std::string& path);
 

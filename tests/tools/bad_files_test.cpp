@@ -8,7 +8,7 @@
 #include "backend/write.h"
 #include "frontend/read.h"
 #include "interpreter/interpreter.h"
-#include "tests/support/graph_text.h"
+#include "ir/text/parser.h"
 #include "tests/support/onnx_text.h"
 #include "tests/support/programs.h"
 
@@ -133,7 +133,7 @@ TEST_F(BadFiles, AWhileThatNeverEnds) {
     graph
       input x: i32[]
       output x)");
-  EXPECT_EQ(error_of([&] { Interpreter(model, {.most_subgraph_steps = 99}).run({}); }),
+  EXPECT_EQ(error_of([&] { Interpreter(model, {.max_subgraph_steps = 99}).run({}); }),
             R"(node "y" (WHILE): it does not end within 99 steps in subgraphs)");
   setenv("CIRCLET_LOOP_SECONDS", "0", 1);
   EXPECT_EQ(error_of([&] { Interpreter(model).run({}); }),

@@ -2,7 +2,7 @@
 
 #include "backend/write.h"
 #include "frontend/read.h"
-#include "tests/support/graph_text.h"
+#include "ir/text/parser.h"
 #include "tests/support/programs.h"
 
 namespace circlet {
@@ -13,7 +13,7 @@ class CircleInterpreter : public testing::Test {
   ProgramResult run(const char* model, const char* in, const char* out, std::vector<std::string> flags = {}) const {
     write_circle(parse_model(model), folder / "m.circle");
     return run_program("circle-interpreter",
-                       joined(std::move(flags), {folder / "m.circle", folder / in, folder / out}));
+                       concatenated(std::move(flags), {folder / "m.circle", folder / in, folder / out}));
   }
   void expect_failure(const char* model, const char* cause) const {
     const ProgramResult result = run(model, "in", "out");

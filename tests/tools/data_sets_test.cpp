@@ -1,11 +1,11 @@
-#include "tools/data_sets.h"
+#include "data/data_sets.h"
 
 #include <gtest/gtest.h>
 
 #include <filesystem>
 
 #include "backend/write.h"
-#include "tests/support/graph_text.h"
+#include "ir/text/parser.h"
 #include "tests/support/programs.h"
 
 namespace circlet {
@@ -55,7 +55,7 @@ TEST_F(DataSets, ComeFromAFolderWithOneRawFileASample) {
 }
 
 TEST_F(DataSets, TakeOutputsFromAnotherPath) {
-  write_inputs(joined(sample_, sample_), folder_ / "in");
+  write_inputs(concatenated(sample_, sample_), folder_ / "in");
   write_inputs(sample_, folder_ / "in");
   const std::vector<DataSet> sets =
       read_data_sets(model_.main(), folder_ / "in", true, folder_.write("y", bytes_of(0)));

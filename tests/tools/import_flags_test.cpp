@@ -1,10 +1,9 @@
 // The flags that fix sizes and cut models do the same to an ONNX file and to the Circle file made from it.
-#include "tools/import_flags.h"
-
 #include <gtest/gtest.h>
 #include <onnx/defs/parser.h>
 
 #include "backend/write.h"
+#include "driver/option_table.h"
 #include "frontend/read.h"
 #include "tests/support/programs.h"
 
@@ -71,6 +70,12 @@ TEST_F(Importing, TellsOfANewOpsetAndOfNarrowing) {
   EXPECT_EQ(outline(source, {.notify = [&](const std::string& text) { notices += text; }}), "x:f32[2] -> y:f32[2] 1");
   EXPECT_NE(notices.find("opset 99 is newer"), std::string::npos);
   EXPECT_NE(notices.find("float64 is narrowed"), std::string::npos);
+}
+
+InputShapes parse_input_shapes(std::string_view text) {
+  InputShapes shapes;
+  driver::Option{"input_shapes", &shapes, ""}.set(text);
+  return shapes;
 }
 
 TEST(InputShapes, TakeBlanksAndAnyName) {

@@ -1,13 +1,13 @@
 // circle-inspect. Each figure is worked by hand.
-#include "tools/inspection.h"
-
 #include <gtest/gtest.h>
 
 #include "backend/storage.h"
 #include "backend/write.h"
+#include "driver/inspect.h"
 #include "frontend/read.h"
-#include "ir/constant_views.h"
-#include "tests/support/graph_text.h"
+#include "ir/text/parser.h"
+#include "ir/types/constant_views.h"
+#include "report/text.h"
 #include "tests/support/programs.h"
 
 namespace circlet {
@@ -20,8 +20,8 @@ class Inspect : public testing::Test {
     return folder / "m.circle";
   }
   /// Of the model as a file holds it.
-  Census figures(const Model& model) { return census_of(read_circle(file_of(model))); }
-  Census figures(std::string_view text) { return figures(parse_model(text)); }
+  ModelStatistics figures(const Model& model) { return statistics_of(read_circle(file_of(model))); }
+  ModelStatistics figures(std::string_view text) { return figures(parse_model(text)); }
 
   TemporaryFolder folder;
 };
@@ -39,21 +39,21 @@ TEST_F(Inspect, CountsMultiplyAdds) {
       {"f32[9]", "MUL(x, x)", "0"},
   };
   for (const auto& [input, layer, expected] : cases) {
-    const Census census = figures(fmt::format("input x: {}\n y = {}\n output y", input, layer));
-    EXPECT_EQ(to_string(census.multiply_adds), expected) << layer;
+    const ModelStatistics statistics = figures(fmt::format("input x: {}\n y = {}\n output y", input, layer));
+    EXPECT_EQ(to_string(statistics.multiply_adds), expected) << layer;
   }
 }
 
 TEST_F(Inspect, HoldsEachTensorUntilItsLastReader) {
-  const Census census = figures(R"(input x: f32[2,3]
+  const ModelStatistics statistics = figures(R"(input x: f32[2,3]
                                    wide = TILE(x, [1,10])
                                    turned = TRANSPOSE(wide, [1,0])
                                    sum = SUM(turned, [0,1])
                                    y = ADD(x, sum)
                                    output y)");
-  EXPECT_EQ(to_string(census.peak_activation_bytes), "504");  // x, wide and turned.
-  EXPECT_EQ(to_string(census.transposed_bytes), "240");
-  EXPECT_EQ(to_string(census.parameters), "0");
+  EXPECT_EQ(to_string(statistics.peak_activation_bytes), "504");  // x, wide and turned.
+  EXPECT_EQ(to_string(statistics.transposed_bytes), "240");
+  EXPECT_EQ(to_string(statistics.parameters), "0");
 }
 
 TEST_F(Inspect, CountsABufferOnceInAnyShape) {
@@ -67,9 +67,9 @@ TEST_F(Inspect, CountsABufferOnceInAnyShape) {
   const std::vector<const Node*> nodes = model.main().nodes();
   model.main().set_input(nodes[3], 1,
                          model.main().add_constant("v", view_of(*nodes[0]->inputs[1]->constant, {1, 4, 4})));
-  const Census census = figures(model);
-  EXPECT_EQ(to_string(census.parameters), "20");
-  EXPECT_EQ(to_string(census.parameter_bytes), "80");
+  const ModelStatistics statistics = figures(model);
+  EXPECT_EQ(to_string(statistics.parameters), "20");
+  EXPECT_EQ(to_string(statistics.parameter_bytes), "80");
 }
 
 TEST_F(Inspect, CountsSparseWeightsInFullButTheirBytesAsStored) {
@@ -78,14 +78,14 @@ TEST_F(Inspect, CountsSparseWeightsInFullButTheirBytesAsStored) {
                                y = FULLY_CONNECTED(x, w)
                                output y)");
   sparsify(model, "w", {.traversal_order = {0, 1}, .dense_axes = {true, false}});
-  const Census census = figures(model);
-  EXPECT_EQ(to_string(census.parameters), "8");
-  EXPECT_EQ(to_string(census.parameter_bytes), "12");
-  EXPECT_EQ(to_string(census.multiply_adds), "24");
+  const ModelStatistics statistics = figures(model);
+  EXPECT_EQ(to_string(statistics.parameters), "8");
+  EXPECT_EQ(to_string(statistics.parameter_bytes), "12");
+  EXPECT_EQ(to_string(statistics.multiply_adds), "24");
 }
 
 TEST_F(Inspect, SaysWhatItCannotKnow) {
-  const Census branching = figures(R"(input c: bool[1]
+  const ModelStatistics branching = figures(R"(input c: bool[1]
                                       input x: f32[1,4]
                                       h = FULLY_CONNECTED(x, f32[4,4]{...})
                                       y = IF(c, h, then_subgraph_index=1, else_subgraph_index=1): f32[1,4]
@@ -105,7 +105,7 @@ TEST_F(Inspect, SaysWhatItCannotKnow) {
 TEST_F(Inspect, FindsNormsInEitherForm) {
   for (const auto& [target, line] : {std::pair("one", "LayerNorm as primitives"), {"npu", "as INSTANCE_NORM"}}) {
     run_program("onnx2circle", {"--target", target, "res/layernorm_3x16_opset11/model.onnx", folder / "m.circle"});
-    const Inspection inspection = inspect(read_circle(folder / "m.circle"));
+    const driver::Inspection inspection = *driver::inspect(folder / "m.circle").summary;
     ASSERT_EQ(inspection.norms.size(), 1);
     EXPECT_EQ(inspection.norms[0].count, 1);
     EXPECT_NE(inspection_text(inspection).find(line), std::string::npos);

@@ -5,11 +5,11 @@
 
 #include "backend/write.h"
 #include "frontend/read.h"
-#include "ir/origin_tables.h"
-#include "passes/one/flags.h"
-#include "passes/optimize.h"
+#include "ir/metadata/origin_tables.h"
+#include "ir/text/parser.h"
+#include "passes/one_compat/flags.h"
+#include "passes/pipelines.h"
 #include "tests/passes/checks.h"
-#include "tests/support/graph_text.h"
 #include "tests/support/programs.h"
 
 namespace circlet {
@@ -19,7 +19,7 @@ class OneFlags : public testing::Test {
  protected:
   ProgramResult run_on(const Model& model, std::vector<std::string> arguments) {
     write_circle(model, folder / "in.circle");
-    return run_program("circle2circle", joined(std::move(arguments), {folder / "in.circle", output}));
+    return run_program("circle2circle", concatenated(std::move(arguments), {folder / "in.circle", output}));
   }
   static testing::AssertionResult says(const std::string& text, const std::string& passage) {
     return testing::AssertionResult(text.find(passage) != text.npos) << passage << " is not in:\n" << text;
@@ -33,9 +33,9 @@ class OneFlags : public testing::Test {
 TEST_F(OneFlags, TheManualHasTheTable) {
   std::string rows;
   for (const OneFlag& flag : one_flags()) {
-    std::vector<std::string_view> jobs;
-    for (const Job& job : flag.jobs) jobs.push_back(job.name);
-    rows += fmt::format("| `--{}` | {} | {} |\n", flag.name, summary_of(flag), fmt::join(jobs, ", "));
+    std::vector<std::string_view> filters;
+    for (const RuleFilter& filter : flag.filters) filters.push_back(filter.name);
+    rows += fmt::format("| `--{}` | {} | {} |\n", flag.name, summary_of(flag), fmt::join(filters, ", "));
   }
   EXPECT_TRUE(file_bytes("docs/one-flags.md").ends_with("|---|\n" + rows)) << rows;
 }
@@ -49,7 +49,7 @@ TEST_F(OneFlags, BothCompilersKnowEveryFlagAndKeepTheirHelpShort) {
 }
 
 TEST_F(OneFlags, AllTogetherKeepValues) {
-  Options options;
+  PipelineOptions options;
   for (const OneFlag& flag : one_flags()) {
     if (flag.kind == OneFlag::Kind::Rewrites) options.one_flags.emplace(flag.name);
   }
@@ -108,7 +108,7 @@ TEST_F(OneFlags, SaveOpsWritesAListAndNoModel) {
 }
 
 TEST_F(OneFlags, VerboseNamesEachPassThatActed) {
-  EXPECT_EQ(run_on(idle, {"-V", "--remove_unnecessary_mul"}).err, "simplify_as_asked: 1 operators, -1 MUL\n");
+  EXPECT_EQ(run_on(idle, {"-V", "--remove_unnecessary_mul"}).err, "one_simplify: 1 operators, -1 MUL\n");
 }
 
 TEST_F(OneFlags, VerboseOutlastsItsReader) {

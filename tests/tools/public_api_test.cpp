@@ -29,6 +29,49 @@ TEST(PublicApi, AnArrayMustHaveTheBytesOfItsShape) {
   EXPECT_THROW(model.run({{input.name, api::Array::of(input.shape, std::vector<float>(47))}}), api::Error);
 }
 
+TEST(PublicApi, CompilesEitherFormatStraightToAFile) {
+  const TemporaryFolder folder;
+  const std::filesystem::path source = "res/encoder/model.onnx", first = folder / "first", second = folder / "second";
+  EXPECT_NE(api::compile_file(source, first).text.find("norms found"), std::string::npos);
+  api::compile_file(first, second, {{"target", "npu"}});
+  const api::Model in_memory = api::convert(source).optimize({{"target", "npu"}});
+  const api::Model streamed = api::load(second);
+  EXPECT_TRUE(std::ranges::equal(streamed.bytes(), in_memory.bytes()));
+}
+
+TEST(PublicApi, ErrorsHaveKinds) {
+  const auto kind_of = [](const std::string& graph, const api::Options& options) {
+    const std::string onnx = graph.empty() ? "no model" : onnx_bytes(graph);
+    try {
+      api::convert(std::as_bytes(std::span(onnx)), options);
+    } catch (const api::Error& error) {
+      return error.kind();
+    }
+    return api::Error::Kind::Internal;
+  };
+  const std::string dynamic = "(float[n] x) => (float[n] y) { y = Relu(x) }";
+  EXPECT_EQ(kind_of("", {}), api::Error::Kind::InvalidInput);
+  EXPECT_EQ(kind_of(dynamic, {{"target", "npu"}}), api::Error::Kind::Unsupported);
+  for (const api::Options& options : std::vector<api::Options>{
+           {{"target", true}}, {{"O2", true}}, {{"O0", true}, {"O1", true}}, {{"dim", "n"}}, {{"O1", "maybe"}}}) {
+    EXPECT_EQ(kind_of(dynamic, options), api::Error::Kind::Usage) << options.begin()->first;
+  }
+}
+
+TEST(PublicApi, ACallDoesNotDependOnEarlierOnes) {
+  const std::string onnx = onnx_bytes("(float[?] x) => (float[?] y) { y = Relu(x) }");
+  const auto refusal = [&] {
+    try {
+      return api::convert(std::as_bytes(std::span(onnx)), {{"target", "npu"}}).log();
+    } catch (const api::Error& error) {
+      return std::string(error.what());
+    }
+  };
+  const std::string first = refusal();
+  EXPECT_NE(first.find("--input_shapes"), first.npos);
+  EXPECT_EQ(refusal(), first);
+}
+
 TEST(PublicApi, ASavedModelGivesWhatPyTorchStored) {
   const TemporaryFolder folder;
   api::convert("res/encoder/model.onnx", {{"target", "npu"}}).save(folder / "m.circle");

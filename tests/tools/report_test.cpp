@@ -3,12 +3,12 @@
 
 #include <filesystem>
 
-#include "interpreter/compare/examination.h"
-#include "tests/support/graph_text.h"
+#include "compare/comparison_report.h"
+#include "ir/text/parser.h"
+#include "report/html/html.h"
+#include "report/html/repeats.h"
+#include "report/html/sentences.h"
 #include "tests/support/programs.h"
-#include "tools/report/html.h"
-#include "tools/report/repeats.h"
-#include "tools/report/sentences.h"
 
 namespace circlet {
 namespace {
@@ -53,10 +53,10 @@ TEST(Report, ProfilesTheErrorAlongTheGraph) {
                                    scale, unscale, shift));
   };
   const Model a = model("2.0", "0.5", "1.0"), b = model("4.0", "0.25", "2.0");
-  Examination examination = examine({"a", a}, {"b", b}, {}, {{"given", {parse_tensor("f32[2]{0,4}")}}});
-  examination.locate({});
+  ComparisonReport report = examine({"a", a}, {"b", b}, {}, {{"given", {parse_tensor("f32[2]{0,4}")}}});
+  report.locate({});
   std::string text;
-  for (const auto& sample : profile_errors(a, b, examination.comparison, examination.parting, {}).samples) {
+  for (const auto& sample : profile_errors(a, b, report.comparison, report.divergence, {}).samples) {
     text += fmt::format("{} {}{}, ", sample.tensor, sample.error, sample.is_absorbed ? " absorbed" : "");
   }
   EXPECT_EQ(text, "scaled 1 absorbed, back 0, shifted 0.25, y 0.25, ");

@@ -1,4 +1,4 @@
-#include "tools/value_test.h"
+#include "driver/value_test.h"
 
 #include <gtest/gtest.h>
 
@@ -6,9 +6,9 @@
 
 #include "backend/write.h"
 #include "frontend/read.h"
-#include "ir/formulas.h"
-#include "passes/optimize.h"
-#include "tests/support/graph_text.h"
+#include "ir/build/op_builders.h"
+#include "ir/text/parser.h"
+#include "passes/pipelines.h"
 #include "tests/support/programs.h"
 
 namespace circlet {
@@ -95,9 +95,9 @@ TEST(ValueTest, KnowsALayerByItsDerivedName) {
     parsed.main().set_origins(layer, {});
     return parsed;
   };
-  Examination examination = examine({"a", model("{1,2}")}, {"b", model("{1,3}")});
-  examination.locate({});
-  EXPECT_EQ(examination.parting.value().a.tensor, "layer#fully_connected");
+  ComparisonReport report = examine({"a", model("{1,2}")}, {"b", model("{1,3}")});
+  report.locate({});
+  EXPECT_EQ(report.divergence.value().a.tensor, "layer#fully_connected");
 }
 
 TEST(ValueTest, PrintsScoresOverAllInputs) {

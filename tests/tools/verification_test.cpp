@@ -1,11 +1,13 @@
-#include "tools/verification.h"
+#include "driver/verification.h"
 
 #include <gtest/gtest.h>
 
 #include "backend/write.h"
 #include "frontend/read.h"
-#include "passes/optimize.h"
-#include "tests/support/graph_text.h"
+#include "ir/text/parser.h"
+#include "passes/pipelines.h"
+#include "report/text.h"
+#include "tests/passes/checks.h"
 #include "tests/support/programs.h"
 
 namespace circlet {
@@ -13,9 +15,21 @@ namespace {
 
 const std::string verified_encoder = "res/encoder/model.onnx";
 
+/// The message of a failure has its whole comparison, as the tools give it.
+ComparisonReport rewrite_verified(Model& model, const driver::Rewriting& rewrite) {
+  const Model source = model.clone();
+  rewrite(model, {});
+  try {
+    return driver::verify_rewrite(source, model, rewrite);
+  } catch (driver::VerificationFailure& failure) {
+    failure.add_details(value_test_text(failure.report()));
+    throw;
+  }
+}
+
 /// A pass that spoils the attributes of the last node of one kind.
 Pass spoiling(Op op, const std::function<void(Node&)>& spoil) {
-  return {"spoil", [=](Graph& graph, Journal&) {
+  return {"spoil", [=](Graph& graph, PassContext&) {
             const std::vector<const Node*> nodes = graph.nodes();
             const Node* victim =
                 *std::find_if(nodes.rbegin(), nodes.rend(), [&](const Node* n) { return n->op == op; });
@@ -29,12 +43,12 @@ Pass spoiling(Op op, const std::function<void(Node&)>& spoil) {
 }
 
 /// Why the verification fails if `faulty` runs between two honest runs of the passes.
-std::string verdict_with(const Options& first, const Pass& faulty, const Options& last) {
+std::string verdict_with(const PipelineOptions& first, const Pass& faulty, const PipelineOptions& last) {
   Model model = read_onnx(verified_encoder);
   return error_of([&] {
     rewrite_verified(model, [&](Model& subject, const PassObserver& observer) {
       optimize(subject, first, observer);
-      run_stages({{faulty}}, subject, observer);
+      run_stage({{faulty}}, subject, observer);
       optimize(subject, last, observer);
     });
   });
@@ -79,10 +93,11 @@ TEST(Verification, LetsATinyEpsilonMoveInsideTheRoot) {
 
 TEST(Verification, LooksThroughChannelsLastPorts) {
   Model model = parse_model("input x: f32[1,2,3,4]\n y = NORM(x, axes=[2,3], centred=1, epsilon=1e-5)\n output y");
-  const Options options{.target = "npu", .nchw_to_nhwc_input_shape = {{"x"}}, .nchw_to_nhwc_output_shape = {{"y"}}};
-  const Examination examination = rewrite_verified(
+  const PipelineOptions options{
+      .target = "npu", .nchw_to_nhwc_input_shape = {{"x"}}, .nchw_to_nhwc_output_shape = {{"y"}}};
+  const ComparisonReport report = rewrite_verified(
       model, [&](Model& subject, const PassObserver& observer) { optimize(subject, options, observer); });
-  EXPECT_EQ(examination.probed_norms, 1);
+  EXPECT_EQ(report.probed_norms, 1);
   EXPECT_EQ(model.main().inputs()[0]->type.shape, Shape(Ints{1, 3, 4, 2}));
 }
 
@@ -97,8 +112,9 @@ TEST(Verification, WritesNothingUnlessItSucceeds) {
 
 TEST(Verification, SaysWhatCannotBeRun) {
   Model model = parse_model("input x: f32[2]\n y = NEG(x)\n output y");
-  const Node opaque{
-      .inputs = model.main().inputs(), .origins = {"z"}, .foreign = std::make_shared<Foreign>(Foreign{"SVDF", ""})};
+  const Node opaque{.inputs = model.main().inputs(),
+                    .origins = {"z"},
+                    .passthrough = std::make_shared<Passthrough>(Passthrough{.name = "SVDF"})};
   model.main().add_output("z", model.main().add_node(opaque, {{.name = "z"}})->output());
   expect_words(error_of([&] { rewrite_verified(model, [](Model&, const PassObserver&) {}); }),
                {"--verify cannot run the model", "node \"z\" (SVDF)"});

@@ -5,8 +5,8 @@
 #include <cctype>
 #include <cmath>
 
+#include "frontend/onnx/builders/dims.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/sizes.h"
 
 namespace circlet::from_onnx {
 namespace {
@@ -81,7 +81,7 @@ Expr as_softmax(Call& call) {
   const int64_t axis = resolve_axis(call.integer("axis", call.opset() < 13 ? 1 : -1), x.rank());
   if (call.opset() >= 13 || axis == x.rank() - 1) return along(x, axis);
   // Before opset 13 it runs over all the axes from `axis` on.
-  const Shape rows = joined(x.shape().part(0, axis), {x.shape().part(axis, x.rank()).elements()});
+  const Shape rows = concatenated(x.shape().part(0, axis), {x.shape().part(axis, x.rank()).elements()});
   return reshape_like(along(reshape(x, rows), axis), x);
 }
 

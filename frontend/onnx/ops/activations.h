@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "ir/builder.h"
+#include "ir/build/builder.h"
 
 namespace circlet::from_onnx {
 

@@ -1,10 +1,10 @@
 // Elementwise arithmetic, and casts.
 #include <cmath>
 
-#include "frontend/onnx/elementary.h"
+#include "frontend/onnx/builders/elementary.h"
 #include "frontend/onnx/lowering.h"
 #include "frontend/onnx/scope.h"
-#include "ir/contents.h"
+#include "ir/analysis/constants.h"
 
 namespace circlet::from_onnx {
 namespace {

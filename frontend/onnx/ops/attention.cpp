@@ -1,10 +1,10 @@
 // Attention, and the rotation that tells it the positions of tokens.
 #include <cmath>
 
-#include "frontend/onnx/flow.h"
+#include "frontend/onnx/builders/control_flow.h"
+#include "frontend/onnx/builders/dims.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/sizes.h"
-#include "ir/contents.h"
+#include "ir/analysis/constants.h"
 
 namespace circlet::from_onnx {
 namespace {

@@ -1,7 +1,7 @@
 // The operators on the bits of integers, as exact arithmetic: no runtime of Circle has them.
 #include <cmath>
 
-#include "frontend/onnx/elementary.h"
+#include "frontend/onnx/builders/elementary.h"
 #include "frontend/onnx/lowering.h"
 
 namespace circlet::from_onnx {

@@ -1,6 +1,6 @@
 // The operators that make a tensor from attributes or from shapes alone.
+#include "frontend/onnx/builders/dims.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/sizes.h"
 
 namespace circlet::from_onnx {
 namespace {

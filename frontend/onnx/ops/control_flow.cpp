@@ -1,9 +1,10 @@
 // The operators that hold subgraphs.
+#include "frontend/onnx/builders/control_flow.h"
+
 #include <limits>
 
-#include "frontend/onnx/flow.h"
+#include "frontend/onnx/builders/dims.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/sizes.h"
 
 namespace circlet::from_onnx {
 namespace {
@@ -31,12 +32,12 @@ std::vector<Expr> lower_loop(Call& call) {
   const LoopValues start{.state = call.inputs(2), .goes_on = condition};
   const LoopValues last = repeat(call, count, start, [&](Expr index, const std::vector<Expr>& state) {
     const std::vector<Expr> outputs =
-        call.inline_graph(*body, joined({cast(index, DType::I64), builder.scalar(1, DType::Bool)}, state));
+        call.inline_graph(*body, concatenated({cast(index, DType::I64), builder.scalar(1, DType::Bool)}, state));
     LoopValues next = state_and_rows(std::span(outputs).subspan(1), std::ssize(state));
     if (condition) next.goes_on = outputs[0];
     return next;
   });
-  return joined(last.state, last.rows);
+  return concatenated(last.state, last.rows);
 }
 
 /// One number for each of `count` tensors, 0 by default.

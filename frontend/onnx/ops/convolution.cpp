@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "frontend/onnx/builders/dims.h"
+#include "frontend/onnx/builders/sampling.h"
+#include "frontend/onnx/builders/sliding.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/sampling.h"
-#include "frontend/onnx/sizes.h"
-#include "frontend/onnx/sliding.h"
 
 namespace circlet::from_onnx {
 namespace {
@@ -35,15 +35,15 @@ Expr convolve(Expr image, Expr filter, Expr bias, int64_t groups, const Sliding&
   const Shape batch = volumes[0].shape().part(0, 2);
   std::vector<Expr> terms;
   for (size_t i = 0; i < volumes.size(); ++i) {
-    const Expr planes = reshape(volumes[i], joined({batch.elements()}, image.shape().part(2, 5)), {volumes[0]});
+    const Expr planes = reshape(volumes[i], concatenated({batch.elements()}, image.shape().part(2, 5)), {volumes[0]});
     terms.push_back(
         convolve_plane(planes, squeeze(filters[i], {1}), i == 0 ? bias : no_bias, groups, sliding.attributes()));
   }
-  return reshape(combine(Op::Add, terms), joined(batch, terms[0].shape().part(1, 4)), {volumes[0]});
+  return reshape(combine(Op::Add, terms), concatenated(batch, terms[0].shape().part(1, 4)), {volumes[0]});
 }
 
 Ints read_kernel(Call& call, Expr weights) {
-  Ints kernel = pick(weights.shape(), spatial_axes(weights)).extents();
+  Ints kernel = gathered(weights.shape(), spatial_axes(weights)).extents();
   require(call.ints("kernel_shape", kernel) == kernel, "kernel_shape is not that of the weights {}", weights.shape());
   return kernel;
 }
@@ -102,7 +102,7 @@ Expr lower_deform_conv(Call& call) {
       at.push_back(reshape(slice(shifts[i], -1, axis, {}, count) + undeformed, table, {offsets}));
     }
     const Expr part = sample(images[i], at, {});
-    parts.push_back(mask ? part * reshape(masks[i], joined(table, {1}), {offsets}) : part);
+    parts.push_back(mask ? part * reshape(masks[i], concatenated(table, {1}), {offsets}) : part);
   }
   const Expr filter = reshape(channels_last(weights), {weights.dim(0), 1, taps, weights.dim(1)});
   const Expr y = convolve(concat(parts, 3), filter, bias, groups, {{Slide{{taps}}}});
@@ -118,7 +118,7 @@ Sliding read_cropping(Call& call, Expr x, const Ints& kernel) {
   const Ints extension = call.ints("output_padding", Ints(count, 0)), sizes = call.ints("output_shape", {});
   require(extension.size() == count && (sizes.empty() || sizes.size() == count || sizes.size() == count + 2),
           "output_padding {} or output_shape {} does not fit a kernel {}", extension, sizes, kernel);
-  for (const int64_t length : joined(extension, sizes)) {
+  for (const int64_t length : concatenated(extension, sizes)) {
     require(length >= 0 && std::in_range<int32_t>(length), "output_padding or output_shape holds {}", length);
   }
   for (size_t i = 0; i < count; ++i) {
@@ -175,7 +175,7 @@ Expr convolve_spread(Expr image, Expr filter, Expr bias, int64_t groups, Sliding
     margins.insert(margins.end(), {window.reach() - 1 - before, window.reach() - window.stride - after});
     window.stride = 1;
   }
-  return convolve(pad_or_crop(image, joined(margins, {0, 0})), filter, bias, groups, sliding);
+  return convolve(pad_or_crop(image, concatenated(margins, {0, 0})), filter, bias, groups, sliding);
 }
 
 Expr lower_conv_transpose(Call& call) {
@@ -185,7 +185,8 @@ Expr lower_conv_transpose(Call& call) {
   const int64_t groups = read_groups(call, x, weights, true);
   const int64_t inputs = weights.dim(0).value(), outputs = weights.dim(1).value() * groups;
   const Expr grouped = reshape(weights, Ints{groups, inputs / groups, outputs / groups, product(kernel)});
-  const Expr filter = to_image(reshape(transpose(grouped, {0, 2, 1, 3}), joined({outputs, inputs / groups}, kernel)));
+  const Expr filter =
+      to_image(reshape(transpose(grouped, {0, 2, 1, 3}), concatenated({outputs, inputs / groups}, kernel)));
   const Expr image = to_image(x), bias = read_bias(call, 2, outputs);
   const bool native = groups == 1 && x.rank() <= 4 && std::ranges::all_of(sliding.axes, [](const Slide& slide) {
                         return slide.window.dilation == 1 && -slide.after < slide.window.stride;

@@ -26,8 +26,8 @@ struct Labelled {
     for (int64_t& label : some) label = std::ranges::find(labels, label) - labels.begin();
     return some;
   }
-  Shape sizes(const Labels& some) const { return pick(x.shape(), axes(some)); }
-  Expr ordered(const Labels& order) const { return transpose(x, axes(order)); }
+  Shape sizes(const Labels& some) const { return gathered(x.shape(), axes(some)); }
+  Expr ordered(const Labels& perm) const { return transpose(x, axes(perm)); }
   Labelled summed_down_to(const Labels& needed) const {
     return {reduce(Op::Sum, x, axes(without(labels, needed)), false), among(labels, needed)};
   }
@@ -39,7 +39,7 @@ Labels parse_labels(std::string_view term, const std::function<int64_t(int64_t l
   for (size_t i = 0; i < term.size(); ++i) {
     if (i == dots) {
       const int64_t rank = ellipsis_rank(std::ssize(term) - 3);
-      if (rank > 0) labels = joined(std::move(labels), iota(-rank, 0));
+      if (rank > 0) labels = concatenated(std::move(labels), iota(-rank, 0));
       i += 2;
     } else {
       require(std::isalpha(static_cast<unsigned char>(term[i])), "the term {} is malformed", quote(term));
@@ -57,7 +57,7 @@ Labelled on_diagonals(Labelled t) {
     const int64_t size = t.x.dim(first).value();
     require(may_equal(t.x.dim(second), size), "a diagonal of {} is not square", t.x.shape());
     const Expr neighbours = transpose(t.x, move_axis(second, first + 1, t.x.rank()));
-    const Shape merged = pick(t.x.shape().with({first}, Dim(size) * size), other_axes({second}, t.x.rank()));
+    const Shape merged = gathered(t.x.shape().with({first}, Dim(size) * size), other_axes({second}, t.x.rank()));
     t.x = slice(reshape(neighbours, merged), first, {}, {}, size + 1);
     t.labels.erase(t.labels.begin() + second);
   }
@@ -75,8 +75,8 @@ Labelled without_broadcasts(const Labelled& t, const Labelled& other) {
 Labelled contract(Labelled a, Labelled b, const Labels& needed) {
   a = without_broadcasts(a, b);
   b = without_broadcasts(b, a);
-  a = a.summed_down_to(joined(needed, b.labels));
-  b = b.summed_down_to(joined(needed, a.labels));
+  a = a.summed_down_to(concatenated(needed, b.labels));
+  b = b.summed_down_to(concatenated(needed, a.labels));
   const Labels shared = among(a.labels, b.labels), batch = among(shared, needed), inner = without(shared, needed);
   const Labels rows = without(a.labels, shared), columns = without(b.labels, shared);
   require(may_equal(a.sizes(shared), b.sizes(shared)), "{} and {} do not fit each other", a.x.shape(), b.x.shape());
@@ -86,16 +86,16 @@ Labelled contract(Labelled a, Labelled b, const Labels& needed) {
     const bool inner_first = !own.empty() && !inner.empty() && contains(own, t.labels.back());
     const Labels &first = inner_first ? inner : own, &second = inner_first ? own : inner;
     const Shape stack = batch.size() <= 2 ? t.sizes(batch) : Shape{t.sizes(batch).elements()};
-    const Shape shape = joined(stack, {t.sizes(first).elements(), t.sizes(second).elements()});
-    return std::pair(reshape(t.ordered(joined(joined(batch, first), second)), shape), inner_first);
+    const Shape shape = concatenated(stack, {t.sizes(first).elements(), t.sizes(second).elements()});
+    return std::pair(reshape(t.ordered(concatenated(concatenated(batch, first), second)), shape), inner_first);
   };
   const auto [lhs, lhs_inner_first] = as_matrices(a, rows);
   const auto [rhs, rhs_inner_first] = as_matrices(b, columns);
   const Expr y = inner.empty() ? lhs * reshape(rhs, rhs.shape().with({-2}, 1).with({-1}, rhs.dim(-2)))
                                : matmul(lhs, rhs, lhs_inner_first, !rhs_inner_first);
   const Shape stack = batch.size() <= 2 ? y.shape().part(0, y.rank() - 2) : a.sizes(batch);
-  return {reshape(y, joined(joined(stack, a.sizes(rows)), b.sizes(columns)), {a.x, b.x}),
-          joined(joined(batch, rows), columns)};
+  return {reshape(y, concatenated(concatenated(stack, a.sizes(rows)), b.sizes(columns)), {a.x, b.x}),
+          concatenated(concatenated(batch, rows), columns)};
 }
 
 /// Without an arrow, the result has the ellipsis and then the letters that occur once, in the order of their codes.
@@ -117,7 +117,7 @@ Expr lower_einsum(Call& call) {
     const Expr x = call.input(operands.size());
     const Labels labels = parse_labels(term, [&](int64_t letters) { return x.rank() - letters; });
     require(std::ssize(labels) == x.rank(), "the term {} does not fit {}", quote(term), x.shape());
-    all = joined(std::move(all), labels);
+    all = concatenated(std::move(all), labels);
     operands.push_back(on_diagonals({x, labels}));
   }
   const auto ellipsis_rank = [&](int64_t) { return all.empty() ? 0 : -std::ranges::min(all); };
@@ -129,7 +129,8 @@ Expr lower_einsum(Call& call) {
   Labelled product = operands[0];
   for (size_t next = 1; next < operands.size(); ++next) {
     Labels needed = result;
-    for (size_t later = next + 1; later < operands.size(); ++later) needed = joined(needed, operands[later].labels);
+    for (size_t later = next + 1; later < operands.size(); ++later)
+      needed = concatenated(needed, operands[later].labels);
     // The columns come from the right operand, so that should be the one with the result's last label.
     const bool swaps = !result.empty() && !contains(operands[next].labels, result.back());
     product = swaps ? contract(operands[next], product, needed) : contract(product, operands[next], needed);

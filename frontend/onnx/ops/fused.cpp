@@ -1,7 +1,7 @@
 // The operators that are a few others in one: ONNX's gated units, and what ONNX Runtime's optimizer fuses.
+#include "frontend/onnx/builders/sliding.h"
 #include "frontend/onnx/lowering.h"
 #include "frontend/onnx/ops/activations.h"
-#include "frontend/onnx/sliding.h"
 
 namespace circlet::from_onnx {
 namespace {

@@ -1,8 +1,8 @@
 // Grids of points in an image. Their coordinates run from -1 to 1, and list the last axis first.
+#include "frontend/onnx/builders/dims.h"
+#include "frontend/onnx/builders/sampling.h"
+#include "frontend/onnx/builders/sliding.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/sampling.h"
-#include "frontend/onnx/sizes.h"
-#include "frontend/onnx/sliding.h"
 
 namespace circlet::from_onnx {
 namespace {

@@ -1,7 +1,7 @@
 // The operators that pick elements by their indices.
-#include "frontend/onnx/indices.h"
+#include "frontend/onnx/builders/dims.h"
+#include "frontend/onnx/builders/indices.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/sizes.h"
 
 namespace circlet::from_onnx {
 namespace {

@@ -1,6 +1,6 @@
 // The losses of classification.
-#include "frontend/onnx/elementary.h"
-#include "frontend/onnx/indices.h"
+#include "frontend/onnx/builders/elementary.h"
+#include "frontend/onnx/builders/indices.h"
 #include "frontend/onnx/lowering.h"
 
 namespace circlet::from_onnx {

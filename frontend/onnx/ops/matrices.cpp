@@ -1,8 +1,8 @@
 // Products of matrices.
 #include <cmath>
 
+#include "frontend/onnx/builders/dims.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/sizes.h"
 
 namespace circlet::from_onnx {
 namespace {
@@ -55,9 +55,9 @@ Expr lower_det(Call& call) {
   constexpr int64_t largest_order = 128;
   Builder& builder = call.builder();
   Expr a = call.input(0), product;
-  const int64_t order = a.dim(-1).value();
-  require(order > 0 && may_equal(a.dim(-2), order), "its input must hold square matrices, but is {}", a.shape());
-  require<Unsupported>(order <= largest_order, "matrices of more than {} rows are not supported", largest_order);
+  const int64_t perm = a.dim(-1).value();
+  require(perm > 0 && may_equal(a.dim(-2), perm), "its input must hold square matrices, but is {}", a.shape());
+  require<Unsupported>(perm <= largest_order, "matrices of more than {} rows are not supported", largest_order);
   while (a.dim(-1) != 1) {
     const Expr best = builder.add(Op::ArgMax, {abs(slice(a, -1, 0, 1)), builder.scalar(a.rank() - 2, DType::I32)},
                                   {attr::index_type(DType::I32)});

@@ -1,6 +1,6 @@
 // Normalizations. Each that takes its statistics from its input is one NORM.
+#include "frontend/onnx/builders/sliding.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/sliding.h"
 
 namespace circlet::from_onnx {
 namespace {

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "frontend/onnx/builders/dims.h"
+#include "frontend/onnx/builders/sliding.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/sizes.h"
-#include "frontend/onnx/sliding.h"
 
 namespace circlet::from_onnx {
 namespace {
@@ -117,10 +117,10 @@ Expr window_maximum(Expr x, const Sliding& sliding) {
 
 /// The flat index in x of the first maximum of each window.
 Expr window_argmax(Expr x, const Sliding& valid, bool column_major) {
-  Ints order = iota(0, x.rank());
-  if (column_major) std::reverse(order.begin() + 2, order.end());
+  Ints perm = iota(0, x.rank());
+  if (column_major) std::reverse(perm.begin() + 2, perm.end());
   Expr index = positions(x, 0);
-  for (int64_t i = 1; i < x.rank(); ++i) index = index * size_of(x, order[i]) + positions(x, order[i]);
+  for (int64_t i = 1; i < x.rank(); ++i) index = index * size_of(x, perm[i]) + positions(x, perm[i]);
 
   index = valid.padded(index, 2, -1);
   x = valid.padded(x, 2, below_all);

@@ -2,40 +2,41 @@
 // passes/quantization/ turns those into quantized operators.
 #include <cmath>
 
+#include "frontend/onnx/builders/dims.h"
 #include "frontend/onnx/lowering.h"
 #include "frontend/onnx/scope.h"
-#include "frontend/onnx/sizes.h"
 
 namespace circlet::from_onnx {
 namespace {
 
-Grids& grids_of(Call& call) { return call.import().grids; }
+QuantizationTracker& grids_of(Call& call) { return call.import().quantization; }
 
 /// The scale at input `index` and the zero point after it, for a tensor like x that is stored as `stored`.
-Grid grid_at(Call& call, size_t index, Expr x, DType stored, int64_t axis = 1) {
+QuantParams params_at(Call& call, size_t index, Expr x, DType stored, int64_t axis = 1) {
   const Expr scale = call.input(index), zero_point = call.optional_input(index + 1);
-  return grid_along(axis, x.rank(), scale, zero_point, zero_point ? zero_point.dtype() : stored);
+  return params_along(axis, x.rank(), scale, zero_point, zero_point ? zero_point.dtype() : stored);
 }
 
 /// The real numbers for the three inputs from `index` on: integers, a scale and a zero point.
 Expr real_at(Call& call, size_t index, int64_t axis = 1) {
   const Expr x = call.input(index);
-  const Grid grid = grid_at(call, index + 1, x, x.dtype(), axis);
-  require(grid.zero_point.dtype() == x.dtype(), "a zero point {} does not fit {}", grid.zero_point.type(), x.type());
-  return grids_of(call).dequantize(x, grid);
+  const QuantParams params = params_at(call, index + 1, x, x.dtype(), axis);
+  require(params.zero_point.dtype() == x.dtype(), "a zero point {} does not fit {}", params.zero_point.type(),
+          x.type());
+  return grids_of(call).dequantize(x, params);
 }
 
 /// Quantizes a result by the scale at input `index`, into the type of the input `like` unless a zero point tells.
 Expr result_at(Call& call, size_t index, Expr real, size_t like = 0) {
-  return grids_of(call).quantize(real, grid_at(call, index, real, call.input(like).dtype()));
+  return grids_of(call).quantize(real, params_at(call, index, real, call.input(like).dtype()));
 }
 
 /// The grid of QuantizeLinear and DequantizeLinear: for the tensor, along an axis, or in blocks along it.
-Grid linear_grid(Call& call, Expr x, DType stored) {
+QuantParams linear_grid(Call& call, Expr x, DType stored) {
   const int64_t axis = call.integer("axis", 1), block = call.integer("block_size", 0);
   require(block >= 0, "block_size is {}", block);
-  Grid grid = grid_at(call, 1, x, stored, axis);
-  for (Expr* parameter : {&grid.scale, &grid.zero_point}) {
+  QuantParams params = params_at(call, 1, x, stored, axis);
+  for (Expr* parameter : {&params.scale, &params.zero_point}) {
     if (block > 0 && parameter->rank() > 0) {
       const Expr along = reshape(positions(x, resolve_axis(axis, x.rank())), {x.dim(axis)}, {x});
       *parameter = gather(*parameter, apply(Op::FloorDiv, along, static_cast<double>(block)), axis);
@@ -43,7 +44,7 @@ Grid linear_grid(Call& call, Expr x, DType stored) {
     require(may_equal(broadcast(x.shape(), parameter->shape()), x.shape()), "a scale or zero point {} does not fit {}",
             parameter->shape(), x.shape());
   }
-  return grid;
+  return params;
 }
 
 Expr lower_quantize(Call& call) {
@@ -56,9 +57,10 @@ Expr lower_quantize(Call& call) {
 Expr lower_dequantize(Call& call) {
   call.ignore({"output_dtype"});
   const Expr x = call.input(0);
-  const Grid grid = linear_grid(call, x, x.dtype());
-  require(grid.zero_point.dtype() == x.dtype(), "a zero point {} does not fit {}", grid.zero_point.type(), x.type());
-  return grids_of(call).dequantize(x, grid);
+  const QuantParams params = linear_grid(call, x, x.dtype());
+  require(params.zero_point.dtype() == x.dtype(), "a zero point {} does not fit {}", params.zero_point.type(),
+          x.type());
+  return grids_of(call).dequantize(x, params);
 }
 
 std::vector<Expr> lower_dynamic_quantize(Call& call) {
@@ -90,12 +92,12 @@ constexpr IntegerProduct integer_matmul{"MatMul", -2, -1}, integer_conv{"Conv", 
 /// Circle multiplies only floats, which hold whole numbers up to 2^24. So the left operand goes in digit by digit,
 /// in a base so small that no sum gets there.
 Expr exact_product(Call& call, const IntegerProduct& product, Expr lhs, Expr lhs_zero, Expr rhs, Expr rhs_zero) {
-  constexpr int64_t most_open_terms = 16384, most_terms = (1 << 24) / 255;
+  constexpr int64_t max_open_terms = 16384, max_terms = (1 << 24) / 255;
   require(byte_width(lhs.dtype()) == 1 && byte_width(rhs.dtype()) == 1, "it takes integers of 8 bits");
-  const int64_t terms = product.terms(rhs).is_static() ? product.terms(rhs).value() : most_open_terms;
-  require<Unsupported>(2 * terms <= most_terms, "a sum of {} products is not supported", terms);
+  const int64_t terms = product.terms(rhs).is_static() ? product.terms(rhs).value() : max_open_terms;
+  require<Unsupported>(2 * terms <= max_terms, "a sum of {} products is not supported", terms);
   int bits = 8;
-  while (terms << bits > most_terms) bits /= 2;
+  while (terms << bits > max_terms) bits /= 2;
   const Expr weights = steps_of(rhs, rhs_zero);
   Expr rest = steps_of(lhs, lhs_zero), total;
   for (int place = 0; place < 8; place += bits) {
@@ -111,8 +113,8 @@ Expr exact_product(Call& call, const IntegerProduct& product, Expr lhs, Expr lhs
 template <const IntegerProduct& product>
 Expr lower_integer_product(Call& call) {
   const Expr lhs = call.input(0), rhs = call.input(1), one = call.builder().scalar(1);
-  const Grid left = grid_along(product.lhs_axis, lhs.rank(), one, call.optional_input(2), lhs.dtype());
-  const Grid right = grid_along(product.rhs_axis, rhs.rank(), one, call.optional_input(3), rhs.dtype());
+  const QuantParams left = params_along(product.lhs_axis, lhs.rank(), one, call.optional_input(2), lhs.dtype());
+  const QuantParams right = params_along(product.rhs_axis, rhs.rank(), one, call.optional_input(3), rhs.dtype());
   return exact_product(call, product, lhs, left.zero_point, rhs, right.zero_point);
 }
 
@@ -126,18 +128,18 @@ Expr real_bias(Call& call, Expr bias, Expr lhs_scale, Expr rhs_scale) {
 template <const IntegerProduct& product>
 Expr lower_qlinear_product(Call& call) {
   const Expr lhs = call.input(0), rhs = call.input(3), bias = product.op == "Conv" ? call.optional_input(8) : Expr();
-  const Grid left = grid_at(call, 1, lhs, lhs.dtype(), product.lhs_axis);
-  const Grid right = grid_at(call, 4, rhs, rhs.dtype(), product.rhs_axis);
+  const QuantParams left = params_at(call, 1, lhs, lhs.dtype(), product.lhs_axis);
+  const QuantParams right = params_at(call, 4, rhs, rhs.dtype(), product.rhs_axis);
   std::vector<Expr> reals{real_at(call, 0, product.lhs_axis), real_at(call, 3, product.rhs_axis)};
   if (bias) reals.push_back(real_bias(call, bias, left.scale, right.scale));
   const Expr real = product(call, reals);
-  const Grid grid = grid_at(call, 6, real, lhs.dtype());
+  const QuantParams params = params_at(call, 6, real, lhs.dtype());
 
   Expr sums = exact_product(call, product, lhs, left.zero_point, rhs, right.zero_point);
   if (bias) sums = sums + unsqueeze(bias, iota(1, real.rank() - 1));
-  const Expr factor = left.scale * product.per_result_channel(right.scale) / grid.scale;
+  const Expr factor = left.scale * product.per_result_channel(right.scale) / params.scale;
   const Expr steps = reshape_like(cast(sums, DType::F32) * factor, real);
-  return grids_of(call).note(nearest_integers(steps, grid.zero_point), real, grid);
+  return grids_of(call).note(nearest_integers(steps, params.zero_point), real, params);
 }
 
 Expr lower_qgemm(Call& call) {
@@ -158,15 +160,15 @@ Expr qlinear_binary(Call& call, Op op) {
 
 Expr qlinear_pool(Call& call, std::string_view op) {
   const Expr x = real_at(call, 0);
-  const Ints order = call.flag("channels_last") ? move_axis(-1, 1, x.rank()) : iota(0, x.rank());
-  return result_at(call, 3, transpose(call.lower_as(op, {transpose(x, order)}), inverse(order)));
+  const Ints perm = call.flag("channels_last") ? move_axis(-1, 1, x.rank()) : iota(0, x.rank());
+  return result_at(call, 3, transpose(call.lower_as(op, {transpose(x, perm)}), inverse(perm)));
 }
 
 Expr lower_qlinear_softmax(Call& call) {
   const Expr x = real_at(call, 0);
   const int64_t axis = resolve_axis(call.integer("axis", -1), x.rank());
   if (call.get<int64_t>("opset") >= 13) return result_at(call, 3, softmax(x, axis));
-  const Shape rows = joined(x.shape().part(0, axis), {x.shape().part(axis, x.rank()).elements()});
+  const Shape rows = concatenated(x.shape().part(0, axis), {x.shape().part(axis, x.rank()).elements()});
   return result_at(call, 3, reshape_like(softmax(reshape(x, rows)), x));
 }
 

@@ -1,8 +1,8 @@
 // RNN, GRU and LSTM: one loop over time around three cells.
-#include "frontend/onnx/flow.h"
+#include "frontend/onnx/builders/control_flow.h"
+#include "frontend/onnx/builders/dims.h"
 #include "frontend/onnx/lowering.h"
 #include "frontend/onnx/ops/activations.h"
-#include "frontend/onnx/sizes.h"
 
 namespace circlet::from_onnx {
 namespace {
@@ -54,7 +54,7 @@ std::vector<Expr> lstm_cell(Call& call, const Direction& with, Expr x, const std
 
 /// Those of all directions. Each takes the next of the alphas and betas if it has such a parameter.
 std::vector<Elementwise> read_activations(Call& call, const std::vector<std::string>& usual, int64_t directions) {
-  const auto names = call.find<std::vector<std::string>>("activations").value_or(joined(usual, usual));
+  const auto names = call.find<std::vector<std::string>>("activations").value_or(concatenated(usual, usual));
   require(names.size() >= directions * usual.size(), "it needs {} activations", directions * usual.size());
   std::map<std::string_view, std::vector<float>> unused;
   for (const std::string_view name : {"alpha", "beta"}) {

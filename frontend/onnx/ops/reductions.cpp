@@ -1,10 +1,10 @@
 // The operators that combine the elements along axes.
 #include <limits>
 
-#include "frontend/onnx/elementary.h"
-#include "frontend/onnx/indices.h"
+#include "frontend/onnx/builders/dims.h"
+#include "frontend/onnx/builders/elementary.h"
+#include "frontend/onnx/builders/indices.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/sizes.h"
 
 namespace circlet::from_onnx {
 namespace {

@@ -1,10 +1,10 @@
 // The operators that cut regions out of images, or put them together.
 #include <array>
 
-#include "frontend/onnx/indices.h"
+#include "frontend/onnx/builders/dims.h"
+#include "frontend/onnx/builders/indices.h"
+#include "frontend/onnx/builders/sliding.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/sizes.h"
-#include "frontend/onnx/sliding.h"
 
 namespace circlet::from_onnx {
 namespace {
@@ -32,7 +32,8 @@ Expr lower_col2im(Call& call) {
   require(x.rank() == 3 && rank > 0 && block.size() == image.size() && strides.size() == image.size() &&
               dilations.size() == image.size() && pads.size() == 2 * image.size(),
           "its attributes and inputs differ in their numbers of axes");
-  require(std::ranges::min(joined(joined(image, block), joined(strides, dilations))) > 0 && std::ranges::min(pads) >= 0,
+  require(std::ranges::min(concatenated(concatenated(image, block), concatenated(strides, dilations))) > 0 &&
+              std::ranges::min(pads) >= 0,
           "a size, stride, dilation or pad is out of range");
   Shape padded;
   Expr pixels = builder.filled({1, 1}, 0, DType::I32);  // By the place in a block, and by the block.
@@ -49,7 +50,7 @@ Expr lower_col2im(Call& call) {
   const Expr updates = transpose(reshape(x, {planes.elements(), pixels.shape().elements()}), {1, 0});
   const Expr sums = builder.add(Op::ScatterNd, {reshape(pixels, {-1, 1}), updates,
                                                 sizes_of(builder, {padded.elements(), planes.elements()}, {updates})});
-  Expr y = reshape(transpose(sums, {1, 0}), joined(planes, padded), {x});
+  Expr y = reshape(transpose(sums, {1, 0}), concatenated(planes, padded), {x});
   for (int64_t axis = 0; axis < rank; ++axis) y = slice(y, axis + 2, pads[axis], pads[axis] + image[axis]);
   return y;
 }

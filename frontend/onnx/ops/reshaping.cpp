@@ -1,7 +1,7 @@
 // The operators that rearrange or repeat all the elements of a tensor.
+#include "frontend/onnx/builders/dims.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/sizes.h"
-#include "ir/contents.h"
+#include "ir/analysis/constants.h"
 
 namespace circlet::from_onnx {
 namespace {

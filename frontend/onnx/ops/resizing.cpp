@@ -4,10 +4,10 @@
 #include <cmath>
 #include <limits>
 
+#include "frontend/onnx/builders/dims.h"
+#include "frontend/onnx/builders/resampling.h"
+#include "frontend/onnx/builders/sliding.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/resampling.h"
-#include "frontend/onnx/sizes.h"
-#include "frontend/onnx/sliding.h"
 
 namespace circlet::from_onnx {
 namespace {

@@ -2,9 +2,9 @@
 //
 // SCATTER_ND only adds to zeros, which cannot replace an infinity. So it places the numbers of the updates, and a
 // GATHER moves the data. With constant indices only that GATHER is left.
-#include "frontend/onnx/indices.h"
+#include "frontend/onnx/builders/dims.h"
+#include "frontend/onnx/builders/indices.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/sizes.h"
 
 namespace circlet::from_onnx {
 namespace {
@@ -15,13 +15,13 @@ Expr per_row(Expr vector, Expr x) { return unsqueeze(vector, iota(1, x.rank()));
 /// For each row of `data`, the sum of the `values` whose target it is.
 Expr sum_by_target(Expr values, Expr targets, Expr data) {
   Builder& builder = data.builder();
-  const Shape shape = joined(Shape{data.dim(0)}, values.shape().part(1, values.rank()));
+  const Shape shape = concatenated(Shape{data.dim(0)}, values.shape().part(1, values.rank()));
   return builder.add(Op::ScatterNd, {unsqueeze(targets, {1}), values, sizes_of(builder, shape, {data, values})});
 }
 
 /// The updates in the order of their targets. Those with one target form a run, and keep their order within it.
 struct Runs {
-  explicit Runs(Expr unsorted) { std::tie(targets, order) = top_k(unsorted, size_of(unsorted, 0)); }
+  explicit Runs(Expr unsorted) { std::tie(targets, perm) = top_k(unsorted, size_of(unsorted, 0)); }
 
   /// For each row of `data`, the label of the update that ends its run, or -1.
   Expr last_labels(Expr labels, Expr data) const {
@@ -30,19 +30,19 @@ struct Runs {
     return sum_by_target(ends_run * (labels + 1), targets, data) - 1;
   }
 
-  Expr targets, order;
+  Expr targets, perm;
 };
 
 Expr replaced(Expr data, Expr targets, Expr updates) {
   const Runs runs(targets);
-  const Expr winner = runs.last_labels(runs.order, data), moved = winner + size_of(data, 0);
+  const Expr winner = runs.last_labels(runs.perm, data), moved = winner + size_of(data, 0);
   const Expr own = positions(winner, 0), sources = select(winner < 0, own, moved);
   return gather(concat({data, updates}, 0), sources, 0);
 }
 
 Expr reduced(Op op, Expr data, Expr targets, Expr updates) {
   const Runs runs(targets);
-  const Expr totals = running_totals(gather(updates, runs.order, 0), 0, [&](Expr earlier, Expr later, int64_t apart) {
+  const Expr totals = running_totals(gather(updates, runs.perm, 0), 0, [&](Expr earlier, Expr later, int64_t apart) {
     const Expr before = slice(runs.targets, 0, 0, -apart), both = apply(op, earlier, later);
     return select(per_row(equal(before, slice(runs.targets, 0, apart, {})), later), both, later);
   });
@@ -56,7 +56,7 @@ Expr scatter(Call& call, Expr x, const std::vector<Expr>& coordinates, Expr give
   const std::string_view reduction = call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
   const int64_t depth = std::ssize(coordinates);
   const Expr flat = flat_index(x, coordinates);
-  require(may_equal(given.shape(), joined(flat.shape(), x.shape().part(depth, x.rank()))),
+  require(may_equal(given.shape(), concatenated(flat.shape(), x.shape().part(depth, x.rank()))),
           "the updates {} do not fit the indices and the input {}", given.shape(), x.shape());
   if (given.shape().elements() == 0) return x;
   const Expr data = flatten_leading(x, depth), targets = flatten_leading(flat, flat.rank());

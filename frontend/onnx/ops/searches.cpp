@@ -1,8 +1,8 @@
 // The operators that find elements by their values.
-#include "frontend/onnx/elementary.h"
-#include "frontend/onnx/indices.h"
+#include "frontend/onnx/builders/dims.h"
+#include "frontend/onnx/builders/elementary.h"
+#include "frontend/onnx/builders/indices.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/sizes.h"
 
 namespace circlet::from_onnx {
 namespace {
@@ -11,12 +11,12 @@ std::vector<Expr> lower_top_k(Call& call) {
   const Expr x = call.input(0), given = call.attribute_or_input("k", 10, 1);
   require(static_cast<bool>(given), "k is missing");
   const Expr k = one_size(given, x);
-  const Ints order = move_axis(call.integer("axis", -1), -1, x.rank());
+  const Ints perm = move_axis(call.integer("axis", -1), -1, x.rank());
   const bool largest = call.flag("largest", true);
   call.ignore({"sorted"});
   const auto ranked = [&](Expr y) { return largest ? y : is_float(y.dtype()) ? -y : complement(y); };
-  const auto [values, indices] = top_k(ranked(transpose(x, order)), k);
-  return {transpose(ranked(values), inverse(order)), cast(transpose(indices, inverse(order)), DType::I64)};
+  const auto [values, indices] = top_k(ranked(transpose(x, perm)), k);
+  return {transpose(ranked(values), inverse(perm)), cast(transpose(indices, inverse(perm)), DType::I64)};
 }
 
 /// Where a tensor, read as a vector, is not zero. A stable sort brings those places to the front, in order.
@@ -48,10 +48,10 @@ Expr lower_compress(Call& call) {
 }  // namespace
 
 Lowerings search_lowerings() {
-  static constexpr std::string_view open_size = "One size of the result is known only at run time.";
+  static constexpr std::string_view dynamic_shape = "One size of the result is known only at run time.";
   static constexpr Lowering table[] = {
-      {"Compress", lower_compress, open_size},
-      {"NonZero", lower_nonzero, open_size},
+      {"Compress", lower_compress, dynamic_shape},
+      {"NonZero", lower_nonzero, dynamic_shape},
       {"TopK", lower_top_k},
   };
   return table;

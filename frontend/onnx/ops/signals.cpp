@@ -2,8 +2,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "frontend/onnx/builders/dims.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/sizes.h"
 
 namespace circlet::from_onnx {
 namespace {
@@ -13,10 +13,10 @@ constexpr double full_turn = 2 * std::numbers::pi;
 /// A constant whose elements are `element(row, column)`.
 template <class Element>
 Expr tabulated(Builder& builder, int64_t rows, int64_t columns, DType dtype, const Element& element) {
-  constexpr int64_t most_elements = 1 << 26;
+  constexpr int64_t max_elements = 1 << 26;
   require(rows > 0 && columns > 0, "its sizes must be positive");
-  require<Unsupported>(rows <= most_elements / columns, "it needs a matrix of {} by {}, above the limit of {} elements",
-                       rows, columns, most_elements);
+  require<Unsupported>(rows <= max_elements / columns, "it needs a matrix of {} by {}, above the limit of {} elements",
+                       rows, columns, max_elements);
   const Tensor table(DType::F32, {rows, columns});
   const std::span<float> values = table.as<float>();
   for (int64_t i = 0; i < table.size(); ++i) values[i] = static_cast<float>(element(i / columns, i % columns));
@@ -43,7 +43,7 @@ Expr fourier_transform(Expr x, int64_t length, bool inverse, bool onesided) {
   const Expr weights = tabulated(x.builder(), written * parts_out, read * parts_in, x.dtype(), weight);
   const Shape outer = x.shape().part(0, x.rank() - 2);
   const Expr rows = reshape(slice(x, -2, 0, read), {outer.elements(), read * parts_in});
-  return reshape(fully_connected(rows, weights), joined(outer, {written, parts_out}), {x});
+  return reshape(fully_connected(rows, weights), concatenated(outer, {written, parts_out}), {x});
 }
 
 Expr lower_dft(Call& call) {
@@ -54,8 +54,8 @@ Expr lower_dft(Call& call) {
   const int64_t size = x.dim(axis).value();
   const int64_t length = given_length ? constant_size(given_length) : inverse && onesided ? 2 * (size - 1) : size;
   require(length > 0, "its length is {}", length);
-  const Ints order = move_axis(axis, -2, x.rank());
-  return transpose(fourier_transform(transpose(x, order), length, inverse, onesided), circlet::inverse(order));
+  const Ints perm = move_axis(axis, -2, x.rank());
+  return transpose(fourier_transform(transpose(x, perm), length, inverse, onesided), circlet::inverse(perm));
 }
 
 Expr lower_stft(Call& call) {

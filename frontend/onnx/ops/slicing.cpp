@@ -2,11 +2,11 @@
 #include <limits>
 #include <numeric>
 
+#include "frontend/onnx/builders/dims.h"
+#include "frontend/onnx/builders/sampling.h"
+#include "frontend/onnx/builders/sliding.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/sampling.h"
-#include "frontend/onnx/sizes.h"
-#include "frontend/onnx/sliding.h"
-#include "ir/contents.h"
+#include "ir/analysis/constants.h"
 
 namespace circlet::from_onnx {
 namespace {

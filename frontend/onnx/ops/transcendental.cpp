@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "frontend/onnx/elementary.h"
+#include "frontend/onnx/builders/elementary.h"
 #include "frontend/onnx/lowering.h"
 
 namespace circlet::from_onnx {

@@ -1,0 +1,102 @@
+#include "compare/compare.h"
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+#include "compare/output_results.h"
+#include "support/host.h"
+
+namespace circlet {
+namespace {
+
+/// Stored data as a model takes or gives it: bfloat16 and float64 become float32 in a model that is imported.
+std::vector<Tensor> as_imported(std::vector<Tensor> stored, const std::vector<const Value*>& ports) {
+  for (size_t i = 0; i < std::min(stored.size(), ports.size()); ++i) {
+    const bool is_replaced = stored[i].dtype() == DType::BF16 || stored[i].dtype() == DType::F64;
+    if (is_replaced && ports[i]->type.dtype == DType::F32) stored[i] = stored[i].converted(DType::F32);
+  }
+  return stored;
+}
+
+Comparison run_samples(const Graph& graph, int64_t count, const CompareOptions& options,
+                       const std::function<SampleResult(int64_t)>& attempt) {
+  Comparison comparison;
+  for (const Output& output : graph.outputs()) comparison.outputs.push_back(output.name);
+  Progress progress(options.host, "comparing", count);
+  bool has_sample = false, has_mismatch = false;
+  for (int64_t index = 0; index < count && (!has_mismatch || !options.scores.empty()); ++index, progress.advance()) {
+    SampleResult& sample = comparison.samples.emplace_back(attempt(index));
+    const bool is_first_sample = sample.has_both_results() && !std::exchange(has_sample, true);
+    const bool is_first_mismatch = sample.shows_mismatch() && !std::exchange(has_mismatch, true);
+    if (!is_first_sample && !is_first_mismatch) sample.inputs.clear();
+  }
+  return comparison;
+}
+
+/// The choices of sizes are tried in turn. Runs start at the first two alternately.
+SampleResult try_generated(ModelPair& pair, int64_t run, const CompareOptions& options) {
+  const Graph& graph = pair.graph(Side::Reference);
+  InputGenerator generator(options.seed, run);
+  SampleResult sample{fmt::format("run {} ({})", run + 1, generator.kind())};
+  for (size_t attempt = 0; attempt < ModelPair::size_choices; ++attempt) {
+    const DimBindings sizes = pair.sizes((run % 2 + attempt) % ModelPair::size_choices);
+    const std::vector<InputDomain> domains = input_domains(graph, sizes);
+    sample.inputs.clear();
+    for (size_t i = 0; i < domains.size(); ++i) {
+      const Type& type = graph.inputs()[i]->type;
+      sample.inputs.push_back(generator.draw(type.dtype, sizes(type.shape), domains[i]));
+    }
+    std::vector<Tensor> expected;
+    if (const auto why = rejection([&] { expected = pair.run(Side::Reference, Mode::Fast, sample.inputs); })) {
+      if (attempt == 0) sample.why_skipped = *why;
+      continue;
+    }
+    sample.why_skipped = std::ranges::all_of(expected, is_finite) ? "" : "the first model's output is not finite";
+    if (sample.why_skipped.empty())
+      sample.output_results = judge_pair(pair, sample.inputs, expected, generator, options);
+    break;
+  }
+  return sample;
+}
+
+SampleResult try_stored(ModelPair& pair, const DataSet& data, const CompareOptions& options) {
+  InputGenerator generator(options.seed, 0);
+  const std::vector<Tensor> inputs = as_imported(data.inputs, pair.inputs(Side::Reference));
+  const std::vector<Tensor> expected =
+      in_context(data.name, [&] { return pair.run(Side::Reference, Mode::Fast, inputs); });
+  return {data.name, inputs, judge_pair(pair, inputs, expected, generator, options)};
+}
+
+}  // namespace
+
+int all_cores() { return static_cast<int>(std::max(1U, std::thread::hardware_concurrency())); }
+
+Comparison compare_models(const NamedModel& a, const NamedModel& b, const CompareOptions& options,
+                          const std::vector<DataSet>& data) {
+  ModelPair pair(a, b, options.threads);
+  return compare_models(pair, options, data);
+}
+
+Comparison compare_models(ModelPair& pair, const CompareOptions& options, const std::vector<DataSet>& data) {
+  return run_samples(
+      pair.graph(Side::Reference), data.empty() ? options.runs : std::ssize(data), options, [&](int64_t index) {
+        return data.empty() ? try_generated(pair, index, options) : try_stored(pair, data[index], options);
+      });
+}
+
+Comparison compare_with_data(const NamedModel& model, const std::vector<DataSet>& data, const CompareOptions& options) {
+  ModelRunner runner(model, options.threads);
+  const Graph& graph = model.model.main();
+  std::vector<const Value*> outputs;
+  for (const Output& output : graph.outputs()) outputs.push_back(output.value);
+  return run_samples(graph, std::ssize(data), options, [&](int64_t index) {
+    const DataSet& set = data[index];
+    const std::vector<Tensor> actual =
+        in_context(set.name, [&] { return runner.run(Mode::Fast, as_imported(set.inputs, graph.inputs())); });
+    require(!set.outputs.empty(), "{}: it holds no outputs to compare with", set.name);
+    return SampleResult{set.name, set.inputs, judge_stored(graph, as_imported(set.outputs, outputs), actual, options)};
+  });
+}
+
+}  // namespace circlet

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "compare/matching/divergence.h"
+#include "compare/matching/error_profile.h"
+#include "compare/matching/norm_probes.h"
+
+namespace circlet {
+
+/// All that is known of two models.
+struct ComparisonReport {
+  /// Of their outputs.
+  Comparison comparison;
+  /// As in NormProbes.
+  int64_t probed_norms = 0;
+  std::vector<std::string> unmatched_norms = {};
+  /// At the outputs, or else in a normalization.
+  std::optional<Mismatch> mismatch = {};
+  /// Set by `locate`.
+  std::optional<Divergence> divergence = {};
+  /// Empty unless someone asks for it, since it costs a further run of both.
+  ErrorProfile profile = {};
+
+  Outcome outcome() const { return mismatch ? Outcome::Different : comparison.outcome(); }
+  /// Finds where the models part, which costs further runs of both.
+  void locate(const CompareOptions& options);
+};
+
+/// Compares the outputs as `compare_models` does. If they agree on generated inputs, probes the normalizations.
+ComparisonReport examine(const NamedModel& a, const NamedModel& b, const CompareOptions& options = {},
+                         const std::vector<DataSet>& data = {});
+
+}  // namespace circlet

@@ -1,0 +1,48 @@
+#include "compare/inputs/dim_bindings.h"
+
+#include <algorithm>
+
+namespace circlet {
+
+DimBindings::DimBindings(const std::vector<Shape>& a, const std::vector<Shape>& b, const Ints& by_axis) {
+  DimBindings theirs;
+  for (const bool choosing : {false, true}) {
+    for (size_t input = 0; input < a.size(); ++input) {
+      for (size_t axis = 0; axis < a[input].size(); ++axis) {
+        std::optional<int64_t> size = (*this)(a[input][axis]);
+        if (!size) size = theirs(b[input][axis]);
+        if (!size && choosing) size = by_axis[std::min(axis, by_axis.size() - 1)];
+        if (!size) continue;
+        settle(a[input][axis], *size);
+        theirs.settle(b[input][axis], *size);
+      }
+    }
+  }
+}
+
+void DimBindings::settle(const Dim& dim, int64_t size) {
+  if (!dim.is_static()) by_name_.emplace(to_string(dim), size);
+}
+
+std::optional<int64_t> DimBindings::operator()(const Dim& dim) const {
+  if (dim.is_static()) return dim.value();
+  if (const auto whole = by_name_.find(to_string(dim)); whole != by_name_.end()) return whole->second;
+  Dim sum;
+  for (const auto& [symbols, coefficient] : dim.terms()) {
+    Dim term = coefficient;
+    for (const std::string& symbol : symbols) {
+      if (!by_name_.contains(symbol)) return std::nullopt;
+      term = term * by_name_.at(symbol);
+    }
+    sum = sum + term;
+  }
+  return sum.value();
+}
+
+Ints DimBindings::operator()(const Shape& shape) const {
+  Ints extents;
+  for (const Dim& dim : shape) extents.push_back((*this)(dim).value());
+  return extents;
+}
+
+}  // namespace circlet

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "compare/inputs/hazards.h"
+
+namespace circlet {
+
+/// The values that make sense for an input, told by what the graph does with it.
+struct InputDomain {
+  enum class Kind : uint8_t {
+    Real,   ///< Any float.
+    Mask,   ///< 0 and 1, in any type.
+    Whole,  ///< The integers within `bounds`: indices, sizes, divisors or plain data.
+  };
+  Kind kind = Kind::Real;
+  Interval bounds = {};
+};
+
+/// One for each input.
+std::vector<InputDomain> input_domains(const Graph& graph, const DimBindings& sizes);
+
+}  // namespace circlet

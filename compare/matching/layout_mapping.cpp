@@ -1,0 +1,194 @@
+#include "compare/matching/layout_mapping.h"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include "ir/build/op_builders.h"
+
+namespace circlet {
+namespace {
+
+/// All the orders of six axes.
+constexpr size_t max_orders = 720;
+/// A score below this is masked out, and says nothing of the size of the others.
+constexpr double masked_score = -5000;
+
+Ints long_extents(Ints extents) {
+  std::erase(extents, 1);
+  return extents;
+}
+
+int64_t channel_count(const Ints& extents) { return long_extents(concatenated({0}, extents)).back(); }
+
+/// One order of A's axes, in which elements are found without moving them: most orders fail on the first few.
+struct AxisOrder {
+  Ints perm, extents, strides;
+
+  int64_t offset(int64_t index) const {
+    if (perm.empty()) return index;
+    int64_t sum = 0;
+    for (size_t axis = extents.size(); axis-- > 0; index /= extents[axis]) sum += index % extents[axis] * strides[axis];
+    return sum;
+  }
+};
+
+std::vector<AxisOrder> axis_orders(const Ints& extents) {
+  std::vector<AxisOrder> perms{{{}, extents, {}}};
+  Ints perm = iota(0, std::ssize(extents));
+  while (std::ranges::next_permutation(perm).found && perms.size() < max_orders) {
+    perms.push_back({perm, gathered(extents, perm), gathered(strides_of(extents), perm)});
+  }
+  return perms;
+}
+
+class MappingSearch {
+ public:
+  MappingSearch(const Tensor& a, const Tensor& b, const Tolerance& tolerance)
+      : wide_a_(a.converted(DType::F64)),
+        wide_b_(b.converted(DType::F64)),
+        unlike_{MatchKind::Unlike, a.extents(), b.extents()},
+        perms_(axis_orders(long_extents(a.extents()))),
+        channels_(channel_count(b.extents())),
+        relative_(tolerance.relative),
+        allowed_(tolerance.around(a, masked_score)) {}
+
+  LayoutMapping run() {
+    if (const auto mapping = transposed()) return *mapping;
+    std::erase_if(perms_, [&](const AxisOrder& axes) { return axes.extents != long_extents(unlike_.extents_b); });
+    if (perms_.empty() || channels_ == 0) return unlike_;
+    if (const auto mapping = by_channels(MatchKind::Equal, &MappingSearch::is_same_channel)) return *mapping;
+    // A line goes through any two points.
+    if (std::ssize(b_) > 2 * channels_) {
+      find_extremes();
+      if (const auto mapping = by_channels(MatchKind::Rescaled, &MappingSearch::is_rescaled_channel)) return *mapping;
+    }
+    // Of orders that all fit badly, the least bad is mere chance.
+    const AxisOrder nearest = std::ranges::min(perms_, {}, [&](const AxisOrder& axes) { return misfit(axes); });
+    return found(MatchKind::Unlike, 2 * misfit(nearest) < misfit(perms_[0]) ? nearest : perms_[0]);
+  }
+
+  double error_under(const LayoutMapping& mapping) const {
+    const Ints extents = long_extents(mapping.extents_a);
+    const AxisOrder axes{mapping.perm, gathered(extents, mapping.perm), gathered(strides_of(extents), mapping.perm)};
+    double worst = 0, low = INFINITY, high = -INFINITY;
+    for (int64_t i = 0; i < std::ssize(b_); ++i) {
+      const int64_t at = mapping.channels.empty() ? i : i - i % channels_ + mapping.channels[i % channels_];
+      const double a = a_[axes.offset(at)];
+      if (a < masked_score && is_close(a, b_[i])) continue;
+      worst = std::max(worst, element_error(a, b_[i]));
+      if (std::isfinite(a)) low = std::min(low, a), high = std::max(high, a);
+    }
+    return worst / (high > low ? high - low : std::isfinite(high) && high != 0 ? std::abs(high) : 1);
+  }
+
+ private:
+  using ChannelTest = bool (MappingSearch::*)(const AxisOrder&, int64_t, int64_t) const;
+
+  bool is_close(double a, double b) const {
+    if (a == b || (std::isnan(a) && std::isnan(b))) return true;
+    return std::abs(a - b) <= allowed_ || (a < masked_score && std::abs(1 - b / a) <= relative_);
+  }
+
+  LayoutMapping found(MatchKind kind, const AxisOrder& axes, Ints channels = {}, bool is_ambiguous = false) const {
+    return {kind, unlike_.extents_a, unlike_.extents_b, axes.perm, std::move(channels), is_ambiguous};
+  }
+
+  std::optional<LayoutMapping> transposed() const {
+    const auto fits = [&](const AxisOrder& axes) {
+      for (int64_t i = 0; i < std::ssize(b_); ++i) {
+        if (!is_close(a_[axes.offset(i)], b_[i])) return false;
+      }
+      return true;
+    };
+    const auto first = std::ranges::find_if(perms_, fits);
+    if (first == perms_.end()) return std::nullopt;
+    return found(MatchKind::Equal, *first, {}, std::any_of(first + 1, perms_.end(), fits));
+  }
+
+  bool is_same_channel(const AxisOrder& axes, int64_t ours, int64_t theirs) const {
+    for (int64_t row = 0; row < std::ssize(b_); row += channels_) {
+      if (!is_close(a_[axes.offset(row + ours)], b_[row + theirs])) return false;
+    }
+    return true;
+  }
+
+  void find_extremes() {
+    lowest_ = highest_ = Ints(channels_);
+    for (int64_t i = 0; i < std::ssize(b_); ++i) {
+      const int64_t channel = i % channels_;
+      if (b_[i] < b_[lowest_[channel] + channel]) lowest_[channel] = i - channel;
+      if (b_[i] > b_[highest_[channel] + channel]) highest_[channel] = i - channel;
+    }
+  }
+
+  bool is_rescaled_channel(const AxisOrder& axes, int64_t ours, int64_t theirs) const {
+    const auto a = [&](int64_t row) { return a_[axes.offset(row + ours)]; };
+    const auto b = [&](int64_t row) { return b_[row + theirs]; };
+    const int64_t low = lowest_[theirs], high = highest_[theirs];
+    const double scale = low == high ? 0 : (a(high) - a(low)) / (b(high) - b(low));
+    for (int64_t row = 0; row < std::ssize(b_); row += channels_) {
+      if (!is_close(a(row), a(low) + scale * (b(row) - b(low)))) return false;
+    }
+    return true;
+  }
+
+  /// Gives each channel of B the first free one of A that passes `test`.
+  std::optional<LayoutMapping> by_channels(MatchKind kind, ChannelTest test) const {
+    for (const AxisOrder& axes : perms_) {
+      Ints free = iota(0, channels_), channels;
+      bool is_ambiguous = false;
+      const auto fits = [&](int64_t ours) { return (this->*test)(axes, ours, std::ssize(channels)); };
+      for (auto match = free.begin(); (match = std::ranges::find_if(free, fits)) != free.end(); free.erase(match)) {
+        is_ambiguous = is_ambiguous || std::any_of(match + 1, free.end(), fits);
+        channels.push_back(*match);
+      }
+      if (free.empty()) return found(kind, axes, is_identity(channels) ? Ints() : channels, is_ambiguous);
+    }
+    return std::nullopt;
+  }
+
+  double misfit(const AxisOrder& axes) const {
+    constexpr int64_t samples = 1021;
+    double sum = 0;
+    for (int64_t i = 0; i < std::ssize(b_); i += std::ssize(b_) / samples + 1) {
+      const double error = std::abs(a_[axes.offset(i)] - b_[i]);
+      if (std::isfinite(error)) sum += error;
+    }
+    return sum;
+  }
+
+  Tensor wide_a_, wide_b_;
+  std::span<const double> a_ = wide_a_.as<double>(), b_ = wide_b_.as<double>();
+  LayoutMapping unlike_;
+  std::vector<AxisOrder> perms_;
+  int64_t channels_;
+  double relative_, allowed_;
+  /// By channel of B, where the rows with its extremes begin.
+  Ints lowest_, highest_;
+};
+
+}  // namespace
+
+Expr LayoutMapping::to_b(Expr a) const {
+  if (!perm.empty()) a = transpose(reshape(a, long_extents(extents_a)), perm);
+  if (!channels.empty()) a = gather(reshape(a, long_extents(extents_b)), a.builder().ints(channels), -1);
+  return reshape(a, extents_b);
+}
+
+Expr LayoutMapping::to_a(Expr b) const {
+  if (perm.empty() && channels.empty() && extents_a == extents_b) return b;
+  if (!channels.empty()) b = gather(reshape(b, long_extents(extents_b)), b.builder().ints(inverse(channels)), -1);
+  if (!perm.empty()) b = transpose(reshape(b, gathered(long_extents(extents_a), perm)), inverse(perm));
+  return reshape(b, extents_a);
+}
+
+LayoutMapping find_layout_mapping(const Tensor& a, const Tensor& b, const Tolerance& tolerance) {
+  if (a.size() == 0) return {MatchKind::Equal, a.extents(), b.extents()};
+  MappingSearch search(a, b, tolerance);
+  LayoutMapping mapping = search.run();
+  mapping.error = search.error_under(mapping);
+  return mapping;
+}
+
+}  // namespace circlet

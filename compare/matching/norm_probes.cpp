@@ -1,0 +1,192 @@
+// Normalizations are found here by their outline alone, and not by the passes' recognition, which is on trial.
+#include "compare/matching/norm_probes.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_set>
+
+#include "compare/inputs/input_generator.h"
+#include "ir/analysis/constants.h"
+#include "ir/ops/normalization.h"
+
+namespace circlet {
+namespace {
+
+/// Bounds each walk through a normalization, so that the search is linear in the size of the graph.
+constexpr size_t max_norm_steps = 32;
+
+bool only_rearranges(const Node& node) {
+  return node.op == Op::Reshape || node.op == Op::Transpose || node.op == Op::Squeeze || node.op == Op::ExpandDims;
+}
+
+/// A rewrite drops such a node, and its result's name with it.
+bool does_nothing(const Node& node) {
+  const bool scales = node.op == Op::Mul || node.op == Op::Div, shifts = node.op == Op::Add || node.op == Op::Sub;
+  return (scales || shifts) && uniform_value(*node.inputs[1]) == (scales ? 1 : 0);
+}
+
+bool takes_root(const Node& node) {
+  if (node.op == Op::Pow) return std::abs(uniform_value(*node.inputs[1]).value_or(0)) == 0.5;
+  return node.op == Op::Sqrt || node.op == Op::Rsqrt;
+}
+
+/// Its first operand that is not constant, or else its last.
+const Value* data_operand(const Node& node) {
+  return *std::find_if(node.inputs.begin(), node.inputs.end() - 1, [](const Value* x) { return x && !x->constant; });
+}
+
+/// What the reduction under a root reads.
+const Value* reduced_under(const Node& root) {
+  const Node* node = &root;
+  for (size_t step = 0; node && step < max_norm_steps; ++step, node = data_operand(*node)->producer) {
+    if (node->op == Op::Mean || node->op == Op::Sum) return node->inputs[0];
+    if (!has(node->op, Trait::Elementwise) && !only_rearranges(*node)) break;
+  }
+  return nullptr;
+}
+
+bool squares(const Node& node) {
+  return node.op == Op::Square || node.op == Op::SquaredDifference || node.op == Op::Pow || node.op == Op::Mul;
+}
+
+bool subtracts_statistic(const Node& node) {
+  return node.op == Op::Sub && !node.inputs[1]->constant &&
+         node.inputs[1]->type.shape.elements() != node.output()->type.shape.elements();
+}
+
+/// The tensors that can be taken for the input of the normalization whose heart is `node`, the earliest first.
+/// None if it is no such node.
+std::vector<const Value*> norm_inputs(const Node& node) {
+  const bool is_whole = has(node.op, Trait::Normalizes);
+  if ((!is_whole && !takes_root(node)) || node.is_quantized()) return {};
+  std::vector<const Value*> inputs;
+  bool is_before_square = is_whole;
+  for (const Value* x = is_whole ? node.inputs[0] : reduced_under(node); x && inputs.size() < max_norm_steps;) {
+    if (is_before_square) inputs.insert(inputs.begin(), x);
+    const Node* step = x->producer;
+    if (!step) break;
+    const bool passes_on = only_rearranges(*step) || does_nothing(*step) || step->op == Op::Cast;
+    if (!passes_on && !subtracts_statistic(*step)) {
+      if (is_before_square || !squares(*step)) break;
+      is_before_square = true;
+    }
+    x = data_operand(*step);
+  }
+  std::erase_if(inputs, [](const Value* x) { return !is_float(x->type.dtype) || x->constant; });
+  return inputs;
+}
+
+/// The first `count` values that depend on the elements of `start`, the nearest first, beginning with itself.
+std::vector<const Value*> descendants_of(const Value* start, size_t count) {
+  std::vector<const Value*> values{start};
+  std::unordered_set<const Node*> seen;
+  for (size_t next = 0; next < values.size() && values.size() < count; ++next) {
+    for (const Use& use : values[next]->uses) {
+      if (use.node->op == Op::Shape || !seen.insert(use.node).second) continue;
+      values.insert(values.end(), use.node->outputs.begin(), use.node->outputs.end());
+    }
+  }
+  return values;
+}
+
+class NormCutter {
+ public:
+  explicit NormCutter(const MatchedTensors& matches) : matches_(matches) {}
+
+  /// Where B has folded a scale and shift into the next layer, the excerpt takes in that layer.
+  std::optional<Reproducer> cut(const Node& anchor) const {
+    // A root is only the divisor: the normalization ends after it.
+    const std::vector<const Value*> results = descendants_of(anchor.output(), max_norm_steps);
+    for (const Value* x : norm_inputs(anchor)) {
+      const TensorMatch* entry = translated(x);
+      if (!entry) continue;
+      for (const Value* y : results) {
+        const TensorMatch* exit = translated(y);
+        if (!exit || (takes_root(anchor) && y->type.shape.elements() == anchor.output()->type.shape.elements()))
+          continue;
+        const auto ours = side_inputs(*entry, *exit, Side::Reference),
+                   theirs = side_inputs(*entry, *exit, Side::Candidate);
+        if (ours && theirs) return extract_reproducer(matches_, {entry}, *exit, concatenated(*ours, *theirs));
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  const TensorMatch* translated(const Value* value) const {
+    const TensorMatch* match = matches_.of(value);
+    return match && match->mapping.translates() ? match : nullptr;
+  }
+
+  /// What the way from `entry` to `exit` reads besides. Empty unless that is only shapes and parameters: a tensor as
+  /// large as the entry could be the entry in another guise, and would not follow it.
+  std::optional<std::vector<const Value*>> side_inputs(const TensorMatch& entry, const TensorMatch& exit,
+                                                       Side side) const {
+    const std::vector<const Value*> following = descendants_of(entry.in(side), 8 * max_norm_steps);
+    const auto follows = [&](const Value* value) { return std::ranges::count(following, value) > 0; };
+    if (!follows(exit.in(side))) return std::nullopt;
+    const auto stops_at = [&](const Value* value) { return value == entry.in(side) || !follows(value); };
+    std::vector<const Value*> sources = ancestry_of(exit.in(side), stops_at).sources;
+    std::erase(sources, entry.in(side));
+    const auto can_freeze = [&](const Value* value) {
+      const Tensor tensor = matches_.small_tensor(value);
+      return tensor && (!is_float(tensor.dtype()) || tensor.size() < product(entry.mapping.extents_a));
+    };
+    return std::ranges::all_of(sources, can_freeze) ? std::optional(sources) : std::nullopt;
+  }
+
+  const MatchedTensors& matches_;
+};
+
+/// An epsilon of 1e-12, such as BERT's, is lost even beside the variance of the sampler's tiny spread.
+DataSet minute_spread(const Type& type, int64_t seed) {
+  const Ints extents = type.shape.extents();
+  const Tensor drawn = InputGenerator(seed, 0).draw(DType::F64, extents, {});
+  for (double& value : drawn.as<double>()) value *= 2e-5;
+  return {"a spread of 2e-5", {drawn.converted(type.dtype)}};
+}
+
+bool adds_epsilon_outside_the_root(const Node* node) {
+  if (has(node->op, Trait::Normalizes)) return normalization_of(node->view()).epsilon_outside;
+  const auto adds = [](const Use& use) { return use.node->op == Op::Add; };
+  return node->op == Op::Sqrt && std::ranges::any_of(node->output()->uses, adds);
+}
+
+bool suits_minute_spread(const Graph& norm) {
+  if (byte_width(norm.inputs()[0]->type.dtype) < 4) return false;  // Its square would be 0.
+  // Only so minute a spread shows that such an epsilon has moved inside the root, which `--target npu` may do.
+  return std::ranges::none_of(norm.nodes(), adds_epsilon_outside_the_root);
+}
+
+Comparison compare_alone(const Reproducer& norm, const CompareOptions& options) {
+  const CompareOptions each_kind{.seed = options.seed, .tolerance = options.tolerance, .threads = options.threads};
+  ModelPair models({"A", norm.a}, {"B", norm.b}, options.threads);
+  Comparison comparison = compare_models(models, each_kind);
+  if (comparison.first_mismatch() || !suits_minute_spread(norm.a.main())) return comparison;
+  return compare_models(models, each_kind, {minute_spread(norm.a.main().inputs()[0]->type, options.seed)});
+}
+
+}  // namespace
+
+NormProbes probe_norms(ModelPair& models, const std::vector<Tensor>& inputs, const CompareOptions& options) {
+  std::vector<const Node*> anchors = models.graph(Side::Reference).nodes();
+  std::erase_if(anchors, [](const Node* node) { return norm_inputs(*node).empty(); });
+  NormProbes probes;
+  if (anchors.empty()) return probes;
+  const MatchedTensors matches(models, inputs, Mode::Fast, options.tolerance);
+  for (const Node* anchor : anchors) {
+    std::optional<Reproducer> norm = NormCutter(matches).cut(*anchor);
+    if (!norm) {
+      probes.unmatched.push_back(describe(*anchor));
+      continue;
+    }
+    ++probes.compared;
+    Comparison comparison = compare_alone(*norm, options);
+    if (!comparison.first_mismatch()) continue;
+    probes.mismatch = Mismatch{std::move(*norm), std::move(comparison), describe(*anchor)};
+    break;
+  }
+  return probes;
+}
+
+}  // namespace circlet

@@ -1,0 +1,21 @@
+#pragma once
+
+// No input of a model can shrink the variance at an inner layer, so each normalization is also compared alone.
+
+#include "compare/mismatch.h"
+
+namespace circlet {
+
+struct NormProbes {
+  /// How many of A's normalizations were compared.
+  int64_t compared = 0;
+  /// The nodes of those that have no counterpart in B, or none that can be cut out.
+  std::vector<std::string> unmatched = {};
+  /// The first that differs. Later ones are not tried.
+  std::optional<Mismatch> mismatch = {};
+};
+
+/// `inputs` are any on which the two models agree: they show how the tensors of one are laid out in the other.
+NormProbes probe_norms(ModelPair& models, const std::vector<Tensor>& inputs, const CompareOptions& options);
+
+}  // namespace circlet

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cmath>
+
+#include "ir/types/tensor.h"
+
+namespace circlet {
+
+/// How far a tensor lies from the expected one. A NaN or an infinity is no error where both hold the same, and an
+/// infinite one elsewhere.
+struct Metrics {
+  /// The worst error of an element.
+  double absolute = 0;
+  /// That error over the largest expected magnitude.
+  double relative = 0;
+  /// That error over the expected range: ONE's "peak error to interval ratio".
+  double peir = 0;
+  double cosine = 1;
+};
+
+double element_error(double expected, double actual);
+/// The two have the same extents.
+Metrics measure(const Tensor& expected, const Tensor& actual);
+Metrics worst_of(const Metrics& a, const Metrics& b);
+
+/// What a tolerance bounds: for floats the worst error, for other types the number of unequal elements.
+double distance(const Tensor& expected, const Tensor& actual);
+
+struct Tolerance {
+  /// A fraction of the expected tensor's range.
+  double relative = 1e-4;
+  double absolute = 0;
+
+  /// The largest distance from `expected` that counts as equal: 0 unless it holds floats.
+  /// Elements below `min_value` do not count.
+  double around(const Tensor& expected, double min_value = -INFINITY) const;
+};
+
+bool is_finite(const Tensor& tensor);
+
+}  // namespace circlet

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace circlet {
+
+/// How an output of model B stands to that of model A on one input, from best to worst.
+enum class Verdict : uint8_t {
+  Equal,           ///< Within the tolerance in float32.
+  Rounding,        ///< Within the tolerance in float64, and B rounds not much worse than A.
+  IllConditioned,  ///< Apart, but by no more than A moves by itself: the input tells nothing.
+  Unstable,        ///< The same function, but B loses far more to rounding.
+  Different,       ///< Another function.
+};
+
+inline bool is_mismatch(Verdict verdict) { return verdict >= Verdict::Unstable; }
+std::string to_string(Verdict verdict);
+
+/// The distances (metrics.h) that settle a disagreement in float32.
+struct Evidence {
+  double tolerance = 0;
+  /// Between A and B, both in float64.
+  double apart = 0;
+  /// Of each model in float32 from itself in float64.
+  double rounding_a = 0;
+  double rounding_b = 0;
+  /// How far A moves in float64 when its inputs move by one float32 ulp.
+  double noise = 0;
+};
+
+Verdict settle(const Evidence& evidence);
+std::string to_string(const Evidence& evidence);
+
+}  // namespace circlet

@@ -1,0 +1,142 @@
+#include "compare/output_results.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+namespace circlet {
+namespace {
+
+/// Each sample of the noise costs a run in float64, so a further one is taken only while B stands accused.
+constexpr int noise_samples = 3;
+
+/// The distance between neighbouring values of an output that is quantized (1), or comes from a DEQUANTIZE and was
+/// only moved since (its scale). 0 for any other.
+double quantization_step(const Value& output) {
+  if (output.type.quantization) return 1;
+  const Node* node = output.producer;
+  while (node && has(node->op, Trait::MovesData) && node->op != Op::Concatenation && node->op != Op::Pack) {
+    node = node->inputs[node->op == Op::Split ? 1 : 0]->producer;
+  }
+  if (!node || node->op != Op::Dequantize || !node->inputs[0]->type.quantization) return 0;
+  return std::ranges::max(node->inputs[0]->type.quantization->scales);
+}
+
+std::vector<OutputResult> all_different(size_t outputs, const std::string& why) {
+  return {outputs, OutputResult{.verdict = Verdict::Different, .reason = why, .is_computed = false}};
+}
+
+std::vector<OutputResult> miscounted(size_t outputs, size_t others) {
+  return all_different(outputs, fmt::format("one side has {} outputs and the other {}", outputs, others));
+}
+
+OutputResult judge_by_tolerance(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance, double step) {
+  if (expected.type() != actual.type()) {
+    return {Verdict::Different, {}, fmt::format("it is {} instead of {}", actual.type(), expected.type())};
+  }
+  const Metrics metrics = measure(expected, actual);
+  if (step > 0) {
+    if (metrics.absolute <= step + tolerance.around(expected)) return {Verdict::Equal, metrics};
+    return {Verdict::Different, metrics, fmt::format("apart by {:.3g} quantization steps", metrics.absolute / step)};
+  }
+  const double apart = is_float(expected.dtype()) ? metrics.absolute : distance(expected, actual);
+  const double allowed = tolerance.around(expected);
+  if (apart <= allowed) return {Verdict::Equal, metrics};
+  return {Verdict::Different, metrics,
+          is_float(expected.dtype()) ? fmt::format("apart by {:.2g} (tolerance {:.2g})", apart, allowed)
+                                     : fmt::format("{:.0f} of {} elements differ", apart, expected.size())};
+}
+
+void take_scores(OutputResult& output_result, const Tensor& expected, const Tensor& actual,
+                 const CompareOptions& options) {
+  if (options.scores.empty() || expected.extents() != actual.extents() || expected.size() == 0) return;
+  const std::vector<double> a = expected.to_doubles(), b = actual.to_doubles();
+  for (const Score& score : options.scores) output_result.scores.push_back(score.of(a, b));
+}
+
+/// Where the values decide a shape, another precision may give another one.
+double distance_of_any(const Tensor& a, const Tensor& b) {
+  return a.extents() == b.extents() ? distance(a, b) : INFINITY;
+}
+
+/// Masks and indices stay: a mask of 0.99999994 would be noise enough to excuse anything.
+std::vector<Tensor> nudged(const ModelPair& pair, std::vector<Tensor> inputs, InputGenerator& generator) {
+  const std::vector<InputDomain> domains = input_domains(pair.graph(Side::Reference), pair.sizes(0));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (domains[i].kind == InputDomain::Kind::Real && inputs[i].dtype() == DType::F32)
+      inputs[i] = generator.nudge(inputs[i]);
+  }
+  return inputs;
+}
+
+std::map<size_t, Evidence> gather_evidence(ModelPair& pair, const std::vector<Tensor>& inputs,
+                                           const std::vector<Tensor>& a32, const std::vector<Tensor>& b32,
+                                           const std::vector<size_t>& outputs, InputGenerator& generator,
+                                           const Tolerance& tolerance) {
+  const std::vector<Tensor> a64 = pair.run(Side::Reference, Mode::Reference64, inputs);
+  const std::vector<Tensor> b64 = pair.run(Side::Candidate, Mode::Reference64, inputs);
+  std::map<size_t, Evidence> evidence;
+  for (const size_t i : outputs) {
+    // For integers the distance is a count, and any run may tip one tie the other way.
+    const double min_rounding = is_float(a32[i].dtype()) ? 0 : 1;
+    const double step =
+        is_float(a32[i].dtype()) ? quantization_step(*pair.graph(Side::Reference).outputs()[i].value) : 0;
+    evidence[i] = {.tolerance = tolerance.around(a32[i]) + step,
+                   .apart = distance_of_any(a64[i], b64[i]),
+                   .rounding_a = std::max(min_rounding, distance_of_any(a64[i], a32[i])),
+                   .rounding_b = distance_of_any(b64[i], b32[i])};
+  }
+  const auto accuses = [](const auto& entry) { return is_mismatch(settle(entry.second)); };
+  for (int sample = 0; sample < noise_samples && std::ranges::any_of(evidence, accuses); ++sample) {
+    const std::vector<Tensor> near = nudged(pair, inputs, generator);
+    std::vector<Tensor> moved;
+    if (std::ranges::equal(near, inputs, identical)) break;
+    if (rejection([&] { moved = pair.run(Side::Reference, Mode::Reference64, near); })) continue;
+    for (auto& [i, entry] : evidence) entry.noise = std::max(entry.noise, distance_of_any(a64[i], moved[i]));
+  }
+  return evidence;
+}
+
+}  // namespace
+
+std::vector<OutputResult> judge_pair(ModelPair& pair, const std::vector<Tensor>& inputs, const std::vector<Tensor>& a32,
+                                     InputGenerator& generator, const CompareOptions& options) {
+  if (const size_t count = pair.graph(Side::Candidate).outputs().size(); count != a32.size())
+    return miscounted(a32.size(), count);
+  std::vector<Tensor> b32;
+  if (const auto why = rejection([&] { b32 = pair.run(Side::Candidate, Mode::Fast, inputs); }))
+    return all_different(a32.size(), *why);
+
+  const std::vector<Output> ours = pair.outputs(Side::Reference), theirs = pair.outputs(Side::Candidate);
+  std::vector<OutputResult> output_results;
+  std::vector<size_t> doubtful;
+  for (size_t i = 0; i < a32.size(); ++i) {
+    output_results.push_back(
+        same_quantization(ours[i].value->type, theirs[i].value->type)
+            ? judge_by_tolerance(a32[i], b32[i], options.tolerance, quantization_step(*ours[i].value))
+            : OutputResult{Verdict::Different, {}, "it is quantized differently"});
+    take_scores(output_results[i], a32[i], b32[i], options);
+    if (output_results[i].metrics && output_results[i].verdict != Verdict::Equal) doubtful.push_back(i);
+  }
+  if (doubtful.empty()) return output_results;
+  for (const auto& [output, evidence] :
+       gather_evidence(pair, inputs, a32, b32, doubtful, generator, options.tolerance)) {
+    output_results[output].verdict = settle(evidence);
+    output_results[output].reason = to_string(evidence);
+  }
+  return output_results;
+}
+
+std::vector<OutputResult> judge_stored(const Graph& graph, const std::vector<Tensor>& stored,
+                                       const std::vector<Tensor>& actual, const CompareOptions& options) {
+  if (stored.size() != actual.size()) return miscounted(actual.size(), stored.size());
+  std::vector<OutputResult> output_results;
+  for (size_t i = 0; i < actual.size(); ++i) {
+    const double step = quantization_step(*graph.outputs()[i].value);
+    output_results.push_back(judge_by_tolerance(stored[i], actual[i], options.tolerance, step));
+    take_scores(output_results[i], stored[i], actual[i], options);
+  }
+  return output_results;
+}
+
+}  // namespace circlet

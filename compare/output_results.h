@@ -1,0 +1,20 @@
+#pragma once
+
+// What the outputs for one input show.
+
+#include <vector>
+
+#include "compare/inputs/input_generator.h"
+#include "compare/runners.h"
+
+namespace circlet {
+
+/// Runs B, and holds its outputs against A's, `a32`. Only a disagreement is taken to float64.
+std::vector<OutputResult> judge_pair(ModelPair& pair, const std::vector<Tensor>& inputs, const std::vector<Tensor>& a32,
+                                     InputGenerator& generator, const CompareOptions& options);
+
+/// Holds the outputs of `graph` against stored ones, by the tolerance alone.
+std::vector<OutputResult> judge_stored(const Graph& graph, const std::vector<Tensor>& stored,
+                                       const std::vector<Tensor>& actual, const CompareOptions& options);
+
+}  // namespace circlet

@@ -1,0 +1,28 @@
+#pragma once
+
+// Stored inputs and outputs, in each of the forms that docs/value-test.md lists.
+
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+#include "support/host.h"
+
+namespace circlet {
+
+/// Tensors in the order of a model's inputs and outputs.
+struct DataSet {
+  std::string name;
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs = {};
+};
+
+/// The inputs for `graph` at `path`, and with `with_outputs` the outputs at `expected`, or else beside them.
+/// Raw bytes take their types from the graph.
+std::vector<DataSet> read_data_sets(const Graph& graph, const std::string& path, bool with_outputs,
+                                    const std::string& expected = {});
+
+/// As input_N.npy in a folder, which is made if need be. Earlier ones with higher numbers are removed.
+void write_inputs(const std::vector<Tensor>& inputs, const std::string& folder, const Host& host = {});
+
+}  // namespace circlet

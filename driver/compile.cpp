@@ -1,0 +1,128 @@
+#include "driver/compile.h"
+
+#include <chrono>
+#include <filesystem>
+#include <fstream>
+
+#include "backend/write.h"
+#include "frontend/read.h"
+#include "ir/analysis/statistics.h"
+#include "ir/metadata/origin_tables.h"
+#include "ir/text/printer.h"
+#include "passes/layout/layout.h"
+#include "passes/pipelines.h"
+#include "support/output_file.h"
+
+namespace circlet::driver {
+namespace {
+
+/// For --verbose.
+PassObserver tracing_changes(const Model& source, const Host& host) {
+  const auto last = std::make_shared<OperatorCounts>(operator_counts(source));
+  return [last, &host](const Phase&, const Pass& pass, const Model& model) {
+    OperatorCounts changes = operator_counts(model);
+    const int64_t total = total_of(changes);
+    for (const auto& [name, count] : std::exchange(*last, changes)) changes[name] -= count;
+    std::string line = fmt::format("{}: {} operators", pass.name, total);
+    for (const auto& [name, change] : changes) {
+      if (change != 0) line += fmt::format(", {:+} {}", change, name_text(name));
+    }
+    host.trace(line);
+  };
+}
+
+void require_static_shapes(const Model& model) {
+  for (const Graph& graph : model.graphs) {
+    for (const Node* node : graph.nodes()) {
+      for (const Value* result : node->outputs) {
+        if (!result->type.shape.is_static()) fail("--check_shapeinf: {} gives {}", describe(*node), result->type);
+      }
+    }
+  }
+}
+
+void require_plain_file(const Model& model) {
+  const uint64_t size = plain_circle_size(model);
+  require<Unsupported>(size <= largest_flatbuffer,
+                       "onert reads no file above 2 GiB, and this one would have {} bytes: use --target one", size);
+}
+
+void run_pipeline(CompileResult& result, const CompileOptions& options, const Host& host) {
+  const PassObserver tracing = options.verbose ? tracing_changes(result.model, host) : nullptr;
+  result.remarks = optimize(result.model, result.pipeline, tracing, host);
+  if (options.verify) {
+    const auto again = [&](Model& model, const PassObserver& observer) { optimize(model, result.pipeline, observer); };
+    result.verification = verify_rewrite(result.source, result.model, again, {.threads = all_cores(), .host = host});
+  }
+  if (options.explain || !options.report.empty())
+    result.remarks = concatenated(result.remarks, explain_transposes(result.model));
+  if (result.pipeline.target == "onert") require_plain_file(result.model);
+}
+
+/// The model in the encodings that the options ask for, which no pass reads.
+Model as_stored(Model model, const CompileOptions& options) {
+  if (options.save_ops) return model;
+  for (const std::string_view table : {source_table_name, op_table_name}) {
+    if (options.generate_profile_data && std::ranges::count(model.metadata, table, &Metadata::name) == 0) {
+      model.metadata.push_back({std::string(table), ""});
+    }
+  }
+  if (!options.sparsify_tensor.empty()) {
+    in_context("--sparsify_tensor", [&] { sparsify(model, options.sparsify_tensor, options.sparse_format); });
+  }
+  if (options.shuffle_weights) shuffle_weights(model);
+  return model;
+}
+
+}  // namespace
+
+CompileResult compile(const CompileRequest& request, const Host& host) {
+  const auto& [source, format, output, options] = request;
+  validate(options);
+  if (output) require_replaceable(*output);
+  const auto start = std::chrono::steady_clock::now();
+  const AnonymousDimScope scope;
+
+  const ImportOptions import = options.import.notifying(options.mute_warnings ? Host() : host);
+  CompileResult result{.model = format == Format::Onnx ? read_onnx(source, import) : read_circle(source, import),
+                       .pipeline = options.pipeline};
+  result.source = result.model.clone();
+  if (format == Format::Onnx && result.pipeline.target.empty()) result.pipeline.target = "one";
+  in_context(source.name, [&] { run_pipeline(result, request.options, host); });
+  if (options.check_shapeinf) require_static_shapes(result.model);
+
+  const Model stored = as_stored(result.model.clone(), options);
+  if (!output) {
+    result.bytes = in_context(source.name, [&] { return circle_in_memory(stored); });
+  } else if (options.save_ops) {
+    write_operator_list(stored, *output, host);
+  } else {
+    write_circle(stored, *output, host);
+  }
+  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return result;
+}
+
+void require_replaceable(const std::string& output) {
+  std::array<char, 8> start{};
+  // Opening a pipe would wait for a writer.
+  if (std::error_code error; std::filesystem::is_regular_file(output, error)) {
+    std::ifstream(output, std::ios::binary).read(start.data(), start.size());
+  }
+  require(!looks_like(std::as_bytes(std::span(start)), Format::Onnx),
+          "{}: it is an ONNX model, and would be overwritten: are the arguments swapped?", output);
+}
+
+void write_operator_list(const Model& model, const std::string& path, const Host& host) {
+  std::string text;
+  for (const Graph& graph : model.graphs) {
+    for (const Node* node : graph.nodes()) {
+      std::string name = has(node->op, Trait::Custom) ? "custom" : op_name(*node);
+      std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+      text += fmt::format("Circle.{}\n", name);
+    }
+  }
+  write_file(path + ".ops", text, host);
+}
+
+}  // namespace circlet::driver

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "driver/options.h"
+#include "driver/verification.h"
+#include "frontend/model_source.h"
+#include "passes/engine/remark.h"
+#include "support/file_format.h"
+
+namespace circlet::driver {
+
+struct CompileRequest {
+  ModelSource source;
+  Format format = Format::Onnx;
+  /// The file to write, which is streamed. Without one, the result holds the bytes.
+  std::optional<std::string> output = {};
+  CompileOptions options = {};
+};
+
+struct CompileResult {
+  /// As it was read, and after the passes.
+  Model source, model;
+  /// With the target that was taken: for ONNX it is "one" unless the options name another.
+  PipelineOptions pipeline = {};
+  Remarks remarks = {};
+  /// With --verify.
+  std::optional<ComparisonReport> verification = {};
+  /// If the request has no output.
+  std::optional<MappedFile> bytes = {};
+  double seconds = 0;
+};
+
+/// What onnx2circle and circle2circle do. Nothing is written if it throws.
+CompileResult compile(const CompileRequest& request, const Host& host = {});
+
+/// A Circle file never takes the place of an ONNX model, which may be its owner's only copy.
+void require_replaceable(const std::string& output);
+
+/// For --save_ops: writes PATH.ops, with one operator a line, named as in ONE's MLIR dialect.
+void write_operator_list(const Model& model, const std::string& path, const Host& host = {});
+
+}  // namespace circlet::driver

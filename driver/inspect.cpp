@@ -1,0 +1,74 @@
+#include "driver/inspect.h"
+
+#include <algorithm>
+
+#include "backend/write.h"
+#include "frontend/read.h"
+#include "passes/norms/plan.h"
+#include "passes/pipelines.h"
+#include "target/legality.h"
+
+namespace circlet::driver {
+namespace {
+
+using NormCounts = std::map<std::pair<NormKind, std::string>, int64_t>;
+
+NormKind kind_in_file(const Node& node) {
+  switch (node.op) {
+    case Op::InstanceNorm: return NormKind::Instance;
+    case Op::RmsNorm: return NormKind::Rms;
+    case Op::LayerNorm: return NormKind::LinearOp;
+    case Op::GroupNorm: return NormKind::Group;
+    case Op::MeanVarianceNorm: return NormKind::MeanVariance;
+    default: return NormPlan({}).choose(node).kind;
+  }
+}
+
+std::vector<Inspection::Norms> norms_in(const Model& model) {
+  NormCounts counts;
+  const auto count = [&](const Model& holder, bool is_decomposed) {
+    for (const Graph& graph : holder.graphs) {
+      for (const Node* node : graph.nodes()) {
+        if (!has(node->op, Trait::Normalizes) || (node->op == Op::Norm) != is_decomposed) continue;
+        ++counts[{kind_in_file(*node), is_decomposed ? "primitives" : op_name(*node)}];
+      }
+    }
+  };
+  count(model, false);
+  Model recognized = model.clone();
+  recognize_norms(recognized);
+  count(recognized, true);
+  std::vector<Inspection::Norms> norms;
+  for (const auto& [key, number] : counts) norms.push_back({key.first, key.second, number});
+  return norms;
+}
+
+Inspection summarize(const Model& model) {
+  Inspection inspection{
+      .graphs = std::ssize(model.graphs), .statistics = statistics_of(model), .norms = norms_in(model)};
+  for (const Value* input : model.main().inputs()) inspection.inputs.push_back({input->name, input->type});
+  for (const auto& [name, value] : model.main().outputs()) inspection.outputs.push_back({name, value->type});
+  return inspection;
+}
+
+std::vector<std::string> check(const Target& target, const Model& model) {
+  std::vector<std::string> blockers = find_blockers(target, model);
+  if (target.name == "onert" && plain_circle_size(model) > largest_flatbuffer)
+    blockers.emplace_back("the file: the target reads none above 2 GiB");
+  return blockers;
+}
+
+}  // namespace
+
+InspectResult inspect(const ModelSource& source, const InspectOptions& options, const Host& host) {
+  validate(options);
+  const AnonymousDimScope scope;
+  Model model = read_circle(source, options.import.notifying(host));
+  return in_context(source.name, [&]() -> InspectResult {
+    if (options.graph) return {.model = std::move(model)};
+    if (options.check) return {.blockers = check(builtin_target(options.target), model)};
+    return {.summary = summarize(model)};
+  });
+}
+
+}  // namespace circlet::driver

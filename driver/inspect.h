@@ -1,0 +1,44 @@
+#pragma once
+
+// What circle-inspect says of a model.
+
+#include <string>
+#include <vector>
+
+#include "driver/options.h"
+#include "frontend/model_source.h"
+#include "ir/analysis/statistics.h"
+#include "ir/ops/normalization.h"
+
+namespace circlet::driver {
+
+struct Inspection {
+  struct Port {
+    std::string name;
+    Type type;
+  };
+  struct Norms {
+    NormKind kind;
+    /// The operator that each is, or "primitives" if they are spelled out.
+    std::string form;
+    int64_t count;
+  };
+  std::vector<Port> inputs, outputs;
+  /// With the main graph.
+  int64_t graphs = 0;
+  ModelStatistics statistics;
+  std::vector<Norms> norms;
+};
+
+/// It holds the one member that the options ask for.
+struct InspectResult {
+  std::optional<Inspection> summary;
+  /// With --graph.
+  std::optional<Model> model;
+  /// With --check: all that keeps the target from running the model.
+  std::vector<std::string> blockers;
+};
+
+InspectResult inspect(const ModelSource& source, const InspectOptions& options = {}, const Host& host = {});
+
+}  // namespace circlet::driver

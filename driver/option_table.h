@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "frontend/import_options.h"
+
+namespace circlet::driver {
+
+/// One row: a flag of the command lines, which is also a keyword in Python and a key of `api::Options`.
+struct Option {
+  using Names = std::vector<std::string>;
+  /// The member that it sets. The type says how its text is read:
+  using Field = std::variant<bool*,                   // a switch,
+                             std::set<std::string>*,  // a switch that adds the option's name to a set,
+                             std::optional<Names>*,   // a switch that may have a list: `--flag=a,b`,
+                             std::string*, int64_t*, std::optional<int64_t>*, double*,  // one value,
+                             Ints*, std::vector<bool>*,         // a list of numbers, or of `d` and `s`,
+                             Names*,                            // or a list that grows each time: `a,b`,
+                             InputShapes*,                      // `a[1,3],b[2]`,
+                             std::map<std::string, int64_t>*>;  // `a=1,b=2`.
+  /// Whether `--help` shows it, or only `--help-all`.
+  enum class Visibility : uint8_t { Common, Advanced };
+
+  /// Without dashes.
+  std::string name;
+  Field field;
+  std::string help;
+  Visibility visibility = Visibility::Common;
+  std::string alias = {};
+
+  bool is_switch() const { return field.index() < 3; }
+  /// Whether it is a switch that is on.
+  bool is_on() const;
+  /// What the help shows as its default, if anything.
+  std::string value_text() const;
+  /// As `--name=text`. A switch takes true or false. Throws UsageError.
+  void set(std::string_view text) const;
+};
+
+/// It points into the struct that it was made for.
+using OptionTable = std::vector<Option>;
+
+/// Throws UsageError, with the nearest name, if there is none.
+const Option& find_option(const OptionTable& table, std::string_view name);
+
+/// The flags that every program has, and that no table holds.
+inline constexpr std::array<std::string_view, 4> command_line_only{"help", "help-all", "version", "version_only"};
+
+}  // namespace circlet::driver

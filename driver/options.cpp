@@ -1,0 +1,167 @@
+#include "driver/options.h"
+
+#include <fmt/ranges.h>
+
+#include <cmath>
+
+#include "passes/one_compat/flags.h"
+
+namespace circlet::driver {
+namespace {
+
+constexpr auto advanced = Option::Visibility::Advanced;
+
+// clang-format off
+OptionTable import_option_table(ImportOptions& o) {
+  return {
+    {"input_shapes", &o.input_shapes, "Fix the shapes of inputs: ids[1,128],mask[1,128]"},
+    {"dim", &o.dims, "Fix a dynamic dimension by its name: batch=1"},
+    {"dynamic_batch_to_single_batch", &o.dynamic_batch_to_single_batch, "Fix each input's first dimension at 1, if it is dynamic"},
+    {"inputs", &o.inputs, "Start the model at these tensors: a,b"},
+    {"outputs", &o.outputs, "End the model at these tensors: c,d", Option::Visibility::Common, "change_outputs"},
+    {"keep_ops", &o.keep_ops, "Write these ONNX operators or functions whole, as CUSTOM operators: A,B"},
+  };
+}
+
+Option report_option(std::string& path) {
+  return {"report", &path, "Write what was done and found as one self-contained HTML page"};
+}
+
+Option explain_option(bool& explain) {
+  return {"explain", &explain, "Say what each norm became, why rules declined, and why each Transpose is left"};
+}
+
+}  // namespace
+
+OptionTable option_table(PipelineOptions& o) {
+  OptionTable table{
+    {"target", &o.target, "Do everything for a destination: one, onert or npu"},
+    {"O0", &o.O0, "Do not optimize: write the naive import"},
+    {"O1", &o.O1, "Fold, simplify and fuse, with stock operators only"},
+    {"fuse_layernorm", &o.fuse_layernorm, "Write each LayerNorm as one CUSTOM operator"},
+    {"ln_to_instnorm", &o.ln_to_instnorm, "Write each LayerNorm as INSTANCE_NORM between Transposes"},
+    {"ln_to_batched_instnorm", &o.ln_to_batched_instnorm, "The same with rows as the batch, and no Transpose", advanced},
+    {"ln_to_rmsnorm", &o.ln_to_rmsnorm, "Write each LayerNorm as MEAN, SUB and RMS_NORM", advanced},
+    {"fuse_rmsnorm", &o.fuse_rmsnorm, "Write each RMSNorm as RMS_NORM", advanced},
+    {"fuse_instnorm", &o.fuse_instnorm, "Write each InstanceNorm as INSTANCE_NORM", advanced},
+    {"fuse_groupnorm", &o.fuse_groupnorm, "Write each GroupNorm as one CUSTOM operator", advanced},
+    {"fuse_mvn", &o.fuse_mvn, "Write each MeanVarianceNormalization as one CUSTOM operator", advanced},
+    {"keep_norms", &o.keep_norms, "Write every normalization as one operator"},
+    {"decompose_norms", &o.decompose_norms, "Write every normalization as primitives"},
+    {"convert_nchw_to_nhwc", &o.convert_nchw_to_nhwc, "Assign layouts as --O1 does, without its other work", advanced},
+    {"nchw_to_nhwc_input_shape", &o.nchw_to_nhwc_input_shape, "Make the inputs of rank 4 channels-last, or with =a,b those named"},
+    {"nchw_to_nhwc_output_shape", &o.nchw_to_nhwc_output_shape, "The same for outputs"},
+  };
+  for (const OneFlag& flag : one_flags()) table.push_back({std::string(flag.name), &o.one_flags, summary_of(flag), advanced});
+  return table;
+}
+
+OptionTable option_table(CompileOptions& o) {
+  return concatenated(concatenated(option_table(o.pipeline), import_option_table(o.import)), {
+    {"verify", &o.verify, "Write only if the values held, and otherwise name the pass at fault"},
+    explain_option(o.explain),
+    report_option(o.report),
+    {"verbose", &o.verbose, "Name each pass that changed the model, and the operators that came and went", advanced, "V"},
+    {"mute_warnings", &o.mute_warnings, "Print no notes", advanced},
+    {"check_shapeinf", &o.check_shapeinf, "Fail if any tensor has a dynamic dimension", advanced},
+    {"generate_profile_data", &o.generate_profile_data, "Record the origins of each operator in ONE's two tables", advanced},
+    {"save_ops", &o.save_ops, "Write the names of the operators to OUTPUT.ops, and no model", advanced},
+    {"shuffle_weight_to_16x1float32", &o.shuffle_weights, "Store the weights of FULLY_CONNECTED in blocks of 16 rows", advanced},
+    {"sparsify_tensor", &o.sparsify_tensor, "Store the constant of this name sparsely", advanced},
+    {"sparsify_traversal_order", &o.sparse_format.traversal_order, "The order in which its axes, and then those of its blocks, are stored", advanced},
+    {"sparsify_format", &o.sparse_format.dense_axes, "For each of its axes, d for dense or s for sparse. The default is d,s", advanced},
+    {"sparsify_block_size", &o.sparse_format.block_size, "The size of its blocks along each axis of the block map", advanced},
+    {"sparsify_block_map", &o.sparse_format.block_map, "The axes that its blocks span", advanced},
+  });
+}
+
+OptionTable option_table(ValueTestOptions& o) {
+  OptionTable table{
+    {"data", &o.data, "The inputs: a folder, an .npy, .pb, HDF5 or raw file, or a prefix"},
+    {"expected", &o.expected, "Without B, the outputs, unless --data is a folder that has them"},
+    {"seed", &o.compare.seed, "The seed of the generated inputs"},
+    {"runs", &o.compare.runs, "How many inputs to generate"},
+    {"rtol", &o.compare.tolerance.relative, "The tolerance, as a fraction of each output's range"},
+    {"atol", &o.compare.tolerance.absolute, "An absolute error that is tolerated on top"},
+    {"save", &o.save, "A folder for a reproducer: the input that shows a difference, and both models cut down to it"},
+    {"json", &o.json, "Print the report as JSON"},
+    report_option(o.report),
+  };
+  for (const Score& score : all_scores()) {
+    table.push_back({fmt::format("print_{}", score.key), &o.printed_scores, fmt::format("{} of each output, over all inputs", score.title), advanced});
+  }
+  return concatenated(table, import_option_table(o.import));
+}
+
+OptionTable option_table(RunOptions& o) {
+  return {
+    {"threads", &o.threads, "How many threads to use"},
+    {"repeat", &o.repeat, "Run this many times after one set-up, and print the median time"},
+    {"profile", &o.profile, "Print the time of each kind of operator, and the slowest nodes"},
+    {"no-fuse", &o.no_fuse, "Run each operator as it is written"},
+    {"reference", &o.reference, "The same, with the reference kernels instead of the fast ones"},
+    {"input_shapes", &o.input_shapes, "The shapes of raw inputs that have dynamic dimensions: a[1,3],b[2]"},
+  };
+}
+
+OptionTable option_table(InspectOptions& o) {
+  return concatenated({
+    {"graph", &o.graph, "Print each operator, with its operands and types"},
+    {"json", &o.json, "Print the summary, or the result of --check, as JSON"},
+    {"check", &o.check, "List all that the target cannot run, and exit with 1 if there is any"},
+    {"target", &o.target, "For --check: one, onert or npu"},
+  }, import_option_table(o.import));
+}
+
+OptionTable option_table(OptOptions& o) {
+  return concatenated({
+    {"passes", &o.passes, "Run these passes or single rules, once each: canonicalize,cse"},
+    {"list_passes", &o.list_passes, "Print the name and the job of each pass"},
+    {"print_after_all", &o.print_after_all, "Print the IR to standard error after each pass that changed it"},
+    {"print_constants", &o.print_constants, "Print all elements of large constants, so that the text can be read back"},
+    explain_option(o.explain),
+  }, option_table(o.pipeline));
+}
+// clang-format on
+
+void validate(const PipelineOptions& options) {
+  PipelineOptions copy = options;
+  const OptionTable table = option_table(copy);
+  using Group = std::vector<std::string_view>;
+  for (Group exclusive : {Group{"O0", "O1"}, Group{"keep_norms", "decompose_norms"},
+                          Group{"ln_to_instnorm", "ln_to_batched_instnorm", "ln_to_rmsnorm"}}) {
+    std::erase_if(exclusive, [&](std::string_view name) { return !find_option(table, name).is_on(); });
+    require<UsageError>(exclusive.size() <= 1, "--{} contradict each other: choose one",
+                        fmt::join(exclusive, " and --"));
+  }
+  if (!options.target.empty()) builtin_target(options.target);
+}
+
+void validate(const CompileOptions& options) {
+  validate(options.pipeline);
+  require<UsageError>(options.sparsify_tensor.empty() || !options.sparse_format.block_size.empty(),
+                      "--sparsify_tensor: it needs --sparsify_block_size");
+}
+
+void validate(const RunOptions& options) {
+  constexpr int64_t max_threads = 1024;
+  require<UsageError>(options.threads > 0 && options.threads <= max_threads, "--threads takes 1 to {}", max_threads);
+  require<UsageError>(options.repeat.value_or(1) > 0, "--repeat takes a positive count");
+}
+
+void validate(const InspectOptions& options) {
+  require<UsageError>(options.check != options.target.empty(),
+                      "--check and --target go together: --check --target npu");
+  require<UsageError>(!options.graph || !(options.json || options.check),
+                      "--graph goes with neither --json nor --check");
+  if (options.check) builtin_target(options.target);
+}
+
+void validate(const ValueTestOptions& options) {
+  require<UsageError>(options.compare.runs > 0, "--runs must be at least 1");
+  for (const double bound : {options.compare.tolerance.relative, options.compare.tolerance.absolute}) {
+    require<UsageError>(std::isfinite(bound) && bound >= 0, "--rtol and --atol must be finite and not negative");
+  }
+}
+
+}  // namespace circlet::driver

@@ -1,0 +1,77 @@
+#include "driver/run.h"
+
+#include <chrono>
+
+#include "data/numbered_files.h"
+#include "frontend/read.h"
+#include "passes/pipelines.h"
+
+namespace circlet::driver {
+namespace {
+
+Model read_for_running(const ModelSource& source, const RunOptions& options, const Host& host) {
+  validate(options);
+  const AnonymousDimScope scope;
+  Model model = read_model(source, {.notify = host.notify});
+  if (!options.no_fuse && !options.reference) in_context(source.name, [&] { fuse_for_running(model); });
+  return model;
+}
+
+class Stopwatch {
+ public:
+  /// The milliseconds since it was made or last asked.
+  double lap() {
+    const auto now = std::chrono::steady_clock::now();
+    return std::chrono::duration<double, std::milli>(now - std::exchange(last_, now)).count();
+  }
+
+ private:
+  std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
+};
+
+std::vector<RunResult::NodeTime> untimed_nodes(const Graph& graph) {
+  std::vector<RunResult::NodeTime> nodes;
+  for (const Node* node : graph.nodes()) {
+    const std::string type = node->outputs.empty() ? "" : fmt::format(": {}", node->output()->type);
+    nodes.push_back({op_name(*node), describe(*node) + type});
+  }
+  return nodes;
+}
+
+}  // namespace
+
+Runner::Runner(const ModelSource& source, const RunOptions& options, const Host& host)
+    : name_(source.name),
+      options_(options),
+      model_(read_for_running(source, options, host)),
+      interpreter_(in_context(name_, [&] {
+        return Interpreter(model_,
+                           {options.reference ? Mode::Reference : Mode::Fast, static_cast<int>(options.threads)});
+      })) {}
+
+std::vector<Tensor> Runner::run(const std::vector<Tensor>& inputs, const Interpreter::Observer& observer) {
+  return in_context(name_, [&] { return interpreter_.run(inputs, observer); });
+}
+
+RunResult run(const RunRequest& request, const Host& host) {
+  const RunOptions& options = request.options;
+  Runner runner(request.model, options, host);
+  const NumberedInputs inputs = read_numbered_inputs(runner.graph(), request.inputs, options.input_shapes, host);
+  const int64_t runs = options.repeat.value_or(1);
+  RunResult result;
+  if (options.profile) result.nodes = untimed_nodes(runner.graph());
+  std::vector<Tensor> outputs;
+  for (int64_t i = 0; i < runs; ++i) {
+    outputs.clear();
+    Stopwatch whole, each;
+    const Interpreter::Observer time_node = [&, position = size_t{0}](const Node&, const std::vector<Tensor>&) mutable {
+      result.nodes.at(position++).milliseconds += each.lap() / static_cast<double>(runs);
+    };
+    outputs = runner.run(inputs.tensors, options.profile ? time_node : nullptr);
+    result.milliseconds.push_back(whole.lap());
+  }
+  write_numbered_outputs(outputs, request.outputs, inputs.any_npy, host);
+  return result;
+}
+
+}  // namespace circlet::driver

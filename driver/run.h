@@ -1,0 +1,48 @@
+#pragma once
+
+#include "driver/options.h"
+#include "frontend/model_source.h"
+#include "interpreter/interpreter.h"
+
+namespace circlet::driver {
+
+/// A model that is read, fused and prepared once, for any number of runs.
+class Runner {
+ public:
+  Runner(const ModelSource& source, const RunOptions& options, const Host& host = {});
+
+  const RunOptions& options() const { return options_; }
+  const Graph& graph() const { return model_.main(); }
+  /// Errors name the model.
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs, const Interpreter::Observer& observer = {});
+
+ private:
+  std::string name_;
+  RunOptions options_;
+  Model model_;
+  Interpreter interpreter_;
+};
+
+struct RunRequest {
+  ModelSource model;
+  /// The prefixes of the tensor files: see data/numbered_files.h.
+  std::string inputs = {}, outputs = {};
+  RunOptions options = {};
+};
+
+struct RunResult {
+  struct NodeTime {
+    std::string op, description;
+    /// The mean over all runs. IF and WHILE count with all that their subgraphs do.
+    double milliseconds = 0;
+  };
+  /// Of each run.
+  std::vector<double> milliseconds;
+  /// With --profile, in the order of execution.
+  std::vector<NodeTime> nodes;
+};
+
+/// What circle-interpreter does.
+RunResult run(const RunRequest& request, const Host& host = {});
+
+}  // namespace circlet::driver

@@ -1,0 +1,61 @@
+#include "driver/value_test.h"
+
+#include "backend/write.h"
+#include "data/data_sets.h"
+#include "frontend/read.h"
+#include "ir/metadata/channels_last.h"
+#include "passes/pipelines.h"
+
+namespace circlet::driver {
+namespace {
+
+Model read_in_source_layout(const ModelSource& source, const ImportOptions& import) {
+  Model model = read_model(source, import);
+  in_context(source.name, [&] { restore_source_layout(model); });
+  return model;
+}
+
+/// With no option, the passes only lower what no file can hold.
+void write_as_it_is(Model model, const std::string& path, const Host& host) {
+  optimize(model, {});
+  write_circle(model, path, host);
+}
+
+}  // namespace
+
+ValueTestResult value_test(const ValueTestRequest& request, const Host& host) {
+  const auto& [reference, candidate, options] = request;
+  require<UsageError>(candidate || !options.data.empty(), "give a second model, or --data");
+  require<UsageError>(!candidate || options.expected.empty(), "give a second model or --expected, not both");
+  validate(options);
+  CompareOptions comparing = options.compare;
+  comparing.host = host;
+  for (const Score& score : all_scores()) {
+    if (options.printed_scores.contains(fmt::format("print_{}", score.key))) comparing.scores.push_back(score);
+  }
+  const AnonymousDimScope scope;
+
+  const Model a = read_in_source_layout(reference, options.import.notifying(host));
+  std::vector<DataSet> data;
+  if (!options.data.empty()) data = read_data_sets(a.main(), options.data, !candidate, options.expected);
+  if (!candidate) return {{compare_with_data({reference.name, a}, data, comparing)}, comparing.scores};
+
+  const Model b = read_in_source_layout(*candidate, {.notify = host.notify});
+  ComparisonReport report = examine({reference.name, a}, {candidate->name, b}, comparing, data);
+  report.locate(comparing);
+  if (!options.report.empty()) report.profile = profile_errors(a, b, report.comparison, report.divergence, comparing);
+  return {std::move(report), comparing.scores};
+}
+
+void save_reproducer(const ComparisonReport& report, const std::string& folder, const Host& host) {
+  if (const SampleResult* sample = report.comparison.first_mismatch())
+    write_inputs(sample->inputs, folder + "/whole", host);
+  if (!report.mismatch) return;
+  const std::optional<Divergence>& divergence = report.divergence;
+  const Mismatch& mismatch = divergence && divergence->reproducer ? *divergence->reproducer : *report.mismatch;
+  write_inputs(mismatch.sample().inputs, folder, host);
+  write_as_it_is(mismatch.models.a.clone(), folder + "/a.circle", host);
+  write_as_it_is(mismatch.models.b.clone(), folder + "/b.circle", host);
+}
+
+}  // namespace circlet::driver

@@ -1,0 +1,88 @@
+#include "frontend/onnx/builders/dims.h"
+
+#include <limits>
+
+#include "ir/analysis/constants.h"
+#include "ir/analysis/ranges.h"
+
+namespace circlet::from_onnx {
+namespace {
+
+constexpr int64_t largest_size = std::numeric_limits<int32_t>::max();
+
+Expr size_at(Expr list, int64_t index, Expr source) {
+  Builder& builder = list.builder();
+  const Expr element = slice(reshape(list, {list.shape().elements()}), 0, index, index + 1);
+  const std::optional<Dim> known = known_size(element);
+  if (!known) {
+    return element.dtype() == DType::I32 ? element
+                                         : cast(minimum(maximum(element, -largest_size), largest_size), DType::I32);
+  }
+  const Expr read = if_sizes_at_hand([&] {
+    return known->is_static() ? builder.ints({std::clamp(known->value(), -largest_size, largest_size)})
+                              : sizes_of(builder, {*known}, source ? std::vector{source} : std::vector<Expr>());
+  });
+  return read ? read : cast(element, DType::I32);
+}
+
+Expr constant_from_start(Expr indices, const Ints& sizes) {
+  Ints values = indices.ints();
+  for (size_t i = 0; i < values.size(); ++i) {
+    const int64_t size = sizes[i % sizes.size()];
+    require(-size <= values[i] && values[i] < size, "index {} is out of range for size {}", values[i], size);
+    if (values[i] < 0) values[i] += size;
+  }
+  return reshape(indices.builder().ints(values), indices.shape());
+}
+
+}  // namespace
+
+std::vector<Expr> sizes_in(Expr list, Expr source) {
+  require(is_integer(list.dtype()), "{} must hold integers, but is {}", quote(list.value()->name), list.type());
+  const int64_t count = list.shape().elements().value();
+  require(count <= 2 * rank_limit, "{} has {} elements, too many for a tensor's axes", quote(list.value()->name),
+          count);
+  std::vector<Expr> sizes;
+  for (int64_t i = 0; i < count; ++i) sizes.push_back(size_at(list, i, source));
+  return sizes;
+}
+
+Expr one_size(Expr number, Expr source) {
+  require(number.shape().elements() == 1, "{} must be one number, but is {}", quote(number.value()->name),
+          number.type());
+  return sizes_in(number, source)[0];
+}
+
+Expr size_of(Expr x, int64_t axis) { return sizes_of(x.builder(), {x.dim(axis)}, {x}); }
+
+std::optional<Dim> known_size(Expr size) {
+  const std::optional<Shape> dims = known_dims(*size.value());
+  return dims ? std::optional(dims->at(0)) : std::nullopt;
+}
+
+Expr size_list(Builder& builder, const std::vector<Expr>& sizes) {
+  return sizes.empty() ? builder.ints({}) : concat(sizes, 0);
+}
+
+Expr count_to(Expr end, int64_t step) {
+  Builder& builder = end.builder();
+  return builder.add(Op::Range, {builder.scalar(0, DType::I32), reshape(end, {}), builder.scalar(step, DType::I32)});
+}
+
+Expr positions(Expr x, int64_t axis) {
+  return unsqueeze(count_to(size_of(x, axis)), other_axes({resolve_axis(axis, x.rank())}, x.rank()));
+}
+
+Expr from_start(Expr indices, Expr x, const Ints& axes) {
+  require(indices.dtype() == DType::I32 || indices.dtype() == DType::I64, "its indices are {}", indices.type());
+  for (const int64_t axis : axes) require(axis < x.rank(), "{} has no axis {} to index", x.type(), axis);
+  const Shape sizes = gathered(x.shape(), axes);
+  if (indices.is_constant() && sizes.is_static()) return constant_from_start(indices, sizes.extents());
+  if (RangeAnalysis(RangeAnalysis::Arithmetic::Ideal)(*indices.value()).low >= 0) return indices;
+  Expr ends = cast(sizes_of(x.builder(), sizes, {x}), indices.dtype());
+  if (axes.size() == 1) ends = reshape(ends, {});
+  // A remainder would bring any index into range, and onert selects no integers.
+  return indices + cast(indices < 0, indices.dtype()) * ends;
+}
+
+}  // namespace circlet::from_onnx

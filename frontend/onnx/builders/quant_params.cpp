@@ -1,0 +1,129 @@
+#include "frontend/onnx/builders/quant_params.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <ranges>
+
+#include "ir/analysis/constants.h"
+#include "ir/analysis/ranges.h"
+#include "ir/build/quantized.h"
+
+namespace circlet::from_onnx {
+namespace {
+
+/// The grid as Circle's parameters for a tensor of that shape, if it can be such.
+std::optional<Quantization> as_quantization(const QuantParams& params, const Shape& shape) {
+  const auto& [scale, zero_point] = params;
+  const DType stored = zero_point.dtype();
+  if (!scale.is_constant() || !zero_point.is_constant()) return std::nullopt;
+  if (stored != DType::I8 && stored != DType::U8 && stored != DType::I16) return std::nullopt;
+  const Shape common = broadcast(scale.shape(), zero_point.shape()).widened(shape.rank());
+  const int64_t axis = std::ranges::find(common, common.elements()) - common.begin();
+  if (!fits_in(common, shape) || (common.elements() != 1 && axis == common.rank())) return std::nullopt;
+  const std::vector<double> scales = broadcast_to(scale, common).tensor().to_doubles();
+  Quantization result{{scales.begin(), scales.end()}, broadcast_to(zero_point, common).ints()};
+  if (result.is_per_axis()) result.axis = axis;
+  const auto is_usable = [](float step) { return std::isnormal(step) && step > 0; };
+  // Runtimes take 16 bits only for the whole tensor, and without an offset.
+  if (stored == DType::I16 && result.zero_points != Ints{0}) return std::nullopt;
+  return !scales.empty() && std::ranges::all_of(result.scales, is_usable) ? std::optional(result) : std::nullopt;
+}
+
+Expr stored_on(Expr integers, Quantization quantization) {
+  if (!integers.is_constant()) return {};
+  return integers.builder().constant(*integers.value()->constant,
+                                     std::make_shared<const Quantization>(std::move(quantization)));
+}
+
+/// Whether it does to real numbers what it does to the integers in its first operand.
+bool commutes_with_quantization(const Node& node) {
+  constexpr std::array ops{Op::Reshape, Op::Transpose, Op::Slice,     Op::StridedSlice,  Op::Gather,      Op::MirrorPad,
+                           Op::Pad,     Op::PadV2,     Op::MaxPool2D, Op::ResizeNearest, Op::DepthToSpace};
+  // MaxPool and Resize work on floats. Only casts between those and the stored type occur in a chain that is followed.
+  return node.op == Op::Cast || std::ranges::count(ops, node.op) > 0;
+}
+
+}  // namespace
+
+QuantParams params_along(int64_t axis, int64_t rank, Expr scale, Expr zero_point, DType stored) {
+  if (!zero_point) zero_point = scale.builder().scalar(0, stored);
+  require(is_integer(stored) && zero_point.dtype() == stored && is_float(scale.dtype()),
+          "a scale {} and a zero point {} do not fit integers of type {}", scale.type(), zero_point.type(), stored);
+  const auto placed = [&](Expr parameter) {
+    if (parameter.shape().elements() == 1) return reshape(parameter, {});
+    return parameter.rank() == 1 ? unsqueeze(parameter, other_axes({resolve_axis(axis, rank)}, rank)) : parameter;
+  };
+  return {placed(scale), placed(zero_point)};
+}
+
+Expr nearest_integers(Expr steps, Expr zero_point) {
+  const auto [lowest, highest] = whole_numbers_of(zero_point.dtype());
+  const Expr whole = apply(Op::Round, steps), shifted = whole + cast(zero_point, DType::F32);
+  return cast(minimum(maximum(shifted, lowest), highest), zero_point.dtype());
+}
+
+Expr steps_of(Expr integers, Expr zero_point) {
+  if (!integers.is_constant() || byte_width(integers.dtype()) != 1) {
+    const Expr numbers = cast(integers, DType::F32);
+    return numbers - cast(zero_point, DType::F32);
+  }
+  if (const auto unit = as_quantization({integers.builder().scalar(1), zero_point}, integers.shape())) {
+    return dequantized(stored_on(integers, *unit));
+  }
+  const Expr numbers = dequantized(stored_on(integers, {{1}, {0}}));
+  return numbers - cast(zero_point, DType::F32);
+}
+
+Expr QuantizationTracker::quantize(Expr real, const QuantParams& params) {
+  return note(nearest_integers(real / params.scale, params.zero_point), real, params);
+}
+
+Expr QuantizationTracker::note(Expr integers, Expr real, const QuantParams& params) {
+  const std::optional<Quantization> quantization = as_quantization(params, real.shape());
+  if (quantization && !quantization->is_per_axis()) sources_.insert({integers.value(), {real, *quantization}});
+  return integers;
+}
+
+Expr QuantizationTracker::dequantize(Expr integers, const QuantParams& params) const {
+  if (const std::optional<Quantization> quantization = as_quantization(params, integers.shape())) {
+    if (const Expr weights = stored_on(integers, *quantization)) return dequantized(weights);
+    if (!quantization->is_per_axis()) {
+      Expr real = source_of(integers, *quantization);
+      if (!real) real = steps_of(integers, params.zero_point) * params.scale;
+      return dequantized(quantized(real, {integers.dtype(), {}, std::make_shared<const Quantization>(*quantization)}));
+    }
+  }
+  const Expr numbers = cast(integers, DType::F32);
+  return (numbers - cast(params.zero_point, DType::F32)) * params.scale;
+}
+
+Expr QuantizationTracker::source_of(Expr integers, const Quantization& quantization) const {
+  constexpr size_t max_moves = 32;
+  std::vector<const Node*> moves;
+  const Value* value = integers.value();
+  for (; !sources_.contains(value); value = value->producer->inputs[0]) {
+    const bool is_lossless = value->type.dtype == integers.dtype() || value->type.dtype == DType::F32;
+    if (!is_lossless || !value->producer || !commutes_with_quantization(*value->producer) || moves.size() == max_moves)
+      return {};
+    moves.push_back(value->producer);
+  }
+  if (sources_.at(value).quantization != quantization || value->type.dtype != integers.dtype()) return {};
+  Builder& builder = integers.builder();
+  Expr real = sources_.at(value).real;
+  for (const Node* move : std::views::reverse(moves)) {
+    const Node& node = *move;
+    if (node.op == Op::Cast) continue;
+    std::vector<Expr> operands{real};
+    for (size_t i = 1; i < node.inputs.size(); ++i) operands.push_back(builder(node.inputs[i]));
+    const bool pads = node.op == Op::Pad || node.op == Op::PadV2;
+    if (pads) {
+      const Expr filler = node.op == Op::Pad ? builder.scalar(0) : cast(operands[2], DType::F32);
+      operands = {real, operands[1], (filler - quantization.zero_points[0]) * quantization.scales[0]};
+    }
+    real = builder.add(pads ? Op::PadV2 : node.op, operands, node.attributes);
+  }
+  return real;
+}
+
+}  // namespace circlet::from_onnx

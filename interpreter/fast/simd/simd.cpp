@@ -1,0 +1,69 @@
+// The one use of Highway, which includes this file again for each instruction set.
+#include "interpreter/fast/simd/simd.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+// SSSE3 is not worth its compile time, and the vectors of SVE cannot be kept in arrays.
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+#define HWY_TARGET_INCLUDE "interpreter/fast/simd/simd.cpp"
+#include <hwy/foreach_target.h>
+// After foreach_target.h.
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace circlet::fast::HWY_NAMESPACE {
+
+#include "interpreter/fast/simd/vectors.inc"
+// After simd_vectors.inc.
+#include "interpreter/fast/simd/functions.inc"
+// After simd_functions.inc.
+#include "interpreter/fast/simd/elementwise.inc"
+#include "interpreter/fast/simd/move.inc"
+#include "interpreter/fast/simd/multiply.inc"
+#include "interpreter/fast/simd/normalize.inc"
+#include "interpreter/fast/simd/softmax.inc"
+#include "interpreter/fast/simd/sums.inc"
+#include "interpreter/fast/simd/windows.inc"
+
+Simd loops() {
+  return {.map_loop = map_loop,
+          .combine_loop = combine_loop,
+          .softmax_rows = softmax_rows,
+          .copy_rows = copy_rows,
+          .transpose_rows = transpose_rows,
+          .normalize_rows = normalize_rows,
+          .sum_columns = sum_columns,
+          .affine_columns = affine_columns,
+          .sum_row = sum_row,
+          .add_row = add_row,
+          .multiply_panel = multiply_panel,
+          .panel_width = panel_width,
+          .convolve_channels = convolve_channels,
+          .pool_maximum = pool_maximum};
+}
+
+}  // namespace circlet::fast::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace circlet::fast {
+
+HWY_EXPORT(loops);
+
+Simd simd() { return HWY_DYNAMIC_DISPATCH(loops)(); }
+
+void for_each_instruction_set(const std::function<void(std::string_view)>& work) {
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    work(hwy::TargetName(target));
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+}  // namespace circlet::fast
+#endif

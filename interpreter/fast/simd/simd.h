@@ -1,0 +1,140 @@
+#pragma once
+
+// The inner loops of the fast kernels. They take pointers and lengths, and are compiled for each instruction set.
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <span>
+#include <string_view>
+
+#include "ir/ops/op.h"
+
+namespace circlet::fast {
+
+/// Rows of floats that lie `stride` apart. With a stride of 0, all rows are the same.
+template <class T>
+struct Rows {
+  T* data;
+  int64_t stride;
+
+  T* operator[](int64_t row) const { return data + row * stride; }
+  Rows from(int64_t row, int64_t column = 0) const { return {(*this)[row] + column, stride}; }
+  operator Rows<const T>() const { return {data, stride}; }  // NOLINT(google-explicit-constructor)
+};
+
+inline constexpr float infinity = std::numeric_limits<float>::infinity();
+
+/// A fused activation. It lets NaN through.
+struct Clamp {
+  float low = -infinity, high = infinity;
+
+  bool operator==(const Clamp&) const = default;
+};
+
+/// y = f(x), which may be in place.
+using MapLoop = void (*)(const float* x, float* y, int64_t length);
+
+struct Operand {
+  Rows<const float> rows;
+  /// Whether each row is one element that stands for all.
+  bool repeats = false;
+};
+
+/// y = clamp(f(a, b)). `y` may be `a`.
+struct CombineTask {
+  Operand a, b;
+  Rows<float> y;
+  int64_t rows, length;
+  Clamp clamp = {};
+};
+using CombineLoop = void (*)(const CombineTask&);
+
+/// y = normalized(x) * scale + shift, row by row. Each scale and shift serves `piece` elements.
+struct NormTask {
+  Rows<const float> x, scale, shift;
+  Rows<float> y;
+  int64_t rows, length, piece;
+  float epsilon;
+  bool centred;
+  /// Whether x and y are too large to be in the near caches.
+  bool is_far;
+};
+
+/// For each column of the contiguous rows of x, the sums of x - centre and of its square.
+struct ColumnSumTask {
+  const float *x, *centre;
+  float *sums, *squares;
+  int64_t rows, length;
+};
+
+/// y = (x - centre) * scale + shift on contiguous rows, with the three given for each column.
+struct ColumnAffineTask {
+  const float *x, *centre, *scale, *shift;
+  float* y;
+  int64_t rows, length;
+};
+
+/// Rows that are put together from runs of floats, as the patches of a convolution are.
+struct Patches {
+  const float* data;
+  /// Where each row starts in `data`, and where each run starts in a row.
+  std::span<const int64_t> rows, runs;
+  int64_t run_length;
+
+  Patches part(int64_t first, int64_t count) const { return {data, rows.subspan(first, count), runs, run_length}; }
+};
+
+/// y[rows, columns] = clamp(a[rows, depth] * panel[depth, panel_width] + bias[panel_width]).
+struct PanelTask {
+  Patches a;
+  const float *panel, *bias;
+  /// The panel to bring into the cache meanwhile.
+  const float* next_panel;
+  Rows<float> y;
+  int64_t columns;
+  Clamp clamp;
+};
+
+/// Each patch, read as [taps, channels], becomes one row of y.
+struct WindowTask {
+  Patches x;
+  /// [taps, channels] and [channels]. A pool has neither.
+  const float *weights, *bias;
+  float* y;
+  int64_t channels;
+  Clamp clamp;
+};
+
+inline constexpr int64_t widest_panel = 32;
+
+struct Simd {
+  /// Both give null for an operator that has no loop.
+  MapLoop (*map_loop)(Op op, bool approximate);
+  CombineLoop (*combine_loop)(Op op);
+  /// On contiguous rows, perhaps in place.
+  void (*softmax_rows)(const float* x, float* y, int64_t rows, int64_t length);
+
+  void (*copy_rows)(Operand x, Rows<float> y, int64_t rows, int64_t length);
+  /// y[row][i] = x[i][row].
+  void (*transpose_rows)(Rows<const float> x, Rows<float> y, int64_t rows, int64_t length);
+
+  void (*normalize_rows)(const NormTask&);
+  void (*sum_columns)(const ColumnSumTask&);
+  void (*affine_columns)(const ColumnAffineTask&);
+  double (*sum_row)(const float* x, int64_t length);
+  void (*add_row)(const float* x, double* sums, int64_t length);
+
+  void (*multiply_panel)(const PanelTask&);
+  int64_t panel_width;
+  void (*convolve_channels)(const WindowTask&);
+  void (*pool_maximum)(const WindowTask&);
+};
+
+/// The loops for the best instruction set that this machine has.
+Simd simd();
+
+/// Calls `work(name)` for each instruction set that this machine has, while `simd` takes it for the best.
+void for_each_instruction_set(const std::function<void(std::string_view)>& work);
+
+}  // namespace circlet::fast

@@ -1,0 +1,143 @@
+#include "ir/analysis/statistics.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "ir/analysis/cost.h"
+#include "ir/types/constant_views.h"
+
+namespace circlet {
+namespace {
+
+/// An operator with a row is opaque too if its weights are sparse, shuffled or packed. Its shapes still hold.
+Op op_in_file(const Node& node) {
+  if (node.op != Op::Opaque || node.is_opaque_custom()) return node.op;
+  return op_named(op_name(node)).value_or(Op::Opaque);
+}
+
+const Shape& ranked_shape(const Value* value) {
+  require(value != nullptr, "an operand is missing");
+  if (value->form() == Passthrough::Form::Unranked) fail("{} has no shape", quote(value->name));
+  return value->type.shape;
+}
+
+Dim bytes_held(const Value* value) {
+  const Dim elements = ranked_shape(value).elements();
+  if (!is_known(value->type.dtype)) fail("the elements of {} have no known size", quote(value->name));
+  return elements * byte_width(value->type.dtype);
+}
+
+const Value* first_result(const Node& node) { return node.outputs.empty() ? nullptr : node.output(); }
+
+Dim multiply_adds_of(const Node& node) {
+  const Op op = op_in_file(node);
+  if (op == Op::Opaque) fail("{} is opaque", describe(node));
+  if (!weights_spec(op) && op != Op::BatchMatMul) return 0;
+  for (const Value* input : node.inputs) {
+    if (input) ranked_shape(input);
+  }
+  return multiply_add_loops({op, node.inputs, node.attributes}, ranked_shape(first_result(node))).elements();
+}
+
+Dim bytes_transposed_by(const Node& node) {
+  return op_in_file(node) == Op::Transpose ? bytes_held(first_result(node)) : 0;
+}
+
+SymbolicCount sum_over_one_run(const Model& model, Dim (*cost)(const Node&)) {
+  SymbolicCount sum;
+  for (const Graph& graph : model.graphs) {
+    SymbolicCount part;
+    for (const Node* node : graph.nodes()) part.add([&] { return cost(*node); });
+    if (&graph == &model.main()) {
+      sum = part;
+    } else if (!part.is_exact() || part.counted() != 0) {
+      sum.mark_inexact("a subgraph adds more each time that it runs");
+    }
+  }
+  return sum;
+}
+
+/// Each tensor is held from the operator that makes it to the last that reads it, in the order of the file.
+int64_t peak_bytes_held(const Graph& graph) {
+  const std::vector<const Node*> nodes = graph.nodes();
+  struct Life {
+    const Value* value = nullptr;
+    size_t first = 0, last = 0;
+  };
+  std::vector<Life> lives(graph.value_count());
+  const auto touch = [&](const Value* value, size_t step) {
+    if (!value || value->constant) return;
+    Life& life = lives[value->id];
+    life = {value, life.value || !value->producer ? life.first : step, step};
+  };
+  for (const Value* input : graph.inputs()) touch(input, 0);
+  for (size_t step = 0; step < nodes.size(); ++step) {
+    for (const Value* value : concatenated(nodes[step]->inputs, nodes[step]->outputs)) touch(value, step);
+  }
+  for (const Output& output : graph.outputs()) touch(output.value, nodes.size());
+
+  std::vector<Dim> changes(nodes.size() + 2);
+  for (const auto& [value, first, last] : lives) {
+    if (!value) continue;
+    const Dim bytes = bytes_held(value);
+    require(bytes.is_static(), "sizes are open");
+    changes[first] = changes[first] + bytes;
+    changes[last + 1] = changes[last + 1] - bytes;
+  }
+  Dim held, peak;
+  for (const Dim& change : changes) peak = max(peak, held = held + change);
+  return peak.value();
+}
+
+/// Scalars are numbers in formulas, and plain wide integers and booleans are sizes, indices and masks.
+bool is_parameter(const Value* value) {
+  if (!value || !value->constant || value->type.shape.empty()) return false;
+  const DType dtype = value->type.dtype;
+  return value->type.quantization || (dtype != DType::I32 && dtype != DType::I64 && dtype != DType::Bool);
+}
+
+void count_parameters(const Model& model, ModelStatistics& statistics) {
+  std::unordered_set<std::string> seen;
+  const auto count = [&](const Value* value) {
+    if (!is_parameter(value) || !seen.insert(storage_of(*value->constant)).second) return;
+    statistics.parameters.add([&] { return value->type.shape.elements(); });
+    statistics.parameter_bytes.add([&] { return value->constant->byte_size(); });
+  };
+  for (const Graph& graph : model.graphs) {
+    for (const Node* node : graph.nodes()) std::ranges::for_each(node->inputs, count);
+    std::ranges::for_each(graph.outputs(), count, &Output::value);
+  }
+}
+
+}  // namespace
+
+OperatorCounts operator_counts(const Model& model) {
+  OperatorCounts counts;
+  for (const Graph& graph : model.graphs) {
+    for (const Node* node : graph.nodes()) ++counts[op_name(*node)];
+  }
+  return counts;
+}
+
+int64_t total_of(const OperatorCounts& counts) {
+  int64_t total = 0;
+  for (const auto& [name, count] : counts) total += count;
+  return total;
+}
+
+int64_t ModelStatistics::count_of(Op op) const {
+  const auto found = operators.find(to_string(op));
+  return found == operators.end() ? 0 : found->second;
+}
+
+ModelStatistics statistics_of(const Model& model) {
+  ModelStatistics statistics{.operators = operator_counts(model),
+                             .multiply_adds = sum_over_one_run(model, multiply_adds_of),
+                             .transposed_bytes = sum_over_one_run(model, bytes_transposed_by)};
+  count_parameters(model, statistics);
+  statistics.peak_activation_bytes.add([&] { return peak_bytes_held(model.main()); });
+  if (model.graphs.size() > 1) statistics.peak_activation_bytes.mark_inexact("a subgraph holds more while it runs");
+  return statistics;
+}
+
+}  // namespace circlet

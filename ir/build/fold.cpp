@@ -1,0 +1,93 @@
+#include "ir/build/fold.h"
+
+#include <algorithm>
+
+#include "ir/analysis/constants.h"
+#include "ir/analysis/cost.h"
+#include "ir/text/printer.h"
+
+namespace circlet {
+namespace {
+
+constexpr int64_t smallest_deferred_bytes = 64 << 10;
+/// Bounds the work, and the depth of calls, behind one deferred constant.
+constexpr int max_deferred_steps = 24;
+
+bool is_foldable(const OpView& view, const std::vector<Type>& results) {
+  if (!info(view.op).infer) return false;
+  int64_t stored = 0, made = 0;
+  for (const Value* input : view.inputs) {
+    if (!input) continue;
+    // Folding arithmetic on quantized weights would undo their quantization.
+    if (!input->constant || (input->type.quantization && !has(view.op, Trait::MovesData))) return false;
+    stored += input->constant->byte_size();
+  }
+  for (const Type& result : results) {
+    if (!result.shape.is_static()) return false;
+    made += nominal_bytes(result);
+  }
+  const int64_t widening = view.op == Op::Cast ? 8 : 1;
+  return made <= stored * widening + max_folded_growth;
+}
+
+/// Equal for equal folds. A small operand, such as an order of axes, counts by its bytes.
+std::string cache_key_of(const OpView& view) {
+  constexpr int64_t max_inline_bytes = 256;
+  std::string cache_key = to_text(view.attributes) + to_string(view.op);
+  for (const Value* input : view.inputs) {
+    std::string operand = input ? input->constant->identity() : "";
+    if (input && input->constant->byte_size() <= max_inline_bytes) {
+      const Tensor tensor = input->constant->load();
+      operand = to_string(tensor.type());
+      operand.append(reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size());
+    }
+    cache_key += fmt::format("({}:{})", operand.size(), operand);
+  }
+  return cache_key;
+}
+
+/// Returns whether the account covers the fold. Arithmetic on shapes, which lowerings depend on, is always covered.
+bool charge(FoldBudget& budget, const OpView& view, const std::vector<Type>& results) {
+  constexpr double threshold = 1 << 12, allowance = 1 << 27, allowance_per_byte = 64;
+  double work = nominal_work(view, results);
+  for (const Value* input : view.inputs) {
+    if (input) work += static_cast<double>(input->constant->size() * input->constant->steps());
+  }
+  if (work > threshold && budget.work + work > allowance + allowance_per_byte * budget.given_bytes) return false;
+  budget.work += work;
+  // The graph will count the results among its constants, but they earn nothing.
+  for (const Type& result : results) budget.given_bytes -= static_cast<double>(nominal_bytes(result));
+  return true;
+}
+
+}  // namespace
+
+std::optional<std::vector<Constant>> fold(const OpView& view, const std::vector<Type>& results, Evaluator evaluator,
+                                          FoldBudget& budget) {
+  if (!is_foldable(view, results) || !charge(budget, view, results)) {
+    const auto dims = results.size() == 1 ? symbolic_result(view, results[0]) : std::nullopt;
+    if (!dims || !dims->is_static()) return std::nullopt;
+    return {{Tensor::of(results[0].shape.extents(), dims->extents()).converted(results[0].dtype)}};
+  }
+
+  std::vector<std::optional<Constant>> inputs;
+  int steps = 1;
+  for (const Value* input : view.inputs) {
+    const auto& constant = inputs.emplace_back(input ? input->constant : std::nullopt);
+    if (constant) steps += constant->steps();
+  }
+  auto compute = [evaluator, inputs, op = view.op, attributes = view.attributes] {
+    std::vector<Tensor> tensors;
+    tensors.reserve(inputs.size());
+    for (const std::optional<Constant>& input : inputs) tensors.push_back(input ? input->load() : Tensor());
+    return evaluator(op, tensors, attributes);
+  };
+  if (results.size() == 1 && nominal_bytes(results[0]) >= smallest_deferred_bytes && steps <= max_deferred_steps) {
+    return {{Constant(
+        results[0].dtype, results[0].shape.extents(), [compute] { return compute()[0]; }, steps, cache_key_of(view))}};
+  }
+  const std::vector<Tensor> tensors = compute();
+  return std::vector<Constant>(tensors.begin(), tensors.end());
+}
+
+}  // namespace circlet

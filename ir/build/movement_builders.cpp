@@ -1,0 +1,126 @@
+// The formulas that only move data.
+#include <algorithm>
+#include <limits>
+
+#include "ir/build/op_builders.h"
+
+namespace circlet {
+namespace {
+
+/// Reads `size` off the first source that has it, as a vector of one element.
+Expr read_size(const Dim& size, const std::vector<Expr>& sources) {
+  for (const Expr& source : sources) {
+    const int64_t axis = std::ranges::find(source.shape(), size) - source.shape().begin();
+    if (axis < source.rank()) return slice(apply(Op::Shape, source, {attr::shape_type(DType::I32)}), 0, axis, axis + 1);
+  }
+  return {};
+}
+
+Expr compute_size(Builder& builder, const Dim& size, const std::vector<Expr>& sources) {
+  if (size.is_static()) return builder.ints({size.value()});
+  if (const Expr whole = read_size(size, sources)) return whole;
+  Expr total;
+  for (const auto& [symbols, coefficient] : size.terms()) {
+    Expr term = coefficient != 1 || symbols.empty() ? builder.ints({coefficient}) : Expr();
+    for (const std::string& symbol : symbols) {
+      const Expr factor = read_size(Dim::symbol(symbol), sources);
+      if (!factor) fail<Unsupported>("it needs a fixed size where the model has {}", quote(symbol));
+      term = term ? term * factor : factor;
+    }
+    total = total ? total + term : term;
+  }
+  return total;
+}
+
+}  // namespace
+
+Expr sizes_of(Builder& builder, const Shape& sizes, const std::vector<Expr>& sources) {
+  if (sizes.is_static()) return builder.ints(sizes.extents());
+  // The inputs come first: reading a size there keeps no inner tensor alive, and is shared by all who need it.
+  std::vector<Expr> candidates;
+  for (const Value* input : builder.graph().inputs()) candidates.push_back(builder(input));
+  candidates = concatenated(std::move(candidates), sources);
+  std::vector<Expr> parts;
+  for (const Dim& size : sizes) parts.push_back(compute_size(builder, size, candidates));
+  return concat(parts, 0);
+}
+
+Expr reshape(Expr x, const Shape& shape, std::vector<Expr> sources) {
+  if (x.shape() == shape) return x;
+  Shape written = shape;
+  const auto is_open = [](const Dim& size) { return !size.is_static() || size == -1; };
+  if (std::ranges::count_if(shape, is_open) == 1 && std::ranges::count(shape, Dim(0)) == 0) {
+    // -1 costs no operator, but the result must still be known to have the size that was asked for.
+    Dim& open = *std::ranges::find_if(written, is_open);
+    const Dim wanted = std::exchange(open, 1);
+    open = x.shape().elements() / written.elements() == wanted ? -1 : wanted;
+  }
+  sources.push_back(x);
+  return x.builder().add(Op::Reshape, {x, sizes_of(x.builder(), written, sources)});
+}
+
+Expr unsqueeze(Expr x, const Ints& axes) {
+  Shape shape = x.shape();
+  const Ints resolved = resolve_axes(axes, x.rank() + std::ssize(axes));
+  require(resolved.size() == axes.size(), "axes {} repeat", axes);
+  for (const int64_t axis : resolved) shape.insert(shape.begin() + axis, 1);
+  return reshape(x, shape);
+}
+
+Expr squeeze(Expr x, const Ints& axes) {
+  require(may_equal(x.shape().with(axes, 1), x.shape()), "axes {} of {} are not all of size 1", axes, x.shape());
+  return reshape(x, gathered(x.shape(), other_axes(resolve_axes(axes, x.rank()), x.rank())));
+}
+
+Expr broadcast_to(Expr x, const Shape& shape, std::vector<Expr> sources) {
+  if (x.shape() == shape) return x;
+  sources.push_back(x);
+  return x.builder().add(Op::BroadcastTo, {x, sizes_of(x.builder(), shape, sources)});
+}
+
+Expr transpose(Expr x, const Ints& perm) {
+  return perm == iota(0, x.rank()) ? x : x.builder().add(Op::Transpose, {x, x.builder().ints(perm)});
+}
+
+Expr concat(const std::vector<Expr>& parts, int64_t axis) {
+  require(!parts.empty(), "there is nothing to concatenate");
+  if (parts.size() == 1) return parts[0];
+  return parts[0].builder().add(Op::Concatenation, parts, {attr::axis(resolve_axis(axis, parts[0].rank()))});
+}
+
+Expr slice(Expr x, int64_t axis, std::optional<int64_t> begin, std::optional<int64_t> end, int64_t step) {
+  axis = resolve_axis(axis, x.rank());
+  if (step == 1 && begin.value_or(0) == 0 && (!end || x.dim(axis) == *end)) return x;
+  const auto with = [&](int64_t elsewhere, int64_t here) {
+    constexpr int64_t far = std::numeric_limits<int32_t>::max();
+    Ints values(x.rank(), elsewhere);
+    values[axis] = std::clamp(here, -far, far);
+    return x.builder().ints(values);
+  };
+  const auto mask = [&](bool given) { return (int64_t{1} << x.rank()) - 1 - (given ? int64_t{1} << axis : 0); };
+  return x.builder().add(Op::StridedSlice, {x, with(0, begin.value_or(0)), with(0, end.value_or(0)), with(1, step)},
+                         {attr::begin_mask(mask(begin.has_value())), attr::end_mask(mask(end.has_value()))});
+}
+
+std::vector<Expr> split(Expr x, int64_t axis, int64_t parts) {
+  if (parts == 1) return {x};
+  const Expr along = x.builder().scalar(static_cast<double>(resolve_axis(axis, x.rank())), DType::I32);
+  return x.builder().add_many(Op::Split, {along, x}, {attr::num_splits(parts)});
+}
+
+Expr gather(Expr x, Expr indices, int64_t axis) {
+  return x.builder().add(Op::Gather, {x, indices}, {attr::axis(resolve_axis(axis, x.rank()))});
+}
+
+Expr pad_table(Builder& builder, const Ints& pads) {
+  return builder.constant(builder.ints(pads).tensor().reshaped({std::ssize(pads) / 2, 2}));
+}
+
+Expr pad(Expr x, const Ints& pads, double value) {
+  if (pads == Ints(2 * x.rank(), 0)) return x;
+  Builder& builder = x.builder();
+  if (value == 0) return builder.add(Op::Pad, {x, pad_table(builder, pads)});
+  return builder.add(Op::PadV2, {x, pad_table(builder, pads), builder.scalar(value, x.dtype())});
+}
+
+}  // namespace circlet

@@ -1,0 +1,79 @@
+#include "ir/metadata/channels_last.h"
+
+#include <algorithm>
+
+#include "ir/build/op_builders.h"
+
+namespace circlet {
+namespace {
+
+/// One line a port: "input 0".
+constexpr std::string_view record_name = "circlet_channels_last";
+
+std::string record_line(PortKind kind, size_t position) {
+  return fmt::format("{} {}\n", kind == PortKind::Input ? "input" : "output", position);
+}
+
+bool is_recorded(const Model& model, PortKind kind, size_t position) {
+  const auto record = std::ranges::find(model.metadata, record_name, &Metadata::name);
+  return record != model.metadata.end() && record->bytes.find(record_line(kind, position)) != std::string::npos;
+}
+
+std::vector<Output> ports_of(const Graph& graph, PortKind kind) {
+  if (kind == PortKind::Output) return graph.outputs();
+  std::vector<Output> ports;
+  for (const Value* input : graph.inputs()) ports.push_back({input->name, input});
+  return ports;
+}
+
+/// The port becomes its old self, transposed by `order`.
+void transpose_port(Graph& graph, PortKind kind, size_t position, const Ints& order) {
+  std::vector<Output> ports = ports_of(graph, kind);
+  const auto [name, old] = ports[position];
+  Builder builder(graph, nullptr);
+  builder.set_scope(name, {name});
+  const Value* transposed = transpose(builder(old), order).value();
+  if (kind == PortKind::Output) {
+    ports[position].value = transposed;
+    return graph.set_outputs(std::move(ports));
+  }
+  std::vector<const Value*> inputs = graph.inputs();
+  inputs[position] = graph.add_value({.name = name, .type = transposed->type});
+  graph.erase(transposed->producer);
+  graph.replace(old, transpose(builder(inputs[position]), inverse(order)).value());
+  graph.set_inputs(std::move(inputs));
+}
+
+}  // namespace
+
+bool make_channels_last(Model& model, PortKind kind, const std::vector<std::string>& names) {
+  const std::vector<Output> ports = ports_of(model.main(), kind);
+  const auto is_image = [](const Output& port) { return port.value->type.shape.rank() == 4; };
+  for (const std::string& name : names) {
+    const auto port = std::ranges::find(ports, name, &Output::name);
+    require(port != ports.end(), "it has no {} named {}", kind == PortKind::Input ? "input" : "output", quote(name));
+    require(is_image(*port), "{} is {}, and only rank 4 can be made channels-last", quote(name), port->value->type);
+  }
+  bool changed = false;
+  for (size_t position = 0; position < ports.size(); ++position) {
+    const bool is_named = names.empty() || std::ranges::count(names, ports[position].name) > 0;
+    if (!is_named || !is_image(ports[position]) || is_recorded(model, kind, position)) continue;
+    transpose_port(model.main(), kind, position, {0, 2, 3, 1});
+    auto record = std::ranges::find(model.metadata, record_name, &Metadata::name);
+    if (record == model.metadata.end()) record = model.metadata.insert(record, {std::string(record_name), ""});
+    record->bytes += record_line(kind, position);
+    changed = true;
+  }
+  return changed;
+}
+
+void restore_source_layout(Model& model) {
+  for (const PortKind kind : {PortKind::Input, PortKind::Output}) {
+    for (size_t position = 0; position < ports_of(model.main(), kind).size(); ++position) {
+      if (is_recorded(model, kind, position)) transpose_port(model.main(), kind, position, {0, 3, 1, 2});
+    }
+  }
+  std::erase_if(model.metadata, [](const Metadata& entry) { return entry.name == record_name; });
+}
+
+}  // namespace circlet

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "support/error.h"
+
+namespace circlet {
+
+/// The size of an axis: a number, or a polynomial in named sizes that are known only at run time.
+/// `==` means "known to be equal", so `!=` does not prove a difference.
+class Dim {
+ public:
+  /// Each product of symbols (sorted; empty for the constant term) with its coefficient.
+  using Terms = std::map<std::vector<std::string>, int64_t>;
+
+  Dim(int64_t value = 0) : value_(value) {}  // NOLINT(google-explicit-constructor)
+  explicit Dim(Terms terms);
+  static Dim symbol(std::string name);
+  /// A size that is known to equal no other.
+  static Dim unknown();
+
+  bool is_static() const { return !terms_; }
+  /// Throws Unsupported for a size that is not static, so code written for numbers declines by itself.
+  int64_t value() const;
+  Terms terms() const;
+  /// Whether it is at least 0 for all sizes.
+  bool is_non_negative() const;
+
+  friend bool operator==(const Dim& a, const Dim& b);
+
+ private:
+  int64_t value_ = 0;
+  std::shared_ptr<const Terms> terms_;
+};
+
+/// Makes `Dim::unknown` count from 1 on this thread, so that a job's result does not depend on earlier jobs.
+/// Every model that the job uses must be read inside the scope.
+class AnonymousDimScope {
+ public:
+  AnonymousDimScope();
+  ~AnonymousDimScope();
+  AnonymousDimScope(const AnonymousDimScope&) = delete;
+  AnonymousDimScope& operator=(const AnonymousDimScope&) = delete;
+
+ private:
+  int64_t outer_count_;
+};
+
+Dim operator+(const Dim& a, const Dim& b);
+Dim operator-(const Dim& a, const Dim& b);
+Dim operator*(const Dim& a, const Dim& b);
+/// Rounds down.
+Dim operator/(const Dim& a, const Dim& b);
+Dim ceil_div(const Dim& a, const Dim& b);
+Dim min(const Dim& a, const Dim& b);
+Dim max(const Dim& a, const Dim& b);
+/// The size that two axes broadcast to. Throws if they cannot.
+Dim broadcast(const Dim& a, const Dim& b);
+/// False only if the two are known to differ.
+bool may_equal(const Dim& a, const Dim& b);
+std::string to_string(const Dim& dim);
+
+}  // namespace circlet
+
+template <>
+struct fmt::formatter<circlet::Dim> : circlet::FormatsAsText {};

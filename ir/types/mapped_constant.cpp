@@ -1,0 +1,39 @@
+#include "ir/types/mapped_constant.h"
+
+#include <cstring>
+
+namespace circlet {
+namespace {
+
+constexpr size_t min_view_bytes = 4096;
+
+/// In pieces, so that the copy and its source are not both resident.
+Tensor copy_out_of_mapping(const MappedFile& file, DType dtype, const Ints& extents, std::span<const std::byte> part) {
+  constexpr size_t piece_bytes = 16 << 20;
+  Tensor copy(dtype, extents);
+  for (size_t done = 0; done < part.size(); done += piece_bytes) {
+    const std::span<const std::byte> piece = part.subspan(done, std::min(piece_bytes, part.size() - done));
+    std::memcpy(copy.bytes().data() + done, piece.data(), piece.size());
+    file.drop_pages(piece);
+  }
+  return copy;
+}
+
+}  // namespace
+
+Constant mapped_constant(const MappedFile& file, DType dtype, Ints extents, std::span<const std::byte> part) {
+  check_limits(extents);
+  // Copying also reports a length that does not fit.
+  if (part.size() < min_view_bytes || std::ssize(part) != product(extents) * byte_width(dtype)) {
+    return Tensor::copy_of(dtype, std::move(extents), part);
+  }
+  return Constant(dtype, extents, [dtype, extents, part, file] {
+    const bool is_aligned = reinterpret_cast<uintptr_t>(part.data()) % byte_width(dtype) == 0;
+    if (!is_aligned && file.is_on_disk()) return copy_out_of_mapping(file, dtype, extents, part);
+    const std::shared_ptr<std::byte> view(const_cast<std::byte*>(part.data()),
+                                          [part, file](std::byte*) { file.drop_pages(part); });
+    return is_aligned && dtype != DType::Bool ? Tensor(dtype, extents, view) : Tensor::copy_of(dtype, extents, part);
+  });
+}
+
+}  // namespace circlet

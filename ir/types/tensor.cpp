@@ -1,0 +1,85 @@
+#include "ir/types/tensor.h"
+
+#include <sys/mman.h>
+
+#include <cstring>
+#include <new>
+
+namespace circlet {
+namespace {
+
+constexpr size_t huge_page_bytes = 2 << 20;
+
+std::shared_ptr<std::byte> allocate_aligned(size_t bytes) {
+  static constexpr std::align_val_t alignment{64};
+  return {static_cast<std::byte*>(operator new(bytes, alignment, std::nothrow)),
+          [](std::byte* memory) { operator delete(memory, alignment); }};
+}
+
+/// They save most page faults. The block is aligned by hand, as glibc does not reuse an aligned one for its like.
+std::shared_ptr<std::byte> allocate_on_huge_pages(size_t bytes) {
+  size_t room = bytes + huge_page_bytes;
+  void* const block = operator new(room, std::nothrow);
+  if (!block) return nullptr;
+  void* start = block;
+  std::align(huge_page_bytes, bytes, start, room);
+  madvise(start, bytes, MADV_HUGEPAGE);
+  return {static_cast<std::byte*>(start), [block](std::byte*) { operator delete(block); }};
+}
+
+}  // namespace
+
+Tensor::Tensor(DType dtype, Ints extents, std::shared_ptr<std::byte> data)
+    : dtype_(dtype), extents_(std::move(extents)), data_(std::move(data)) {
+  check_limits(extents_);
+  size_ = product(extents_);
+}
+
+Tensor::Tensor(DType dtype, Ints extents) : Tensor(dtype, std::move(extents), nullptr) {
+  const size_t bytes = size_ * byte_width(dtype);
+  data_ = bytes < huge_page_bytes ? allocate_aligned(bytes) : allocate_on_huge_pages(bytes);
+  if (!data_) fail("there is not enough memory for a tensor of type {}", type());
+}
+
+Tensor Tensor::copy_of(DType dtype, Ints extents, std::span<const std::byte> bytes) {
+  check_limits(extents);
+  const int64_t needed = product(extents) * byte_width(dtype);
+  require(std::ssize(bytes) == needed, "{}{} needs {} bytes, but has {}", dtype, extents, needed, bytes.size());
+  Tensor copy(dtype, std::move(extents));
+  if (dtype == DType::Bool) {
+    std::ranges::transform(bytes, copy.as<bool>().begin(), [](std::byte byte) { return byte != std::byte{0}; });
+  } else {
+    std::ranges::copy(bytes, copy.bytes().begin());
+  }
+  return copy;
+}
+
+Tensor Tensor::filled(DType dtype, Ints extents, double value) {
+  const Tensor element = of<double>({}, {value}).converted(dtype);
+  const std::span<std::byte> pattern = element.bytes();
+  Tensor result(dtype, std::move(extents));
+  std::byte* const start = result.bytes().data();
+  for (int64_t i = 0; i < result.size(); ++i) std::ranges::copy(pattern, start + i * pattern.size());
+  return result;
+}
+
+Tensor Tensor::reshaped(Ints extents) const {
+  require(product(extents) == size_, "shape {} cannot become {}", extents_, extents);
+  return {dtype_, std::move(extents), data_};
+}
+
+Ints Tensor::to_ints() const {
+  const Tensor wide = converted(DType::I64);
+  return {wide.as<int64_t>().begin(), wide.as<int64_t>().end()};
+}
+
+std::vector<double> Tensor::to_doubles() const {
+  const Tensor wide = converted(DType::F64);
+  return {wide.as<double>().begin(), wide.as<double>().end()};
+}
+
+bool identical(const Tensor& a, const Tensor& b) {
+  return a.dtype() == b.dtype() && a.extents() == b.extents() && std::ranges::equal(a.bytes(), b.bytes());
+}
+
+}  // namespace circlet

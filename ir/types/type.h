@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "ir/types/axes.h"
+#include "ir/types/dim.h"
+#include "ir/types/dtype.h"
+
+namespace circlet {
+
+inline constexpr int64_t rank_limit = 12;
+inline constexpr int64_t element_limit = int64_t{1} << 36;
+
+class Shape : public std::vector<Dim> {
+ public:
+  using vector::vector;
+  Shape(const Ints& extents) : vector(extents.begin(), extents.end()) {}  // NOLINT(google-explicit-constructor)
+
+  int64_t rank() const { return std::ssize(*this); }
+  bool is_static() const;
+  /// Throws Unsupported unless the shape is static.
+  Ints extents() const;
+  Dim elements() const;
+  /// The axes from `first` up to but without `last`.
+  Shape part(int64_t first, int64_t last) const;
+  /// With leading 1s, as broadcasting sees it at that rank.
+  Shape widened(int64_t rank) const;
+  /// With `size` at each of `axes`.
+  Shape with(const Ints& axes, const Dim& size) const;
+};
+
+Shape broadcast(const Shape& a, const Shape& b);
+/// Whether `small` is known to broadcast with `large` without widening it.
+bool fits_in(const Shape& small, const Shape& large);
+bool may_equal(const Shape& a, const Shape& b);
+std::string to_string(const Shape& shape);
+
+/// real = scale * (stored - zero_point): one pair for the tensor, or one for each index along `axis`.
+struct Quantization {
+  std::vector<float> scales;
+  Ints zero_points;
+  int64_t axis = 0;
+
+  bool is_per_axis() const { return scales.size() > 1; }
+  bool operator==(const Quantization&) const = default;
+};
+
+struct Type {
+  DType dtype = DType::F32;
+  Shape shape = {};
+  std::shared_ptr<const Quantization> quantization = nullptr;
+
+  Type with(Shape other) const { return {dtype, std::move(other), quantization}; }
+};
+
+bool same_quantization(const Type& a, const Type& b);
+bool operator==(const Type& a, const Type& b);
+/// The bytes of such a tensor, for weighing costs: an unknown size counts as a nominal one.
+int64_t nominal_bytes(const Type& type);
+/// Throws on a negative size, or past `rank_limit` or `element_limit`.
+void check_limits(const Shape& shape);
+std::string to_string(const Type& type);
+
+}  // namespace circlet
+
+template <>
+struct fmt::formatter<circlet::Shape> : circlet::FormatsAsText {};
+template <>
+struct fmt::formatter<circlet::Type> : circlet::FormatsAsText {};

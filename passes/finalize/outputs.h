@@ -1,0 +1,16 @@
+#pragma once
+
+#include "passes/engine/pass.h"
+
+namespace circlet {
+
+/// A tensor has one name, so an output that is an input or another output under a new name gets a RESHAPE.
+bool separate_outputs(Graph& graph, PassContext& context);
+
+/// Makes each output that the target would overwrite a copy. No canonicalization may follow.
+bool protect_outputs(Graph& graph, PassContext& context);
+
+/// Orders the nodes by structure alone, so that a file does not depend on the way by which passes reached it.
+bool order_nodes(Graph& graph, PassContext& context);
+
+}  // namespace circlet

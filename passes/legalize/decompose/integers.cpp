@@ -1,0 +1,139 @@
+// Exact forms for integers that fit no type in which the target has the operator. They rely on ADD, SUB and MUL,
+// which wrap, on comparisons and on FLOOR_MOD.
+#include "passes/layout/permutations.h"
+#include "passes/legalize/operands.h"
+#include "passes/legalize/patterns.h"
+
+namespace circlet {
+namespace {
+
+Rewrite select_by_arithmetic(const Match& m) {
+  const Expr if_true = m.input(1), if_false = m.input(2), chosen = cast(m.input(0), if_true.dtype());
+  return if_true * chosen + if_false * (1 - chosen);
+}
+
+Rewrite extreme_by_select(const Match& m) {
+  const Expr a = m.input(0), b = m.input(1);
+  return select(m.root().op == Op::Maximum ? a > b : a < b, a, b);
+}
+
+Rewrite broadcast_by_add(const Match& m) {
+  const Expr x = m.input(0), zero = m.builder().scalar(0, x.dtype());
+  Shape repeats = m.result().shape();
+  if (!repeats.is_static()) return x + m.builder().add(Op::Fill, {m.input(1), zero});
+  for (int64_t axis = 1; axis <= x.rank(); ++axis) {
+    if (x.dim(-axis) == repeats.end()[-axis]) repeats.end()[-axis] = 1;
+  }
+  return x + filled(repeats, zero, x);
+}
+
+/// n / d in int64, where d divides n. Each estimate in float32 is made to fall short, and gains 19 bits.
+Expr exact_quotient_of(Expr n, Expr d) {
+  const Expr divisor = cast(d, DType::F32);
+  Expr quotient;
+  for (int round = 0; round < 3; ++round) {
+    const Expr part = cast(cast(n, DType::F32) / divisor * (1 - 0x1p-20), DType::I64);
+    quotient = quotient ? quotient + part : part;
+    n = n - part * d;
+  }
+  return quotient + cast(apply(Op::Round, cast(n, DType::F32) / divisor), DType::I64);
+}
+
+/// DIV rounds towards zero and FLOOR_DIV down. They differ by 1 where the quotient is negative and not whole.
+Rewrite divide_integers(const Match& m) {
+  const Expr a = m.input(0), b = m.input(1);
+  if (a.dtype() == DType::I32) {
+    if (m.root().op != Op::Div) return {};
+    const Expr floored = apply(Op::FloorDiv, a, b);
+    return floored + cast((floored < 0) & not_equal(floored * b, a), DType::I32);
+  }
+  const Expr modulus = apply(Op::FloorMod, a, b);
+  const Expr differ = cast(not_equal(modulus, 0) & not_equal(a < 0, b < 0), DType::I64);
+  const Expr truncated = exact_quotient_of(a - (modulus - differ * b), b);
+  return m.root().op == Op::Div ? truncated : truncated - differ;
+}
+
+Rewrite power_by_squaring(const Match& m) {
+  const Ints exponents = m.input(1).ints();
+  if (exponents.size() != 1 || exponents[0] < 0) return {};
+  Expr base = m.input(0), power;
+  for (int64_t bits = exponents[0]; bits != 0; bits >>= 1, base = base * base) {
+    if ((bits & 1) != 0) power = power ? power * base : base;
+  }
+  return as_result(m, power ? power : m.input(0) * 0 + 1);
+}
+
+/// Each step combines the first half of an axis with the second.
+Rewrite reduce_by_halves(const Match& m) {
+  const Op op = m.root().op == Op::Sum ? Op::Add : m.root().op == Op::ReduceProd ? Op::Mul : Op::Maximum;
+  Expr x = m.input(0);
+  for (const int64_t axis : axes_of(m)) {
+    for (int64_t length = x.dim(axis).value(); length > 1; length -= length / 2) {
+      const int64_t half = length / 2;
+      const Expr pairs = apply(op, slice(x, axis, 0, half), slice(x, axis, length - half, length));
+      x = length % 2 == 0 ? pairs : concat({pairs, slice(x, axis, half, half + 1)}, axis);
+    }
+    if (x.dim(axis) == 0) return {};
+  }
+  return as_result(m, x);
+}
+
+Rewrite mean_by_sum(const Match& m) {
+  const Expr x = cast(m.input(0), DType::I64);
+  const Expr count = reshape(sizes_of(m.builder(), {gathered(x.shape(), axes_of(m)).elements()}, {x}), {});
+  return as_result(m, cast(sum(x, axes_of(m)) / cast(count, DType::I64), m.result().dtype()));
+}
+
+Rewrite arg_max_by_comparing(const Match& m) {
+  const Expr is_largest = equal(m.input(0), reduce(Op::ReduceMax, m.input(0), axes_of(m)));
+  return reapplied(m, {cast(is_largest, DType::F32), m.input(1)});
+}
+
+Rewrite matmul_by_sum(const Match& m) {
+  // As [..., rows, depth, 1] and [..., 1, depth, columns].
+  const Attributes& flags = m.root().attributes;
+  const Expr lhs = unsqueeze(transposed_if(flags[attr::adjoint_lhs], m.input(0)), {-1});
+  const Expr rhs = unsqueeze(transposed_if(flags[attr::adjoint_rhs], m.input(1)), {-3});
+  return as_result(m, sum(lhs * rhs, {-2}));
+}
+
+Rewrite fully_connected_by_matmul(const Match& m) {
+  const Expr weights = m.input(1), bias = m.input(2);
+  const Expr rows = reshape(m.input(0), {m.input(0).shape().elements() / weights.dim(1), weights.dim(1)});
+  return as_result(m, affine(matmul(rows, weights, false, true), {}, bias ? reshape(bias, {weights.dim(0)}) : bias));
+}
+
+}  // namespace
+
+Rules integer_decompositions() {
+  Rules rules{
+      decomposition("abs_by_max", {Op::Abs},
+                    [](const Match& m) -> Rewrite { return maximum(m.input(0), -m.input(0)); }),
+      decomposition("relu_by_max", {Op::Relu}, [](const Match& m) -> Rewrite { return maximum(m.input(0), 0); }),
+      decomposition("relu6_by_clamp", {Op::Relu6},
+                    [](const Match& m) -> Rewrite { return minimum(relu(m.input(0)), 6); }),
+      decomposition("extreme_by_select", {Op::Maximum, Op::Minimum}, extreme_by_select),
+      decomposition("select_by_arithmetic", {Op::Select, Op::SelectV2}, select_by_arithmetic),
+      decomposition("broadcast_by_add", {Op::BroadcastTo}, broadcast_by_add),
+      decomposition("divide_integers", {Op::Div, Op::FloorDiv}, divide_integers),
+      decomposition("power_by_squaring", {Op::Pow}, power_by_squaring),
+      decomposition("reduce_by_halves", {Op::Sum, Op::ReduceProd, Op::ReduceMax}, reduce_by_halves),
+      decomposition("mean_by_sum", {Op::Mean}, mean_by_sum),
+      decomposition("arg_max_by_comparing", {Op::ArgMax}, arg_max_by_comparing),
+      decomposition("matmul_by_sum", {Op::BatchMatMul}, matmul_by_sum),
+      decomposition("fully_connected_by_matmul", {Op::FullyConnected}, fully_connected_by_matmul),
+  };
+  // The formulas are for int32 and int64. Any other integer is widened first.
+  for (Rule& rule : rules) {
+    rule.rewrite = [formula = rule.rewrite](const Match& m) -> Rewrite {
+      const DType dtype = data_of(m).dtype();
+      if (m.root().is_quantized() || !is_integer(dtype) || dtype == DType::U64) return {};
+      if (dtype == DType::I32 || dtype == DType::I64) return formula(m);
+      const DType wide = dtype == DType::U32 ? DType::I64 : DType::I32;
+      return cast(on_converted(m, m.root(), [&](Expr x) { return cast(x, wide); })[0], m.result().dtype());
+    };
+  }
+  return rules;
+}
+
+}  // namespace circlet

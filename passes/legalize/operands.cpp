@@ -1,0 +1,71 @@
+#include "passes/legalize/operands.h"
+
+namespace circlet {
+
+Expr data_of(const Match& m) {
+  size_t operand = 0;
+  while (!is_data_operand(m.root().op, operand)) ++operand;
+  return m.input(operand);
+}
+
+std::vector<Expr> reapplied(const Match& m, const std::vector<Expr>& operands, const Attributes& attributes) {
+  const Node& old = m.root();
+  if (!old.is_quantized()) return m.builder().add_many(old.op, operands, attributes);
+  Node node{.op = old.op, .attributes = attributes};
+  for (const Expr& operand : operands) node.inputs.push_back(operand.value());
+  std::vector<Type> types = info(old.op).infer ? infer_types(node.view()) : std::vector{operands[0].type()};
+  for (size_t i = 0; i < types.size(); ++i) {
+    const Type& declared = old.outputs[i]->type;
+    require<Unsupported>(!declared.quantization || !declared.quantization->is_per_axis(), "it has a scale per channel");
+    types[i] = declared.with(types[i].shape);
+  }
+  return m.builder().add_declared(std::move(node), types);
+}
+
+std::vector<Expr> on_converted(const Match& m, const Node& node, const std::function<Expr(Expr)>& convert) {
+  std::vector<Expr> operands;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const Expr operand = m.builder()(node.inputs[i]);
+    operands.push_back(operand && is_data_operand(node.op, i) ? convert(operand) : operand);
+  }
+  return m.builder().add_many(node.op, operands, node.attributes);
+}
+
+Expr as_result(const Match& m, Expr y) {
+  std::vector<Expr> sources = m.inputs();
+  std::erase_if(sources, [](Expr source) { return !source; });
+  return reshape(y, m.result().shape(), sources);
+}
+
+Ints axes_of(const Match& m) { return resolve_axes(m.input(1).ints(), m.input(0).rank()); }
+
+Expr around(Expr x, int64_t axis) {
+  const Shape& shape = x.shape();
+  return reshape(x, {shape.part(0, axis).elements(), shape[axis], shape.part(axis + 1, x.rank()).elements()});
+}
+
+Expr filled(const Shape& shape, Expr value, Expr like) {
+  return like.builder().add(Op::Fill, {sizes_of(like.builder(), shape, {like}), reshape(value, {})});
+}
+
+Shape table_shape(const Shape& shape, Expr indices) {
+  const int64_t depth = indices.dim(-1).value();
+  return {shape.part(0, depth).elements(), shape.part(depth, shape.rank()).elements()};
+}
+
+Expr counting(const Dim& count, Expr like) {
+  Builder& builder = like.builder();
+  const Expr limit = reshape(sizes_of(builder, {count}, {like}), {});
+  return builder.add(Op::Range, {builder.scalar(0, DType::I32), limit, builder.scalar(1, DType::I32)});
+}
+
+Expr flat_positions(const Match& m, Expr indices, const Shape& shape) {
+  const int64_t depth = indices.dim(-1).value();
+  const Expr rows = reshape(cast(indices, DType::I32), {indices.shape().part(0, indices.rank() - 1).elements(), depth});
+  if (depth == 1) return squeeze(rows, {1});
+  Shape strides;
+  for (int64_t axis = 0; axis < depth; ++axis) strides.push_back(shape.part(axis + 1, depth).elements());
+  return reduce(Op::Sum, rows * sizes_of(m.builder(), strides, m.inputs()), {1}, false);
+}
+
+}  // namespace circlet

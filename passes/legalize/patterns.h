@@ -1,0 +1,40 @@
+#pragma once
+
+// The remedies, by family. None asks whether it is needed: legalize.cpp tries each only on a node that the target
+// objects to, and what a remedy builds is judged in its turn.
+
+#include "passes/engine/rule.h"
+#include "target/target.h"
+
+namespace circlet {
+
+/// The same operator on fewer axes, in steps if need be.
+Rules rank_patterns(const Target& target);
+Rule transpose_in_steps(const Target& target);
+
+/// An operator as one or two others, with no CAST.
+Rules equivalent_ops();
+/// An operator as a formula of others.
+Rules arithmetic_decompositions();
+Rules integer_decompositions();
+Rules movement_decompositions();
+Rules image_decompositions();
+
+/// The same operator in a type that holds all its values.
+Rule compute_in_other_type(const Target& target);
+/// A CAST that follows data movement goes before it, if only the new type can be moved.
+Rule cast_before_moving(const Target& target);
+/// A CAST to a type and back to another, as one CAST or as arithmetic.
+Rule remove_lossless_cast();
+Rule wrap_by_arithmetic();
+/// A quantized operator as the float one, between DEQUANTIZE and QUANTIZE.
+Rule compute_in_float();
+/// The last resort for integers that are only moved.
+Rule move_in_pieces();
+
+/// The usual shape of a spelling: a formula for any plain node of `ops`.
+inline Rule decomposition(std::string name, std::vector<Op> ops, std::function<Rewrite(const Match&)> formula) {
+  return {std::move(name), m_op(std::move(ops)), std::move(formula)};
+}
+
+}  // namespace circlet

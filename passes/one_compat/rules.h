@@ -1,0 +1,21 @@
+#pragma once
+
+// Rules that only ONE's flags ask for: whether they are a gain depends on the destination.
+
+#include "passes/engine/rule.h"
+
+namespace circlet {
+
+/// TensorFlow's custom operators as builtins, and encoded constants as plain ones.
+Rules resolving_rules();
+/// One of those.
+Rule unroll_lstm();
+/// Move a RESHAPE, a TRANSPOSE or a scale past its neighbour, so that another rule can take it.
+Rules sinking_rules();
+/// Say the same with other operators.
+Rules substitution_rules();
+
+/// Whether it is there, is not quantized, and has nothing that the IR leaves out.
+bool is_ordinary(const Value* value, const Graph& graph);
+
+}  // namespace circlet

@@ -1,0 +1,177 @@
+// The order of the passes in registry.cpp. It is fixed, so the order of the flags does not matter.
+#include "passes/pipelines.h"
+
+#include <map>
+
+#include "ir/text/printer.h"
+#include "passes/norms/plan.h"
+#include "passes/one_compat/flags.h"
+#include "passes/quantization/quantization.h"
+#include "passes/registry.h"
+#include "target/legality.h"
+
+namespace circlet {
+namespace {
+
+/// A pass by its name, and whether to run it.
+struct PassChoice {
+  PassChoice(const char* name, bool is_wanted = true)
+      : name(name), is_wanted(is_wanted) {}  // NOLINT(google-explicit-constructor)
+  std::string_view name;
+  bool is_wanted;
+};
+
+using PassChoices = std::vector<PassChoice>;
+
+class PipelineBuilder {
+ public:
+  explicit PipelineBuilder(const PassContext& context) : context_(context) {}
+
+  void phase(std::string_view name) { phases.push_back({name, {}}); }
+  /// Adds a stage that runs to a fixed point.
+  void repeat(const PassChoices& passes, bool is_wanted = true, bool (*applies_to)(const Graph&) = nullptr) {
+    if (is_wanted) phases.back().stages.push_back({create(passes), Stage::Repeat::ToFixedPoint, applies_to});
+  }
+  void once(const PassChoices& passes) { phases.back().stages.push_back({create(passes), Stage::Repeat::Once}); }
+
+  /// A pass that runs only for a target that names it.
+  PassChoice if_target_wants(const char* name) const {
+    return {name, context_.has_target() && context_.target().passes.contains(name)};
+  }
+
+  std::vector<Phase> phases;
+
+ private:
+  std::vector<Pass> create(const PassChoices& choices) {
+    std::vector<Pass> passes;
+    for (const auto& [name, is_wanted] : choices) {
+      if (!is_wanted) continue;
+      if (!created_.contains(name)) created_[name] = create_pass(name, context_);
+      passes.push_back(created_[name]);
+    }
+    return passes;
+  }
+
+  const PassContext& context_;
+  std::map<std::string_view, Pass> created_;
+};
+
+PassChoices layout_passes() { return {"assign_layouts", "cancel_transposes", "cse", "fold_channel_gathers"}; }
+
+/// The stages after which each normalization is one NORM.
+void add_recognition(PipelineBuilder& p, bool fuses_qdq) {
+  p.repeat({"split_activations"});
+  p.repeat({"canonicalize", "cse"});
+  p.repeat({"make_quantization_signed", "cse"}, fuses_qdq, has_dequantize);
+  p.repeat({"prepare_qdq"}, fuses_qdq, has_dequantize);
+  p.repeat({"fuse_qdq", "fold", "cse"}, fuses_qdq, has_dequantize);
+  p.repeat({"simplify_float_remainder", "fold", "cse"}, fuses_qdq, has_dequantize);
+  p.repeat({"recognize_norms", "canonicalize", "cse"});
+}
+
+void add_optimizations(PipelineBuilder& p, const PipelineOptions& options) {
+  const NormPlan norms(options);
+  const PassChoices simplifying{"simplify", "canonicalize", "cse", "recognize_norms"};
+  p.repeat(simplifying, options.optimizes());
+  // Each opens the way for the other: a batch norm meets its convolution once the TRANSPOSE between them is gone.
+  p.repeat(concatenated(layout_passes(), options.optimizes() ? simplifying : PassChoices()), options.assigns_layouts());
+  p.repeat({"fold_norm_parameters"});
+  p.repeat({"interleave_group_norms"}, norms.interleaves_groups());
+  p.repeat({"lower_norms", "fold", "cse"});
+  p.repeat(layout_passes(), options.assigns_layouts() && norms.is_for_a_runtime());
+}
+
+/// They come after our own optimizations, which could undo them.
+void add_one_flags(PipelineBuilder& p, const PipelineOptions& options) {
+  const PassChoices simplifying{"dce",
+                                "one_simplify",
+                                {"deduplicate_constants", selects(options, "deduplicate_constants")},
+                                {"cse", selects(options, "cse")}};
+  // The first stage gives layers their scales and shifts while those are still what they were.
+  p.repeat(simplifying);
+  p.repeat(concatenated(simplifying, {"one_substitute"}));
+  p.repeat({"one_fuse_activations"});
+}
+
+void run_phases(const std::vector<Phase>& phases, Model& model, PassContext& context, const PassObserver& observer = {},
+                const Host& host = {}) {
+  for (const Phase& phase : phases) run_phase(phase, model, context, observer, host);
+}
+
+bool is_execution_plan(const Metadata& entry) { return entry.name == "ONE_execution_plan_table"; }
+
+}  // namespace
+
+std::vector<Phase> compile_pipeline(const PassContext& context) {
+  const PipelineOptions& options = context.options();
+  // Without these, the graph stays as it was read but for what a flag or the target demands.
+  const bool canonicalizes =
+      options.optimizes() || options.target == "npu" || options.names_a_norm_form() || options.names_a_layout();
+  const PassChoices legalizing{"cast_before_moving", "legalize", {"cse", options.optimizes()}};
+  PipelineBuilder p(context);
+
+  p.phase("prepare");
+  p.once({"make_ports_channels_last", "pin_signature_tensors"});
+  p.repeat({"one_resolve"}, canonicalizes && selects(options));
+  if (canonicalizes) add_recognition(p, options.optimizes());
+
+  p.phase("optimize");
+  if (canonicalizes) add_optimizations(p, options);
+  p.repeat({"lower_norms"}, !canonicalizes);
+  if (selects(options)) add_one_flags(p, options);
+
+  p.phase("legalize");
+  p.repeat({p.if_target_wants("keep_added_infinities")}, canonicalizes);
+  p.repeat(legalizing, context.has_target());
+  p.repeat({"fuse_activations"}, canonicalizes);
+  p.repeat(concatenated({"optimize_for_onert"}, legalizing),
+           options.optimizes() && p.if_target_wants("optimize_for_onert").is_wanted);
+
+  p.phase("finalize");
+  p.repeat({"separate_outputs", {"protect_outputs", context.has_target()}, {"order_nodes", canonicalizes}});
+  p.repeat({p.if_target_wants("copy_shared_operands")}, canonicalizes);
+  p.once({"unpin_signature_tensors"});
+  return p.phases;
+}
+
+Remarks optimize(Model& model, const PipelineOptions& options, const PassObserver& observer, const Host& host) {
+  PassContext context(options);
+  require_one_flags_supported(options, model);
+  // ONE's execution plan holds only for the graph that it was made for.
+  const std::string planned = std::ranges::any_of(model.metadata, is_execution_plan) ? to_text(model.main()) : "";
+  run_phases(compile_pipeline(context), model, context, observer, host);
+  if (!planned.empty() && to_text(model.main()) != planned) std::erase_if(model.metadata, is_execution_plan);
+  if (context.has_target()) require_legal(context.target(), model);
+  return std::move(context.remarks);
+}
+
+Remarks run_passes(Model& model, const std::vector<std::string>& names, const PipelineOptions& options,
+                   const PassObserver& observer) {
+  PassContext context(options);
+  Stage stage{.repeat = Stage::Repeat::Once};
+  for (const std::string& name : names) stage.passes.push_back(create_pass(name, context));
+  run_phase({"custom", {stage}}, model, context, observer);
+  return std::move(context.remarks);
+}
+
+void recognize_norms(Model& model) {
+  PassContext context({.O1 = true});
+  PipelineBuilder p(context);
+  p.phase("prepare");
+  add_recognition(p, false);
+  run_phases(p.phases, model, context);
+}
+
+void fuse_for_running(Model& model) {
+  PassContext context({.O1 = true, .keep_norms = true});
+  PipelineBuilder p(context);
+  p.phase("fuse");
+  add_recognition(p, false);
+  // The form for NPUs is a NORM between TRANSPOSEs, which meets its scale and shift once those are gone.
+  p.repeat(concatenated(layout_passes(), {"recognize_norms"}));
+  p.repeat({"fuse_for_interpreter"});
+  p.repeat({"fuse_activations"});
+  run_phases(p.phases, model, context);
+}
+
+}  // namespace circlet

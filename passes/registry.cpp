@@ -1,0 +1,160 @@
+#include "passes/registry.h"
+
+#include "ir/metadata/channels_last.h"
+#include "passes/finalize/outputs.h"
+#include "passes/finalize/signatures.h"
+#include "passes/layout/channels.h"
+#include "passes/layout/layout.h"
+#include "passes/legalize/legalize.h"
+#include "passes/legalize/litert.h"
+#include "passes/legalize/onert_optimizations.h"
+#include "passes/legalize/patterns.h"
+#include "passes/norms/norms.h"
+#include "passes/one_compat/flags.h"
+#include "passes/one_compat/rules.h"
+#include "passes/quantization/quantization.h"
+#include "passes/simplify/simplify.h"
+#include "passes/simplify/weights.h"
+#include "support/text.h"
+
+namespace circlet {
+namespace {
+
+/// For rules that depend on no option.
+RuleSet rules(std::initializer_list<Rules> families) {
+  return [all = all_of(families)](const PassContext&) { return all; };
+}
+
+/// The operators whose fused activations are split off at the start, and fused again at the end.
+std::vector<Op> activating_ops(const PassContext& context) {
+  return context.options().optimizes() ? ops_with(Trait::Activates) : std::vector{Op::Add, Op::Sub, Op::Mul, Op::Div};
+}
+
+bool make_ports_channels_last(Model& model, PassContext& context) {
+  const auto convert = [&](PortKind kind, const auto& names) {
+    return names && make_channels_last(model, kind, *names);
+  };
+  const bool changed_inputs = convert(PortKind::Input, context.options().nchw_to_nhwc_input_shape);
+  return convert(PortKind::Output, context.options().nchw_to_nhwc_output_shape) || changed_inputs;
+}
+
+Rules one_simplification_rules() {
+  return all_of({resolving_rules(), folding_rules(), reshape_rules(), indexing_rules(), arithmetic_rules(),
+                 reduction_rules(), gelu_rules(), relu_family_rules(), padding_rules(), weight_rules(),
+                 peephole_rules(), redundant_reshape_rules(), sinking_rules()});
+}
+
+GraphPass as_one_flags_ask(Rules (*candidates)()) {
+  return [candidates](Graph& graph, PassContext& context) {
+    return pattern_pass_under_activations(selected_rules(context.options(), candidates()))(graph, context);
+  };
+}
+
+std::vector<PassInfo> make_registry() {
+  using Context = const PassContext&;
+  const Rules folding = all_of({folding_rules(), reshape_rules()});
+  // clang-format off
+  return {
+    {"fold", "Folds constants, and composes RESHAPEs and TRANSPOSEs", rules({folding})},
+    {"canonicalize", "Folds, and removes neutral arithmetic, CASTs and repeated reductions",
+     rules({folding, reduction_rules(), arithmetic_rules()})},
+    {"cse", "Merges equal nodes and equal small constants, and erases dead code", cse},
+    {"dce", "Erases dead code", [](Graph& graph, PassContext&) { return graph.eliminate_dead_code(); }},
+    {"deduplicate_constants", "Merges equal constants of any size", deduplicate_constants},
+    {"simplify", "Fuses activation functions from their formulas, folds arithmetic into weights, and runs peepholes",
+     rules({indexing_rules(), matmul_rules(), gelu_rules(), relu_family_rules(), padding_rules(), weight_rules(),
+            peephole_rules(), redundant_reshape_rules()})},
+    {"split_activations", "Makes each fused activation an operator of its own",
+     [](Context c) -> Rules { return {split_activation(concatenated(activating_ops(c), {Op::InstanceNorm}))}; }},
+    {"fuse_activations", "Makes each RELU an option of the operator before it",
+     [](Context c) -> Rules { return {fuse_activation(activating_ops(c))}; }},
+    {"fuse_for_interpreter", "Fuses GELU, SWISH and attention", rules({interpreter_fusion_rules()})},
+
+    {"make_quantization_signed", "Makes uint8 tensors int8 if some weights are", make_quantization_signed},
+    {"prepare_qdq", "Fuses clamps and pads that stand inside QDQ groups",
+     rules({relu_family_rules(), padding_rules()})},
+    {"fuse_qdq", "Makes a quantized operator of each DEQUANTIZE, operator and QUANTIZE",
+     rules({quantized_movement_rules(), quantized_operator_rules()})},
+    {"simplify_float_remainder", "Clears QDQ pairs out of what stays float",
+     rules({float_remainder_rules(), arithmetic_rules()})},
+
+    {"recognize_norms", "Makes one NORM of each normalization", [](Context c) {
+       return all_of({norm_recognition_rules(NormPlan(c.options())), norm_parameter_rules(), {norm_between_reshapes()}});
+     }},
+    {"fold_norm_parameters", "Folds a NORM's scale and shift into the weights after it", fold_norm_parameters},
+    {"interleave_group_norms", "Lowers GroupNorms by permuting channels inside weights", interleave_group_norms},
+    {"lower_norms", "Writes each NORM in the form that the options ask for",
+     [](Context c) -> Rules { return {lower_norm(NormPlan(c.options()))}; }},
+
+    {"make_ports_channels_last", "Does what --nchw_to_nhwc_input_shape and the like ask", make_ports_channels_last},
+    {"assign_layouts", "Moves regions of nodes into the layout that transposes the fewest bytes", assign_layouts},
+    {"cancel_transposes", "Cancels TRANSPOSEs, and makes shuffles and adjoints of them",
+     rules({folding, adjoint_rules(), {merge_equal_transposes(), recognize_shuffle()}})},
+    {"fold_channel_gathers", "Folds permutations of channels into weights", fold_channel_gathers},
+
+    {"one_resolve", "Resolves the custom operators that ONE's flags name",
+     [](Context c) { return selected_rules(c.options(), resolving_rules()); }},
+    {"one_simplify", "Runs the simplifications that ONE's flags name", as_one_flags_ask(one_simplification_rules)},
+    {"one_substitute", "Runs the substitutions that ONE's flags name", as_one_flags_ask(substitution_rules)},
+    {"one_fuse_activations", "Does what --fuse_activation_function asks",
+     [](Context c) { return selected_rules(c.options(), {fuse_activation(ops_with(Trait::Activates))}); }},
+
+    {"cast_before_moving", "Moves a CAST before data movement that the target lacks in the old type",
+     [](Context c) -> Rules { return {cast_before_moving(c.target())}; }},
+    {"legalize", "Rewrites or decomposes what the target does not take",
+     [](Context c) { return legalization_rules(c.target(), c.options().optimizes()); }},
+    {"optimize_for_onert", "Uses the forms that onert runs fastest", rules({onert_optimizations()})},
+    {"keep_added_infinities", "Carries infinities past an ADD that would clamp them", rules({{keep_added_infinities()}})},
+    {"copy_shared_operands", "Copies operands that LiteRT would overwrite too early", copy_shared_operands},
+
+    {"pin_signature_tensors", "Makes outputs of the inner tensors that signatures name",
+     [](Model& model, PassContext&) { return pin_signature_tensors(model); }},
+    {"unpin_signature_tensors", "Removes those outputs again",
+     [](Model& model, PassContext&) { return unpin_signature_tensors(model); }},
+    {"separate_outputs", "Gives each output a tensor of its own", separate_outputs},
+    {"protect_outputs", "Copies outputs that the target would overwrite", protect_outputs},
+    {"order_nodes", "Puts the nodes in an order that depends on the structure alone", order_nodes},
+  };
+  // clang-format on
+}
+
+/// Of all passes that the context allows, and of all of ONE's flags.
+Rules all_rules(const PassContext& context) {
+  Rules found = all_of({resolving_rules(), sinking_rules(), substitution_rules()});
+  for (const PassInfo& pass : registered_passes()) {
+    const auto* rule_set = std::get_if<RuleSet>(&pass.body);
+    try {
+      if (rule_set) std::ranges::copy((*rule_set)(context), std::back_inserter(found));
+    } catch (const UsageError&) {  // NOLINT(bugprone-empty-catch): the pass needs a target.
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
+std::span<const PassInfo> registered_passes() {
+  static const std::vector<PassInfo> passes = make_registry();
+  return passes;
+}
+
+Pass create_pass(std::string_view name, const PassContext& context) {
+  std::vector<std::string_view> known;
+  for (const auto& [registered, summary, body] : registered_passes()) {
+    known.push_back(registered);
+    if (registered != name) continue;
+    if (const auto* pass = std::get_if<GraphPass>(&body)) return {std::string(name), *pass};
+    if (const auto* pass = std::get_if<ModelPass>(&body)) return {std::string(name), *pass};
+    const RuleSet& rule_set = std::get<RuleSet>(body);
+    return {std::string(name),
+            pattern_pass(in_context(fmt::format("pass {}", name), [&] { return rule_set(context); }))};
+  }
+  const Rules candidates = all_rules(context);
+  for (const Rule& rule : candidates) {
+    known.push_back(rule.name);
+    if (rule.name == name) return {rule.name, pattern_pass({rule})};
+  }
+  fail<UsageError>("there is no pass or rule {}{}", quote(name), did_you_mean(name, known));
+}
+
+}  // namespace circlet

@@ -1,0 +1,55 @@
+#include <fmt/ranges.h>
+
+#include "report/text.h"
+
+namespace circlet {
+namespace {
+
+std::string closing_table(const driver::CompileResult& result) {
+  const ModelStatistics before = statistics_of(result.source), after = statistics_of(result.model);
+  std::string text;
+  const auto row = [&](std::string_view label, const auto& left, const auto& right) {
+    text += fmt::format("{:<17}{:>12}{:>12}\n", label, left, right);
+  };
+  const auto brief = [](const SymbolicCount& count) {
+    return count.is_number() ? to_string(count.counted()) : "dynamic";
+  };
+  row("", "before", "after");
+  row("operators", total_of(before.operators), total_of(after.operators));
+  row("transposes", before.count_of(Op::Transpose), after.count_of(Op::Transpose));
+  row("bytes transposed", brief(before.transposed_bytes), brief(after.transposed_bytes));
+  row("norms found", "", std::ranges::count(result.remarks, Remark::Kind::NormLowered, &Remark::kind));
+  row("time", "", fmt::format("{:.2f} s", result.seconds));
+  if (result.verification) text += "verify: " + value_test_outcome(*result.verification);
+  return text;
+}
+
+std::string notes_on_custom_operators(const Model& model) {
+  std::string text;
+  for (const auto& [name, count] : operator_counts(model)) {
+    if (!has(op_named(name).value_or(Op::Opaque), Trait::Custom)) continue;
+    text += fmt::format("note: stock runtimes need a further lowering of {} CUSTOM \"{}\": run circle2circle with {}\n",
+                        count, name, name == "LayerNorm" ? "--ln_to_instnorm or a --target" : "a --target");
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string remarks_text(const Remarks& remarks) {
+  std::string text;
+  for (const Remark& remark : remarks) {
+    std::vector<std::string> sources(remark.origins.size());
+    std::ranges::transform(remark.origins, sources.begin(), quote);
+    text += fmt::format("{}{}\n    from {}\n", remark.kind == Remark::Kind::Declined ? "declined " : "", remark.text,
+                        fmt::join(sources, ", "));
+  }
+  return text;
+}
+
+std::string compile_text(const driver::CompileResult& result, const driver::CompileOptions& options) {
+  return (options.explain ? remarks_text(result.remarks) : "") + closing_table(result) +
+         (options.mute_warnings ? "" : notes_on_custom_operators(result.model));
+}
+
+}  // namespace circlet

@@ -1,0 +1,146 @@
+#include "report/html/value_test_page.h"
+
+#include <algorithm>
+#include <array>
+
+#include "report/html/error_plot.h"
+#include "report/html/page.h"
+#include "report/html/sentences.h"
+#include "report/text.h"
+
+namespace circlet {
+namespace {
+
+Html framed(const driver::ValueTestRequest& request, Outcome outcome, const std::string& text,
+            const std::vector<Section>& sections) {
+  constexpr std::array classes{"equal", "different", "undecided"}, titles{"Equal", "Different", "Not compared"};
+  const bool has_second = request.candidate.has_value();
+  const std::string& other = has_second ? request.candidate->name : request.options.data;
+  const Html lead(
+      R"(<p class="quiet">A is <code>{}</code>, and {} <code>{}</code>.</p><div class="verdict {}"><b>{}</b>{}</div>)",
+      request.reference.name, has_second ? "B is" : "the data are from", other,
+      classes.at(static_cast<size_t>(outcome)), titles.at(static_cast<size_t>(outcome)), paragraphs(text));
+  return page("value-test",
+              fmt::format("{} against {}", file_title(request.reference.name),
+                          has_second ? file_title(other) : "stored outputs"),
+              lead, sections);
+}
+
+Html verdict_cell(Verdict verdict) {
+  const std::string_view mild = verdict == Verdict::IllConditioned ? "quiet" : "good";
+  return Html(R"(<td class="{}">{}</td>)", is_mismatch(verdict) ? "bad" : mild, to_string(verdict));
+}
+
+Section output_section(const Comparison& comparison) {
+  Html rows;
+  for (size_t output = 0; output < comparison.outputs.size(); ++output) {
+    const std::optional<OutputResult> output_result = comparison.summary(output);
+    Html cells = output_result ? verdict_cell(output_result->verdict) : Html("<td>not compared</td>");
+    if (output_result && output_result->metrics) {
+      const auto& [absolute, relative, peir, cosine] = *output_result->metrics;
+      for (const double error : {absolute, relative, peir}) cells.add(R"(<td class="number">{:.2e}</td>)", error);
+      cells.add(R"(<td class="number">{:.8f}</td>)", cosine);
+    } else {
+      cells.add(R"(<td colspan="4">{}</td>)", output_result ? output_result->reason : "");
+    }
+    rows.add("<tr><th><code>{}</code></th>{}</tr>\n", comparison.outputs[output], cells);
+  }
+  Html head("<th>output</th><th>verdict</th>");
+  for (const char* title : {"absolute", "relative", "PEIR", "cosine"}) head.add(R"(<th class="number">{}</th>)", title);
+  return {"Outputs", table(head, rows), std::ssize(comparison.outputs)};
+}
+
+/// For each input its worst verdict, and the reason for each but Equal.
+Html sample_table(const Comparison& comparison) {
+  Html rows;
+  for (const SampleResult& sample : comparison.samples) {
+    if (sample.output_results.empty()) {
+      rows.add("<tr><th>{}</th><td class=\"quiet\">skipped</td><td>{}</td></tr>\n", sample.name,
+               prose(sample.why_skipped));
+      continue;
+    }
+    std::vector<Html> remarks;
+    for (size_t output = 0; output < sample.output_results.size(); ++output) {
+      const std::string& reason = sample.output_results[output].reason;
+      if (!reason.empty()) remarks.push_back(Html("<p><code>{}</code> {}</p>", comparison.outputs[output], reason));
+    }
+    rows.add("<tr><th>{}</th>{}<td class=\"remarks\">{}</td></tr>\n", sample.name,
+             verdict_cell(std::ranges::max(sample.output_results, {}, &OutputResult::verdict).verdict),
+             first_of(remarks, 3));
+  }
+  return table(Html("<th>input</th><th>verdict</th><th></th>"), rows);
+}
+
+Html place_column(std::string_view model, const Divergence::Place& place) {
+  constexpr size_t max_operators = 6;
+  std::vector<Html> operators;
+  for (const std::string& name : place.operators) operators.push_back(Html(R"(<p class="step">{}</p>)", prose(name)));
+  std::ranges::reverse(operators);
+  return Html(
+      R"(<div><h4>in {}</h4><p><code>{}</code> <code class="quiet">{}</code></p><p class="quiet">{}</p>{}</div>)",
+      model, place.tensor, place.type,
+      operators.empty() ? "It is an input or a constant." : "It comes from these, the last first:",
+      first_of(operators, max_operators));
+}
+
+Section mismatch_section(const ComparisonReport& report) {
+  Html body;
+  if (const Mismatch& mismatch = *report.mismatch; !mismatch.norm.empty()) {
+    body.add("<p>The outputs agree, but the normalization at {} differs when it runs alone.</p>{}",
+             prose(mismatch.norm), sample_table(mismatch.comparison));
+  }
+  if (const auto& divergence = report.divergence) {
+    body.add(R"(<div class="sides">{}{}</div>)", place_column("A", divergence->a), place_column("B", divergence->b));
+  }
+  return {"Where they part", body};
+}
+
+Html worst_tensors(std::vector<ErrorProfile::Sample> samples) {
+  constexpr size_t max_rows = 10;
+  std::erase_if(samples, [](const auto& sample) { return sample.is_absorbed; });
+  std::ranges::sort(samples, {}, [](const auto& sample) { return std::pair(-sample.error, sample.position); });
+  Html rows;
+  for (const auto& sample : std::span(samples).first(std::min(max_rows, samples.size()))) {
+    rows.add("<tr><th><code>{}</code></th><td><code>{}</code></td><td class=\"number\">{:.2e}</td></tr>\n",
+             sample.tensor, sample.op, sample.error);
+  }
+  return folded(Html("The tensors with the largest error"),
+                table(Html(R"(<th>tensor</th><th>operator</th><th class="number">PEIR</th>)"), rows));
+}
+
+Html profile_body(const ComparisonReport& report, const CompareOptions& options) {
+  const ErrorProfile& profile = report.profile;
+  if (profile.samples.empty()) {
+    return Html(
+        R"(<p class="quiet">There is no plot: it takes two models that compute a tensor on the same input.</p>)");
+  }
+  const bool any_absorbed = std::ranges::any_of(profile.samples, &ErrorProfile::Sample::is_absorbed);
+  return Html(
+      "<p class=\"quiet\">The worst error over the range (PEIR) of the {} tensors that both models compute, on "
+      "the input “{}”.{}</p>{}{}",
+      profile.samples.size(), profile.input,
+      any_absorbed ? " A ring is a difference after which the models agree again, as when a scale has moved "
+                     "into later weights."
+                   : "",
+      error_plot(profile, options.tolerance.relative, report.divergence ? report.divergence->a.tensor : ""),
+      worst_tensors(profile.samples));
+}
+
+}  // namespace
+
+Html value_test_page(const driver::ValueTestRequest& request, const ComparisonReport& report) {
+  const Comparison& comparison = report.comparison;
+  std::vector<Section> sections{{"Error along the graph", profile_body(report, request.options.compare)}};
+  if (report.divergence || (report.mismatch && !report.mismatch->norm.empty())) {
+    sections.push_back(mismatch_section(report));
+  }
+  sections.push_back(output_section(comparison));
+  sections.push_back({"Inputs", sample_table(comparison), std::ssize(comparison.samples)});
+  return framed(request, report.outcome(), value_test_outcome(report), sections);
+}
+
+Html value_test_page(const driver::ValueTestRequest& request, const Error& error) {
+  return framed(request, Outcome::Undecided, error.what(), {});
+}
+
+}  // namespace circlet

@@ -1,0 +1,46 @@
+#include <fmt/ranges.h>
+
+#include "ir/text/printer.h"
+#include "report/text.h"
+
+namespace circlet {
+namespace {
+
+std::string port_lines(std::string_view side, const std::vector<driver::Inspection::Port>& ports) {
+  std::string lines;
+  for (const auto& [name, type] : ports) lines += fmt::format("{:<7}{}  {}\n", side, quote(name), type);
+  return lines;
+}
+
+/// The most frequent first.
+std::string operator_lines(const OperatorCounts& counts) {
+  std::vector<std::pair<int64_t, std::string>> rows;
+  for (const auto& [name, count] : counts) rows.emplace_back(-count, name);
+  std::ranges::sort(rows);
+  std::string lines;
+  for (const auto& [negated, name] : rows) lines += fmt::format("{:>9}  {}\n", with_commas(-negated), name_text(name));
+  return lines;
+}
+
+}  // namespace
+
+std::string inspection_text(const driver::Inspection& inspection) {
+  const ModelStatistics& statistics = inspection.statistics;
+  std::string text = port_lines("input", inspection.inputs) + port_lines("output", inspection.outputs) + '\n';
+  for (const Metric& figure : all_metrics) text += fmt::format("{:<27}{}\n", figure.label, statistics.*figure.count);
+  text += fmt::format("\noperators: {}{}\n{}", with_commas(total_of(statistics.operators)),
+                      inspection.graphs > 1 ? fmt::format(" in {} graphs", inspection.graphs) : "",
+                      operator_lines(statistics.operators));
+  text += inspection.norms.empty() ? "\nnorms: none\n" : "\nnorms:\n";
+  for (const auto& [kind, form, count] : inspection.norms) {
+    text += fmt::format("{:>9}  {} as {}\n", with_commas(count), kind, form);
+  }
+  return text;
+}
+
+std::string check_text(const std::string& target, const std::vector<std::string>& blockers) {
+  if (blockers.empty()) return fmt::format("target {} takes all of it\n", target);
+  return fmt::format("{}\ntarget {} cannot run it: {} found\n", fmt::join(blockers, "\n"), target, blockers.size());
+}
+
+}  // namespace circlet

@@ -1,0 +1,1 @@
+circlet_library(support PUBLIC fmt::fmt Threads::Threads)

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace circlet {
+
+/// Without white space at either end.
+std::string_view trimmed(std::string_view text);
+
+/// The trimmed items between the commas that are outside `open` and `close`. Blank text has none.
+std::vector<std::string_view> split_list(std::string_view text, char open = '[', char close = ']');
+
+/// ": did you mean NAME?" with `prefix` before the one of `names` that `given` is likely a typo of. Otherwise empty.
+std::string did_you_mean(std::string_view given, const std::vector<std::string_view>& names,
+                         std::string_view prefix = "");
+
+}  // namespace circlet

@@ -1,0 +1,1 @@
+circlet_library(target PUBLIC circlet_ir)

@@ -1,0 +1,183 @@
+#include "target/legality.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "target/one_imports.h"
+
+namespace circlet {
+namespace {
+
+bool is_port(const Value& value) { return value.output_count > 0 || (!value.producer && !value.constant); }
+
+bool is_port_in_any_shape(const Value& value) {
+  const auto leaves = [](const Use& use) { return use.node->op == Op::Reshape && is_port(*use.node->output()); };
+  const bool enters = value.producer && value.producer->op == Op::Reshape && is_port(*value.producer->inputs[0]);
+  return is_port(value) || enters || std::ranges::any_of(value.uses, leaves);
+}
+
+std::vector<const Value*> tensors_of(const Node& node) {
+  std::vector<const Value*> tensors = concatenated(node.inputs, node.outputs);
+  std::erase(tensors, nullptr);
+  return tensors;
+}
+
+std::string type_phrase(const Type& type) {
+  return fmt::format("{}{}", type.quantization ? "quantized " : "", type.dtype);
+}
+
+const Value* of_wrong_type(const Target& target, const Support& row, const Node& node) {
+  const bool converts = node.op == Op::Cast || node.op == Op::Reshape;
+  std::vector<const Value*> judged;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (node.inputs[i] && is_data_operand(node.op, i)) judged.push_back(node.inputs[i]);
+  }
+  if (converts || node.op == Op::Quantize) judged.push_back(node.output());
+  const auto wrong = std::ranges::find_if(judged, [&](const Value* value) {
+    return !row.types.has(value->type) &&
+           !(converts && target.port_types.has(value->type) && is_port_in_any_shape(*value));
+  });
+  return wrong == judged.end() ? nullptr : *wrong;
+}
+
+const Value* of_wrong_rank(const Target& target, const Support& row, const Node& node) {
+  if (!node.inputs.empty() && node.inputs[0]->type.shape.rank() < row.min_rank) {
+    return node.inputs[0];
+  }
+  const int64_t max_rank = std::min(target.max_rank, row.max_rank);
+  for (const Value* value : tensors_of(node)) {
+    if (value->type.shape.rank() > max_rank && !(node.op == Op::Reshape && is_port(*value))) return value;
+  }
+  return nullptr;
+}
+
+std::optional<Violation> table_violation(const Target& target, const Node& node) {
+  using Kind = Violation::Kind;
+  const Support* row = target.row(node.op);
+  if (!row) return Violation{Kind::Operator, "this operator"};
+  if (const Value* value = of_wrong_type(target, *row, node)) {
+    return Violation{Kind::Type, fmt::format("it on {}", type_phrase(value->type))};
+  }
+  if (const Value* value = of_wrong_rank(target, *row, node)) {
+    return Violation{Kind::Rank, fmt::format("it at rank {}", value->type.shape.rank())};
+  }
+  for (const Constraint* constraint : target.constraints) {
+    const bool concerns = constraint->ops.empty() || std::ranges::count(constraint->ops, node.op) > 0;
+    if (concerns && constraint->is_violated_by(node)) return Violation{Kind::Form, std::string(constraint->what)};
+  }
+  return std::nullopt;
+}
+
+std::optional<Violation> opaque_violation(const Target& target, const Node& node) {
+  using Kind = Violation::Kind;
+  if (!target.takes_opaque || !is_imported_by_one(node)) return Violation{Kind::Operator, "this operator"};
+  for (const Value* value : tensors_of(node)) {
+    const int64_t rank = value->type.shape.rank();
+    if (!is_imported_by_one(value->type.dtype)) {
+      return Violation{Kind::Type, fmt::format("it on {}", type_phrase(value->type))};
+    }
+    if (rank > target.max_rank) return Violation{Kind::Rank, fmt::format("it at rank {}", rank)};
+  }
+  return std::nullopt;
+}
+
+/// Nearly every node would object to an open size, so only the inputs that it comes from are named.
+std::vector<std::string> dynamic_inputs(const Target& target, const Graph& graph) {
+  std::vector<std::string> lines;
+  if (!target.needs_static_shapes) return lines;
+  for (const Value* input : graph.inputs()) {
+    std::vector<std::string> open;
+    for (const Dim& size : input->type.shape) {
+      if (!size.is_static()) open.push_back(quote(to_string(size)));
+    }
+    if (open.empty()) continue;
+    lines.push_back(fmt::format("input {}: fix its open {} {} with --input_shapes or --dim", quote(input->name),
+                                open.size() == 1 ? "size" : "sizes", fmt::join(open, " and ")));
+  }
+  return lines;
+}
+
+bool has_data_dependent_shape(const Node& node) {
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const OperandRole role = role_of(node.op, i);
+    const bool sets_shape = role == OperandRole::Dims || role == OperandRole::Bound || role == OperandRole::Axes;
+    if (sets_shape && node.inputs[i] && !node.inputs[i]->constant) return true;
+  }
+  return false;
+}
+
+/// The outputs of open size that follow a node whose shape is computed in the graph.
+std::vector<std::string> late_outputs(const Graph& graph) {
+  std::vector<const Node*> causes(graph.value_count());
+  for (const Node* node : graph.nodes()) {
+    const Node* cause = has_data_dependent_shape(*node) ? node : nullptr;
+    for (const Value* input : node->inputs) cause = input && causes[input->id] ? causes[input->id] : cause;
+    for (const Value* result : node->outputs) causes[result->id] = cause;
+  }
+  std::vector<std::string> lines;
+  for (const auto& [name, value] : graph.outputs()) {
+    if (value->type.shape.is_static() || !causes[value->id]) continue;
+    lines.push_back(
+        fmt::format("output {}: its size is known only once {} has run: if that follows from an open size, "
+                    "fix it with --input_shapes or --dim",
+                    quote(name), describe(*causes[value->id])));
+  }
+  return lines;
+}
+
+}  // namespace
+
+std::optional<Violation> find_violation(const Target& target, const Node& node) {
+  // A normalization is in the form that the flags asked for.
+  if (!has(node.op, Trait::Normalizes)) {
+    auto found = node.op == Op::Opaque ? opaque_violation(target, node) : table_violation(target, node);
+    if (found) return found;
+  }
+  for (const Value* result : node.outputs) {
+    if (target.needs_static_shapes && !result->type.shape.is_static()) {
+      return Violation{Violation::Kind::Size, "a result whose size is known only at run time"};
+    }
+  }
+  return std::nullopt;
+}
+
+bool is_clobbered(const Target& target, const Output& output) {
+  return target.overwrites_read_outputs && output.value->producer && !output.value->uses.empty();
+}
+
+std::vector<std::string> find_violations(const Target& target, const Model& model) {
+  std::vector<std::string> lines = dynamic_inputs(target, model.main());
+  const bool has_dynamic_inputs = !lines.empty();
+  const auto judge_port = [&](std::string_view side, const std::string& name, const Type& type) {
+    const bool takes_type = is_known(type.dtype) ? target.port_types.has(type) : target.takes_opaque;
+    if (takes_type && type.shape.rank() <= target.max_port_rank) return;
+    lines.push_back(fmt::format("{} {}: the target does not take {}", side, quote(name),
+                                takes_type ? fmt::format("rank {}", type.shape.rank()) : type_phrase(type)));
+  };
+  for (const Value* input : model.main().inputs()) judge_port("input", input->name, input->type);
+  for (const Output& output : model.main().outputs()) judge_port("output", output.name, output.value->type);
+  if (target.sizes_outputs_first) lines = concatenated(std::move(lines), late_outputs(model.main()));
+  for (const Graph& graph : model.graphs) {
+    for (const Output& output : graph.outputs()) {
+      if (!is_clobbered(target, output)) continue;
+      lines.push_back(fmt::format("output {}: the target does not take one that is read again", quote(output.name)));
+    }
+    for (const Node* node : graph.nodes()) {
+      const std::optional<Violation> found = find_violation(target, *node);
+      if (!found || (has_dynamic_inputs && found->kind == Violation::Kind::Size)) continue;
+      lines.push_back(fmt::format("{}: the target does not take {}", describe(*node), found->what));
+    }
+  }
+  return lines;
+}
+
+void require_legal(const Target& target, const Model& model) {
+  // With its sizes fixed, the remedies may well clear the rest.
+  std::vector<std::string> lines = dynamic_inputs(target, model.main());
+  if (lines.empty()) lines = find_violations(target, model);
+  require<Unsupported>(lines.empty(), "it cannot be written for target {}:\n  {}", target.name,
+                       fmt::join(lines, "\n  "));
+}
+
+}  // namespace circlet

@@ -1,0 +1,35 @@
+#pragma once
+
+// Whether a target takes a node or a model as it stands.
+
+#include <optional>
+
+#include "ir/model.h"
+#include "target/target.h"
+
+namespace circlet {
+
+struct Violation {
+  enum class Kind : uint8_t { Operator, Type, Rank, Form, Size };
+  Kind kind;
+  /// Completes "the target does not take ...".
+  std::string what;
+};
+
+/// The first thing that is wrong with a node, in the order of the kinds.
+std::optional<Violation> find_violation(const Target& target, const Node& node);
+
+/// Whether it is an output that the target would overwrite.
+bool is_clobbered(const Target& target, const Output& output);
+
+/// All that is wrong with a model as it stands: a line for each node or input, which it names.
+std::vector<std::string> find_violations(const Target& target, const Model& model);
+
+/// Throws Unsupported, with the objections, if there are any.
+void require_legal(const Target& target, const Model& model);
+
+/// All that keeps a model from running on a target: its `find_violations`, and the normalizations and CUSTOM operators
+/// that may be written for it on request although it has no kernel for them.
+std::vector<std::string> find_blockers(const Target& target, const Model& model);
+
+}  // namespace circlet

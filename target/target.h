@@ -1,0 +1,68 @@
+#pragma once
+
+// What a runtime or an NPU compiler takes, as data.
+
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "target/constraints.h"
+
+namespace circlet {
+
+/// Element types. A quantized one counts apart from the plain integer in which it is stored.
+class TypeSet {
+ public:
+  constexpr TypeSet() = default;
+  static constexpr TypeSet plain(DType dtype) { return TypeSet(uint64_t{1} << static_cast<int>(dtype)); }
+  static constexpr TypeSet quantized(DType dtype) { return TypeSet(plain(dtype).bits_ << 32); }
+
+  constexpr TypeSet operator|(TypeSet other) const { return TypeSet(bits_ | other.bits_); }
+  bool has(const Type& type) const {
+    return is_known(type.dtype) && (bits_ & (type.quantization ? quantized : plain)(type.dtype).bits_) != 0;
+  }
+
+ private:
+  constexpr explicit TypeSet(uint64_t bits) : bits_(bits) {}
+  uint64_t bits_ = 0;
+};
+
+/// One row of a target's table.
+struct Support {
+  std::vector<Op> ops;
+  /// Of the operands that carry data (see `is_data_operand`), and of a CAST's result.
+  TypeSet types;
+  int64_t max_rank = rank_limit;
+  int64_t min_rank = 0;
+};
+
+struct Target {
+  std::string_view name;
+  std::vector<Support> rows;
+  std::vector<const Constraint*> constraints;
+  /// The names of optional passes that it wants: workarounds for its quirks, and forms that it runs faster.
+  std::set<std::string> passes = {};
+  /// What a graph's input or output may be, behind a CAST.
+  TypeSet port_types;
+  int64_t max_port_rank = rank_limit;
+  /// Of every tensor but a graph's input or output behind a RESHAPE.
+  int64_t max_rank = rank_limit;
+  bool needs_static_shapes = false;
+  /// Whether it gives an output's memory away after the last operator that reads it.
+  bool overwrites_read_outputs = false;
+  /// Whether it must know the size of each output before it runs, from the sizes of the inputs.
+  bool sizes_outputs_first = false;
+  /// Whether operators without a row pass, if ONE's compiler imports them.
+  bool takes_opaque = false;
+
+  /// Null if it lacks the operator.
+  const Support* row(Op op) const;
+  bool takes(Op op, DType dtype) const;
+  int64_t max_rank_of(Op op) const;
+};
+
+/// Throws UsageError if there is none of that name.
+Target builtin_target(const std::string& name);
+
+}  // namespace circlet

@@ -1,0 +1,29 @@
+#include "tools/signals.h"
+
+#include <unistd.h>
+
+#include <atomic>
+
+namespace circlet {
+namespace {
+
+std::atomic<const char*> unfinished_file;
+
+void remove_and_die(int signal) {
+  if (const char* path = unfinished_file) unlink(path);
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+}  // namespace
+
+void handle_signals() {
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) {
+    if (std::signal(signal, remove_and_die) == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+void remove_on_signal(const char* path) { unfinished_file = path; }
+
+}  // namespace circlet
