@@ -10,11 +10,11 @@
 
 namespace circlet {
 
-/// The offsets of a FlatBuffer reach no further.
+/// The largest file that a FlatBuffer's offsets can address.
 inline constexpr uint64_t largest_flatbuffer = (uint64_t{1} << 31) - 2;
 
 /// No operator may be Internal. An output that is an input or an earlier output is written as that tensor, under
-/// that name. In a file longer than `largest_plain_file`, buffers name their data by its offset.
+/// that name. In a file longer than `largest_plain_file`, buffers refer to their data by file offset.
 void write_circle(const Model& model, const std::string& path, const Host& host = {},
                   uint64_t largest_plain_file = largest_flatbuffer);
 /// The same bytes, in memory.

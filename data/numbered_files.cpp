@@ -30,7 +30,8 @@ bool file_exists(const std::string& path) {
 }
 
 int64_t raw_size(const Type& type) {
-  require(type.shape.is_static(), "raw bytes do not tell the sizes of {}: give --input_shapes, or a .npy file", type);
+  require(type.shape.is_static(),
+          "raw bytes do not determine the dimensions of {}: give --input_shapes, or a .npy file", type);
   return product(type.shape.extents()) * byte_width(type.dtype);
 }
 

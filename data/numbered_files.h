@@ -21,7 +21,7 @@ struct NumberedInputs {
 };
 
 /// Reads each input of `graph` from PREFIX0.npy, or else as raw bytes from PREFIX0. The prefix x.npy stands for
-/// x0.npy, x1.npy, ..., or for itself if there is one input. `shapes` settles unknown sizes.
+/// x0.npy, x1.npy, ..., or for itself if there is one input. `shapes` gives the dynamic dimensions.
 NumberedInputs read_numbered_inputs(const Graph& graph, const std::string& prefix, const InputShapes& shapes,
                                     const Host& host);
 /// Names files in the same way. They are .npy files if `npy` is set or the prefix ends so.

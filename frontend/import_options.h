@@ -13,20 +13,20 @@ namespace circlet {
 /// By the name of an input.
 using InputShapes = std::map<std::string, Ints>;
 
-/// What to take from a file, and at which sizes. The members are named as the flags.
+/// What to take from a file, and with which shapes. The members are named after the flags.
 struct ImportOptions {
   InputShapes input_shapes = {};
-  /// By the name of a size.
+  /// By the name of a symbolic dimension.
   std::map<std::string, int64_t> dims = {};
   bool dynamic_batch_to_single_batch = false;
 
   /// The tensors that become the inputs, and the outputs. An empty list leaves those of the model.
   std::vector<std::string> inputs = {}, outputs = {};
 
-  /// The ONNX operators and functions that stay whole, as CUSTOM operators.
+  /// The ONNX operators and functions that are preserved as CUSTOM operators.
   std::vector<std::string> keep_ops = {};
 
-  /// Gets each sentence that the user should see although the import goes on.
+  /// Receives warnings that do not stop the import.
   TextCallback notify = Host().notify;
 
   ImportOptions notifying(const Host& host) const {

@@ -16,7 +16,7 @@ struct ModelSource {
   ModelSource(const Path& path) : name(path) {}  // NOLINT(google-explicit-constructor)
   ModelSource(std::string name, MappedFile bytes) : name(std::move(name)), in_memory(std::move(bytes)) {}
 
-  /// Throws the bare cause.
+  /// Errors do not name the file.
   MappedFile open() const { return in_memory ? *in_memory : MappedFile(name); }
 
   /// What messages call it. On a disk, its path.

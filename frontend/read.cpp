@@ -6,7 +6,7 @@ namespace circlet {
 
 Model read_model(const ModelSource& source, const ImportOptions& options) {
   const MappedFile file = in_context(source.name, [&] { return source.open(); });
-  // A file that is neither gets the complaint of the reader that its name asks for.
+  // A file that is neither gets the error of the reader that its extension suggests.
   const bool is_circle = looks_like(file.bytes(), Format::Circle) ||
                          (source.name.ends_with(".circle") && !looks_like(file.bytes(), Format::Onnx));
   return is_circle ? read_circle(source, options) : read_onnx(source, options);

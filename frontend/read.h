@@ -14,7 +14,7 @@ namespace circlet {
 Model read_onnx(const ModelSource& source, const ImportOptions& options = {});
 /// The graphs as they stand in the file.
 Model read_circle(const ModelSource& source, const ImportOptions& options = {});
-/// Either of the two, told by the file's content.
+/// Either of the two, chosen by the file's content.
 Model read_model(const ModelSource& source, const ImportOptions& options = {});
 
 /// An ONNX TensorProto (.pb).

@@ -46,7 +46,7 @@ void require_names(std::string_view flag, std::string_view kind, const std::vect
   }
 }
 
-void notify_of_kept_input(const ImportOptions& options, const std::string& name) {
+void report_extra_input(const ImportOptions& options, const std::string& name) {
   options.notify(fmt::format("input {} stays, since the outputs need it besides those of --inputs", quote(name)));
 }
 
@@ -54,7 +54,7 @@ std::vector<ShapeSpecializer::Input> ShapeSpecializer::fixed(std::vector<Input> 
   for (Input& input : inputs) {
     input_names_.insert(input.name);
     for (const Dim& size : input.shape.value_or(Shape())) {
-      if (is_named(size)) size_names_.insert(to_string(size));
+      if (is_named(size)) dim_names_.insert(to_string(size));
     }
     const auto given = options_.input_shapes.find(input.name);
     if (given == options_.input_shapes.end()) continue;
@@ -66,12 +66,12 @@ std::vector<ShapeSpecializer::Input> ShapeSpecializer::fixed(std::vector<Input> 
   }
   for (const Input& input : inputs) {
     const bool has_dynamic_batch = input.shape && input.shape->rank() > 0 && !input.shape->front().is_static();
-    if (options_.dynamic_batch_to_single_batch && has_dynamic_batch) sizes_.emplace(to_string(input.shape->front()), 1);
+    if (options_.dynamic_batch_to_single_batch && has_dynamic_batch) dims_.emplace(to_string(input.shape->front()), 1);
   }
   for (Input& input : inputs) {
     if (!input.shape) continue;
     for (Dim& size : *input.shape) {
-      if (const auto known = sizes_.find(to_string(size)); !size.is_static() && known != sizes_.end()) {
+      if (const auto known = dims_.find(to_string(size)); !size.is_static() && known != dims_.end()) {
         size = known->second;
       }
     }
@@ -83,14 +83,14 @@ void ShapeSpecializer::learn(const Shape& declared, const Ints& given) {
   require(may_equal(declared, given), "{} contradicts the model's {}", given, declared);
   for (size_t axis = 0; axis < given.size(); ++axis) {
     if (declared[axis].is_static()) continue;
-    const auto& [name, size] = *sizes_.emplace(to_string(declared[axis]), given[axis]).first;
+    const auto& [name, size] = *dims_.emplace(to_string(declared[axis]), given[axis]).first;
     require(size == given[axis], "{} makes {} {}, but it is also given as {}", given, quote(name), given[axis], size);
   }
 }
 
 void ShapeSpecializer::require_all_found() const {
   require_names("--input_shapes", "input", keys_of(options_.input_shapes), {input_names_.begin(), input_names_.end()});
-  require_names("--dim", "open size", keys_of(options_.dims), {size_names_.begin(), size_names_.end()});
+  require_names("--dim", "dynamic dimension", keys_of(options_.dims), {dim_names_.begin(), dim_names_.end()});
 }
 
 }  // namespace circlet

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the readers share in heeding ImportOptions.
+// The handling of ImportOptions that both readers share.
 
 #include <optional>
 #include <set>
@@ -16,9 +16,9 @@ void require_names(std::string_view flag, std::string_view kind, const std::vect
                    const std::vector<std::string>& known);
 
 /// Tells the user that an input which `--inputs` does not name stays.
-void notify_of_kept_input(const ImportOptions& options, const std::string& name);
+void report_extra_input(const ImportOptions& options, const std::string& name);
 
-/// Turns the sizes that the options give into numbers, in every input that has them.
+/// Makes the dimensions that the options give static, in every input that has them.
 class ShapeSpecializer {
  public:
   struct Input {
@@ -27,19 +27,19 @@ class ShapeSpecializer {
     std::optional<Shape> shape;
   };
 
-  explicit ShapeSpecializer(const ImportOptions& options) : options_(options), sizes_(options.dims) {}
+  explicit ShapeSpecializer(const ImportOptions& options) : options_(options), dims_(options.dims) {}
 
   /// The inputs with their new shapes. Throws on a contradiction. After a cut it is called again, on the new inputs.
   std::vector<Input> fixed(std::vector<Input> inputs);
-  /// Throws if the options name an input or a size that no call has seen.
+  /// Throws if the options name an input or a dimension that no call has seen.
   void require_all_found() const;
 
  private:
   void learn(const Shape& declared, const Ints& given);
 
   const ImportOptions& options_;
-  std::map<std::string, int64_t> sizes_;
-  std::set<std::string> input_names_, size_names_;
+  std::map<std::string, int64_t> dims_;
+  std::set<std::string> input_names_, dim_names_;
 };
 
 }  // namespace circlet

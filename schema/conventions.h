@@ -19,7 +19,7 @@ inline int32_t first_version(circle::BuiltinOperator builtin) {
   return builtin == circle::BuiltinOperator::BROADCAST_TO ? 2 : 1;
 }
 
-/// The `Foreign::table` of a value is its Tensor.
+/// The `Passthrough::table` of a value is its Tensor.
 inline const circle::Tensor* passthrough_tensor(const std::string& table) {
   return flatbuffers::GetRoot<circle::Tensor>(table.data());
 }

@@ -11,7 +11,7 @@ using TextCallback = std::function<void(const std::string&)>;
 
 /// How the library reaches the program that called it. The library itself never prints or handles signals.
 struct Host {
-  /// Gets each sentence that the user should see although the work goes on.
+  /// Gets warnings that do not stop the work.
   TextCallback notify = [](const std::string&) {};
   /// Gets the lines that --verbose and --print_after_all ask for.
   TextCallback trace = [](const std::string&) {};

@@ -9,7 +9,7 @@ namespace circlet {
 /// A file mapped read-only. Copies share the mapping.
 class MappedFile {
  public:
-  /// Throws the bare cause: the caller adds the file's name as context.
+  /// Errors do not name the file: the caller adds that as context.
   explicit MappedFile(const std::string& path);
   /// A file that is in memory already, for as long as `data` keeps it there.
   MappedFile(std::shared_ptr<const std::byte> data, size_t size) : data_(std::move(data)), size_(size) {}

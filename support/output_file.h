@@ -13,7 +13,7 @@ namespace circlet {
 
 /// A file that appears whole or not at all: it grows under a temporary name, which `commit` renames and an error
 /// removes. A symbolic link is followed, and a device or a pipe is written directly.
-/// Errors give the bare cause, and the caller adds the file's name.
+/// Errors do not name the file: the caller adds that as context.
 class OutputFile {
  public:
   OutputFile(const std::string& path, const Host& host);

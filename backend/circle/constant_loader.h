@@ -8,8 +8,8 @@
 
 namespace circlet::circle_writer {
 
-/// Hands out the data of constants in turn. Loading a weight may mean transposing and scaling it, so the next large
-/// ones are loaded meanwhile, each by a thread of its own.
+/// Loads the data of constants in order. Loading a weight may mean transposing and scaling it, so the next large
+/// ones are prefetched, each on its own thread.
 class ConstantLoader {
  public:
   explicit ConstantLoader(std::span<const Value* const> constants) : waiting_(constants) {}
@@ -21,7 +21,7 @@ class ConstantLoader {
 
   std::span<const Value* const> waiting_;
   std::deque<std::future<Tensor>> coming_;
-  /// The sizes of the large ones among them.
+  /// The byte sizes of the large constants in `coming_`.
   std::deque<int64_t> large_;
 };
 

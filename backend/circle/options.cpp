@@ -26,7 +26,7 @@ Attributes with_redundant_options(const Node& node) {
   }
 }
 
-/// The options of operators that have a row hold only floats, integers up to int32, and vectors of int32.
+/// The options of operators in the op table hold only floats, integers up to int32, and vectors of int32.
 schema::Record::Content field_content(flatbuffers::FlatBufferBuilder& builder, const reflection::Field& field,
                                       const Attributes& attributes) {
   const std::string_view name = field.name()->string_view();

@@ -24,7 +24,7 @@ Sparsity empty_levels(const SparseFormat& format, int64_t rank) {
   return sparsity;
 }
 
-/// The Tensor of `value`, as far as the writer does not fill it in.
+/// The fields of the Tensor table of `value` that the writer does not fill in.
 std::string sparse_table(const Value& value, const Sparsity& sparsity) {
   flatbuffers::FlatBufferBuilder builder;
   const auto numbers = [&](const Ints& values) { return builder.CreateVector(circle_writer::narrowed(values)); };

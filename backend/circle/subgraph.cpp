@@ -14,7 +14,7 @@ const circle::Tensor* source_of(const Value* value) {
   return value && value->passthrough ? schema::passthrough_tensor(value->passthrough->table) : nullptr;
 }
 
-/// What a node carries from its file no longer applies once a rule has made it another operator.
+/// A node's passthrough data no longer applies once a rule has changed its operator.
 bool keeps_source(const Node& node) { return node.passthrough && node.passthrough->name == op_name(node); }
 
 Pools::Code code_of(const Node& node) {
@@ -34,7 +34,7 @@ class SubgraphWriter {
   SubgraphWriter(flatbuffers::FlatBufferBuilder& builder, Pools& pools, const Graph& graph)
       : builder_(builder), pools_(pools), graph_(graph), nodes_(graph.nodes()), tensors_(graph, nodes_) {}
 
-  WrittenGraph write(const FileMetadata::GraphMetadata& notes) {
+  WrittenGraph write(const FileMetadata::GraphMetadata& graph_metadata) {
     std::vector<Offset<void>> operators, tensors;
     for (const Node* node : nodes_) {
       operators.push_back(in_context([&] { return describe(*node); }, [&] { return write_operator(*node); }));
@@ -52,8 +52,8 @@ class SubgraphWriter {
                         .set("outputs", builder_.CreateVector(written.outputs))
                         .set("operators", builder_.CreateVector(operators))
                         .set("name", builder_.CreateString(graph_.name))
-                        .set("deprecated_data_format", int64_t{notes.channels_first})
-                        .set("debug_metadata_index", notes.debug_metadata)
+                        .set("deprecated_data_format", int64_t{graph_metadata.channels_first})
+                        .set("debug_metadata_index", graph_metadata.debug_metadata)
                         .finish<circle::SubGraph>();
     return written;
   }
@@ -153,8 +153,8 @@ int64_t Pools::buffer_index(const Value& value) {
 }
 
 WrittenGraph write_subgraph(flatbuffers::FlatBufferBuilder& builder, Pools& pools, const Graph& graph,
-                            const FileMetadata::GraphMetadata& notes) {
-  return SubgraphWriter(builder, pools, graph).write(notes);
+                            const FileMetadata::GraphMetadata& graph_metadata) {
+  return SubgraphWriter(builder, pools, graph).write(graph_metadata);
 }
 
 }  // namespace circlet::circle_writer

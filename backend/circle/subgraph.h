@@ -40,6 +40,6 @@ struct WrittenGraph {
 };
 
 WrittenGraph write_subgraph(flatbuffers::FlatBufferBuilder& builder, Pools& pools, const Graph& graph,
-                            const FileMetadata::GraphMetadata& notes);
+                            const FileMetadata::GraphMetadata& graph_metadata);
 
 }  // namespace circlet::circle_writer

@@ -17,7 +17,7 @@ namespace {
 using flatbuffers::Offset;
 using flatbuffers::uoffset_t;
 
-/// How a Buffer names its data: as a vector of the FlatBuffer, or by its offset in the file.
+/// How a Buffer refers to its data: as a vector of the FlatBuffer, or by its offset in the file.
 enum class Reach : uint8_t { Near, Far };
 
 /// Takes the place of an OutputFile whose length is known.
@@ -72,9 +72,10 @@ class FileLayout {
     const FileMetadata& file_metadata = model_.file_metadata;
     std::vector<Offset<circle::SubGraph>> subgraphs;
     for (size_t i = 0; i < model_.graphs.size(); ++i) {
-      const FileMetadata::GraphMetadata notes =
+      const FileMetadata::GraphMetadata graph_metadata =
           i < file_metadata.graphs.size() ? file_metadata.graphs[i] : FileMetadata::GraphMetadata();
-      subgraphs.push_back(graphs_.emplace_back(write_subgraph(builder_, pools_, model_.graphs[i], notes)).table);
+      subgraphs.push_back(
+          graphs_.emplace_back(write_subgraph(builder_, pools_, model_.graphs[i], graph_metadata)).table);
     }
     add_constant_buffers();
     std::vector<int32_t> unnamed_metadata;

@@ -13,7 +13,7 @@ namespace circlet {
 using CustomOption = std::variant<int64_t, float, std::string, Ints, std::vector<float>, std::vector<std::string>>;
 using CustomOptions = std::map<std::string, CustomOption>;
 
-/// What makes an opaque node the CUSTOM operator `code`, as if a file had held it with these options in a FlexBuffer.
+/// The passthrough data that makes an opaque node the CUSTOM operator `code`, with these options in a FlexBuffer.
 std::shared_ptr<const Passthrough> custom_operator(const std::string& code, const CustomOptions& options,
                                                    size_t input_count);
 

@@ -10,13 +10,13 @@
 namespace circlet::circle_reader {
 
 CircleFile::CircleFile(MappedFile mapping) : mapping_(std::move(mapping)) {
-  constexpr flatbuffers::uoffset_t deepest = 64, max_tables = 1 << 24;
+  constexpr flatbuffers::uoffset_t max_depth = 64, max_tables = 1 << 24;
   constexpr uint64_t base_allowance = 1 << 24, allowance_per_byte = 16;
   const std::span<const std::byte> bytes = mapping_.bytes();
   require_format(bytes, Format::Circle);
   // The FlatBuffer of a longer file lies in its first 2 GiB.
   const size_t size = std::min<size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), size, deepest,
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), size, max_depth,
                                  std::min<size_t>(size, max_tables));
   require(circle::VerifyModelBuffer(verifier), "it is a truncated or damaged Circle file");
   allowance_ = base_allowance + allowance_per_byte * size;

@@ -14,7 +14,7 @@
 
 namespace circlet::circle_reader {
 
-/// A mapped Circle file that has passed the FlatBuffers verifier, and the checked ways to take things out of it.
+/// A mapped Circle file that has passed the FlatBuffers verifier, with bounds-checked accessors.
 class CircleFile {
  public:
   explicit CircleFile(MappedFile mapping);

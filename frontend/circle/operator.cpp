@@ -41,14 +41,14 @@ void settle_redundant_options(Graph& graph, Node& node, const Value& result) {
 
 /// Whether a result is declared in a way that is valid, though inference says otherwise.
 bool is_beyond_inference(const Node& node, const Type& inferred, const Type& declared) {
-  const bool rank_left_open = declared.shape.empty() && !inferred.shape.is_static();
+  const bool is_unranked = declared.shape.empty() && !inferred.shape.is_static();
   const bool requantizes = inferred.dtype != declared.dtype && (node.is_quantized() || declared.quantization);
-  return rank_left_open || requantizes;
+  return is_unranked || requantizes;
 }
 
-/// Takes from inference what the file leaves open, so that equal sizes stay known equal.
+/// Takes dynamic dimensions from shape inference, so that equal ones stay known to be equal.
 void refine(const Node& node, const Shape& inferred, Shape& declared) {
-  // Some tools give a signature to the inputs alone, and leave a 1 for each unknown size behind them.
+  // Some tools give a signature to the inputs alone, and leave a 1 for each dynamic dimension downstream.
   const bool lacks_signature = declared.is_static() && std::ranges::any_of(node.inputs, [](const Value* input) {
                                  return input && !input->type.shape.is_static();
                                });
@@ -57,7 +57,7 @@ void refine(const Node& node, const Shape& inferred, Shape& declared) {
   }
 }
 
-/// False if the node is beyond the IR.
+/// Returns false if the IR cannot model the node.
 bool infer_results(const Node& node, std::vector<Value>& results) {
   check_arity(node.view());
   if (!info(node.op).infer) return true;

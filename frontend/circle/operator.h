@@ -13,7 +13,7 @@ class OperatorReader {
 
   /// Its name in Circle, or its custom code.
   const std::string& name() const { return name_; }
-  /// The node of its row, or nothing if the IR cannot model it. Inference then fills in the unknown sizes of
+  /// The IR node, or nothing if the IR cannot model it. Shape inference then fills in the dynamic dimensions of
   /// `results`. Throws if the operator is invalid.
   std::optional<Node> modelled(Graph& graph, std::vector<const Value*> inputs, std::vector<Value>& results);
   Node opaque(std::vector<const Value*> operands);

@@ -11,7 +11,7 @@
 namespace circlet::circle_reader {
 namespace {
 
-/// The options of operators that have a row hold only floats, integers, and vectors of int32.
+/// The options of operators in the op table hold only floats, integers, and vectors of int32.
 Attribute read_field(CircleFile& file, const flatbuffers::Table& table, const reflection::Field& field) {
   const std::string_view name = field.name()->string_view();
   if (field.type()->base_type() == reflection::Float)
@@ -79,7 +79,7 @@ Attributes read_builtin_options(CircleFile& file, Op op, const circle::Operator&
   const auto* table = static_cast<const flatbuffers::Table*>(source.builtin_options());
   if (!type || !table || info(op).options_table.empty()) return {};
   if (const reflection::Object& expected = schema::table_named(info(op).options_table); type != &expected) {
-    // Exporters do mix up tables where there is nothing to say.
+    // Exporters do mix up tables when one of them has no fields.
     require(type->fields()->size() == 0 || expected.fields()->size() == 0, "its options are not {}",
             info(op).options_table);
     return {};

@@ -13,7 +13,7 @@ Attributes read_builtin_options(CircleFile& file, Op op, const circle::Operator&
 /// then it is another tool's operator of the same name.
 std::optional<Attributes> read_custom_options(Op op, std::span<const std::byte> bytes);
 
-/// Of an operator without a row, the options that the rules of passes/one read. `bytes` are its custom options.
+/// The options of an opaque operator that the rules in passes/one_compat read. `bytes` are its custom options.
 Attributes read_opaque_options(CircleFile& file, const circle::Operator& source, std::span<const std::byte> bytes);
 
 }  // namespace circlet::circle_reader

@@ -62,10 +62,10 @@ void read_metadata(CircleFile& file, Model& model) {
 
 Graph read_graph(CircleFile& file, const circle::SubGraph& source, const Model& model) {
   if (model.graphs.empty()) {
-    const auto size_names = std::ranges::find(model.metadata, dim_names_entry, &Metadata::name);
+    const auto dim_names = std::ranges::find(model.metadata, dim_names_entry, &Metadata::name);
     return read_subgraph(file, source,
                          read_origin_tables(model.metadata, flatbuffers::VectorLength(source.operators())),
-                         size_names == model.metadata.end() ? std::string_view() : size_names->bytes);
+                         dim_names == model.metadata.end() ? std::string_view() : dim_names->bytes);
   }
   return in_context(fmt::format("subgraph {}", model.graphs.size()), [&] { return read_subgraph(file, source, {}); });
 }

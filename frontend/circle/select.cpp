@@ -26,7 +26,7 @@ class Replay {
   void add_node(const Node& original) {
     Node node = original;
     for (const Value*& input : node.inputs) input = input ? copy_of(input) : nullptr;
-    if (node.op == Op::Reshape && node.inputs[1]->constant) node.attributes = {};  // They told the open shape.
+    if (node.op == Op::Reshape && node.inputs[1]->constant) node.attributes = {};  // They held the dynamic shape.
     const std::vector<Type> types = result_types(node);
     const bool follows_shapes = std::ranges::any_of(original.inputs, [](auto* x) { return x && !x->constant; });
     const auto folded =
@@ -54,7 +54,7 @@ class Replay {
     return copy ? copy : copy = graph_.add_value(*original);
   }
 
-  /// The declared types, with the open sizes that the new operands settle.
+  /// The declared types, with the dynamic dimensions inferred from the new operands.
   static std::vector<Type> result_types(const Node& node) {
     std::vector<Type> types;
     for (const Value* output : node.outputs) types.push_back(output->type);
@@ -74,10 +74,10 @@ class Replay {
   Values copies_;
 };
 
-Graph with_sizes(const Graph& graph, ShapeSpecializer& fixer) {
+Graph with_dims(const Graph& graph, ShapeSpecializer& specializer) {
   std::vector<ShapeSpecializer::Input> inputs;
   for (const Value* input : graph.inputs()) inputs.push_back({input->name, input->type.shape});
-  inputs = fixer.fixed(std::move(inputs));
+  inputs = specializer.fixed(std::move(inputs));
   Replay replay(graph);
   for (size_t i = 0; i < inputs.size(); ++i) replay.add_input(graph.inputs()[i], inputs[i].shape.value_or(Shape()));
   for (const Node* node : graph.nodes()) in_context([&] { return describe(*node); }, [&] { replay.add_node(*node); });
@@ -95,7 +95,7 @@ Values tensors_named(const Graph& graph, std::string_view flag, const std::vecto
   return found;
 }
 
-Graph extract_reproducer(const Graph& graph, const ImportOptions& options) {
+Graph extract_part(const Graph& graph, const ImportOptions& options) {
   Values inputs = options.inputs.empty() ? graph.inputs() : tensors_named(graph, "--inputs", options.inputs);
   std::vector<Output> outputs = options.outputs.empty() ? graph.outputs() : std::vector<Output>();
   for (const Value* value : tensors_named(graph, "--outputs", options.outputs)) outputs.push_back({value->name, value});
@@ -112,7 +112,7 @@ Graph extract_reproducer(const Graph& graph, const ImportOptions& options) {
     if (std::ranges::any_of(node->outputs, needed)) std::ranges::for_each(node->inputs, need);
   }
   for (const Value* input : graph.inputs()) {
-    if (needed(input)) notify_of_kept_input(options, inputs.emplace_back(input)->name);
+    if (needed(input)) report_extra_input(options, inputs.emplace_back(input)->name);
   }
 
   Replay replay(graph);
@@ -128,14 +128,14 @@ Graph extract_reproducer(const Graph& graph, const ImportOptions& options) {
 void select_part(Model& model, const ImportOptions& options) {
   if (!options.fixes_shapes() && !options.cuts()) return;
   Graph& graph = model.main();
-  ShapeSpecializer fixer(options);
-  if (options.fixes_shapes()) graph = with_sizes(graph, fixer);
+  ShapeSpecializer specializer(options);
+  if (options.fixes_shapes()) graph = with_dims(graph, specializer);
   if (options.cuts()) {
-    graph = extract_reproducer(graph, options);
-    if (options.fixes_shapes()) graph = with_sizes(graph, fixer);
+    graph = extract_part(graph, options);
+    if (options.fixes_shapes()) graph = with_dims(graph, specializer);
     std::erase_if(model.signatures, [](const Signature& signature) { return signature.graph == 0; });
   }
-  fixer.require_all_found();
+  specializer.require_all_found();
   if (options.fixes_shapes()) graph.eliminate_dead_code();
   verify(model);
 }

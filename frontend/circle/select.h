@@ -5,7 +5,7 @@
 
 namespace circlet::circle_reader {
 
-/// Cuts the main graph and fixes its sizes, as the options ask. New sizes are inferred through it and folded.
+/// Cuts the main graph and specializes its shapes, as the options ask. New dimensions are propagated and folded.
 void select_part(Model& model, const ImportOptions& options);
 
 }  // namespace circlet::circle_reader

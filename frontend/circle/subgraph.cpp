@@ -18,9 +18,9 @@ class SubgraphReader {
         origins_(std::move(origins)),
         slots_(file.list(source.tensors()).size()) {}
 
-  Graph read(std::string_view size_names) {
+  Graph read(std::string_view dim_names) {
     graph_.name = file_.text(source_.name());
-    in_context("the graph's inputs", [&] { read_inputs(size_names); });
+    in_context("the graph's inputs", [&] { read_inputs(dim_names); });
     for (const size_t index : execution_order()) in_operator(index, [&] { read_operator(index); });
     in_context("the graph's outputs", [&] {
       for (const int32_t index : file_.list(source_.outputs())) {
@@ -105,11 +105,11 @@ class SubgraphReader {
     return flatbuffers::VectorLength(results) == 0 ? Origins() : Origins{file_.text(tensor(results->Get(0)).name())};
   }
 
-  void read_inputs(std::string_view size_names) {
+  void read_inputs(std::string_view dim_names) {
     const std::vector<int32_t> indices = file_.list(source_.inputs());
     std::vector<Value> inputs;
     for (const int32_t index : indices) inputs.push_back(read_tensor(file_, tensor(index), feed(index).is_fed));
-    restore_dim_names(size_names, inputs);
+    restore_dim_names(dim_names, inputs);
     for (size_t i = 0; i < inputs.size(); ++i) slot(indices[i]).value = graph_.add_value(inputs[i]);
     graph_.set_inputs(operands(indices));
   }
@@ -178,8 +178,8 @@ class SubgraphReader {
 }  // namespace
 
 Graph read_subgraph(CircleFile& file, const circle::SubGraph& source, std::optional<std::vector<Origins>> origins,
-                    std::string_view size_names) {
-  return SubgraphReader(file, source, std::move(origins)).read(size_names);
+                    std::string_view dim_names) {
+  return SubgraphReader(file, source, std::move(origins)).read(dim_names);
 }
 
 }  // namespace circlet::circle_reader

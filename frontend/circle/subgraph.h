@@ -7,8 +7,8 @@
 
 namespace circlet::circle_reader {
 
-/// Without `origins` (one entry an operator), a node comes from its first result.
+/// Without `origins` (one entry per operator), a node's origin is the name of its first result.
 Graph read_subgraph(CircleFile& file, const circle::SubGraph& source, std::optional<std::vector<Origins>> origins,
-                    std::string_view size_names = {});
+                    std::string_view dim_names = {});
 
 }  // namespace circlet::circle_reader

@@ -72,7 +72,7 @@ Ints read_indices(CircleFile& file, circle::SparseIndexVector type, const void* 
   return read_ints(file, static_cast<const circle::Uint8Vector*>(table)->values());
 }
 
-/// All the elements of a sparse constant. They are worked out, and checked, only if someone asks for them.
+/// All the elements of a sparse constant. They are computed and checked lazily.
 Constant dense_constant(CircleFile& file, const circle::SparsityParameters& parameters, const Constant& stored,
                         const Type& type) {
   Sparsity sparsity{read_ints(file, parameters.traversal_order()), read_ints(file, parameters.block_map()), {}};

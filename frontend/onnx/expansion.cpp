@@ -7,7 +7,7 @@ class ExpansionCounter {
  public:
   explicit ExpansionCounter(const SourceModel& model) : model_(model) {}
 
-  /// What lies too deep, or calls itself, counts as nothing: inlining soon finds that fault.
+  /// What lies too deep, or calls itself, counts as nothing: inlining soon reports that error.
   double nodes_in(const SourceNode& node, int depth = 0) {
     std::vector<const SourceGraph*> bodies = node.subgraphs();
     if (const auto called = model_.functions.find(node.op); called != model_.functions.end()) {
@@ -16,7 +16,7 @@ class ExpansionCounter {
     double count = 1;
     for (const SourceGraph* body : bodies) {
       const auto [entry, is_new] = counts_.try_emplace(body, 0);
-      if (is_new && depth < deepest_scope) {
+      if (is_new && depth < max_scope_depth) {
         double inside = 0;
         for (const SourceNode& inner : body->nodes) inside += nodes_in(inner, depth + 1);
         entry->second = inside;

@@ -22,7 +22,7 @@ class Floats {
   /// What ONNX's Cast makes of `x`.
   Expr converted(Expr x, DType dtype);
 
-  /// Tells of the types that the model had and the result has not.
+  /// Warns about the element types that were replaced.
   void notify(const ImportOptions& options) const;
 
  private:

@@ -59,7 +59,7 @@ Lowerings transcendental_lowerings();
 const std::map<std::string_view, const Lowering*>& all_lowerings();
 /// Null if there is none.
 const Lowering* find_lowering(std::string_view op);
-/// Throws one Unsupported that lists every operator that the outputs need and that is neither lowered nor kept.
+/// Throws one Unsupported that lists every operator that the outputs need and that is neither lowered nor preserved.
 void require_lowerings(const SourceModel& model, const ImportOptions& options);
 
 /// The lowerings of the operators that are one operator of the IR.

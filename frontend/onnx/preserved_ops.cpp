@@ -34,28 +34,28 @@ CustomOptions options_of(const SourceNode& node, const Scope& scope) {
   return options;
 }
 
-Type declared_type_of(const std::string& tensor, const SourceGraph& graph, std::string_view blocker) {
+Type declared_type_of(const std::string& tensor, const SourceGraph& graph, std::string_view reason) {
   for (const std::vector<Port>* ports : {&graph.value_info, &graph.outputs}) {
     const auto port = std::ranges::find(*ports, tensor, &Port::name);
     if (port != ports->end() && port->shape) return {dtype_numbered(port->element_type), *port->shape};
   }
-  fail<Unsupported>("the file must declare the type and shape of {}, since {}", quote(tensor), blocker);
+  fail<Unsupported>("the file must declare the type and shape of {}, since {}", quote(tensor), reason);
 }
 
 std::vector<Type> result_types(const SourceNode& node, Scope& scope, const std::function<std::vector<Expr>()>& lower) {
   const SubgraphBuilder aside(scope.import());
   std::vector<Expr> lowered;
-  std::string blocker = "that output is not supported";
+  std::string reason = "that output is not supported";
   try {
     lowered = lower();
   } catch (const Unsupported& refusal) {
-    blocker = refusal.what();
+    reason = refusal.what();
   }
   aside.abandon();
   lowered.resize(node.outputs.size());
   std::vector<Type> types;
   for (size_t i = 0; i < lowered.size(); ++i) {
-    types.push_back(lowered[i] ? lowered[i].type() : declared_type_of(node.outputs[i], scope.graph(), blocker));
+    types.push_back(lowered[i] ? lowered[i].type() : declared_type_of(node.outputs[i], scope.graph(), reason));
   }
   return types;
 }

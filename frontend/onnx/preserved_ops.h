@@ -1,6 +1,6 @@
 #pragma once
 
-// The operators and functions that --keep_ops leaves whole, for a back end that has them.
+// The operators and functions that --keep_ops preserves, for a backend that has them.
 
 #include <functional>
 #include <vector>

@@ -26,7 +26,7 @@ std::vector<Expr> add_inputs(Import& import) {
 }
 
 void add_output(Import& import, const Port& port, Expr value) {
-  // A declared shape is often stale, and no runtime heeds it.
+  // A declared shape is often stale, and runtimes ignore it.
   const DType declared = port.element_type == 0 ? value.dtype() : dtype_numbered(port.element_type);
   require(declared == value.dtype() || (is_float(declared) && is_float(value.dtype())),
           "it is declared as {}, but computed as {}", declared, value.dtype());

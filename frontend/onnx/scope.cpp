@@ -109,7 +109,7 @@ std::vector<Expr> Scope::lower_inner(Scope& inner, const std::vector<Expr>& argu
   inner.caller_ = this;
   inner.depth_ = depth_ + 1;
   import_.inlined_nodes += std::ssize(inner.graph_.nodes);
-  require(inner.depth_ <= deepest_scope, "functions and subgraphs are nested more than {} deep", deepest_scope);
+  require(inner.depth_ <= max_scope_depth, "functions and subgraphs are nested more than {} deep", max_scope_depth);
   require<Unsupported>(import_.inlined_nodes <= max_inlined_nodes, "inlining makes more than {} nodes",
                        max_inlined_nodes);
   return inner.lower(arguments);

@@ -8,11 +8,11 @@
 namespace circlet::from_onnx {
 namespace {
 
-void fix_sizes(std::vector<Port>& ports, ShapeSpecializer& fixer) {
+void specialize_inputs(std::vector<Port>& ports, ShapeSpecializer& specializer) {
   std::vector<ShapeSpecializer::Input> inputs;
   inputs.reserve(ports.size());
   for (const Port& port : ports) inputs.push_back({port.name, port.shape});
-  inputs = fixer.fixed(std::move(inputs));
+  inputs = specializer.fixed(std::move(inputs));
   for (size_t i = 0; i < ports.size(); ++i) ports[i].shape = inputs[i].shape;
 }
 
@@ -33,7 +33,7 @@ Port declared_port(const SourceGraph& graph, const std::string& name) {
   return {name};
 }
 
-/// The type of a tensor follows from what computes it. If that is beyond us, the declaration has to do.
+/// The type of a tensor follows from what computes it. If that is unsupported, the declared type is used.
 Port port_for(const std::string& name, SourceModel& model, const ImportOptions& options,
               const TypeOfOutput& type_of_output) {
   SourceGraph& graph = model.graph;
@@ -62,7 +62,7 @@ void replace_inputs(SourceModel& model, const ImportOptions& options, const Type
   const Schedule part = schedule(graph);
   for (const Port& input : graph.inputs) {
     if (!is_given(input.name) && part.needed.contains(input.name)) {
-      notify_of_kept_input(options, inputs.emplace_back(input).name);
+      report_extra_input(options, inputs.emplace_back(input).name);
     }
   }
   graph.inputs = std::move(inputs);
@@ -77,8 +77,8 @@ void select_part(SourceModel& model, const ImportOptions& options, const TypeOfO
   for (const SourceTensor& initializer : graph.initializers) initialized.insert(initializer.name);
   std::erase_if(graph.inputs, [&](const Port& input) { return initialized.contains(input.name); });
 
-  ShapeSpecializer fixer(options);
-  fix_sizes(graph.inputs, fixer);
+  ShapeSpecializer specializer(options);
+  specialize_inputs(graph.inputs, specializer);
   if (options.cuts()) {
     const std::vector<std::string> known = tensor_names(graph);
     require_names("--inputs", "tensor", options.inputs, known);
@@ -90,9 +90,9 @@ void select_part(SourceModel& model, const ImportOptions& options, const TypeOfO
   }
   if (!options.inputs.empty()) {
     replace_inputs(model, options, type_of_output);
-    fix_sizes(graph.inputs, fixer);
+    specialize_inputs(graph.inputs, specializer);
   }
-  fixer.require_all_found();
+  specializer.require_all_found();
 }
 
 }  // namespace circlet::from_onnx

@@ -1,4 +1,4 @@
-// Files of other tools are spelled as JSON, which FlatBuffers itself turns into bytes.
+// Files of other tools are written as JSON, which FlatBuffers itself turns into bytes.
 
 #include <flatbuffers/idl.h>
 #include <gtest/gtest.h>

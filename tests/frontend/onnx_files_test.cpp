@@ -1,4 +1,4 @@
-// What read_onnx makes of a file as a whole: its structure, its weights, and its faults.
+// What read_onnx makes of a file as a whole: its structure, its weights, and its errors.
 #include <gtest/gtest.h>
 #include <onnx/defs/parser.h>
 
@@ -70,7 +70,7 @@ TEST_F(OnnxFile, SortsNodesKeepsNamesAndIgnoresWhatIsNotNeeded) {
   EXPECT_EQ(graph.nodes()[1]->origins, Origins{"z"});
 }
 
-TEST_F(OnnxFile, UnnamedSizesAreNotKnownEqual) {
+TEST_F(OnnxFile, AnonymousDimensionsAreNotKnownEqual) {
   auto& shape = *define("(float[1,1] x) => (float[1,1] x) {}")
                      .mutable_input(0)
                      ->mutable_type()
@@ -95,8 +95,8 @@ TEST_F(OnnxFile, RefusesAFunctionThatCallsItself) {
   EXPECT_TRUE(error_of([&] { read(); }).ends_with("the function calls itself"));
 }
 
-TEST_F(OnnxFile, NamesEachFaultOfAGraph) {
-  const std::pair<const char*, const char*> faults[] = {
+TEST_F(OnnxFile, NamesEachErrorInAGraph) {
+  const std::pair<const char*, const char*> errors[] = {
       {"t = Neg(y)  y = Neg(t)", R"(the graph has a cycle: node "y" (Neg) depends on its own result)"},
       {"y = Add(x, z)", R"(node "y" (Add): tensor "z" is not defined)"},
       {"z = Neg(x)", R"(tensor "y" is not defined)"},
@@ -111,7 +111,7 @@ TEST_F(OnnxFile, NamesEachFaultOfAGraph) {
       {"a = Foo(x)  b = Foo(a)  y = local.Bar(b)",
        "these operators are not supported:\n  node \"a\" (Foo): 2 such nodes\n  node \"y\" (local.Bar): 1 node"},
   };
-  for (const auto& [nodes, cause] : faults) {
+  for (const auto& [nodes, cause] : errors) {
     define(fmt::format("(float[2] x) => (float[2] y) {{ {} }}", nodes));
     expect_refusal(cause);
   }
@@ -178,14 +178,14 @@ TEST_F(OnnxFile, ReadsExternalWeightsOnlyFromItsFolderOrItsCache) {
   define_external({{"location", "cached"}});
   EXPECT_EQ(weight(), one_two);
 
-  const std::pair<std::string, const char*> faults[] = {
+  const std::pair<std::string, const char*> errors[] = {
       {"../../other", "it lies outside the model's folder"},
       {folder / "other", "it lies outside the model's folder"},
       {"link", "it is a link that leaves the model's folder"},
       {"none", "cannot open it: No such file or directory"},
       {"short", "8 bytes at offset 0 lie outside a file of 3 bytes"},
   };
-  for (const auto& [location, cause] : faults) {
+  for (const auto& [location, cause] : errors) {
     define_external({{"location", location}});
     expect_refusal(fmt::format(R"(initializer "w": external file "{}": {})", location, cause));
   }

@@ -62,9 +62,9 @@ bool is_quick_to_run(const Model& model) {
 }
 
 Tensor counting_tensor(const Type& type) {
-  constexpr int64_t dynamic_shape = 2, period = 3;
+  constexpr int64_t dynamic_extent = 2, period = 3;
   Ints extents;
-  for (const Dim& dim : type.shape) extents.push_back(dim.is_static() ? dim.value() : dynamic_shape);
+  for (const Dim& dim : type.shape) extents.push_back(dim.is_static() ? dim.value() : dynamic_extent);
   Ints values = iota(1, product(extents) + 1);
   for (int64_t& value : values) value %= period;
   return Tensor::of(extents, values).converted(type.dtype);

@@ -20,7 +20,7 @@ class Mutator {
 
   size_t below(size_t count) { return bits_() % count; }
 
-  /// Changes an aligned word that holds a small number: a size, an index, an axis or an enumerator.
+  /// Changes an aligned word that holds a small number: a dimension, an index, an axis or an enumerator.
   template <class Word>
   void change_word(std::string& bytes) {
     constexpr Word largest_small = 300;

@@ -46,7 +46,7 @@ std::optional<LoopValues> unrolled(Builder& builder, int64_t count, LoopValues n
   return now;
 }
 
-/// One WHILE, of which the body is being drafted.
+/// Builds one WHILE and its subgraphs.
 class WhileLoop {
  public:
   WhileLoop(Call& call, Expr count) : call_(call), builder_(call.builder()), subgraph_(call.import()), count_(count) {}
@@ -63,7 +63,7 @@ class WhileLoop {
     }
     std::vector<Reader> stacks;
     for (const Expr& row : next.rows) {
-      stacks.push_back(is_counted && has_outer_sizes(row) ? fill_in(row, index) : append(row, steps));
+      stacks.push_back(is_counted && has_outer_dims(row) ? fill_in(row, index) : append(row, steps));
     }
     const std::vector<Expr> finals = finish(condition);
     LoopValues result{{finals.begin(), finals.begin() + std::ssize(start.state)}};
@@ -77,7 +77,7 @@ class WhileLoop {
 
   Expr as_flag(Expr condition) const { return condition ? reshape(condition, {}) : builder_.scalar(1, DType::Bool); }
 
-  /// Returns its position. `first` is called once the draft is gone, since it builds outside the loop.
+  /// Returns its position. `first` is called once the body has been extracted, since it builds outside the loop.
   size_t carry(Expr parameter, Expr next, std::function<Expr()> first, const Ints& varying = {}) {
     parameters_.push_back(parameter);
     nexts_.push_back(next);
@@ -86,7 +86,7 @@ class WhileLoop {
     return parameters_.size() - 1;
   }
 
-  /// Drafts the body anew, with fewer known sizes each time, until those that are left hold in every step.
+  /// Rebuilds the body with more dynamic dimensions each time, until the state's shapes are loop-invariant.
   template <class Body>
   LoopValues settle_state(const std::vector<Expr>& firsts, const Body& body) {
     for (std::vector<Ints> varying(firsts.size());; subgraph_.abandon()) {
@@ -109,16 +109,16 @@ class WhileLoop {
   }
 
   /// Whether the shape of `row` and the number of steps are known before the loop.
-  bool has_outer_sizes(Expr row) const {
+  bool has_outer_dims(Expr row) const {
     std::vector<Expr> outer = subgraph_.captures({row});
     for (const Value* input : builder_.graph().inputs()) outer.push_back(builder_(input));
-    return known_size(count_).value_or(-1).is_non_negative() &&
-           if_sizes_at_hand([&] { return sizes_of(builder_, row.shape(), outer); });
+    return known_dim(count_).value_or(-1).is_non_negative() &&
+           if_dims_available([&] { return sizes_of(builder_, row.shape(), outer); });
   }
 
-  /// Each step writes its row into a tensor that has its full size from the start.
+  /// Each step writes its row into a tensor that has its full shape from the start.
   Reader fill_in(Expr row, Expr index) {
-    const Type type = row.type().with(concatenated(Shape{known_size(count_).value_or(0)}, row.shape()));
+    const Type type = row.type().with(concatenated(Shape{known_dim(count_).value_or(0)}, row.shape()));
     const Expr stack = subgraph_.parameter(type);
     const auto zeros = [this, type, sources = subgraph_.captures({row}), shape = row.shape()] {
       const Expr sizes = concat({count_, sizes_of(builder_, shape, sources)}, 0);
@@ -133,16 +133,16 @@ class WhileLoop {
     const Expr list = subgraph_.parameter(row.type().with({Dim::unknown()}));
     const size_t elements = carry(list, concat({list, reshape(row, {-1})}, 0),
                                   [=, this] { return builder_.filled({1}, 0, row.dtype()); }, {0});
-    Ints first_sizes{1}, open_axes{0};
+    Ints first_sizes{1}, dynamic_axes{0};
     for (const Dim& size : row.shape()) {
-      if (!size.is_static()) open_axes.push_back(std::ssize(first_sizes));
+      if (!size.is_static()) dynamic_axes.push_back(std::ssize(first_sizes));
       first_sizes.push_back(size.is_static() ? size.value() : 0);
     }
     const Shape one_row = concatenated(Shape{1}, row.shape());
     const Expr measured = sizes_of(builder_, one_row, {row});
     const size_t sizes =
         carry(subgraph_.parameter(measured.type()), measured, [=, this] { return builder_.ints(first_sizes); });
-    const Type type = unknown_along(row.type().with(one_row), open_axes);
+    const Type type = unknown_along(row.type().with(one_row), dynamic_axes);
     return [=, this](const std::vector<Expr>& finals) {
       const Expr shape =
           finals[sizes] + builder_.ints(concatenated(Ints{1}, Ints(row.rank(), 0))) * (finals[steps] - 1);
@@ -194,7 +194,7 @@ std::vector<Expr> choose(Call& call, Expr condition, const Branch& if_true, cons
 }
 
 LoopValues repeat(Call& call, Expr count, const LoopValues& start, const LoopBody& body) {
-  // Loops within loops would multiply.
+  // Unrolling nested loops multiplies the node count.
   constexpr int64_t crowded = 1 << 15;
   if (count.is_constant() && count.ints()[0] <= max_unrolled_steps && call.import().inlined_nodes < crowded) {
     const SubgraphBuilder attempt(call.import());

@@ -9,7 +9,7 @@
 
 namespace circlet::from_onnx {
 
-/// A loop of up to this many steps, known before the run, is unrolled. Any other becomes WHILE.
+/// A loop of up to this many steps, known at compile time, is unrolled. Any other becomes WHILE.
 inline constexpr int64_t max_unrolled_steps = 128;
 
 using Branch = std::function<std::vector<Expr>()>;
@@ -29,7 +29,7 @@ struct LoopValues {
 /// `index` is an int32 scalar that counts the steps from 0.
 using LoopBody = std::function<LoopValues(Expr index, const std::vector<Expr>& state)>;
 
-/// Runs `body` at most `count` times (a size, as in sizes.h). Returns the last state and the stacked rows.
+/// Runs `body` at most `count` times (a dimension, as in dims.h). Returns the last state and the stacked rows.
 LoopValues repeat(Call& call, Expr count, const LoopValues& start, const LoopBody& body);
 
 }  // namespace circlet::from_onnx

@@ -10,15 +10,15 @@ namespace {
 
 constexpr int64_t largest_size = std::numeric_limits<int32_t>::max();
 
-Expr size_at(Expr list, int64_t index, Expr source) {
+Expr dim_at(Expr list, int64_t index, Expr source) {
   Builder& builder = list.builder();
   const Expr element = slice(reshape(list, {list.shape().elements()}), 0, index, index + 1);
-  const std::optional<Dim> known = known_size(element);
+  const std::optional<Dim> known = known_dim(element);
   if (!known) {
     return element.dtype() == DType::I32 ? element
                                          : cast(minimum(maximum(element, -largest_size), largest_size), DType::I32);
   }
-  const Expr read = if_sizes_at_hand([&] {
+  const Expr read = if_dims_available([&] {
     return known->is_static() ? builder.ints({std::clamp(known->value(), -largest_size, largest_size)})
                               : sizes_of(builder, {*known}, source ? std::vector{source} : std::vector<Expr>());
   });
@@ -37,30 +37,30 @@ Expr constant_from_start(Expr indices, const Ints& sizes) {
 
 }  // namespace
 
-std::vector<Expr> sizes_in(Expr list, Expr source) {
+std::vector<Expr> dims_in(Expr list, Expr source) {
   require(is_integer(list.dtype()), "{} must hold integers, but is {}", quote(list.value()->name), list.type());
   const int64_t count = list.shape().elements().value();
   require(count <= 2 * rank_limit, "{} has {} elements, too many for a tensor's axes", quote(list.value()->name),
           count);
   std::vector<Expr> sizes;
-  for (int64_t i = 0; i < count; ++i) sizes.push_back(size_at(list, i, source));
+  for (int64_t i = 0; i < count; ++i) sizes.push_back(dim_at(list, i, source));
   return sizes;
 }
 
-Expr one_size(Expr number, Expr source) {
+Expr one_dim(Expr number, Expr source) {
   require(number.shape().elements() == 1, "{} must be one number, but is {}", quote(number.value()->name),
           number.type());
-  return sizes_in(number, source)[0];
+  return dims_in(number, source)[0];
 }
 
-Expr size_of(Expr x, int64_t axis) { return sizes_of(x.builder(), {x.dim(axis)}, {x}); }
+Expr dim_of(Expr x, int64_t axis) { return sizes_of(x.builder(), {x.dim(axis)}, {x}); }
 
-std::optional<Dim> known_size(Expr size) {
+std::optional<Dim> known_dim(Expr size) {
   const std::optional<Shape> dims = known_dims(*size.value());
   return dims ? std::optional(dims->at(0)) : std::nullopt;
 }
 
-Expr size_list(Builder& builder, const std::vector<Expr>& sizes) {
+Expr dim_list(Builder& builder, const std::vector<Expr>& sizes) {
   return sizes.empty() ? builder.ints({}) : concat(sizes, 0);
 }
 
@@ -70,7 +70,7 @@ Expr count_to(Expr end, int64_t step) {
 }
 
 Expr positions(Expr x, int64_t axis) {
-  return unsqueeze(count_to(size_of(x, axis)), other_axes({resolve_axis(axis, x.rank())}, x.rank()));
+  return unsqueeze(count_to(dim_of(x, axis)), other_axes({resolve_axis(axis, x.rank())}, x.rank()));
 }
 
 Expr from_start(Expr indices, Expr x, const Ints& axes) {

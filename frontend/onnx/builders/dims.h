@@ -1,7 +1,7 @@
 #pragma once
 
-// Sizes and indices for lowerings that must work whether they are numbers, symbols or known only at run time.
-// A "size" here is an int32 vector of one element. Arithmetic on it is folded or followed by the builder.
+// Dimensions and indices for lowerings, whether they are static, symbolic or known only at run time.
+// A dimension here is an int32 vector of one element. The builder folds arithmetic on it or tracks it symbolically.
 
 #include <optional>
 #include <vector>
@@ -10,17 +10,17 @@
 
 namespace circlet::from_onnx {
 
-/// The elements of an integer operand as sizes, saturated. Symbolic ones are read off the graph's inputs or
-/// `source` where possible, so that the model's own shape arithmetic dies.
-std::vector<Expr> sizes_in(Expr list, Expr source = {});
+/// The elements of an integer operand as dimensions, saturated. Symbolic ones are read from the graph's inputs or
+/// `source` where possible, so that the model's own shape arithmetic becomes dead code.
+std::vector<Expr> dims_in(Expr list, Expr source = {});
 /// The same for an operand that must hold one number.
-Expr one_size(Expr number, Expr source = {});
-/// The size of an axis of x.
-Expr size_of(Expr x, int64_t axis);
-std::optional<Dim> known_size(Expr size);
-/// The sizes, of which there may be none, as one vector.
-Expr size_list(Builder& builder, const std::vector<Expr>& sizes);
-/// 0, step, 2 step... below the size `end`, as an int32 vector.
+Expr one_dim(Expr number, Expr source = {});
+/// The dimension of x along `axis`.
+Expr dim_of(Expr x, int64_t axis);
+std::optional<Dim> known_dim(Expr size);
+/// The dimensions as one vector, which may be empty.
+Expr dim_list(Builder& builder, const std::vector<Expr>& sizes);
+/// 0, step, 2 step... below the dimension `end`, as an int32 vector.
 Expr count_to(Expr end, int64_t step = 1);
 /// 0, 1, 2... along `axis` of x, as int32 in a shape that broadcasts against x.
 Expr positions(Expr x, int64_t axis);
@@ -29,9 +29,9 @@ Expr positions(Expr x, int64_t axis);
 /// runs over them. An index that is out of range stays so, and is refused if it is a constant.
 Expr from_start(Expr indices, Expr x, const Ints& axes);
 
-/// What `build` returns, or an empty Expr if that needs a symbolic size that no tensor at hand has.
+/// What `build` returns, or an empty Expr if that needs a symbolic dimension that no available tensor has.
 template <class Build>
-Expr if_sizes_at_hand(const Build& build) {
+Expr if_dims_available(const Build& build) {
   try {
     return build();
   } catch (const Unsupported&) {

@@ -7,7 +7,7 @@ namespace circlet::from_onnx {
 Expr flat_index(Expr x, const std::vector<Expr>& coordinates) {
   Expr flat = cast(coordinates.at(0), DType::I32);
   for (int64_t axis = 1; axis < std::ssize(coordinates); ++axis) {
-    const Expr start = flat * reshape(size_of(x, axis), {});
+    const Expr start = flat * reshape(dim_of(x, axis), {});
     flat = start + cast(coordinates[axis], DType::I32);
   }
   return flat;
@@ -35,7 +35,7 @@ Expr gather_elements(Expr x, Expr indices, int64_t axis) {
       if (x.dim(along) == 1) continue;
     }
     const Expr coordinate = along == axis ? indices : cast(positions(indices, along), indices.dtype());
-    flat = flat ? flat * cast(size_of(x, along), indices.dtype()) + coordinate : coordinate;
+    flat = flat ? flat * cast(dim_of(x, along), indices.dtype()) + coordinate : coordinate;
   }
   return gather(reshape(transpose(x, perm), {x.shape().elements()}), flat, 0);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Picking and combining elements by their positions.
+// Gathering and combining elements by their positions.
 
 #include <functional>
 #include <vector>
@@ -11,19 +11,19 @@ namespace circlet::from_onnx {
 
 /// The number of a slice of x, counted row-major, from its coordinates along the leading axes. These broadcast.
 Expr flat_index(Expr x, const std::vector<Expr>& coordinates);
-/// x with its first `count` axes made one, for such numbers to index.
+/// x with its first `count` axes merged, to be indexed by `flat_index`.
 Expr flatten_leading(Expr x, int64_t count);
 /// The slices of x at those coordinates.
 Expr gather_at(Expr x, const std::vector<Expr>& coordinates);
 /// ONNX's GatherElements. The indices must not be negative.
 Expr gather_elements(Expr x, Expr indices, int64_t axis);
 
-/// The `k` (a size) largest along the last axis, and their int32 positions. Equal ones keep their order.
+/// The `k` (as in dims.h) largest along the last axis, and their int32 positions. Equal ones keep their order.
 std::pair<Expr, Expr> top_k(Expr x, Expr k);
 
 /// Combines the totals of two neighbouring runs, whose ends lie `distance` apart.
 using Combine = std::function<Expr(Expr earlier, Expr later, int64_t distance)>;
-/// The running totals of an associative operation along an axis of fixed size n, in log2(n) rounds.
+/// The running totals of an associative operation along a static dimension n, in log2(n) rounds.
 Expr running_totals(Expr x, int64_t axis, const Combine& combine);
 
 }  // namespace circlet::from_onnx

@@ -12,7 +12,7 @@
 namespace circlet::from_onnx {
 namespace {
 
-/// The grid as Circle's parameters for a tensor of that shape, if it can be such.
+/// `params` as Circle's quantization parameters for a tensor of that shape, if Circle can express them.
 std::optional<Quantization> as_quantization(const QuantParams& params, const Shape& shape) {
   const auto& [scale, zero_point] = params;
   const DType stored = zero_point.dtype();
@@ -36,11 +36,11 @@ Expr stored_on(Expr integers, Quantization quantization) {
                                      std::make_shared<const Quantization>(std::move(quantization)));
 }
 
-/// Whether it does to real numbers what it does to the integers in its first operand.
+/// Whether it has the same effect on dequantized values as on the quantized values in its first operand.
 bool commutes_with_quantization(const Node& node) {
   constexpr std::array ops{Op::Reshape, Op::Transpose, Op::Slice,     Op::StridedSlice,  Op::Gather,      Op::MirrorPad,
                            Op::Pad,     Op::PadV2,     Op::MaxPool2D, Op::ResizeNearest, Op::DepthToSpace};
-  // MaxPool and Resize work on floats. Only casts between those and the stored type occur in a chain that is followed.
+  // MaxPool and Resize work on floats. Only casts between those and the quantized type occur in a traced chain.
   return node.op == Op::Cast || std::ranges::count(ops, node.op) > 0;
 }
 

@@ -9,13 +9,13 @@
 
 namespace circlet::from_onnx {
 
-/// The numbers scale * (n - zero_point), for the integers n of a type.
+/// A quantized value n stands for scale * (n - zero_point).
 struct QuantParams {
   /// Both are scalars, or broadcast against the tensor. The zero point has the type of the integers.
   Expr scale, zero_point;
 };
 
-/// The grid for a tensor of that rank, from operands that are scalars or run along `axis`. The zero point may be empty.
+/// The parameters for a tensor of that rank, from scalars or vectors along `axis`. The zero point may be empty.
 QuantParams params_along(int64_t axis, int64_t rank, Expr scale, Expr zero_point, DType stored);
 
 /// The integers for a number of steps: halves round to even, and what does not fit saturates.
@@ -23,17 +23,17 @@ Expr nearest_integers(Expr steps, Expr zero_point);
 /// integers - zero_point, as floats. Weights stay 8-bit in the file.
 Expr steps_of(Expr integers, Expr zero_point);
 
-/// Quantizes by exact arithmetic, and remembers what each result stands for. So where the model only goes back to real
-/// numbers, it gets QUANTIZE and DEQUANTIZE, and the arithmetic dies. Where it looks at the integers, they are exact.
+/// Quantizes by exact arithmetic, and remembers what each result stands for. So where the model only dequantizes it
+/// again, it gets QUANTIZE and DEQUANTIZE, and the arithmetic is dead. Where it reads the integers, they are exact.
 class QuantizationTracker {
  public:
   Expr quantize(Expr real, const QuantParams& params);
   Expr dequantize(Expr integers, const QuantParams& params) const;
-  /// Notes that `integers`, which it returns, are `real` on the grid.
+  /// Records that `integers`, which it returns, are `real` quantized with `params`.
   Expr note(Expr integers, Expr real, const QuantParams& params);
 
  private:
-  /// What the integers were made from on that grid, moved as they have been since. Empty if that is not known.
+  /// The floats that were quantized to `integers` with these parameters, moved as those were since. Empty if unknown.
   Expr source_of(Expr integers, const Quantization& quantization) const;
 
   struct Source {

@@ -1,7 +1,7 @@
 #pragma once
 
 // How Resize samples one axis. Lengths and coordinates are float32 formulas, as in ONNX Runtime: the builder folds them
-// where the sizes are known, and the graph computes them where they are not.
+// where the dimensions are static, and the graph computes them where they are not.
 
 #include <string_view>
 #include <vector>
@@ -11,9 +11,9 @@
 namespace circlet::from_onnx {
 
 /// One axis that is resized. Each Expr is a vector of one element.
-struct Stretch {
+struct ResizedAxis {
   int64_t axis = 0;
-  /// The size of the result, as int32.
+  /// The dimension of the result, as int32.
   Expr size = {};
   Expr from = {}, to = {}, scale = {};
   /// The part of the axis, from 0 to 1, that tf_crop_and_resize takes.
@@ -25,7 +25,7 @@ struct Stretch {
   Expr steps() const;
 };
 
-/// The attributes of Resize, with the meaning that it had before it had them.
+/// The attributes of Resize, whose defaults here match the opsets that lack them.
 struct Resampling {
   std::string_view mode = "nearest", transformation = "asymmetric", rounding = "legacy";
   float cubic_coefficient = 0, extrapolation = 0;
@@ -33,11 +33,11 @@ struct Resampling {
 
   bool crops() const { return transformation == "tf_crop_and_resize"; }
   /// Where each element of the result lies on the axis of the input.
-  Expr coordinates(const Stretch& stretch) const;
+  Expr coordinates(const ResizedAxis& resized) const;
   /// The index that nearest mode takes for each.
-  Expr nearest(const Stretch& stretch) const;
+  Expr nearest(const ResizedAxis& resized) const;
   /// Resizes that axis of x by GATHERs and weights.
-  Expr along(Expr x, const Stretch& stretch) const;
+  Expr along(Expr x, const ResizedAxis& resized) const;
 };
 
 }  // namespace circlet::from_onnx

@@ -66,7 +66,7 @@ Expr sample(Expr image, const std::vector<Expr>& coordinates, const Sampling& ho
   // The corners of the cell around each point, as indices into the pixels of the whole batch.
   std::vector<Neighbour> corners{{positions(coordinates[0], 0), {}}};
   for (int64_t axis = 1; const Expr at : coordinates) {
-    const Expr size = size_of(image, axis++);
+    const Expr size = dim_of(image, axis++);
     std::vector<Neighbour> extended;
     for (const Neighbour& neighbour : neighbours_of(at, how.kernel)) {
       const auto [index, weight] = brought_inside(neighbour, cast(size, at.dtype()), how.outside);

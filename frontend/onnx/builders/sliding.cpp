@@ -6,12 +6,12 @@
 
 namespace circlet::from_onnx {
 
-Sliding Sliding::spelled_out(Expr x) const {
+Sliding Sliding::with_explicit_pads(Expr x) const {
   if (padding == Padding::Valid) return *this;
   Sliding valid;
   for (int64_t axis = 2; const Slide& slide : axes) {
     const Dim& size = x.dim(axis++);
-    // At stride 1 the size does not matter, so it may be unknown.
+    // At stride 1 the dimension does not matter, so it may be dynamic.
     const auto [before, after] = slide.window.pads(slide.window.stride == 1 ? 1 : size.value(), padding);
     valid.axes.push_back({slide.window, before, after});
   }
@@ -63,7 +63,7 @@ Sliding read_sliding(Call& call, Expr x, const Ints& kernel) {
   const AutoPad auto_pad = read_auto_pad(call);
   if (auto_pad != AutoPad::None) sliding.padding = Padding::Same;
   if (auto_pad == AutoPad::SameLower) {
-    sliding = sliding.spelled_out(x);
+    sliding = sliding.with_explicit_pads(x);
     for (Slide& slide : sliding.axes) std::swap(slide.before, slide.after);
   }
   return sliding;

@@ -21,8 +21,8 @@ struct Sliding {
   /// Under SAME, no axis has pads of its own.
   Padding padding = Padding::Valid;
 
-  /// As VALID, with the pads that it has on the channels-first x. Throws Unsupported if they depend on an unknown size.
-  Sliding spelled_out(Expr x) const;
+  /// As VALID, with explicit pads for the channels-first x. Throws Unsupported if they depend on a dynamic dimension.
+  Sliding with_explicit_pads(Expr x) const;
   /// Pads the spatial axes of x, which start at `first_axis`.
   Expr padded(Expr x, int64_t first_axis, double value = 0) const;
   /// Along the last two axes. A 1-D operator is a 2-D one on an image of height 1.
@@ -45,10 +45,10 @@ Expr channels_last(Expr x);
 Expr channels_first(Expr x);
 /// Moves the channels last, and takes [N,C,L] to [N,1,L,C]. It does the same for a filter.
 Expr to_image(Expr x);
-/// The way back, to channels first at that rank.
+/// The inverse of `to_image`, for a result of that rank.
 Expr from_image(Expr image, int64_t rank);
 
-/// Takes so much off (before, after) each axis in turn, and nothing where that is negative.
+/// Crops each axis by its (before, after) pair in `cuts`. A negative amount crops nothing.
 Expr cropped(Expr x, const Ints& cuts);
 /// As `pad` with zeros, but a negative amount crops.
 Expr pad_or_crop(Expr x, const Ints& amounts);
@@ -58,7 +58,7 @@ std::vector<Expr> taps(Expr x, int64_t axis, const Window& window);
 /// Joins one term or more with a binary operator.
 Expr combine(Op op, const std::vector<Expr>& terms);
 
-/// The most positions of a window that are written as operators of their own.
+/// The maximum number of window positions that are decomposed into separate operators.
 inline constexpr int64_t max_taps = 4096;
 
 }  // namespace circlet::from_onnx

@@ -10,14 +10,14 @@ namespace circlet::from_onnx {
 /// The nodes that are added to the graph from now on, to be moved into subgraphs.
 ///
 /// A branch or a loop's body is first built in the graph around it. So it reads the tensors there like any other
-/// code, with all that is known of their sizes and contents, and only afterwards do they become its arguments.
+/// code, with all that is known of their shapes and values, and only afterwards do they become its arguments.
 class SubgraphBuilder {
  public:
   explicit SubgraphBuilder(Import& import);
 
   /// Stands for an argument that has no tensor yet.
   Expr parameter(const Type& type) const;
-  /// The tensors from before the draft that `results` depend on, without the constants.
+  /// The tensors from before this builder that `results` depend on, without the constants.
   std::vector<Expr> captures(const std::vector<Expr>& results) const;
   /// Copies what computes `results` from `parameters` into a new subgraph, and returns its position in the model.
   int64_t extract(std::string name, const std::vector<Expr>& parameters, const std::vector<Expr>& results) const;

@@ -1,4 +1,4 @@
-// Attention, and the rotation that tells it the positions of tokens.
+// Attention, and rotary position embedding.
 #include <cmath>
 
 #include "frontend/onnx/builders/control_flow.h"
@@ -28,7 +28,7 @@ Expr heads_first(Call& call, size_t index, std::string_view count) {
   return x;
 }
 
-/// A product in which runs of the heads of `x` share one head of `shared`. They become its rows, so nothing is copied.
+/// A product in which groups of heads of `x` share one head of `shared`. They become its rows, so nothing is copied.
 Expr grouped_matmul(Expr x, Expr shared, bool adjoint) {
   const Dim &heads = x.dim(1), &groups = shared.dim(1);
   if (heads == groups) return matmul(x, shared, false, adjoint);
@@ -64,7 +64,7 @@ class AttentionBias {
 Expr lengthened(Expr mask, Expr keys) {
   if (mask.dim(-1) == keys.dim(2)) return mask;
   Builder& builder = mask.builder();
-  const Expr pads = concat({builder.ints(Ints(2 * mask.rank() - 1, 0)), size_of(keys, 2) - size_of(mask, -1)}, 0);
+  const Expr pads = concat({builder.ints(Ints(2 * mask.rank() - 1, 0)), dim_of(keys, 2) - dim_of(mask, -1)}, 0);
   return builder.add(Op::PadV2, {mask, reshape(pads, {mask.rank(), 2}), builder.scalar(-INFINITY, mask.dtype())});
 }
 
@@ -92,8 +92,8 @@ std::vector<Expr> lower_attention(Call& call) {
   const int64_t right = call.flag("is_causal") ? 0 : widest_right;
   if (left >= 0 || right >= 0) {
     Expr query = positions(q, 2);
-    if (past_keys) query = query + size_of(past_keys, 2);
-    if (lengths) query = query + (lengths - size_of(q, 2));
+    if (past_keys) query = query + dim_of(past_keys, 2);
+    if (lengths) query = query + (lengths - dim_of(q, 2));
     const Expr key = positions(scores, 3);
     if (left >= 0) bias.allow_only(query - key <= left);
     if (right >= 0) bias.allow_only(key - query <= right);
@@ -109,7 +109,7 @@ std::vector<Expr> lower_attention(Call& call) {
   return {call.input(0).rank() == 4 ? y : merge_heads(swap_heads_and_tokens(y)), k, v, stages[stage]};
 }
 
-/// Each head keeps a matrix, which a token may fade and then adds the outer product of its key and value to.
+/// Each head keeps a matrix, which each token may decay before adding the outer product of its key and value.
 std::vector<Expr> lower_linear_attention(Call& call) {
   Builder& builder = call.builder();
   const int64_t key_heads = call.get<int64_t>("kv_num_heads"), value_heads = call.integer("v_num_heads", 0);
@@ -130,7 +130,7 @@ std::vector<Expr> lower_linear_attention(Call& call) {
 
   const Expr first =
       past ? past : broadcast_to(builder.scalar(0, v.dtype()), {v.dim(0), heads, k.dim(3), v.dim(3)}, {v});
-  const LoopValues last = repeat(call, size_of(v, 1), {{first}}, [&](Expr time, const std::vector<Expr>& state) {
+  const LoopValues last = repeat(call, dim_of(v, 1), {{first}}, [&](Expr time, const std::vector<Expr>& state) {
     const auto row = [&](Expr x) { return unsqueeze(gather(x, time, 1), {2}); };
     const auto column = [&](Expr x) { return unsqueeze(gather(x, time, 1), {3}); };
     const Expr faded = fading ? state[0] * column(fading) : state[0];
@@ -182,9 +182,9 @@ Expr lower_rotary_embedding(Call& call) {
 
 Lowerings attention_lowerings() {
   static constexpr Lowering table[] = {
-      {"Attention", lower_attention, "Fixed numbers and sizes of heads."},
-      {"LinearAttention", lower_linear_attention, "A fixed size of heads."},
-      {"RotaryEmbedding", lower_rotary_embedding, "A fixed size of heads."},
+      {"Attention", lower_attention, "Static head counts and head sizes."},
+      {"LinearAttention", lower_linear_attention, "A static head size."},
+      {"RotaryEmbedding", lower_rotary_embedding, "A static head size."},
   };
   return table;
 }

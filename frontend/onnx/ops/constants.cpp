@@ -15,7 +15,7 @@ Expr lower_constant(Call& call) {
 
 Expr lower_constant_of_shape(Call& call) {
   Builder& builder = call.builder();
-  const Expr value = call.attribute_constant("value"), sizes = size_list(builder, sizes_in(call.input(0)));
+  const Expr value = call.attribute_constant("value"), sizes = dim_list(builder, dims_in(call.input(0)));
   return builder.add(Op::Fill, {sizes, value ? reshape(value, {}) : builder.scalar(0)});
 }
 

@@ -28,7 +28,7 @@ std::vector<Expr> lower_loop(Call& call) {
   const Expr trips = call.optional_input(0), condition = call.optional_input(1);
   require(trips || condition, "it has neither a trip count nor a condition, so it never ends");
   require(body->inputs.size() >= 2 && !body->outputs.empty(), "its body lacks the counter or the condition");
-  const Expr count = trips ? one_size(trips) : builder.ints({std::numeric_limits<int32_t>::max()});
+  const Expr count = trips ? one_dim(trips) : builder.ints({std::numeric_limits<int32_t>::max()});
   const LoopValues start{.state = call.inputs(2), .goes_on = condition};
   const LoopValues last = repeat(call, count, start, [&](Expr index, const std::vector<Expr>& state) {
     const std::vector<Expr> outputs =
@@ -56,7 +56,7 @@ std::vector<Expr> lower_scan(Call& call) {
   const int64_t carried = std::ssize(inputs) - scanned;
   const Ints axes = one_for_each(call, "scan_input_axes", scanned);
   const Ints backwards = one_for_each(call, "scan_input_directions", scanned);
-  const Expr count = size_of(inputs[carried], axes[0]), final_index = reshape(count - 1, {});
+  const Expr count = dim_of(inputs[carried], axes[0]), final_index = reshape(count - 1, {});
   const auto step = [&](Expr index, std::vector<Expr> arguments) {
     for (int64_t i = 0; i < scanned; ++i) {
       const Expr x = inputs[carried + i];

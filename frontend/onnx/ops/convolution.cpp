@@ -65,7 +65,7 @@ int64_t read_groups(Call& call, Expr x, Expr weights, bool transposed = false) {
 Expr lower_conv(Call& call) {
   const Expr x = call.input(0), weights = call.input(1), bias = read_bias(call, 2, weights.dim(0).value());
   const Sliding given = read_sliding(call, x, read_kernel(call, weights));
-  const Sliding sliding = x.rank() <= 4 ? given.planar() : given.spelled_out(x);
+  const Sliding sliding = x.rank() <= 4 ? given.planar() : given.with_explicit_pads(x);
   const int64_t groups = read_groups(call, x, weights);
   const Expr image = sliding.padded(to_image(x), 1);
   return from_image(convolve(image, to_image(weights), bias, groups, sliding), x.rank());
@@ -201,8 +201,8 @@ Expr lower_conv_transpose(Call& call) {
 Lowerings convolution_lowerings() {
   static constexpr Lowering table[] = {
       {"Conv", lower_conv,
-       "Up to three spatial axes. With a stride, SAME_LOWER needs fixed sizes, as does SAME_UPPER in 3-D."},
-      {"ConvTranspose", lower_conv_transpose, "Up to three spatial axes. output_shape needs fixed sizes."},
+       "Up to three spatial axes. With a stride, SAME_LOWER needs static dimensions, as does SAME_UPPER in 3-D."},
+      {"ConvTranspose", lower_conv_transpose, "Up to three spatial axes. output_shape needs static dimensions."},
       {"DeformConv", lower_deform_conv},
   };
   return table;

@@ -27,7 +27,7 @@ struct Labelled {
     return some;
   }
   Shape sizes(const Labels& some) const { return gathered(x.shape(), axes(some)); }
-  Expr ordered(const Labels& perm) const { return transpose(x, axes(perm)); }
+  Expr ordered(const Labels& order) const { return transpose(x, axes(order)); }
   Labelled summed_down_to(const Labels& needed) const {
     return {reduce(Op::Sum, x, axes(without(labels, needed)), false), among(labels, needed)};
   }
@@ -142,7 +142,7 @@ Expr lower_einsum(Call& call) {
 
 Lowerings einsum_lowerings() {
   static constexpr Lowering table[] = {
-      {"Einsum", lower_einsum, "A diagonal has a fixed size."},
+      {"Einsum", lower_einsum, "A diagonal has a static dimension."},
   };
   return table;
 }

@@ -1,4 +1,4 @@
-// The operators that are a few others in one: ONNX's gated units, and what ONNX Runtime's optimizer fuses.
+// Fused operators: ONNX's gated units, and what ONNX Runtime's optimizer fuses.
 #include "frontend/onnx/builders/sliding.h"
 #include "frontend/onnx/lowering.h"
 #include "frontend/onnx/ops/activations.h"
@@ -82,7 +82,7 @@ std::vector<Expr> lower_causal_conv(Call& call) {
 Lowerings fused_lowerings() {
   static constexpr std::string_view no_statistics = "Without the outputs mean and inv_std_var.";
   static constexpr Lowering table[] = {
-      {"CausalConvWithState", lower_causal_conv, "Weights of a fixed shape."},
+      {"CausalConvWithState", lower_causal_conv, "Weights of a static shape."},
       {"GeGLU", [](Call& call) { return as_plain("Gelu", call) * call.input(1); }},
       {"SwiGLU", [](Call& call) { return as_plain("Swish", call) * call.input(1); }},
       {"com.microsoft.BiasGelu", as_biased_gelu<false>},

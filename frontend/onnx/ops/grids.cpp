@@ -26,8 +26,7 @@ Expr lower_grid_sample(Call& call) {
           "a grid {} does not fit the input {}", grid.shape(), x.shape());
   std::vector<Expr> coordinates;
   for (int64_t i = 0; i < count; ++i) {
-    const Expr at = squeeze(slice(grid, -1, count - 1 - i, count - i), {-1}),
-               size = cast(size_of(x, 2 + i), at.dtype());
+    const Expr at = squeeze(slice(grid, -1, count - 1 - i, count - i), {-1}), size = cast(dim_of(x, 2 + i), at.dtype());
     coordinates.push_back(aligned ? (at + 1) / 2 * (size - 1) : ((at + 1) * size - 1) / 2);
   }
   return channels_first(sample(channels_last(x), coordinates, read_sampling(call, aligned)));
@@ -35,7 +34,7 @@ Expr lower_grid_sample(Call& call) {
 
 Expr lower_affine_grid(Call& call) {
   const Expr theta = call.input(0);
-  const std::vector<Expr> sizes = sizes_in(call.input(1));
+  const std::vector<Expr> sizes = dims_in(call.input(1));
   const bool aligned = call.flag("align_corners");
   const int64_t count = std::ssize(sizes) - 2;
   require(count > 0 && theta.rank() == 3 && may_equal(theta.shape().part(1, 3), {count, count + 1}),
@@ -43,7 +42,7 @@ Expr lower_affine_grid(Call& call) {
   const auto column = [&](int64_t i) { return unsqueeze(squeeze(slice(theta, 2, i, i + 1), {2}), iota(1, 1 + count)); };
   Expr grid = column(count);
   for (int64_t i = 0; i < count; ++i) {
-    require<Unsupported>(!aligned || known_size(sizes[2 + i]) != 1, "align_corners is undefined for a size of 1");
+    require<Unsupported>(!aligned || known_dim(sizes[2 + i]) != 1, "align_corners is undefined for a size of 1");
     const Expr size = cast(sizes[2 + i], theta.dtype()), steps = cast(count_to(sizes[2 + i]), theta.dtype());
     const Expr at = (steps * 2 - (size - 1)) / (aligned ? maximum(size - 1, 1) : size);
     grid = grid + column(count - 1 - i) * unsqueeze(at, iota(1, count - i + 1));

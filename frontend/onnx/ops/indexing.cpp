@@ -1,4 +1,4 @@
-// The operators that pick elements by their indices.
+// The operators that gather elements by their indices.
 #include "frontend/onnx/builders/dims.h"
 #include "frontend/onnx/builders/indices.h"
 #include "frontend/onnx/lowering.h"
@@ -36,7 +36,7 @@ Expr lower_gather_nd(Call& call) {
 
 Expr lower_trilu(Call& call) {
   const Expr x = call.input(0), k = call.optional_input(1);
-  const Expr shift = k ? one_size(k, x) : call.builder().ints({0});
+  const Expr shift = k ? one_dim(k, x) : call.builder().ints({0});
   const Expr row = positions(x, -2), diagonal = positions(x, -1) - row;
   return select(call.flag("upper", true) ? diagonal >= shift : diagonal <= shift, x, 0);
 }
@@ -54,7 +54,7 @@ Expr lower_reverse_sequence(Call& call) {
 }
 
 Expr lower_one_hot(Call& call) {
-  const Expr given = call.input(0), depth = reshape(one_size(cast(call.input(1), DType::I64), given), {});
+  const Expr given = call.input(0), depth = reshape(one_dim(cast(call.input(1), DType::I64), given), {});
   const std::vector<Expr> values = split(reshape(call.input(2), {2}), 0, 2);
   const int64_t rank = given.rank() + 1, axis = resolve_axis(call.integer("axis", -1), rank);
   const DType dtype = given.dtype() == DType::I32 ? DType::I32 : DType::I64;

@@ -52,12 +52,12 @@ Expr lower_grouped_matmul(Call& call) {
 
 /// Gaussian elimination, with the largest element of each column as its pivot.
 Expr lower_det(Call& call) {
-  constexpr int64_t largest_order = 128;
+  constexpr int64_t max_order = 128;
   Builder& builder = call.builder();
   Expr a = call.input(0), product;
-  const int64_t perm = a.dim(-1).value();
-  require(perm > 0 && may_equal(a.dim(-2), perm), "its input must hold square matrices, but is {}", a.shape());
-  require<Unsupported>(perm <= largest_order, "matrices of more than {} rows are not supported", largest_order);
+  const int64_t order = a.dim(-1).value();
+  require(order > 0 && may_equal(a.dim(-2), order), "its input must hold square matrices, but is {}", a.shape());
+  require<Unsupported>(order <= max_order, "matrices of more than {} rows are not supported", max_order);
   while (a.dim(-1) != 1) {
     const Expr best = builder.add(Op::ArgMax, {abs(slice(a, -1, 0, 1)), builder.scalar(a.rank() - 2, DType::I32)},
                                   {attr::index_type(DType::I32)});
@@ -75,7 +75,7 @@ Expr lower_det(Call& call) {
 
 Lowerings matrix_lowerings() {
   static constexpr Lowering table[] = {
-      {"Det", lower_det, "A fixed size of at most 128."},
+      {"Det", lower_det, "A static dimension of at most 128."},
       {"Gemm", lower_gemm},
       {"GroupedMatMul", lower_grouped_matmul},
       {"MatMul", [](Call& call) { return numpy_matmul(call.input(0), call.input(1)); }},

@@ -91,7 +91,7 @@ Expr lower_average_pool(Call& call) {
   if (!counts_pads && slides_as_same(x, pooling.needed)) return pool_same(Op::AveragePool2D, x, pooling.needed);
 
   // The same pool over ones, where the elements count, gives the share of each window that counts.
-  const Sliding given = pooling.given.spelled_out(x), needed = pooling.needed.spelled_out(x);
+  const Sliding given = pooling.given.with_explicit_pads(x), needed = pooling.needed.with_explicit_pads(x);
   Sliding counted = needed, uncounted = needed;
   bool all_count = true;
   for (size_t i = 0; i < needed.axes.size(); ++i) {
@@ -112,7 +112,7 @@ Expr lower_average_pool(Call& call) {
 Expr window_maximum(Expr x, const Sliding& sliding) {
   if (slides_as_same(x, sliding)) return pool_same(Op::MaxPool2D, x, sliding);
   return is_native(sliding) ? pool_image(Op::MaxPool2D, x, sliding, below_all)
-                            : pool_by_axes(Op::Maximum, x, sliding.spelled_out(x), below_all);
+                            : pool_by_axes(Op::Maximum, x, sliding.with_explicit_pads(x), below_all);
 }
 
 /// The flat index in x of the first maximum of each window.
@@ -120,7 +120,7 @@ Expr window_argmax(Expr x, const Sliding& valid, bool column_major) {
   Ints perm = iota(0, x.rank());
   if (column_major) std::reverse(perm.begin() + 2, perm.end());
   Expr index = positions(x, 0);
-  for (int64_t i = 1; i < x.rank(); ++i) index = index * size_of(x, perm[i]) + positions(x, perm[i]);
+  for (int64_t i = 1; i < x.rank(); ++i) index = index * dim_of(x, perm[i]) + positions(x, perm[i]);
 
   index = valid.padded(index, 2, -1);
   x = valid.padded(x, 2, below_all);
@@ -145,7 +145,7 @@ std::vector<Expr> lower_max_pool(Call& call) {
   const bool column_major = call.flag("storage_order");
   const Expr y = cast(window_maximum(x, sliding), given.dtype());
   if (!call.wants_output(1)) return {y};
-  return {y, window_argmax(x, sliding.spelled_out(x), column_major)};
+  return {y, window_argmax(x, sliding.with_explicit_pads(x), column_major)};
 }
 
 /// Windows that do not overlap have different indices, so SCATTER_ND adds nothing up.
@@ -160,10 +160,9 @@ Expr lower_max_unpool(Call& call) {
     ++axis;
   }
   Builder& builder = call.builder();
-  const Expr sizes = given_shape ? size_list(builder, sizes_in(given_shape, x)) : sizes_of(builder, shape, {x});
+  const Expr sizes = given_shape ? dim_list(builder, dims_in(given_shape, x)) : sizes_of(builder, shape, {x});
   const Dim count = x.shape().elements();
-  const Expr total = combine(Op::Mul, sizes_in(sizes, x)),
-             targets = reshape(cast(indices, DType::I32), {count, 1}, {x});
+  const Expr total = combine(Op::Mul, dims_in(sizes, x)), targets = reshape(cast(indices, DType::I32), {count, 1}, {x});
   return builder.add(Op::Reshape, {builder.add(Op::ScatterNd, {targets, reshape(x, {count}), total}), sizes});
 }
 
@@ -177,7 +176,7 @@ Expr lp_norm(Call& call, Expr x, const Total& total) {
 
 Expr lower_lp_pool(Call& call) {
   const Expr x = call.input(0);
-  const Sliding sliding = read_pooling(call, x).needed.spelled_out(x);
+  const Sliding sliding = read_pooling(call, x).needed.with_explicit_pads(x);
   return lp_norm(call, x, [&](Expr powers) { return window_mean(powers, sliding) * window_elements(sliding); });
 }
 
@@ -196,7 +195,7 @@ Lowerings pool_lowerings() {
       {"GlobalLpPool", [](Call& call) { return lp_norm(call, call.input(0), pool_globally<Op::Sum>); }},
       {"GlobalMaxPool", [](Call& call) { return pool_globally<Op::ReduceMax>(call.input(0)); }},
       {"LpPool", lower_lp_pool, "As MaxPool."},
-      {"MaxPool", lower_max_pool, "Pads shorter than the window. With a stride, auto_pad may need fixed sizes."},
+      {"MaxPool", lower_max_pool, "Pads shorter than the window. With a stride, auto_pad may need static dimensions."},
       {"MaxUnpool", lower_max_unpool, "Windows that do not overlap, and indices that do not repeat."},
   };
   return table;

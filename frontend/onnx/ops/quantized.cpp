@@ -1,4 +1,4 @@
-// The quantization operators, ONNX Runtime's included. Each works on real numbers between DEQUANTIZE and QUANTIZE;
+// The quantization operators, ONNX Runtime's included. Each works on floats between DEQUANTIZE and QUANTIZE;
 // passes/quantization/ turns those into quantized operators.
 #include <cmath>
 
@@ -9,7 +9,7 @@
 namespace circlet::from_onnx {
 namespace {
 
-QuantizationTracker& grids_of(Call& call) { return call.import().quantization; }
+QuantizationTracker& tracker_of(Call& call) { return call.import().quantization; }
 
 /// The scale at input `index` and the zero point after it, for a tensor like x that is stored as `stored`.
 QuantParams params_at(Call& call, size_t index, Expr x, DType stored, int64_t axis = 1) {
@@ -17,22 +17,22 @@ QuantParams params_at(Call& call, size_t index, Expr x, DType stored, int64_t ax
   return params_along(axis, x.rank(), scale, zero_point, zero_point ? zero_point.dtype() : stored);
 }
 
-/// The real numbers for the three inputs from `index` on: integers, a scale and a zero point.
+/// The dequantized values for the three inputs from `index` on: integers, a scale and a zero point.
 Expr real_at(Call& call, size_t index, int64_t axis = 1) {
   const Expr x = call.input(index);
   const QuantParams params = params_at(call, index + 1, x, x.dtype(), axis);
   require(params.zero_point.dtype() == x.dtype(), "a zero point {} does not fit {}", params.zero_point.type(),
           x.type());
-  return grids_of(call).dequantize(x, params);
+  return tracker_of(call).dequantize(x, params);
 }
 
-/// Quantizes a result by the scale at input `index`, into the type of the input `like` unless a zero point tells.
+/// Quantizes a result by the scale at input `index`, into the type of the input `like` unless there is a zero point.
 Expr result_at(Call& call, size_t index, Expr real, size_t like = 0) {
-  return grids_of(call).quantize(real, params_at(call, index, real, call.input(like).dtype()));
+  return tracker_of(call).quantize(real, params_at(call, index, real, call.input(like).dtype()));
 }
 
-/// The grid of QuantizeLinear and DequantizeLinear: for the tensor, along an axis, or in blocks along it.
-QuantParams linear_grid(Call& call, Expr x, DType stored) {
+/// The quantization parameters of QuantizeLinear and DequantizeLinear: per tensor, per axis or per block.
+QuantParams linear_params(Call& call, Expr x, DType stored) {
   const int64_t axis = call.integer("axis", 1), block = call.integer("block_size", 0);
   require(block >= 0, "block_size is {}", block);
   QuantParams params = params_at(call, 1, x, stored, axis);
@@ -51,16 +51,16 @@ Expr lower_quantize(Call& call) {
   call.ignore({"saturate", "precision"});
   const Expr x = cast(call.input(0), DType::F32);
   const int64_t asked = call.integer("output_dtype", 0);
-  return grids_of(call).quantize(x, linear_grid(call, x, asked == 0 ? DType::U8 : dtype_numbered(asked)));
+  return tracker_of(call).quantize(x, linear_params(call, x, asked == 0 ? DType::U8 : dtype_numbered(asked)));
 }
 
 Expr lower_dequantize(Call& call) {
   call.ignore({"output_dtype"});
   const Expr x = call.input(0);
-  const QuantParams params = linear_grid(call, x, x.dtype());
+  const QuantParams params = linear_params(call, x, x.dtype());
   require(params.zero_point.dtype() == x.dtype(), "a zero point {} does not fit {}", params.zero_point.type(),
           x.type());
-  return grids_of(call).dequantize(x, params);
+  return tracker_of(call).dequantize(x, params);
 }
 
 std::vector<Expr> lower_dynamic_quantize(Call& call) {
@@ -92,9 +92,9 @@ constexpr IntegerProduct integer_matmul{"MatMul", -2, -1}, integer_conv{"Conv", 
 /// Circle multiplies only floats, which hold whole numbers up to 2^24. So the left operand goes in digit by digit,
 /// in a base so small that no sum gets there.
 Expr exact_product(Call& call, const IntegerProduct& product, Expr lhs, Expr lhs_zero, Expr rhs, Expr rhs_zero) {
-  constexpr int64_t max_open_terms = 16384, max_terms = (1 << 24) / 255;
+  constexpr int64_t max_dynamic_terms = 16384, max_terms = (1 << 24) / 255;
   require(byte_width(lhs.dtype()) == 1 && byte_width(rhs.dtype()) == 1, "it takes integers of 8 bits");
-  const int64_t terms = product.terms(rhs).is_static() ? product.terms(rhs).value() : max_open_terms;
+  const int64_t terms = product.terms(rhs).is_static() ? product.terms(rhs).value() : max_dynamic_terms;
   require<Unsupported>(2 * terms <= max_terms, "a sum of {} products is not supported", terms);
   int bits = 8;
   while (terms << bits > max_terms) bits /= 2;
@@ -118,7 +118,7 @@ Expr lower_integer_product(Call& call) {
   return exact_product(call, product, lhs, left.zero_point, rhs, right.zero_point);
 }
 
-/// An int32 bias counts in the product of the two scales before it.
+/// The scale of an int32 bias is the product of the scales of the two operands.
 Expr real_bias(Call& call, Expr bias, Expr lhs_scale, Expr rhs_scale) {
   if (!bias) return {};
   const Expr step = lhs_scale * call.builder().add(Op::Reshape, {rhs_scale, call.builder().ints({-1})});
@@ -139,7 +139,7 @@ Expr lower_qlinear_product(Call& call) {
   if (bias) sums = sums + unsqueeze(bias, iota(1, real.rank() - 1));
   const Expr factor = left.scale * product.per_result_channel(right.scale) / params.scale;
   const Expr steps = reshape_like(cast(sums, DType::F32) * factor, real);
-  return grids_of(call).note(nearest_integers(steps, params.zero_point), real, params);
+  return tracker_of(call).note(nearest_integers(steps, params.zero_point), real, params);
 }
 
 Expr lower_qgemm(Call& call) {
@@ -187,7 +187,7 @@ Expr lower_qlinear_where(Call& call) {
 
 Lowerings quantized_lowerings() {
   static constexpr std::string_view whole_bytes = "Integers of 8 bits or more.";
-  static constexpr std::string_view short_sums = "At most 32,896 products a sum, or 16,384 if their number is open.";
+  static constexpr std::string_view short_sums = "At most 32,896 products a sum, or 16,384 if their number is dynamic.";
   static constexpr Lowering table[] = {
       {"ConvInteger", lower_integer_product<integer_conv>, short_sums},
       {"DequantizeLinear", lower_dequantize, whole_bytes},

@@ -75,7 +75,7 @@ std::vector<Elementwise> read_activations(Call& call, const std::vector<std::str
 /// Runs along the first axis of x. A sequence that has ended keeps its state and gives zeros.
 LoopValues run_direction(Call& call, Cell cell, const Direction& with, Expr x, const std::vector<Expr>& start,
                          bool backwards) {
-  const Expr count = size_of(x, 0), final_time = reshape(count - 1, {}), given = call.optional_input(4);
+  const Expr count = dim_of(x, 0), final_time = reshape(count - 1, {}), given = call.optional_input(4);
   const Expr lengths = given ? unsqueeze(cast(given, DType::I32), {1}) : Expr();
   LoopValues last = repeat(call, count, {start}, [&](Expr index, const std::vector<Expr>& state) {
     const Expr time = backwards ? final_time - index : index, running = lengths ? time < lengths : Expr();

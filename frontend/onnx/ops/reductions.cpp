@@ -69,7 +69,7 @@ Expr as_arg_extreme(Call& call) {
   const bool last = call.flag("select_last_index");
   const Expr searched = last ? slice(x, axis, {}, {}, -1) : x;
   Expr index = builder.add(op, {searched, builder.scalar(axis, DType::I32)}, {attr::index_type(DType::I64)});
-  if (last) index = cast(reshape(size_of(x, axis) - 1, {}), DType::I64) - index;
+  if (last) index = cast(reshape(dim_of(x, axis) - 1, {}), DType::I64) - index;
   return call.flag("keepdims", true) ? unsqueeze(index, {axis}) : index;
 }
 
@@ -116,9 +116,9 @@ Lowerings reduction_lowerings() {
   static constexpr Lowering table[] = {
       {"ArgMax", as_arg_extreme<Op::ArgMax>},
       {"ArgMin", as_arg_extreme<Op::ArgMin>},
-      {"CumProd", lower_cumprod, "A constant axis of fixed size."},
+      {"CumProd", lower_cumprod, "A constant axis with a static dimension."},
       {"CumSum", lower_cumsum, "A constant axis."},
-      {"LogCumSumExp", lower_log_cumsum_exp, "An axis of fixed size."},
+      {"LogCumSumExp", lower_log_cumsum_exp, "A static dimension along the axis."},
       {"ReduceL1", [](Call& call) { return read_reduction(call)(Op::Sum, abs(call.input(0))); }},
       {"ReduceL2", as_real_reduction<l2_norm>},
       {"ReduceLogSum", as_real_reduction<log_sum>},

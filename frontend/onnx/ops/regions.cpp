@@ -83,7 +83,7 @@ Expr lower_roi_align(Call& call) {
     const int64_t count = (Dim(call.integer(bins, 1)) * samples).value();
     const Expr fractions = (cast(count_to(call.builder().ints({count})), x.dtype()) + 0.5) / count;
     const Expr at = start + (half_pixel ? extent : maximum(extent, 1)) * fractions;
-    return taps_around(unsqueeze(at, {4 - axis}), size_of(x, axis));
+    return taps_around(unsqueeze(at, {4 - axis}), dim_of(x, axis));
   };
   const Expr image = to_image(x), batch = unsqueeze(call.input(2), {1, 2});
   const auto rows = along(2, "output_height"), columns = along(3, "output_width");
@@ -106,7 +106,7 @@ Expr lower_roi_align(Call& call) {
 
 Lowerings region_lowerings() {
   static constexpr Lowering table[] = {
-      {"CenterCropPad", lower_center_crop_pad, "A constant shape, and fixed sizes along its axes."},
+      {"CenterCropPad", lower_center_crop_pad, "A constant shape, and static dimensions along its axes."},
       {"Col2Im", lower_col2im, "Constant shapes of the image and the block."},
       {"RoiAlign", lower_roi_align, "A sampling_ratio above 0."},
   };

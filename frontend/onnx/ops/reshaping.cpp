@@ -6,24 +6,24 @@
 namespace circlet::from_onnx {
 namespace {
 
-/// `size`, or the size of that axis of x where `size` is `marker`.
+/// `size`, or the dimension of x along `axis` where `size` is `marker`.
 Expr unless_marker(Expr size, int64_t marker, Expr x, int64_t axis) {
-  const Expr own = size_of(x, axis);
+  const Expr own = dim_of(x, axis);
   return select(equal(size, marker), own, size);
 }
 
 Expr lower_reshape(Call& call) {
   const Expr x = call.input(0);
   const bool zero_copies = !call.flag("allowzero");
-  std::vector<Expr> sizes = sizes_in(call.input(1), x);
+  std::vector<Expr> sizes = dims_in(call.input(1), x);
   for (int64_t axis = 0; zero_copies && axis < std::min(std::ssize(sizes), x.rank()); ++axis) {
-    const std::optional<Dim> known = known_size(sizes[axis]);
-    if (known == 0) sizes[axis] = size_of(x, axis);
+    const std::optional<Dim> known = known_dim(sizes[axis]);
+    if (known == 0) sizes[axis] = dim_of(x, axis);
     if (!known) sizes[axis] = unless_marker(sizes[axis], 0, x, axis);
   }
-  const Expr list = size_list(call.builder(), sizes);
+  const Expr list = dim_list(call.builder(), sizes);
   const std::optional<Shape> shape = known_dims(*list.value());
-  const Expr y = shape ? if_sizes_at_hand([&] { return reshape(x, *shape); }) : Expr();
+  const Expr y = shape ? if_dims_available([&] { return reshape(x, *shape); }) : Expr();
   return y ? y : call.builder().add(Op::Reshape, {x, list});
 }
 
@@ -51,24 +51,24 @@ Expr lower_transpose(Call& call) {
   return transpose(x, call.ints("perm", Ints(axes.rbegin(), axes.rend())));
 }
 
-/// Unlike BROADCAST_TO it broadcasts both ways: a 1 in the shape keeps the size that x has.
+/// Unlike BROADCAST_TO it broadcasts both ways: a 1 in the shape keeps the dimension of x.
 Expr lower_expand(Call& call) {
   Builder& builder = call.builder();
   const Expr x = call.input(0);
-  std::vector<Expr> sizes = sizes_in(call.input(1), x);
+  std::vector<Expr> sizes = dims_in(call.input(1), x);
   while (std::ssize(sizes) < x.rank()) sizes.insert(sizes.begin(), builder.ints({1}));
   for (int64_t axis = -x.rank(); axis < 0; ++axis) {
     Expr& size = sizes.end()[axis];
-    const Dim wanted = known_size(size).value_or(Dim::unknown()), result = broadcast(x.dim(axis), wanted);
-    if (result != wanted) size = result == x.dim(axis) ? size_of(x, axis) : unless_marker(size, 1, x, axis);
+    const Dim wanted = known_dim(size).value_or(Dim::unknown()), result = broadcast(x.dim(axis), wanted);
+    if (result != wanted) size = result == x.dim(axis) ? dim_of(x, axis) : unless_marker(size, 1, x, axis);
   }
-  const Expr list = size_list(builder, sizes);
+  const Expr list = dim_list(builder, sizes);
   return known_dims(*list.value()) == x.shape() ? x : builder.add(Op::BroadcastTo, {x, list});
 }
 
 Expr lower_tile(Call& call) {
   const Expr x = call.input(0);
-  return call.builder().add(Op::Tile, {x, size_list(call.builder(), sizes_in(call.input(1), x))});
+  return call.builder().add(Op::Tile, {x, dim_list(call.builder(), dims_in(call.input(1), x))});
 }
 
 Expr lower_concat(Call& call) {

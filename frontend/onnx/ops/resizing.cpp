@@ -12,7 +12,7 @@
 namespace circlet::from_onnx {
 namespace {
 
-using Stretches = std::vector<Stretch>;
+using ResizedAxes = std::vector<ResizedAxis>;
 
 Expr real(Expr x) { return cast(x, DType::F32); }
 Expr element(Expr list, size_t index) {
@@ -27,12 +27,12 @@ int64_t whole_scale(Expr scale) {
   return value == std::floor(value) ? static_cast<int64_t>(value) : 0;
 }
 
-Stretch stretch_by(Expr x, int64_t axis, Expr scale, double rounding = 0) {
+ResizedAxis resize_axis_by(Expr x, int64_t axis, Expr scale, double rounding = 0) {
   if (scale.is_constant()) {
     require(scale.scalar() > 0 && scale.scalar() < std::numeric_limits<int32_t>::max(), "it scales by {}",
             scale.scalar());
   }
-  const Expr from = real(size_of(x, axis));
+  const Expr from = real(dim_of(x, axis));
   if (const int64_t factor = whole_scale(scale)) {
     const Expr size = sizes_of(x.builder(), {x.dim(axis) * factor}, {x});
     return {.axis = axis, .size = size, .from = from, .to = real(size), .scale = scale, .is_exact = true};
@@ -46,46 +46,46 @@ Stretch stretch_by(Expr x, int64_t axis, Expr scale, double rounding = 0) {
           .is_exact = is_constantly(from * scale - to, 0)};
 }
 
-Stretch stretch_to(Expr x, int64_t axis, Expr size) {
+ResizedAxis resize_axis_to(Expr x, int64_t axis, Expr size) {
   const Dim& input = x.dim(axis);
-  const std::optional<Dim> known = known_size(size);
-  if (known == input) return stretch_by(x, axis, real(x.builder().ints({1})));
-  const Expr from = real(size_of(x, axis)), to = real(size);
+  const std::optional<Dim> known = known_dim(size);
+  if (known == input) return resize_axis_by(x, axis, real(x.builder().ints({1})));
+  const Expr from = real(dim_of(x, axis)), to = real(size);
   return {.axis = axis, .size = size, .from = from, .to = to, .scale = to / from, .is_exact = true};
 }
 
-/// Scales all the axes alike, by the least or the most that one of them asks for.
-void keep_aspect_ratio(Stretches& stretches, Expr x, Op choose) {
+/// Scales all the axes alike, by the minimum or the maximum of their scales.
+void keep_aspect_ratio(ResizedAxes& resized_axes, Expr x, Op choose) {
   std::vector<Expr> scales;
-  for (const Stretch& stretch : stretches) scales.push_back(stretch.scale);
+  for (const ResizedAxis& resized : resized_axes) scales.push_back(resized.scale);
   const Expr scale = combine(choose, scales);
-  for (Stretch& stretch : stretches) stretch = stretch_by(x, stretch.axis, scale, 0.5);
+  for (ResizedAxis& resized : resized_axes) resized = resize_axis_by(x, resized.axis, scale, 0.5);
 }
 
-Stretches stretches_by(Expr x, const Ints& axes, Expr scales) {
+ResizedAxes resize_axes_by(Expr x, const Ints& axes, Expr scales) {
   require(scales.shape() == Shape{std::ssize(axes)}, "it needs a scale for each of the axes {}", axes);
-  Stretches stretches;
-  for (size_t i = 0; i < axes.size(); ++i) stretches.push_back(stretch_by(x, axes[i], real(element(scales, i))));
-  return stretches;
+  ResizedAxes resized_axes;
+  for (size_t i = 0; i < axes.size(); ++i) resized_axes.push_back(resize_axis_by(x, axes[i], real(element(scales, i))));
+  return resized_axes;
 }
 
-Stretches stretches_to(Expr x, const Ints& axes, Expr list) {
-  const std::vector<Expr> sizes = sizes_in(list, x);
+ResizedAxes resize_axes_to(Expr x, const Ints& axes, Expr list) {
+  const std::vector<Expr> sizes = dims_in(list, x);
   require(sizes.size() == axes.size(), "it needs a size for each of the axes {}", axes);
-  Stretches stretches;
-  for (size_t i = 0; i < axes.size(); ++i) stretches.push_back(stretch_to(x, axes[i], sizes[i]));
-  return stretches;
+  ResizedAxes resized_axes;
+  for (size_t i = 0; i < axes.size(); ++i) resized_axes.push_back(resize_axis_to(x, axes[i], sizes[i]));
+  return resized_axes;
 }
 
 /// Whether RESIZE_NEAREST_NEIGHBOR, with or without half-pixel centres, is known to take the same elements.
-bool is_native_nearest(const Resampling& how, const Stretch& stretch, bool half_pixel) {
-  if (const Expr wanted = how.nearest(stretch); wanted.is_constant()) {
+bool is_native_nearest(const Resampling& how, const ResizedAxis& resized, bool half_pixel) {
+  if (const Expr wanted = how.nearest(resized); wanted.is_constant()) {
     const Expr taken =
-        minimum(floor((stretch.steps() + (half_pixel ? 0.5 : 0)) * (stretch.from / stretch.to)), stretch.from - 1);
+        minimum(floor((resized.steps() + (half_pixel ? 0.5 : 0)) * (resized.from / resized.to)), resized.from - 1);
     return taken.is_constant() && taken.ints() == wanted.ints();
   }
-  // At any size, these repeat each element. Only the inverse of a power of two is exact enough to hit the borders.
-  const auto factor = static_cast<uint64_t>(whole_scale(stretch.scale));
+  // For any shape, these repeat each element. Only the inverse of a power of two is exact enough to hit the borders.
+  const auto factor = static_cast<uint64_t>(whole_scale(resized.scale));
   const bool repeats = how.transformation == "asymmetric"
                            ? how.rounding == "floor" || how.rounding == "legacy"
                            : how.transformation.ends_with("half_pixel") && how.rounding.starts_with("round");
@@ -93,27 +93,27 @@ bool is_native_nearest(const Resampling& how, const Stretch& stretch, bool half_
 }
 
 /// Whether RESIZE_BILINEAR, with the flag of this transformation, is known to sample the same points.
-bool is_native_linear(const Resampling& how, const Stretch& stretch) {
-  if (how.antialias && !is_constantly(real(stretch.scale < 1), 0)) return false;
+bool is_native_linear(const Resampling& how, const ResizedAxis& resized) {
+  if (how.antialias && !is_constantly(real(resized.scale < 1), 0)) return false;
   if (how.transformation == "align_corners") return true;
   // PyTorch takes the first element for a result of size 1.
-  if (how.transformation == "pytorch_half_pixel" && whole_scale(stretch.scale) == 0 &&
-      !is_constantly(real(stretch.to > 1), 1))
+  if (how.transformation == "pytorch_half_pixel" && whole_scale(resized.scale) == 0 &&
+      !is_constantly(real(resized.to > 1), 1))
     return false;
-  return stretch.is_exact && how.transformation != "tf_half_pixel_for_nn";
+  return resized.is_exact && how.transformation != "tf_half_pixel_for_nn";
 }
 
 /// The attributes with which Circle's operator for this mode computes the same, if there are any.
-std::optional<Attributes> native_attributes(const Resampling& how, const Stretches& stretches) {
-  const auto all = [&](const auto& holds) { return std::ranges::all_of(stretches, holds); };
+std::optional<Attributes> native_attributes(const Resampling& how, const ResizedAxes& resized_axes) {
+  const auto all = [&](const auto& holds) { return std::ranges::all_of(resized_axes, holds); };
   if (how.crops()) return std::nullopt;
-  if (how.mode == "linear" && all([&](const Stretch& stretch) { return is_native_linear(how, stretch); })) {
+  if (how.mode == "linear" && all([&](const ResizedAxis& resized) { return is_native_linear(how, resized); })) {
     return Attributes{attr::align_corners(how.transformation == "align_corners"),
                       attr::half_pixel_centers(how.transformation.find("half_pixel") != std::string_view::npos)};
   }
   for (const bool half_pixel : {false, true}) {
     if (how.mode == "nearest" &&
-        all([&](const Stretch& stretch) { return is_native_nearest(how, stretch, half_pixel); })) {
+        all([&](const ResizedAxis& resized) { return is_native_nearest(how, resized, half_pixel); })) {
       return Attributes{attr::half_pixel_centers(half_pixel)};
     }
   }
@@ -121,32 +121,33 @@ std::optional<Attributes> native_attributes(const Resampling& how, const Stretch
 }
 
 /// Circle's own operator, or an empty Expr.
-Expr resize_natively(Expr x, const Resampling& how, const Stretches& stretches) {
+Expr resize_natively(Expr x, const Resampling& how, const ResizedAxes& resized_axes) {
   const auto only_within = [&](int64_t first, int64_t last) {
-    return std::ranges::all_of(stretches,
-                               [&](const Stretch& stretch) { return first <= stretch.axis && stretch.axis <= last; });
+    return std::ranges::all_of(
+        resized_axes, [&](const ResizedAxis& resized) { return first <= resized.axis && resized.axis <= last; });
   };
   const bool channels_first = x.rank() <= 4 && only_within(2, 3), channels_last = x.rank() == 4 && only_within(1, 2);
   if (!is_float(x.dtype()) || (!channels_first && !channels_last)) return {};
-  const std::optional<Attributes> attributes = native_attributes(how, stretches);
+  const std::optional<Attributes> attributes = native_attributes(how, resized_axes);
   if (!attributes) return {};
 
   const Expr image = channels_first ? to_image(x) : x;
-  std::vector sizes{size_of(image, 1), size_of(image, 2)};
-  for (const Stretch& stretch : stretches) sizes[stretch.axis - (channels_first ? x.rank() - 2 : 1)] = stretch.size;
+  std::vector sizes{dim_of(image, 1), dim_of(image, 2)};
+  for (const ResizedAxis& resized : resized_axes)
+    sizes[resized.axis - (channels_first ? x.rank() - 2 : 1)] = resized.size;
   const Expr y = x.builder().add(how.mode == "linear" ? Op::ResizeBilinear : Op::ResizeNearest,
                                  {image, concat(sizes, 0)}, *attributes);
   return channels_first ? from_image(y, x.rank()) : y;
 }
 
-Expr resize(Expr x, const Resampling& how, Stretches stretches) {
-  std::erase_if(stretches, [&](const Stretch& stretch) {
-    return is_constantly(stretch.scale, 1) &&
-           (!how.crops() || (is_constantly(stretch.start, 0) && is_constantly(stretch.end, 1)));
+Expr resize(Expr x, const Resampling& how, ResizedAxes resized_axes) {
+  std::erase_if(resized_axes, [&](const ResizedAxis& resized) {
+    return is_constantly(resized.scale, 1) &&
+           (!how.crops() || (is_constantly(resized.start, 0) && is_constantly(resized.end, 1)));
   });
-  if (stretches.empty()) return x;
-  if (const Expr y = resize_natively(x, how, stretches)) return y;
-  for (const Stretch& stretch : stretches) x = how.along(x, stretch);
+  if (resized_axes.empty()) return x;
+  if (const Expr y = resize_natively(x, how, resized_axes)) return y;
+  for (const ResizedAxis& resized : resized_axes) x = how.along(x, resized);
   return x;
 }
 
@@ -154,7 +155,7 @@ Expr resize(Expr x, const Resampling& how, Stretches stretches) {
 Expr lower_upsample(Call& call) {
   const Expr x = call.input(0), scales = call.attribute_or_input("scales", 9, 1);
   require(is_given(scales), "it needs scales");
-  return resize(x, {.mode = call.choice("mode", {"nearest", "linear"})}, stretches_by(x, iota(0, x.rank()), scales));
+  return resize(x, {.mode = call.choice("mode", {"nearest", "linear"})}, resize_axes_by(x, iota(0, x.rank()), scales));
 }
 
 Resampling read_resampling(Call& call) {
@@ -180,22 +181,22 @@ Expr lower_resize(Call& call) {
   for (int64_t& axis : axes) axis = resolve_axis(axis, x.rank());
   require(is_given(scales) != is_given(sizes), "it needs either scales or sizes");
 
-  Stretches stretches = is_given(sizes) ? stretches_to(x, axes, sizes) : stretches_by(x, axes, scales);
+  ResizedAxes resized_axes = is_given(sizes) ? resize_axes_to(x, axes, sizes) : resize_axes_by(x, axes, scales);
   if (is_given(sizes) && policy != "stretch")
-    keep_aspect_ratio(stretches, x, policy == "not_larger" ? Op::Minimum : Op::Maximum);
+    keep_aspect_ratio(resized_axes, x, policy == "not_larger" ? Op::Minimum : Op::Maximum);
   // There ONNX's reference takes the length before it is rounded down, and ONNX Runtime the length after.
-  require<Unsupported>(
-      how.transformation != "align_corners" || is_given(sizes) || std::ranges::all_of(stretches, &Stretch::is_exact),
-      "align_corners is ambiguous with scales that give no whole size: give it sizes instead");
+  require<Unsupported>(how.transformation != "align_corners" || is_given(sizes) ||
+                           std::ranges::all_of(resized_axes, &ResizedAxis::is_exact),
+                       "align_corners is ambiguous with scales that give no whole size: give it sizes instead");
   if (how.crops()) {
     require(region && region.shape() == Shape{2 * std::ssize(axes)},
             "roi needs a start and an end for each of the axes {}", axes);
     for (size_t i = 0; i < axes.size(); ++i) {
-      stretches[i].start = real(element(region, i));
-      stretches[i].end = real(element(region, axes.size() + i));
+      resized_axes[i].start = real(element(region, i));
+      resized_axes[i].end = real(element(region, axes.size() + i));
     }
   }
-  return resize(x, how, std::move(stretches));
+  return resize(x, how, std::move(resized_axes));
 }
 
 /// Takes channels that run over [first, second] to run over [second, first].
@@ -231,7 +232,7 @@ Lowerings resizing_lowerings() {
   static constexpr Lowering table[] = {
       {"DepthToSpace", as_block_move<Op::DepthToSpace>},
       {"Resize", lower_resize,
-       "Integers only in nearest mode. antialias needs fixed scales, and align_corners sizes, or scales that give "
+       "Integers only in nearest mode. antialias needs constant scales, and align_corners sizes, or scales that give "
        "whole sizes."},
       {"SpaceToDepth", as_block_move<Op::SpaceToDepth>},
       {"Upsample", lower_upsample, "Integers only in nearest mode."},

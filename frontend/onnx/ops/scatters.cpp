@@ -21,7 +21,7 @@ Expr sum_by_target(Expr values, Expr targets, Expr data) {
 
 /// The updates in the order of their targets. Those with one target form a run, and keep their order within it.
 struct Runs {
-  explicit Runs(Expr unsorted) { std::tie(targets, perm) = top_k(unsorted, size_of(unsorted, 0)); }
+  explicit Runs(Expr unsorted) { std::tie(targets, perm) = top_k(unsorted, dim_of(unsorted, 0)); }
 
   /// For each row of `data`, the label of the update that ends its run, or -1.
   Expr last_labels(Expr labels, Expr data) const {
@@ -35,7 +35,7 @@ struct Runs {
 
 Expr replaced(Expr data, Expr targets, Expr updates) {
   const Runs runs(targets);
-  const Expr winner = runs.last_labels(runs.perm, data), moved = winner + size_of(data, 0);
+  const Expr winner = runs.last_labels(runs.perm, data), moved = winner + dim_of(data, 0);
   const Expr own = positions(winner, 0), sources = select(winner < 0, own, moved);
   return gather(concat({data, updates}, 0), sources, 0);
 }
@@ -103,9 +103,9 @@ Expr lower_tensor_scatter(Call& call) {
   Expr offset = positions(cache, axis);
   if (starts) offset = offset - per_row(cast(starts, DType::I32), cache);
   if (call.choice("mode", {"linear", "circular"}) == "circular") {
-    offset = apply(Op::FloorMod, offset, size_of(cache, axis));
+    offset = apply(Op::FloorMod, offset, dim_of(cache, axis));
   }
-  const Expr last = size_of(update, axis) - 1, nearest = minimum(maximum(offset, 0), last);
+  const Expr last = dim_of(update, axis) - 1, nearest = minimum(maximum(offset, 0), last);
   std::vector<Expr> coordinates;
   for (const int64_t along : iota(0, axis + 1)) {
     coordinates.push_back(squeeze(along == axis ? nearest : positions(cache, along), iota(axis + 1, cache.rank())));
@@ -117,7 +117,7 @@ Expr lower_tensor_scatter(Call& call) {
 }  // namespace
 
 Lowerings scatter_lowerings() {
-  static constexpr std::string_view limits = "The reductions mul, max and min need a fixed number of updates.";
+  static constexpr std::string_view limits = "The reductions mul, max and min need a static number of updates.";
   static constexpr Lowering table[] = {
       {"Scatter", lower_scatter_elements},
       {"ScatterElements", lower_scatter_elements, limits},

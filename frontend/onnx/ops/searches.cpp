@@ -10,7 +10,7 @@ namespace {
 std::vector<Expr> lower_top_k(Call& call) {
   const Expr x = call.input(0), given = call.attribute_or_input("k", 10, 1);
   require(static_cast<bool>(given), "k is missing");
-  const Expr k = one_size(given, x);
+  const Expr k = one_dim(given, x);
   const Ints perm = move_axis(call.integer("axis", -1), -1, x.rank());
   const bool largest = call.flag("largest", true);
   call.ignore({"sorted"});
@@ -31,7 +31,7 @@ Expr lower_nonzero(Call& call) {
   Expr rest = unsqueeze(nonzero_places(x), {0});
   std::vector<Expr> coordinates(x.rank());
   for (int64_t axis = x.rank() - 1; axis > 0; --axis) {
-    const Expr size = size_of(x, axis);
+    const Expr size = dim_of(x, axis);
     coordinates[axis] = apply(Op::FloorMod, rest, size);
     rest = apply(Op::FloorDiv, rest, size);
   }
@@ -48,10 +48,10 @@ Expr lower_compress(Call& call) {
 }  // namespace
 
 Lowerings search_lowerings() {
-  static constexpr std::string_view dynamic_shape = "One size of the result is known only at run time.";
+  static constexpr std::string_view limits = "One dimension of the result is known only at run time.";
   static constexpr Lowering table[] = {
-      {"Compress", lower_compress, dynamic_shape},
-      {"NonZero", lower_nonzero, dynamic_shape},
+      {"Compress", lower_compress, limits},
+      {"NonZero", lower_nonzero, limits},
       {"TopK", lower_top_k},
   };
   return table;

@@ -23,7 +23,7 @@ Expr tabulated(Builder& builder, int64_t rows, int64_t columns, DType dtype, con
   return cast(builder.constant(table), dtype);
 }
 
-int64_t constant_size(Expr given) { return one_size(given.builder().constant(given.tensor())).ints()[0]; }
+int64_t constant_size(Expr given) { return one_dim(given.builder().constant(given.tensor())).ints()[0]; }
 
 /// Along axis -2 of x, whose last axis holds a real part and perhaps an imaginary one. `onesided` leaves out the
 /// half of the spectrum that a real signal repeats.
@@ -66,7 +66,7 @@ Expr lower_stft(Call& call) {
   const int64_t length = given_length ? constant_size(given_length) : (window ? window.dim(0) : x.dim(1)).value();
   require(x.rank() == 3 && step > 0 && length > 0, "it cannot cut {} into frames of {}, {} apart", x.shape(), length,
           step);
-  const Expr starts = count_to(size_of(x, 1) - (length - 1), step), offsets = count_to(builder.ints({length}));
+  const Expr starts = count_to(dim_of(x, 1) - (length - 1), step), offsets = count_to(builder.ints({length}));
   Expr frames = gather(x, unsqueeze(starts, {1}) + offsets, 1);
   if (window) frames = frames * reshape(window, {length, 1});
   return fourier_transform(frames, length, false, call.flag("onesided", true));
@@ -76,7 +76,7 @@ DType output_type(Call& call) { return dtype_numbered(call.integer("output_datat
 
 /// c[0] + c[1] cos(a) + c[2] cos(2 a) + ..., where the angle a makes one turn over the window.
 Expr cosine_window(Call& call, const std::vector<double>& c) {
-  const Expr size = one_size(call.input(0));
+  const Expr size = one_dim(call.input(0));
   const Expr step = full_turn / cast(call.flag("periodic", true) ? size : size - 1, DType::F32);
   const Expr angle = cast(count_to(size), DType::F32) * step;
   Term total = c[0];
@@ -108,7 +108,7 @@ Expr lower_mel_weight_matrix(Call& call) {
 Lowerings signal_lowerings() {
   static constexpr Lowering table[] = {
       {"BlackmanWindow", [](Call& call) { return cosine_window(call, {0.42, -0.5, 0.08}); }},
-      {"DFT", lower_dft, "A fixed length and axis. The matrix that it becomes has at most 2^26 elements."},
+      {"DFT", lower_dft, "A static length and a constant axis. The matrix that it becomes has at most 2^26 elements."},
       {"HammingWindow", lower_hamming_window},
       {"HannWindow", [](Call& call) { return cosine_window(call, {0.5, -0.5}); }},
       {"MelWeightMatrix", lower_mel_weight_matrix, "Constant inputs."},

@@ -32,7 +32,7 @@ Expr lower_slice(Call& call) {
   const Expr given_starts = call.attribute_or_input("starts", 10, 1),
              given_ends = call.attribute_or_input("ends", 10, 2);
   require(given_starts && given_ends, "it needs starts and ends");
-  const std::vector<Expr> starts = sizes_in(given_starts, x), ends = sizes_in(given_ends, x);
+  const std::vector<Expr> starts = dims_in(given_starts, x), ends = dims_in(given_ends, x);
   const Ints axes = listed_axes(call.attribute_or_input("axes", 10, 3), std::ssize(starts), x.rank());
   const Ints steps = given_steps ? given_steps.ints() : Ints(axes.size(), 1);
   require(starts.size() == axes.size() && ends.size() == axes.size() && steps.size() == axes.size(),
@@ -49,10 +49,10 @@ Expr lower_slice(Call& call) {
     strides[axis] = std::clamp(steps[i], -longest_step, longest_step);
     begin[axis] = tamed(starts[i], size);
     // Going backwards from before the first element, ONNX takes that element where Python takes none.
-    const bool may_precede = !(known_size(starts[i]).value_or(-far) + 1).is_non_negative();
-    if (steps[i] < 0 && may_precede) begin[axis] = maximum(begin[axis], -size_of(x, axis));
+    const bool may_precede = !(known_dim(starts[i]).value_or(-far) + 1).is_non_negative();
+    if (steps[i] < 0 && may_precede) begin[axis] = maximum(begin[axis], -dim_of(x, axis));
     begin_mask -= int64_t{1} << axis;
-    if (known_size(ends[i]) == (steps[i] > 0 ? far : -far)) continue;
+    if (known_dim(ends[i]) == (steps[i] > 0 ? far : -far)) continue;
     end[axis] = tamed(ends[i], size);
     end_mask -= int64_t{1} << axis;
   }
@@ -72,7 +72,7 @@ std::vector<Expr> lower_split(Call& call) {
   if (!given) lengths.back() = size.value() - (count - 1) * lengths[0];
   const Dim total = std::accumulate(lengths.begin(), lengths.end(), Dim(0));
   require(std::ssize(lengths) == count && std::ranges::min(lengths) >= 0 && may_equal(total, size),
-          "size {} does not split into {} parts of {}", size, count, lengths);
+          "dimension {} does not split into {} parts of {}", size, count, lengths);
   if (lengths == Ints(count, lengths[0]) && total == size) return split(x, axis, count);
   std::vector<Expr> parts;
   int64_t at = 0;
@@ -83,7 +83,7 @@ std::vector<Expr> lower_split(Call& call) {
   return parts;
 }
 
-/// Whether MIRROR_PAD, which reflects only once, can pad so. An unknown size is taken to be long enough.
+/// Whether MIRROR_PAD, which reflects only once, can pad so. A dynamic dimension is assumed to be long enough.
 bool mirrors_once(Expr x, const Ints& pads) {
   return std::ranges::all_of(iota(0, std::ssize(pads)), [&](int64_t i) {
     return pads[i] == 0 || !x.dim(i / 2).is_static() || pads[i] < x.dim(i / 2).value();
@@ -92,7 +92,7 @@ bool mirrors_once(Expr x, const Ints& pads) {
 
 Expr pad_with_own_elements(Expr x, const std::vector<Expr>& pads, std::string_view mode) {
   Builder& builder = x.builder();
-  if (const Expr list = size_list(builder, pads); list.is_constant()) {
+  if (const Expr list = dim_list(builder, pads); list.is_constant()) {
     if (list.ints() == Ints(pads.size(), 0)) return x;
     if (mode == "reflect" && mirrors_once(x, list.ints())) {
       return builder.add(Op::MirrorPad, {x, pad_table(builder, list.ints())}, {attr::mirror_mode(MirrorMode::Reflect)});
@@ -100,9 +100,9 @@ Expr pad_with_own_elements(Expr x, const std::vector<Expr>& pads, std::string_vi
   }
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     const Expr before = pads[2 * axis], after = pads[2 * axis + 1];
-    if (known_size(before) == 0 && known_size(after) == 0) continue;
+    if (known_dim(before) == 0 && known_dim(after) == 0) continue;
     require(x.dim(axis) != 0, "an empty axis has no elements to pad with");
-    const Expr size = size_of(x, axis), at = count_to(before + size + after) - before;
+    const Expr size = dim_of(x, axis), at = count_to(before + size + after) - before;
     if (mode == "edge") {
       x = gather(x, index_within(at, size), axis);
     } else {
@@ -125,7 +125,7 @@ Expr lower_pad(Call& call) {
   const Expr value = call.attribute_or_input("value", 11, 2);
   const std::string_view mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
   const Ints axes = listed_axes(call.optional_input(3), x.rank(), x.rank());
-  const std::vector<Expr> amounts = given ? sizes_in(given, x) : std::vector<Expr>();
+  const std::vector<Expr> amounts = given ? dims_in(given, x) : std::vector<Expr>();
   require(amounts.size() == 2 * axes.size(), "it needs two pads for each of the axes {}", axes);
 
   std::vector<Expr> pads(2 * x.rank(), builder.ints({0}));
@@ -138,7 +138,7 @@ Expr lower_pad(Call& call) {
       pads[side] = amounts[i];
     }
   }
-  if (mode == "constant") return cropped(pad_with_value(x, size_list(builder, pads), value), cuts);
+  if (mode == "constant") return cropped(pad_with_value(x, dim_list(builder, pads), value), cuts);
   return pad_with_own_elements(cropped(x, cuts), pads, mode);
 }
 

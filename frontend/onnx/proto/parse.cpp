@@ -25,7 +25,7 @@ std::string qualified_name(const Proto& proto, const std::string& name, uint64_t
 
 Dim dim_from(const onnx::TensorShapeProto::Dimension& dim) {
   if (dim.has_dim_value() && dim.dim_value() >= 0) return dim.dim_value();
-  // Exporters write "?", "-1" or "None" for sizes that have nothing to do with each other.
+  // Exporters write "?", "-1" or "None" for unrelated dynamic dimensions.
   const std::string& name = dim.dim_param();
   const bool is_name = (std::isalpha(static_cast<unsigned char>(name[0])) || name[0] == '_') && name != "None";
   return is_name ? Dim::symbol(name) : Dim::unknown();

@@ -18,14 +18,14 @@ namespace circlet::from_onnx {
 /// The last opset whose operators the lowerings were written for.
 inline constexpr int64_t newest_opset = 29;
 
-/// The type that ONNX numbers so. Throws Unsupported, naming it, if the IR has none.
+/// The type for a TensorProto.DataType. Throws Unsupported, naming it, if the IR has none.
 DType dtype_numbered(int64_t element_type);
 int64_t number_of(DType dtype);
 
 /// A stored tensor, dense or sparse.
 struct SourceTensor {
   std::string name;
-  /// Throws if the data is missing or does not fit: so a fault in a tensor that nothing needs does no harm.
+  /// Throws if the data is missing or does not fit: so an error in a tensor that nothing needs does no harm.
   std::function<Constant()> read;
   int64_t element_type = 0;
 };
@@ -91,7 +91,7 @@ struct SourceModel {
 /// `node "name" (Add)`, as errors name it.
 std::string describe(const SourceNode& node);
 
-/// These throw the bare cause: the caller adds the file's name as context.
+/// Errors do not name the file: the caller adds that as context.
 SourceModel parse_model_file(const ModelSource& source);
 SourceTensor parse_tensor_file(const std::string& path);
 

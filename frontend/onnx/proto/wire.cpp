@@ -40,7 +40,7 @@ constexpr auto nestings = std::to_array<Nesting>({
 });
 constexpr uint64_t raw_data_field = 9;
 /// Protobuf's own limit.
-constexpr int deepest_message = 100;
+constexpr int max_message_depth = 100;
 
 std::string_view take_bytes(std::string_view& rest, uint64_t count) {
   require(count <= rest.size(), "it is truncated, or not an ONNX file");
@@ -83,7 +83,7 @@ void append_field(std::string& message, uint64_t number, std::string_view payloa
 }
 
 std::string stripped(std::string_view rest, Message message, const char* file_start, int depth) {
-  require(depth <= deepest_message, "its graphs are nested too deeply");
+  require(depth <= max_message_depth, "its graphs are nested too deeply");
   std::string copy;
   while (!rest.empty()) {
     const WireField field = take_field(rest);
