@@ -81,7 +81,7 @@ struct Node {
   bool is_quantized() const;
   /// Whether it is a CUSTOM operator that has no row in ops.def.
   bool is_opaque_custom() const { return op == Op::Opaque && passthrough && passthrough->is_custom; }
-  /// Whether its results are all that it does. Only such a node may be shared, moved or dropped.
+  /// Whether its results are all that it does. Only such a node may be merged, moved or erased.
   bool is_pure() const { return op != Op::Opaque && op != Op::If && op != Op::While; }
 };
 

@@ -4,7 +4,7 @@
 
 namespace circlet {
 
-/// Whether a value of one type can stand where the other is declared: only an unknown size may differ.
+/// Whether a value of one type can stand where the other is declared: only a dynamic dimension may differ.
 bool compatible(const Type& a, const Type& b);
 
 /// Throws, naming the node, unless every value is defined, there is no cycle, and each node's results have

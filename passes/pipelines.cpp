@@ -1,4 +1,4 @@
-// The order of the passes in registry.cpp. It is fixed, so the order of the flags does not matter.
+// The order of the passes in registry.cpp. It never varies, so the order of the flags does not matter.
 #include "passes/pipelines.h"
 
 #include <map>

@@ -1,4 +1,4 @@
-// The targets. An operator without a row is spelled with others. tests/interop/test_targets.py holds the rows to
+// The targets. An operator without a row is decomposed. tests/interop/test_targets.py checks the rows against
 // what LiteRT and onert really compute.
 #include "target/target.h"
 
@@ -20,7 +20,7 @@ constexpr TypeSet numbers = f32 | i32 | i64;
 constexpr TypeSet small = i8 | u8 | i16;
 constexpr TypeSet stored = numbers | small | f16 | boolean | quantized;
 /// ONE has none of these, but LiteRT casts them.
-constexpr TypeSet foreign =
+constexpr TypeSet cast_only =
     TypeSet::plain(DType::F64) | TypeSet::plain(DType::BF16) | TypeSet::plain(DType::U16) | TypeSet::plain(DType::U32);
 }  // namespace takes
 
@@ -36,8 +36,8 @@ std::vector<const Constraint*> constraints_and(const std::vector<std::string_vie
 }
 
 /// The operators are those that ONE's compiler imports, less those that its interpreter lacks and that have a cheap
-/// form. The ranks are its interpreter's. The plain types are those that LiteRT's kernels compute correctly: most
-/// take 8 and 16 bits for quantized, and then abort or compute something else.
+/// decomposition. The ranks are its interpreter's. The plain types are those that LiteRT's kernels compute correctly:
+/// most take 8 and 16 bits for quantized, and then abort or compute something else.
 Target target_one() {
   using namespace takes;
   using enum Op;
@@ -82,7 +82,7 @@ Target target_one() {
       },
       .constraints = constraints_and({"no_condition_of_rank_1", "prelu_keeps_shape"}),
       .passes = {"keep_added_infinities", "copy_shared_operands"},
-      .port_types = stored | foreign,
+      .port_types = stored | cast_only,
       .takes_opaque = true,
   };
   // clang-format on
@@ -141,7 +141,7 @@ Target target_onert() {
       .max_port_rank = 6,
       .max_rank = 6,
       .overwrites_read_outputs = true,
-      .sizes_outputs_first = true,
+      .needs_output_shapes_first = true,
   };
   // clang-format on
 }

@@ -29,16 +29,16 @@ std::string type_phrase(const Type& type) {
 
 const Value* of_wrong_type(const Target& target, const Support& row, const Node& node) {
   const bool converts = node.op == Op::Cast || node.op == Op::Reshape;
-  std::vector<const Value*> judged;
+  std::vector<const Value*> checked;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
-    if (node.inputs[i] && is_data_operand(node.op, i)) judged.push_back(node.inputs[i]);
+    if (node.inputs[i] && is_data_operand(node.op, i)) checked.push_back(node.inputs[i]);
   }
-  if (converts || node.op == Op::Quantize) judged.push_back(node.output());
-  const auto wrong = std::ranges::find_if(judged, [&](const Value* value) {
+  if (converts || node.op == Op::Quantize) checked.push_back(node.output());
+  const auto wrong = std::ranges::find_if(checked, [&](const Value* value) {
     return !row.types.has(value->type) &&
            !(converts && target.port_types.has(value->type) && is_port_in_any_shape(*value));
   });
-  return wrong == judged.end() ? nullptr : *wrong;
+  return wrong == checked.end() ? nullptr : *wrong;
 }
 
 const Value* of_wrong_rank(const Target& target, const Support& row, const Node& node) {
@@ -82,18 +82,18 @@ std::optional<Violation> opaque_violation(const Target& target, const Node& node
   return std::nullopt;
 }
 
-/// Nearly every node would object to an open size, so only the inputs that it comes from are named.
+/// A dynamic dimension makes nearly every node illegal, so only the inputs that it comes from are named.
 std::vector<std::string> dynamic_inputs(const Target& target, const Graph& graph) {
   std::vector<std::string> lines;
   if (!target.needs_static_shapes) return lines;
   for (const Value* input : graph.inputs()) {
-    std::vector<std::string> open;
-    for (const Dim& size : input->type.shape) {
-      if (!size.is_static()) open.push_back(quote(to_string(size)));
+    std::vector<std::string> dynamic;
+    for (const Dim& dim : input->type.shape) {
+      if (!dim.is_static()) dynamic.push_back(quote(to_string(dim)));
     }
-    if (open.empty()) continue;
-    lines.push_back(fmt::format("input {}: fix its open {} {} with --input_shapes or --dim", quote(input->name),
-                                open.size() == 1 ? "size" : "sizes", fmt::join(open, " and ")));
+    if (dynamic.empty()) continue;
+    lines.push_back(fmt::format("input {}: fix its dynamic {} {} with --input_shapes or --dim", quote(input->name),
+                                dynamic.size() == 1 ? "dimension" : "dimensions", fmt::join(dynamic, " and ")));
   }
   return lines;
 }
@@ -107,7 +107,7 @@ bool has_data_dependent_shape(const Node& node) {
   return false;
 }
 
-/// The outputs of open size that follow a node whose shape is computed in the graph.
+/// The outputs of dynamic shape that follow a node whose shape is computed in the graph.
 std::vector<std::string> late_outputs(const Graph& graph) {
   std::vector<const Node*> causes(graph.value_count());
   for (const Node* node : graph.nodes()) {
@@ -119,7 +119,7 @@ std::vector<std::string> late_outputs(const Graph& graph) {
   for (const auto& [name, value] : graph.outputs()) {
     if (value->type.shape.is_static() || !causes[value->id]) continue;
     lines.push_back(
-        fmt::format("output {}: its size is known only once {} has run: if that follows from an open size, "
+        fmt::format("output {}: its shape is known only once {} has run: if that follows from a dynamic dimension, "
                     "fix it with --input_shapes or --dim",
                     quote(name), describe(*causes[value->id])));
   }
@@ -136,7 +136,7 @@ std::optional<Violation> find_violation(const Target& target, const Node& node) 
   }
   for (const Value* result : node.outputs) {
     if (target.needs_static_shapes && !result->type.shape.is_static()) {
-      return Violation{Violation::Kind::Size, "a result whose size is known only at run time"};
+      return Violation{Violation::Kind::DynamicShape, "a result whose shape is known only at run time"};
     }
   }
   return std::nullopt;
@@ -149,15 +149,15 @@ bool is_clobbered(const Target& target, const Output& output) {
 std::vector<std::string> find_violations(const Target& target, const Model& model) {
   std::vector<std::string> lines = dynamic_inputs(target, model.main());
   const bool has_dynamic_inputs = !lines.empty();
-  const auto judge_port = [&](std::string_view side, const std::string& name, const Type& type) {
+  const auto check_port = [&](std::string_view side, const std::string& name, const Type& type) {
     const bool takes_type = is_known(type.dtype) ? target.port_types.has(type) : target.takes_opaque;
     if (takes_type && type.shape.rank() <= target.max_port_rank) return;
     lines.push_back(fmt::format("{} {}: the target does not take {}", side, quote(name),
                                 takes_type ? fmt::format("rank {}", type.shape.rank()) : type_phrase(type)));
   };
-  for (const Value* input : model.main().inputs()) judge_port("input", input->name, input->type);
-  for (const Output& output : model.main().outputs()) judge_port("output", output.name, output.value->type);
-  if (target.sizes_outputs_first) lines = concatenated(std::move(lines), late_outputs(model.main()));
+  for (const Value* input : model.main().inputs()) check_port("input", input->name, input->type);
+  for (const Output& output : model.main().outputs()) check_port("output", output.name, output.value->type);
+  if (target.needs_output_shapes_first) lines = concatenated(std::move(lines), late_outputs(model.main()));
   for (const Graph& graph : model.graphs) {
     for (const Output& output : graph.outputs()) {
       if (!is_clobbered(target, output)) continue;
@@ -165,7 +165,7 @@ std::vector<std::string> find_violations(const Target& target, const Model& mode
     }
     for (const Node* node : graph.nodes()) {
       const std::optional<Violation> found = find_violation(target, *node);
-      if (!found || (has_dynamic_inputs && found->kind == Violation::Kind::Size)) continue;
+      if (!found || (has_dynamic_inputs && found->kind == Violation::Kind::DynamicShape)) continue;
       lines.push_back(fmt::format("{}: the target does not take {}", describe(*node), found->what));
     }
   }
@@ -173,7 +173,7 @@ std::vector<std::string> find_violations(const Target& target, const Model& mode
 }
 
 void require_legal(const Target& target, const Model& model) {
-  // With its sizes fixed, the remedies may well clear the rest.
+  // Once the dimensions are static, legalization may well remove the other violations.
   std::vector<std::string> lines = dynamic_inputs(target, model.main());
   if (lines.empty()) lines = find_violations(target, model);
   require<Unsupported>(lines.empty(), "it cannot be written for target {}:\n  {}", target.name,

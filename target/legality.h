@@ -10,7 +10,7 @@
 namespace circlet {
 
 struct Violation {
-  enum class Kind : uint8_t { Operator, Type, Rank, Form, Size };
+  enum class Kind : uint8_t { Operator, Type, Rank, Form, DynamicShape };
   Kind kind;
   /// Completes "the target does not take ...".
   std::string what;
@@ -25,7 +25,7 @@ bool is_clobbered(const Target& target, const Output& output);
 /// All that is wrong with a model as it stands: a line for each node or input, which it names.
 std::vector<std::string> find_violations(const Target& target, const Model& model);
 
-/// Throws Unsupported, with the objections, if there are any.
+/// Throws Unsupported, with the violations, if there are any.
 void require_legal(const Target& target, const Model& model);
 
 /// All that keeps a model from running on a target: its `find_violations`, and the normalizations and CUSTOM operators

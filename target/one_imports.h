@@ -1,6 +1,6 @@
 #pragma once
 
-// What ONE's compiler imports of that which the IR does not model.
+// Which of the operators and types that the IR does not model ONE's compiler imports.
 
 #include "ir/graph.h"
 

@@ -51,8 +51,8 @@ struct Target {
   bool needs_static_shapes = false;
   /// Whether it gives an output's memory away after the last operator that reads it.
   bool overwrites_read_outputs = false;
-  /// Whether it must know the size of each output before it runs, from the sizes of the inputs.
-  bool sizes_outputs_first = false;
+  /// Whether it must know the shape of each output before it runs, from the shapes of the inputs.
+  bool needs_output_shapes_first = false;
   /// Whether operators without a row pass, if ONE's compiler imports them.
   bool takes_opaque = false;
 

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int64_t longest_list = 2 * rank_limit;
 
-/// One element of an elementwise operator. A symbol stands for a size, which is never negative.
+/// One element of an elementwise operator. A symbol stands for a dimension, which is never negative.
 std::optional<Dim> element_of(Op op, const std::vector<Dim>& x) {
   switch (op) {
     case Op::Add: return x[0] + x[1];
@@ -79,8 +79,8 @@ std::optional<Shape> follow(const OpView& view, const std::vector<Shape>& lists,
 }
 
 bool is_dim_list(const Type& type) {
-  const bool holds_sizes = type.dtype == DType::I32 || type.dtype == DType::I64 || type.dtype == DType::Bool;
-  return holds_sizes && !type.quantization && type.shape.rank() <= 1 && type.shape.is_static() &&
+  const bool holds_dims = type.dtype == DType::I32 || type.dtype == DType::I64 || type.dtype == DType::Bool;
+  return holds_dims && !type.quantization && type.shape.rank() <= 1 && type.shape.is_static() &&
          type.shape.elements().value() <= longest_list;
 }
 

@@ -60,7 +60,7 @@ Interval whole_numbers_of(DType dtype) {
     case DType::Bool: return {0, 1};
     case DType::BF16: return {-0x1p8, 0x1p8};
     case DType::F16: return {-0x1p11, 0x1p11};
-    // One less than it holds, so that no larger number is rounded into the run.
+    // One less than it holds, so that no larger number is rounded into the range.
     case DType::F32: return {1 - 0x1p24, 0x1p24 - 1};
     case DType::F64: return {1 - 0x1p53, 0x1p53 - 1};
     default: break;

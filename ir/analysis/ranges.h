@@ -24,7 +24,7 @@ inline Interval hull(const Interval& a, const Interval& b) {
   return {std::min(a.low, b.low), std::max(a.high, b.high)};
 }
 
-/// The run of integers around 0 that `dtype` holds without a gap.
+/// The contiguous range of integers around 0 that `dtype` represents exactly.
 Interval whole_numbers_of(DType dtype);
 
 class RangeAnalysis {
@@ -44,7 +44,7 @@ class RangeAnalysis {
   /// A query looks at a bounded number of producers, and remembers what it found. So queries in graph order see
   /// the whole graph.
   Interval operator()(const Value& value);
-  /// Of all the dimensions.
+  /// Bounds that cover all of `dims`.
   Interval operator()(const Shape& dims) const;
   /// Forgets all that depends on the graph's inputs, and starts again from these bounds on them.
   void assume(std::span<const Value* const> inputs, std::span<const Interval> bounds);

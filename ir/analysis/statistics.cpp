@@ -9,7 +9,8 @@
 namespace circlet {
 namespace {
 
-/// An operator with a row is opaque too if its weights are sparse, shuffled or packed. Its shapes still hold.
+/// An operator with a row in ops.def is opaque too if its weights are sparse, shuffled or packed. Its shapes still
+/// hold.
 Op op_in_file(const Node& node) {
   if (node.op != Op::Opaque || node.is_opaque_custom()) return node.op;
   return op_named(op_name(node)).value_or(Op::Opaque);
@@ -60,15 +61,15 @@ SymbolicCount sum_over_one_run(const Model& model, Dim (*cost)(const Node&)) {
 /// Each tensor is held from the operator that makes it to the last that reads it, in the order of the file.
 int64_t peak_bytes_held(const Graph& graph) {
   const std::vector<const Node*> nodes = graph.nodes();
-  struct Life {
+  struct LiveRange {
     const Value* value = nullptr;
     size_t first = 0, last = 0;
   };
-  std::vector<Life> lives(graph.value_count());
+  std::vector<LiveRange> live_ranges(graph.value_count());
   const auto touch = [&](const Value* value, size_t step) {
     if (!value || value->constant) return;
-    Life& life = lives[value->id];
-    life = {value, life.value || !value->producer ? life.first : step, step};
+    LiveRange& live = live_ranges[value->id];
+    live = {value, live.value || !value->producer ? live.first : step, step};
   };
   for (const Value* input : graph.inputs()) touch(input, 0);
   for (size_t step = 0; step < nodes.size(); ++step) {
@@ -77,10 +78,10 @@ int64_t peak_bytes_held(const Graph& graph) {
   for (const Output& output : graph.outputs()) touch(output.value, nodes.size());
 
   std::vector<Dim> changes(nodes.size() + 2);
-  for (const auto& [value, first, last] : lives) {
+  for (const auto& [value, first, last] : live_ranges) {
     if (!value) continue;
     const Dim bytes = bytes_held(value);
-    require(bytes.is_static(), "sizes are open");
+    require(bytes.is_static(), "dimensions are dynamic");
     changes[first] = changes[first] + bytes;
     changes[last + 1] = changes[last + 1] - bytes;
   }
@@ -89,7 +90,7 @@ int64_t peak_bytes_held(const Graph& graph) {
   return peak.value();
 }
 
-/// Scalars are numbers in formulas, and plain wide integers and booleans are sizes, indices and masks.
+/// Scalars are numbers in formulas, and plain wide integers and booleans are dimensions, indices and masks.
 bool is_parameter(const Value* value) {
   if (!value || !value->constant || value->type.shape.empty()) return false;
   const DType dtype = value->type.dtype;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The figures of a model that a rewrite is judged by. docs/inspection.md defines each.
+// The metrics of a model that a rewrite is judged by. docs/inspection.md defines each.
 
 #include <array>
 #include <map>
@@ -29,7 +29,7 @@ struct ModelStatistics {
 
 ModelStatistics statistics_of(const Model& model);
 
-/// A figure as JSON and people call it.
+/// A metric with its JSON key and its label in reports.
 struct Metric {
   std::string_view key, label;
   SymbolicCount ModelStatistics::* count;

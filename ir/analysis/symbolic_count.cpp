@@ -7,7 +7,7 @@ namespace circlet {
 void SymbolicCount::add(const std::function<Dim()>& term) {
   const std::optional<std::string> failure = try_input([&] {
     const Dim sum = counted_ + term();
-    require(sum.is_static() || is_named(sum), "sizes are open");
+    require(sum.is_static() || is_named(sum), "dimensions are dynamic");
     counted_ = sum;
   });
   if (failure) mark_inexact(*failure);
@@ -19,9 +19,9 @@ void SymbolicCount::mark_inexact(std::string reason) {
 
 std::string to_string(const SymbolicCount& count) {
   const Dim& counted = count.counted();
-  std::string figure = counted.is_static() ? with_commas(counted.value()) : to_string(counted);
-  if (count.is_exact()) return figure;
-  return fmt::format("{}: {}", counted == 0 ? "unknown" : "at least " + figure, count.why_unknown());
+  std::string text = counted.is_static() ? with_commas(counted.value()) : to_string(counted);
+  if (count.is_exact()) return text;
+  return fmt::format("{}: {}", counted == 0 ? "unknown" : "at least " + text, count.why_unknown());
 }
 
 std::string with_commas(int64_t number) {

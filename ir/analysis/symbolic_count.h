@@ -7,13 +7,13 @@
 
 namespace circlet {
 
-/// A figure of a model: a number, a formula in its named sizes, or a lower bound with the reason why that is all.
+/// A metric of a model: a number, a formula in its symbolic dimensions, or a lower bound and why it is inexact.
 class SymbolicCount {
  public:
   SymbolicCount() = default;
   explicit SymbolicCount(int64_t number) : counted_(number) {}
 
-  /// Adds what `term` gives. If that throws, overflows or has a size without a name, the count is no longer exact.
+  /// Adds what `term` gives. If that throws, overflows or has an unnamed dynamic dimension, the count becomes inexact.
   void add(const std::function<Dim()>& term);
   /// Keeps the first reason.
   void mark_inexact(std::string reason);

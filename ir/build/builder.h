@@ -11,7 +11,7 @@ namespace circlet {
 
 class Builder;
 
-/// A value together with the builder that extends its graph, so that formulas (formulas.h) need nothing else.
+/// A value together with the builder that extends its graph, so that formulas (op_builders.h) need nothing else.
 /// A default Expr is an optional operand that is left out.
 class Expr {
  public:

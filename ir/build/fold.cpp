@@ -30,7 +30,7 @@ bool is_foldable(const OpView& view, const std::vector<Type>& results) {
   return made <= stored * widening + max_folded_growth;
 }
 
-/// Equal for equal folds. A small operand, such as an order of axes, counts by its bytes.
+/// Equal for equal folds. A small operand, such as a permutation, counts by its bytes.
 std::string cache_key_of(const OpView& view) {
   constexpr int64_t max_inline_bytes = 256;
   std::string cache_key = to_text(view.attributes) + to_string(view.op);
@@ -46,7 +46,7 @@ std::string cache_key_of(const OpView& view) {
   return cache_key;
 }
 
-/// Returns whether the account covers the fold. Arithmetic on shapes, which lowerings depend on, is always covered.
+/// Returns whether the budget covers the fold. Arithmetic on shapes, which lowerings depend on, is always covered.
 bool charge(FoldBudget& budget, const OpView& view, const std::vector<Type>& results) {
   constexpr double threshold = 1 << 12, allowance = 1 << 27, allowance_per_byte = 64;
   double work = nominal_work(view, results);

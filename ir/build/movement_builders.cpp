@@ -1,4 +1,4 @@
-// The formulas that only move data.
+// The op builders that only move data.
 #include <algorithm>
 #include <limits>
 
@@ -7,24 +7,24 @@
 namespace circlet {
 namespace {
 
-/// Reads `size` off the first source that has it, as a vector of one element.
-Expr read_size(const Dim& size, const std::vector<Expr>& sources) {
+/// Reads `dim` from the first source that has it, as a vector of one element.
+Expr read_dim(const Dim& dim, const std::vector<Expr>& sources) {
   for (const Expr& source : sources) {
-    const int64_t axis = std::ranges::find(source.shape(), size) - source.shape().begin();
+    const int64_t axis = std::ranges::find(source.shape(), dim) - source.shape().begin();
     if (axis < source.rank()) return slice(apply(Op::Shape, source, {attr::shape_type(DType::I32)}), 0, axis, axis + 1);
   }
   return {};
 }
 
-Expr compute_size(Builder& builder, const Dim& size, const std::vector<Expr>& sources) {
-  if (size.is_static()) return builder.ints({size.value()});
-  if (const Expr whole = read_size(size, sources)) return whole;
+Expr compute_dim(Builder& builder, const Dim& dim, const std::vector<Expr>& sources) {
+  if (dim.is_static()) return builder.ints({dim.value()});
+  if (const Expr whole = read_dim(dim, sources)) return whole;
   Expr total;
-  for (const auto& [symbols, coefficient] : size.terms()) {
+  for (const auto& [symbols, coefficient] : dim.terms()) {
     Expr term = coefficient != 1 || symbols.empty() ? builder.ints({coefficient}) : Expr();
     for (const std::string& symbol : symbols) {
-      const Expr factor = read_size(Dim::symbol(symbol), sources);
-      if (!factor) fail<Unsupported>("it needs a fixed size where the model has {}", quote(symbol));
+      const Expr factor = read_dim(Dim::symbol(symbol), sources);
+      if (!factor) fail<Unsupported>("it needs a static dimension where the model has {}", quote(symbol));
       term = term ? term * factor : factor;
     }
     total = total ? total + term : term;
@@ -34,26 +34,26 @@ Expr compute_size(Builder& builder, const Dim& size, const std::vector<Expr>& so
 
 }  // namespace
 
-Expr sizes_of(Builder& builder, const Shape& sizes, const std::vector<Expr>& sources) {
-  if (sizes.is_static()) return builder.ints(sizes.extents());
-  // The inputs come first: reading a size there keeps no inner tensor alive, and is shared by all who need it.
+Expr sizes_of(Builder& builder, const Shape& dims, const std::vector<Expr>& sources) {
+  if (dims.is_static()) return builder.ints(dims.extents());
+  // The inputs come first: reading a dimension there keeps no inner tensor alive, and CSE merges the reads.
   std::vector<Expr> candidates;
   for (const Value* input : builder.graph().inputs()) candidates.push_back(builder(input));
   candidates = concatenated(std::move(candidates), sources);
   std::vector<Expr> parts;
-  for (const Dim& size : sizes) parts.push_back(compute_size(builder, size, candidates));
+  for (const Dim& dim : dims) parts.push_back(compute_dim(builder, dim, candidates));
   return concat(parts, 0);
 }
 
 Expr reshape(Expr x, const Shape& shape, std::vector<Expr> sources) {
   if (x.shape() == shape) return x;
   Shape written = shape;
-  const auto is_open = [](const Dim& size) { return !size.is_static() || size == -1; };
-  if (std::ranges::count_if(shape, is_open) == 1 && std::ranges::count(shape, Dim(0)) == 0) {
-    // -1 costs no operator, but the result must still be known to have the size that was asked for.
-    Dim& open = *std::ranges::find_if(written, is_open);
-    const Dim wanted = std::exchange(open, 1);
-    open = x.shape().elements() / written.elements() == wanted ? -1 : wanted;
+  const auto is_dynamic = [](const Dim& dim) { return !dim.is_static() || dim == -1; };
+  if (std::ranges::count_if(shape, is_dynamic) == 1 && std::ranges::count(shape, Dim(0)) == 0) {
+    // -1 costs no operator, but the result must still be known to have the dimension that was asked for.
+    Dim& inferred = *std::ranges::find_if(written, is_dynamic);
+    const Dim wanted = std::exchange(inferred, 1);
+    inferred = x.shape().elements() / written.elements() == wanted ? -1 : wanted;
   }
   sources.push_back(x);
   return x.builder().add(Op::Reshape, {x, sizes_of(x.builder(), written, sources)});

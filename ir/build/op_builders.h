@@ -1,6 +1,6 @@
 #pragma once
 
-// The vocabulary of lowerings and rules: each function adds its operators to the graph of its operands.
+// Op builders for lowerings and rules: each function adds its operators to the graph of its operands.
 // Axes may be negative. A function whose result would equal its input returns the input.
 
 #include <optional>
@@ -71,9 +71,9 @@ Expr matmul(Expr lhs, Expr rhs, bool adjoint_lhs = false, bool adjoint_rhs = fal
 /// x @ weights^T + bias over the last axis of x.
 Expr fully_connected(Expr x, Expr weights, Expr bias = {});
 
-/// The sizes as an int32 vector. Unknown ones are read, at run time, off `sources` or the graph's inputs.
-Expr sizes_of(Builder& builder, const Shape& sizes, const std::vector<Expr>& sources = {});
-/// Unknown sizes in `shape` are found as by `sizes_of`, with x among the sources.
+/// The dimensions as an int32 vector. Dynamic ones are read at run time from `sources` or the graph's inputs.
+Expr sizes_of(Builder& builder, const Shape& dims, const std::vector<Expr>& sources = {});
+/// Dynamic dimensions in `shape` are found as by `sizes_of`, with x among the sources.
 Expr reshape(Expr x, const Shape& shape, std::vector<Expr> sources = {});
 inline Expr reshape_like(Expr x, Expr like) { return reshape(x, like.shape(), {like}); }
 /// Adds axes of size 1, which stand at `axes` in the result.

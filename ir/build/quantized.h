@@ -1,6 +1,6 @@
 #pragma once
 
-// Formulas on quantized tensors.
+// Op builders for quantized tensors.
 
 #include <utility>
 

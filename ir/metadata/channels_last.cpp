@@ -26,13 +26,13 @@ std::vector<Output> ports_of(const Graph& graph, PortKind kind) {
   return ports;
 }
 
-/// The port becomes its old self, transposed by `order`.
-void transpose_port(Graph& graph, PortKind kind, size_t position, const Ints& order) {
+/// The port becomes its old self, transposed by `perm`.
+void transpose_port(Graph& graph, PortKind kind, size_t position, const Ints& perm) {
   std::vector<Output> ports = ports_of(graph, kind);
   const auto [name, old] = ports[position];
   Builder builder(graph, nullptr);
   builder.set_scope(name, {name});
-  const Value* transposed = transpose(builder(old), order).value();
+  const Value* transposed = transpose(builder(old), perm).value();
   if (kind == PortKind::Output) {
     ports[position].value = transposed;
     return graph.set_outputs(std::move(ports));
@@ -40,7 +40,7 @@ void transpose_port(Graph& graph, PortKind kind, size_t position, const Ints& or
   std::vector<const Value*> inputs = graph.inputs();
   inputs[position] = graph.add_value({.name = name, .type = transposed->type});
   graph.erase(transposed->producer);
-  graph.replace(old, transpose(builder(inputs[position]), inverse(order)).value());
+  graph.replace(old, transpose(builder(inputs[position]), inverse(perm)).value());
   graph.set_inputs(std::move(inputs));
 }
 

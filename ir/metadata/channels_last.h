@@ -14,7 +14,7 @@ namespace circlet {
 enum class PortKind : uint8_t { Input, Output };
 
 /// Turns the named inputs or outputs (with no name, all of rank 4) from NCHW into NHWC by a TRANSPOSE.
-/// One that the model records as NHWC already stays. Throws for a name that is none of rank 4.
+/// One that the model records as NHWC already stays. Throws for a name that is missing or not of rank 4.
 /// Returns whether it changed any.
 bool make_channels_last(Model& model, PortKind kind, const std::vector<std::string>& names);
 

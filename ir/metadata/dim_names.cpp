@@ -4,15 +4,15 @@
 
 namespace circlet {
 
-bool is_named(const Dim& size) { return !size.is_static() && to_string(size).find('?') == std::string::npos; }
+bool is_named(const Dim& dim) { return !dim.is_static() && to_string(dim).find('?') == std::string::npos; }
 
 void update_dim_names(std::vector<Metadata>& metadata, const std::vector<const Value*>& inputs) {
   Metadata entry{std::string(dim_names_entry), {}};
   bool any = false;
   for (const Value* input : inputs) {
-    for (const Dim& size : input->type.shape) {
-      any |= is_named(size);
-      entry.bytes += input->name + '\0' + (is_named(size) ? to_string(size) : "") + '\0';
+    for (const Dim& dim : input->type.shape) {
+      any |= is_named(dim);
+      entry.bytes += input->name + '\0' + (is_named(dim) ? to_string(dim) : "") + '\0';
     }
   }
   std::erase_if(metadata, [](const Metadata& old) { return old.name == dim_names_entry; });
@@ -23,12 +23,12 @@ void restore_dim_names(std::string_view entry, std::vector<Value>& inputs) {
   std::istringstream fields{std::string(entry)};
   std::vector<Value> named = inputs;
   for (Value& input : named) {
-    for (Dim& size : input.type.shape) {
+    for (Dim& dim : input.type.shape) {
       std::string owner, name;
       if (!std::getline(fields, owner, '\0') || !std::getline(fields, name, '\0') || owner != input.name) return;
       if (name.empty()) continue;
-      if (size.is_static() || !is_named(Dim::symbol(name))) return;
-      size = Dim::symbol(name);
+      if (dim.is_static() || !is_named(Dim::symbol(name))) return;
+      dim = Dim::symbol(name);
     }
   }
   inputs = std::move(named);

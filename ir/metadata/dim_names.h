@@ -1,8 +1,8 @@
 #pragma once
 
-// Circle marks an open size as -1. The names of the inputs' sizes, which also tell which of them are equal, go into
-// a metadata entry: for each axis of each input of the main graph, the input's name and the size's, ended by zero
-// bytes.
+// Circle marks a dynamic dimension as -1. The names of the inputs' symbolic dimensions, which also tell which of them
+// are equal, go into a metadata entry: for each axis of each input of the main graph, the input's name and the
+// dimension's, each ended by a zero byte.
 
 #include "ir/model.h"
 
@@ -10,12 +10,12 @@ namespace circlet {
 
 inline constexpr std::string_view dim_names_entry = "circlet.size_names";
 
-/// Whether a size is open and has a name from the model, and not one that `Dim::unknown` made up.
-bool is_named(const Dim& size);
+/// Whether a dimension is dynamic and has a name from the model, and not one that `Dim::unknown` made up.
+bool is_named(const Dim& dim);
 
-/// Replaces the entry, or leaves none if no input has a named size.
+/// Replaces the entry, or leaves none if no input has a symbolic dimension.
 void update_dim_names(std::vector<Metadata>& metadata, const std::vector<const Value*>& inputs);
-/// Names the open sizes of `inputs`. An entry that does not fit them, as after another tool's edit, changes nothing.
+/// Names the dynamic dimensions of `inputs`. An entry that does not fit, as after another tool's edit, is ignored.
 void restore_dim_names(std::string_view entry, std::vector<Value>& inputs);
 
 }  // namespace circlet

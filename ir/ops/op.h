@@ -71,7 +71,7 @@ const OperandSpec* weights_spec(Op op);
 
 /// Throws if there are too few or too many operands.
 void check_arity(const OpView& view);
-/// The result types. Throws Error if the operands are invalid, and Unsupported if they are only beyond us.
+/// The result types. Throws Error if the operands are invalid, and Unsupported if Circlet cannot handle them.
 std::vector<Type> infer_types(const OpView& view);
 
 }  // namespace circlet

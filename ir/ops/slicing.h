@@ -15,7 +15,7 @@ struct AxisRange {
   bool dropped = false;
 };
 
-/// Python's `[begin:end:step]` on an axis of `size`. A bound that is left out means the whole way.
+/// Python's `[begin:end:step]` on an axis of dimension `size`. A bound that is left out means the whole way.
 AxisRange python_range(const Dim& size, const std::optional<Dim>& begin, const std::optional<Dim>& end, int64_t step);
 
 /// What a SLICE or STRIDED_SLICE takes from each axis of its input.

@@ -17,7 +17,7 @@ std::array<int64_t, 2> Window::pads(int64_t input, Padding padding) const {
 }
 
 bool Window::is_same(const Dim& input, int64_t before, int64_t after) const {
-  // At stride 1 the size does not matter.
+  // At stride 1 the input's dimension does not matter.
   if (!input.is_static() && stride != 1) return false;
   const int64_t length = input.is_static() ? input.value() : 1;
   return before == pads(length, Padding::Same)[0] &&

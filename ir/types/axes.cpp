@@ -10,7 +10,7 @@ namespace circlet {
 std::string to_string(const Ints& values) { return fmt::format("[{}]", fmt::join(values, ",")); }
 
 Ints iota(int64_t first, int64_t last) {
-  // A size that a model merely declares must not become gigabytes of indices.
+  // A dimension that a model merely declares must not become gigabytes of indices.
   constexpr int64_t longest_table = 1 << 27;
   require<Unsupported>(last - first <= longest_table, "a table of {} indices is above the limit of {}", last - first,
                        longest_table);

@@ -8,7 +8,7 @@
 
 namespace circlet {
 
-/// Axes, a permutation, or sizes that are all known.
+/// Axes, a permutation, or static dimensions.
 using Ints = std::vector<int64_t>;
 
 std::string to_string(const Ints& values);
@@ -34,11 +34,11 @@ Ints inverse(const Ints& perm);
 /// The permutation that takes axis `from` to position `to` and keeps the others in order.
 Ints move_axis(int64_t from, int64_t to, int64_t rank);
 
-/// result[i] = items[order[i]]. So Transpose by p and then by q is Transpose by `pick(p, q)`.
+/// result[i] = items[indices[i]]. So Transpose by p and then by q is Transpose by `gathered(p, q)`.
 template <class List>
-List gathered(const List& items, const Ints& perm) {
+List gathered(const List& items, const Ints& indices) {
   List result;
-  for (const int64_t index : perm) result.push_back(items.at(index));
+  for (const int64_t index : indices) result.push_back(items.at(index));
   return result;
 }
 

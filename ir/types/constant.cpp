@@ -5,7 +5,7 @@
 namespace circlet {
 namespace {
 
-/// The recipe of a view is this, its extents, a blank and its storage.
+/// The cache key of a view is this, its extents, a blank and its storage.
 constexpr std::string_view view_key = "view";
 
 }  // namespace

@@ -21,7 +21,7 @@ class Constant {
   int64_t size() const { return product(extents()); }
   int64_t byte_size() const { return size() * byte_width(dtype()); }
   int steps() const { return source_->steps; }
-  /// The same for all copies of one constant, and for all constants of one recipe: so a weight that several layers
+  /// The same for all copies of one constant, and for all constants with one cache key: so a weight that several layers
   /// share is still one after each has transposed it.
   std::string identity() const;
 

@@ -8,7 +8,7 @@
 namespace circlet {
 namespace {
 
-// Past these sizes an expression is forgotten, so that a long chain of operators stays linear.
+// Past these limits an expression is forgotten, so that a long chain of operators stays linear.
 constexpr size_t longest_symbol = 200;
 constexpr size_t max_factors = 32;
 
@@ -17,13 +17,13 @@ thread_local int64_t anonymous_dims = 0;
 
 int64_t checked_sum(int64_t a, int64_t b) {
   int64_t result = 0;
-  require(!__builtin_add_overflow(a, b, &result), "the size {} + {} overflows", a, b);
+  require(!__builtin_add_overflow(a, b, &result), "the dimension {} + {} overflows", a, b);
   return result;
 }
 
 int64_t checked_product(int64_t a, int64_t b) {
   int64_t result = 0;
-  require(!__builtin_mul_overflow(a, b, &result), "the size {} * {} overflows", a, b);
+  require(!__builtin_mul_overflow(a, b, &result), "the dimension {} * {} overflows", a, b);
   return result;
 }
 
@@ -59,7 +59,7 @@ Dim::Dim(Terms terms) {
   }
 }
 
-// A size that no polynomial describes is named after its formula, so equal formulas stay known equal.
+// A dimension that no polynomial describes is named after its formula, so equal formulas stay known equal.
 Dim Dim::symbol(std::string name) {
   // Types are printed without quotes, so a name that would need escapes is not kept.
   if (name.size() > longest_symbol || quote(name).size() != name.size() + 2) return unknown();
@@ -110,7 +110,7 @@ Dim operator*(const Dim& a, const Dim& b) {
 }
 
 Dim operator/(const Dim& a, const Dim& b) {
-  require(b != 0, "a size is divided by zero");
+  require(b != 0, "a dimension is divided by zero");
   if (b == -1) return a * -1;
   if (a.is_static() && b.is_static()) {
     const bool rounded_up = a.value() % b.value() != 0 && (a.value() < 0) != (b.value() < 0);
@@ -137,7 +137,7 @@ Dim max(const Dim& a, const Dim& b) {
 Dim broadcast(const Dim& a, const Dim& b) {
   if (a == b || b == 1) return a;
   if (a == 1) return b;
-  require(may_equal(a, b), "sizes {} and {} do not broadcast", a, b);
+  require(may_equal(a, b), "dimensions {} and {} do not broadcast", a, b);
   if (a.is_static() || b.is_static()) return a.is_static() ? a : b;
   // "m|n" is whichever of m and n is not 1. As a set, it absorbs a further broadcast with either.
   std::set<std::string> choices;

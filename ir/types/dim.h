@@ -10,7 +10,7 @@
 
 namespace circlet {
 
-/// The size of an axis: a number, or a polynomial in named sizes that are known only at run time.
+/// A dimension: a number, or a polynomial in symbolic dimensions that are known only at run time.
 /// `==` means "known to be equal", so `!=` does not prove a difference.
 class Dim {
  public:
@@ -20,14 +20,14 @@ class Dim {
   Dim(int64_t value = 0) : value_(value) {}  // NOLINT(google-explicit-constructor)
   explicit Dim(Terms terms);
   static Dim symbol(std::string name);
-  /// A size that is known to equal no other.
+  /// A dynamic dimension that is known to equal no other.
   static Dim unknown();
 
   bool is_static() const { return !terms_; }
-  /// Throws Unsupported for a size that is not static, so code written for numbers declines by itself.
+  /// Throws Unsupported for a dynamic dimension, so code written for static ones declines by itself.
   int64_t value() const;
   Terms terms() const;
-  /// Whether it is at least 0 for all sizes.
+  /// Whether it is at least 0 for all values of its symbols.
   bool is_non_negative() const;
 
   friend bool operator==(const Dim& a, const Dim& b);
@@ -58,7 +58,7 @@ Dim operator/(const Dim& a, const Dim& b);
 Dim ceil_div(const Dim& a, const Dim& b);
 Dim min(const Dim& a, const Dim& b);
 Dim max(const Dim& a, const Dim& b);
-/// The size that two axes broadcast to. Throws if they cannot.
+/// The dimension that two axes broadcast to. Throws if they cannot.
 Dim broadcast(const Dim& a, const Dim& b);
 /// False only if the two are known to differ.
 bool may_equal(const Dim& a, const Dim& b);

@@ -60,10 +60,10 @@ bool operator==(const Type& a, const Type& b) {
 }
 
 int64_t nominal_bytes(const Type& type) {
-  constexpr int64_t nominal_size = 16;
+  constexpr int64_t nominal_dim = 16;
   int64_t elements = 1;
   for (const Dim& dim : type.shape) {
-    if (__builtin_mul_overflow(elements, dim.is_static() ? dim.value() : nominal_size, &elements))
+    if (__builtin_mul_overflow(elements, dim.is_static() ? dim.value() : nominal_dim, &elements))
       elements = element_limit;
   }
   return std::min(elements, element_limit) * (is_known(type.dtype) ? byte_width(type.dtype) : 1);
@@ -74,7 +74,7 @@ void check_limits(const Shape& shape) {
   int64_t room = element_limit;
   for (const Dim& dim : shape) {
     if (!dim.is_static()) continue;
-    require(dim.value() >= 0, "shape {} has a negative size", shape);
+    require(dim.value() >= 0, "shape {} has a negative dimension", shape);
     room /= std::max<int64_t>(dim.value(), 1);
     require(room > 0, "shape {} is above the limit of {} elements", shape, element_limit);
   }

@@ -37,7 +37,7 @@ bool fits_in(const Shape& small, const Shape& large);
 bool may_equal(const Shape& a, const Shape& b);
 std::string to_string(const Shape& shape);
 
-/// real = scale * (stored - zero_point): one pair for the tensor, or one for each index along `axis`.
+/// real = scale * (quantized - zero_point): one pair for the tensor, or one for each index along `axis`.
 struct Quantization {
   std::vector<float> scales;
   Ints zero_points;
@@ -57,9 +57,9 @@ struct Type {
 
 bool same_quantization(const Type& a, const Type& b);
 bool operator==(const Type& a, const Type& b);
-/// The bytes of such a tensor, for weighing costs: an unknown size counts as a nominal one.
+/// The bytes of such a tensor, for weighing costs: a dynamic dimension counts as a nominal one.
 int64_t nominal_bytes(const Type& type);
-/// Throws on a negative size, or past `rank_limit` or `element_limit`.
+/// Throws on a negative dimension, or past `rank_limit` or `element_limit`.
 void check_limits(const Shape& shape);
 std::string to_string(const Type& type);
 

@@ -11,7 +11,7 @@ namespace circlet {
 namespace {
 
 /// How far below a value the forms look. It bounds the work for each node.
-constexpr int deepest = 7;
+constexpr int max_depth = 7;
 
 const Node* openable(const Value* value, int depth) {
   const Node* node = value->producer;
@@ -33,13 +33,13 @@ Product times(Product a, const Product& b) {
   a.parts = concatenated(std::move(a.parts), b.parts);
   for (const Factor& factor : b.factors) {
     // x / x is not 1 at 0, so opposite powers stay apart.
-    const auto twin = std::ranges::find_if(a.factors, [&](const Factor& other) {
+    const auto same_base = std::ranges::find_if(a.factors, [&](const Factor& other) {
       return other.value == factor.value && other.seen_as == factor.seen_as && other.power * factor.power > 0;
     });
-    if (twin == a.factors.end()) {
+    if (same_base == a.factors.end()) {
       a.factors.push_back(factor);
     } else {
-      twin->power += factor.power;
+      same_base->power += factor.power;
     }
   }
   return a;
@@ -151,9 +151,9 @@ const Factor* Product::only(double power) const {
   return factors.size() == 1 && factors[0].power == power ? factors.data() : nullptr;
 }
 
-Product product_of(const Value* value, const Values& whole) { return open_product(value, whole, deepest); }
+Product product_of(const Value* value, const Values& whole) { return open_product(value, whole, max_depth); }
 
-std::vector<Product> sum_of(const Value* value, const Values& whole) { return open_sum(value, whole, deepest / 2); }
+std::vector<Product> sum_of(const Value* value, const Values& whole) { return open_sum(value, whole, max_depth / 2); }
 
 std::optional<Power> as_power(const Value* value, double power) {
   for (const Value* base : product_of(value).parts) {
@@ -173,7 +173,7 @@ std::optional<double> as_multiple(const Value* value, const Value* x) {
 }
 
 std::optional<std::vector<double>> as_cubic(const Value* value, const Value* x) {
-  return open_cubic(value, x, deepest);
+  return open_cubic(value, x, max_depth);
 }
 
 bool nearly(double a, double b) { return std::abs(a - b) <= 4e-7 * std::abs(b); }

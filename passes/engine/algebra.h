@@ -1,7 +1,7 @@
 #pragma once
 
 // Canonical forms of float arithmetic. They are read off the graph without changing it, so that a rule can ask
-// what a value equals and need not list the ways to spell it.
+// what a value equals and need not list the ways to write it.
 
 #include <optional>
 #include <vector>
@@ -35,9 +35,9 @@ struct Product {
 
 using Values = std::vector<const Value*>;
 
-/// Opens MUL, DIV, NEG, squares, roots, reciprocals and RESHAPEs, but none of `whole`.
+/// Looks through MUL, DIV, NEG, squares, roots, reciprocals and RESHAPEs, but none of `whole`.
 Product product_of(const Value* value, const Values& whole = {});
-/// Opens ADD and SUB as well.
+/// Looks through ADD and SUB as well.
 std::vector<Product> sum_of(const Value* value, const Values& whole = {});
 
 /// coefficient * base ^ power, for the outermost base that fits.
@@ -53,7 +53,7 @@ std::optional<std::vector<double>> as_cubic(const Value* value, const Value* x);
 
 /// Equal up to the rounding of a few float32 constants.
 bool nearly(double a, double b);
-/// The producer of `value`, if it is a plain node of that operator.
+/// The producer of `value`, if it is an unfused node (see `is_unfused`) of that operator.
 const Node* defining_op(const Value* value, Op op);
 
 /// x * product, back in the graph. `x` may be left out.

@@ -81,8 +81,8 @@ class PhaseRunner {
 
   static void finish_change(const Pass& pass, Graph& graph) {
     graph.release_unused_constants();
-    if (const std::optional<std::string> flaw = try_input([&] { verify(graph); })) {
-      fail<InternalError>("pass {} left an invalid graph: {}", pass.name, *flaw);
+    if (const std::optional<std::string> error = try_input([&] { verify(graph); })) {
+      fail<InternalError>("pass {} left an invalid graph: {}", pass.name, *error);
     }
   }
 

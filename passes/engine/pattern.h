@@ -1,3 +1,13 @@
+// The pattern matcher. A pattern p is one of:
+//   m_any(), m_constant(), m_scalar(), m_splat(n)   any value, or a constant
+//   m_op(ops, {p, ...})                             a result of one of `ops`, with these leading operands
+//   p + p, p - p, p * p, p / p, m_reshape, ...      short for m_op
+//   m_any_op(ops)                                   unlike m_op, also with a fused activation or requantization
+//   m_either(p, p), p.where(test), p.used_once()    alternatives and conditions
+// A rule reads what p captured as m[p]. This one rewrites x * logistic(x):
+//   const Pattern x = m_any();
+//   Rule rule{"fuse_swish", x * m_op(Op::Logistic, {x}).used_once(),
+//             [=](const Match& m) -> Rewrite { return apply(Op::Swish, m[x]); }};
 #pragma once
 
 #include <functional>
@@ -40,10 +50,10 @@ Pattern m_scalar();
 /// A constant whose elements all equal `number`.
 Pattern m_splat(double number);
 Pattern m_either(Pattern first, Pattern second);
-/// The result of a plain node (see `is_unfused`), whose leading operands match `operands`.
+/// The result of an unfused node (see `is_unfused`), whose leading operands match `operands`.
 Pattern m_op(std::vector<Op> ops, std::vector<Pattern> operands = {});
 inline Pattern m_op(Op op, std::vector<Pattern> operands = {}) { return m_op(std::vector{op}, std::move(operands)); }
-/// The result of any node of these operators (of all, if none is given), plain or not.
+/// The result of any node of these operators (of all, if none is given), fused or not.
 Pattern m_any_op(std::vector<Op> ops = {});
 
 inline Pattern operator+(const Pattern& a, const Pattern& b) { return m_op(Op::Add, {a, b}); }

@@ -100,7 +100,7 @@ class Rewriter {
     }
     if (applies) {
       replace_results(rule, root, rewrite.results, before);
-      clean_up(rule, root, before);
+      finish_rewrite(rule, root, before);
     } else {
       graph_.roll_back(before);
     }
@@ -123,7 +123,7 @@ class Rewriter {
   }
 
   /// Erases and frees what died, and queues what is new.
-  void clean_up(const Rule& rule, const Node& root, const Graph::Checkpoint& before) {
+  void finish_rewrite(const Rule& rule, const Node& root, const Graph::Checkpoint& before) {
     // What the rule built but did not use would keep the matched nodes alive.
     for (size_t id = graph_.node_count(); id-- > before.node_count;) {
       const Node& added = graph_.node(id);

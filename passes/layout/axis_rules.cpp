@@ -62,7 +62,7 @@ Adjust lists_in_operands(const Ints& indices, const Ints& perm) {
   };
 }
 
-/// The order at the rank of the result, where it arrives at an operand that broadcasts.
+/// The permutation at the rank of the result, where it arrives at an operand that broadcasts.
 Ints at_result_rank(const Node& node, const Ints& perm) {
   const int64_t rank = rank_of(node.output());
   return permutation_with(perm, iota(0, rank - std::ssize(perm)), rank);

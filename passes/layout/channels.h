@@ -10,7 +10,7 @@ namespace circlet {
 bool fold_channel_gathers(Graph& graph, PassContext& context);
 
 /// Makes each channels-last GroupNorm an INSTANCE_NORM with no TRANSPOSE, by storing channel g * (C / G) + j at
-/// j * G + g. One whose stream cannot be permuted is left as it is, with a note.
+/// j * G + g. One whose stream cannot be permuted is left as it is, with a remark.
 bool interleave_group_norms(Graph& graph, PassContext& context);
 
 }  // namespace circlet

@@ -18,12 +18,12 @@ std::array<Transposition, 2> seeds_of(const Node& transpose) {
 }
 
 /// What keeps the values around `seed` from following it into its layout.
-std::string holders_of(const Transposition& seed, const Graph& graph) {
+std::string describe_blockers(const Transposition& seed, const Graph& graph) {
   constexpr size_t max_named = 3;
   const Region region(seed.source, seed.perm, graph.node_count());
-  std::vector<std::string> holders;
-  const auto add = [&](std::string holder) {
-    if (holders.size() < max_named && std::ranges::count(holders, holder) == 0) holders.push_back(std::move(holder));
+  std::vector<std::string> names;
+  const auto add = [&](std::string name) {
+    if (names.size() < max_named && std::ranges::count(names, name) == 0) names.push_back(std::move(name));
   };
   for (const Node* blocker : region.blockers()) add(describe(*blocker));
   for (const auto& [value, layout] : region.reached()) {
@@ -31,7 +31,7 @@ std::string holders_of(const Transposition& seed, const Graph& graph) {
     const auto output = std::ranges::find(graph.outputs(), value, &Output::value);
     if (output != graph.outputs().end()) add(fmt::format("output {}", quote(output->name)));
   }
-  return holders.empty() ? "another TRANSPOSE" : fmt::format("{}", fmt::join(holders, ", "));
+  return names.empty() ? "another TRANSPOSE" : fmt::format("{}", fmt::join(names, ", "));
 }
 
 }  // namespace
@@ -82,8 +82,9 @@ Remarks explain_transposes(const Model& model) {
       const auto [after, before] = seeds_of(*node);
       remarks.push_back(
           {Remark::Kind::TransposeLeft, node->origins,
-           fmt::format("TRANSPOSE {} of {} is held after {} and before {}", *constant_ints(*node->inputs[1]),
-                       node->inputs[0]->type, holders_of(before, graph), holders_of(after, graph))});
+           fmt::format("TRANSPOSE {} of {} stays because {} before it and {} after it need different layouts",
+                       *constant_ints(*node->inputs[1]), node->inputs[0]->type, describe_blockers(before, graph),
+                       describe_blockers(after, graph))});
     }
   }
   return remarks;

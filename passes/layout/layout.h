@@ -14,7 +14,7 @@ Rule merge_equal_transposes();
 /// RESHAPE, TRANSPOSE, RESHAPE becomes DEPTH_TO_SPACE, SPACE_TO_DEPTH, or a permutation inside weights.
 Rule recognize_shuffle();
 
-/// For each TRANSPOSE of the model, the operators that hold it there.
+/// For each TRANSPOSE of the model, a remark that names the operators which block its removal.
 Remarks explain_transposes(const Model& model);
 
 }  // namespace circlet

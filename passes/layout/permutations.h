@@ -1,6 +1,6 @@
 #pragma once
 
-// A layout is an order of a tensor's axes, as TRANSPOSE takes it.
+// A layout is a permutation of a tensor's axes, as TRANSPOSE takes it.
 
 #include <optional>
 
@@ -8,19 +8,19 @@
 
 namespace circlet {
 
-/// The order without the axes of size 1. Layouts that agree in it are the same bytes.
+/// The permutation without the axes of size 1. Layouts that agree in it are the same bytes.
 Ints effective_permutation(const Ints& perm, const Shape& shape);
 bool moves_data(const Ints& perm, const Shape& shape);
 
-/// The order among the axes that remain when `dropped` go, renumbered.
+/// The permutation of the axes that remain when `dropped` go, renumbered.
 Ints permutation_without(const Ints& perm, const Ints& dropped);
-/// The reverse: an order of `rank` axes in which those of `inserted` keep their places.
+/// The reverse: a permutation of `rank` axes in which those of `inserted` keep their places.
 Ints permutation_with(const Ints& perm, const Ints& inserted, int64_t rank);
 
-/// The order of an operand's own axes, from one at the rank of its broadcast. An empty one leaves them as they are.
+/// The permutation of an operand's own axes, from one at the rank of its broadcast. An empty one is the identity.
 Ints own_permutation(const Ints& perm, int64_t rank);
 
-/// The order of the shape `to` that `perm` of the shape `from` is, across a RESHAPE. There is one if each group
+/// The permutation of `to` that corresponds to `perm` of `from` across a RESHAPE. There is one if each group
 /// of merged or split axes stays together and in order.
 std::optional<Ints> permutation_across_reshape(const Ints& perm, const Shape& from, const Shape& to);
 

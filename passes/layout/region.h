@@ -35,7 +35,7 @@ class Region {
   };
   Choice cheapest() const;
 
-  /// Puts TRANSPOSEs around each member that moves. The clean-up rules then cancel and share them.
+  /// Puts TRANSPOSEs around each member that moves. Canonicalization and CSE then cancel and merge them.
   void apply(Graph& graph, const std::vector<bool>& moves) const;
 
  private:

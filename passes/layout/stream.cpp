@@ -98,7 +98,7 @@ void ChannelStream::add_weights(const Node* node, size_t operand, int64_t axis) 
 }
 
 void ChannelStream::block(const Node& node) {
-  if (blocker_.empty()) blocker_ = fmt::format("{} depends on their order", describe(node));
+  if (blocker_.empty()) blocker_ = fmt::format("{} depends on the order of the channels", describe(node));
 }
 
 void ChannelStream::enter(const Node* node, const Value* through) {

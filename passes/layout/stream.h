@@ -21,7 +21,7 @@ class ChannelStream {
   const std::string& blocker() const { return blocker_; }
   const std::vector<const Node*>& group_norms() const { return group_norms_; }
 
-  /// Stores at position i the channel that was at `order[i]`. Only the GroupNorms and the bridge are left to adapt.
+  /// Stores at position i the channel that was at `perm[i]`. Only the GroupNorms and the bridge are left to adapt.
   void permute(Graph& graph, const Ints& perm) const;
 
  private:

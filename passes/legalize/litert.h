@@ -1,6 +1,6 @@
 #pragma once
 
-// Two ways in which LiteRT silently departs from a valid graph. Both are rare, and the detours change no value.
+// Two ways in which LiteRT silently departs from a valid graph. Both are rare, and the workarounds change no value.
 
 #include "passes/engine/rule.h"
 

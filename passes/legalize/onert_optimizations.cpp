@@ -1,5 +1,5 @@
 // Of onert's float32 kernels, CONV_2D without dilation alone uses every core, and MEAN is quick only over the height
-// and width of an image. Each form needs static sizes: a RESHAPE to a computed shape would hide the outputs' from it.
+// and width of an image. Each rule needs static shapes: a computed RESHAPE would hide the output shapes from onert.
 #include "passes/legalize/onert_optimizations.h"
 
 #include <algorithm>
@@ -12,7 +12,7 @@
 namespace circlet {
 namespace {
 
-// Below these, waking the threads and the copies of the RESHAPEs take what a form saves.
+// Below these, waking the threads and the copies of the RESHAPEs take what a rewrite saves.
 constexpr double min_multiplications = 1 << 21;
 constexpr int64_t min_averaged_elements = 1 << 14;
 /// onert transposes a filter that is not constant in every run, and each matrix of a batch becomes a node.
@@ -116,12 +116,12 @@ Rewrite mean_over_an_image(const Match& m) {
 }  // namespace
 
 Rules onert_optimizations() {
-  const auto fixed = [](Op op) { return m_any_op({op}).where(is_static_float); };
+  const auto static_op = [](Op op) { return m_any_op({op}).where(is_static_float); };
   return {
-      {"fully_connected_by_conv", fixed(Op::FullyConnected), fully_connected_by_conv},
-      {"batch_matmul_by_convs", fixed(Op::BatchMatMul), batch_matmul_by_convs},
-      {"dilated_conv_by_taps", fixed(Op::Conv2D), dilated_conv_by_taps},
-      {"mean_over_an_image", fixed(Op::Mean), mean_over_an_image},
+      {"fully_connected_by_conv", static_op(Op::FullyConnected), fully_connected_by_conv},
+      {"batch_matmul_by_convs", static_op(Op::BatchMatMul), batch_matmul_by_convs},
+      {"dilated_conv_by_taps", static_op(Op::Conv2D), dilated_conv_by_taps},
+      {"mean_over_an_image", static_op(Op::Mean), mean_over_an_image},
   };
 }
 

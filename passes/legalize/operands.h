@@ -25,9 +25,9 @@ Expr as_result(const Match& m, Expr y);
 Ints axes_of(const Match& m);
 /// x as [outer, x.dim(axis), inner].
 Expr around(Expr x, int64_t axis);
-/// An unknown size is read off `like`.
+/// A dynamic dimension is read from `like`.
 Expr filled(const Shape& shape, Expr value, Expr like);
-/// 0, 1, ..., count - 1. An unknown size is read off `like`.
+/// 0, 1, ..., count - 1. A dynamic dimension is read from `like`.
 Expr counting(const Dim& count, Expr like);
 
 /// `shape` with the axes that the indices of GATHER_ND or SCATTER_ND address as one, and the others as a second.

@@ -1,7 +1,7 @@
 #pragma once
 
-// The remedies, by family. None asks whether it is needed: legalize.cpp tries each only on a node that the target
-// objects to, and what a remedy builds is judged in its turn.
+// The legalization patterns, by family. None checks whether it is needed: legalize.cpp tries each only on a node
+// that is illegal for the target, and what a pattern builds is legalized in turn.
 
 #include "passes/engine/rule.h"
 #include "target/target.h"
@@ -14,7 +14,7 @@ Rule transpose_in_steps(const Target& target);
 
 /// An operator as one or two others, with no CAST.
 Rules equivalent_ops();
-/// An operator as a formula of others.
+/// Decompositions of an operator into several others.
 Rules arithmetic_decompositions();
 Rules integer_decompositions();
 Rules movement_decompositions();
@@ -32,7 +32,7 @@ Rule compute_in_float();
 /// The last resort for integers that are only moved.
 Rule move_in_pieces();
 
-/// The usual shape of a spelling: a formula for any plain node of `ops`.
+/// The usual form of a decomposition: a formula for any unfused node of `ops`.
 inline Rule decomposition(std::string name, std::vector<Op> ops, std::function<Rewrite(const Match&)> formula) {
   return {std::move(name), m_op(std::move(ops)), std::move(formula)};
 }

@@ -1,4 +1,4 @@
-// Remedies that lower a rank: axes of size 1 are dropped, and neighbours that an operator treats alike are merged.
+// Legalization patterns that lower a rank: they drop axes of size 1 and merge neighbours that are treated alike.
 #include <algorithm>
 
 #include "ir/ops/slicing.h"
@@ -146,7 +146,7 @@ Rewrite merge_rows(const Match& m, int64_t) {
 }
 
 /// The operands after the first have an entry for each axis. These entries leave an axis as it is.
-Ints idle_entries(Op op) {
+Ints identity_entries(Op op) {
   if (op == Op::Slice) return {0, -1};
   if (op == Op::StridedSlice) return {0, 0, 1};
   return {op == Op::Tile ? 1 : 0};
@@ -169,25 +169,25 @@ Ints changed_axes(const Node& node) {
 Expr applied_along(const Match& m, Expr x, const Ints& axes) {
   const Node& node = m.root();
   const AxisGroups groups = groups_of(roles_along(x.shape(), axes, role_apart));
-  const int64_t idle = m.input(1).dim(0).value();
+  const int64_t identity_index = m.input(1).dim(0).value();
   Ints entries;
-  for (const Ints& group : groups) entries.push_back(contains(axes, group[0]) ? group[0] : idle);
+  for (const Ints& group : groups) entries.push_back(contains(axes, group[0]) ? group[0] : identity_index);
 
   std::vector<Expr> operands = m.inputs();
   operands[0] = merged(x, groups, x.rank());
-  const Ints idle_values = idle_entries(node.op);
-  for (size_t i = 1; i <= idle_values.size(); ++i) {
-    const Expr idle_entry = m.builder().filled(operands[i].shape().with({0}, 1).extents(),
-                                               static_cast<double>(idle_values[i - 1]), operands[i].dtype());
-    operands[i] = gather(concat({operands[i], idle_entry}, 0), m.builder().ints(entries), 0);
+  const Ints identity_values = identity_entries(node.op);
+  for (size_t i = 1; i <= identity_values.size(); ++i) {
+    const Expr identity_entry = m.builder().filled(operands[i].shape().with({0}, 1).extents(),
+                                                   static_cast<double>(identity_values[i - 1]), operands[i].dtype());
+    operands[i] = gather(concat({operands[i], identity_entry}, 0), m.builder().ints(entries), 0);
   }
   Attributes attributes = node.attributes;
   if (node.op == Op::StridedSlice) {
     for (const Key<int64_t>& mask : {attr::begin_mask, attr::end_mask, attr::shrink_axis_mask}) {
-      const bool idle_bit = mask.name != attr::shrink_axis_mask.name;
+      const bool identity_bit = mask.name != attr::shrink_axis_mask.name;
       int64_t bits = 0;
       for (size_t i = 0; i < entries.size(); ++i) {
-        bits |= (entries[i] == idle ? int64_t{idle_bit} : node.attributes[mask] >> entries[i] & 1) << i;
+        bits |= (entries[i] == identity_index ? int64_t{identity_bit} : node.attributes[mask] >> entries[i] & 1) << i;
       }
       attributes.set(mask(bits));
     }
@@ -197,7 +197,7 @@ Expr applied_along(const Match& m, Expr x, const Ints& axes) {
   Shape shape = x.shape();
   for (int64_t group = 0, position = 0; group < std::ssize(groups); ++group) {
     const Dim size = (attributes[attr::shrink_axis_mask] >> group & 1) != 0 ? 1 : y.dim(position++);
-    if (entries[group] != idle) shape[entries[group]] = size;
+    if (entries[group] != identity_index) shape[entries[group]] = size;
   }
   return reshape(y, shape, {x});
 }
@@ -232,21 +232,21 @@ Rewrite scatter_rows(const Match& m, int64_t) {
 
 Rules rank_patterns(const Target& target) {
   using enum Op;
-  const auto workaround = [&](std::string name, std::vector<Op> ops, Rewrite (*lower)(const Match&, int64_t limit)) {
+  const auto rank_pattern = [&](std::string name, std::vector<Op> ops, Rewrite (*lower)(const Match&, int64_t limit)) {
     return Rule{std::move(name), m_any_op(std::move(ops)),
                 [target, lower](const Match& m) { return lower(m, target.max_rank_of(m.root().op)); }};
   };
   return {
-      workaround("merge_broadcast_axes", concatenated(ops_with(Trait::Elementwise), {BatchMatMul}),
-                 merge_broadcast_axes),
-      workaround("broadcast_in_steps", {BroadcastTo}, broadcast_in_steps),
-      workaround("reduce_in_steps", ops_with(Trait::Reduces), reduce_in_steps),
-      workaround("merge_around_axis", {Concatenation, Split, SplitV, Gather, ArgMax, ArgMin, Cumsum},
-                 merge_around_axis),
-      workaround("merge_rows", {Softmax, LogSoftmax, TopK, FullyConnected}, merge_rows),
-      workaround("change_axes_in_steps", {Slice, StridedSlice, Pad, PadV2, MirrorPad, Tile}, change_axes_in_steps),
-      workaround("fill_flat", {Fill}, fill_flat),
-      workaround("scatter_rows", {ScatterNd}, scatter_rows),
+      rank_pattern("merge_broadcast_axes", concatenated(ops_with(Trait::Elementwise), {BatchMatMul}),
+                   merge_broadcast_axes),
+      rank_pattern("broadcast_in_steps", {BroadcastTo}, broadcast_in_steps),
+      rank_pattern("reduce_in_steps", ops_with(Trait::Reduces), reduce_in_steps),
+      rank_pattern("merge_around_axis", {Concatenation, Split, SplitV, Gather, ArgMax, ArgMin, Cumsum},
+                   merge_around_axis),
+      rank_pattern("merge_rows", {Softmax, LogSoftmax, TopK, FullyConnected}, merge_rows),
+      rank_pattern("change_axes_in_steps", {Slice, StridedSlice, Pad, PadV2, MirrorPad, Tile}, change_axes_in_steps),
+      rank_pattern("fill_flat", {Fill}, fill_flat),
+      rank_pattern("scatter_rows", {ScatterNd}, scatter_rows),
   };
 }
 

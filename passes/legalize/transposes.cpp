@@ -1,4 +1,4 @@
-// A TRANSPOSE of many axes as few of a rank that the target takes.
+// Decomposes a TRANSPOSE of high rank into a few of a rank that the target takes.
 #include <algorithm>
 #include <bit>
 
@@ -8,7 +8,7 @@
 namespace circlet {
 namespace {
 
-/// Blocks of neighbouring axes that move as one, and the order in which a TRANSPOSE puts them.
+/// Blocks of neighbouring axes that move as one, and the permutation that a TRANSPOSE applies to them.
 struct BlockMove {
   std::vector<Ints> blocks;
   Ints perm;
@@ -61,15 +61,15 @@ Rule transpose_in_steps(const Target& target) {
           [=, limit = target.max_rank_of(Op::Transpose)](const Match& m) -> Rewrite {
             Ints wanted = m[perm].ints();
             std::erase_if(wanted, [&](int64_t axis) { return m[x].dim(axis) == 1; });
-            const Shape sizes = gathered(m[x].shape(), wanted);
-            Ints places = iota(0, sizes.rank());
+            const Shape dims = gathered(m[x].shape(), wanted);
+            Ints places = iota(0, dims.rank());
             std::ranges::sort(places, {}, [&](int64_t place) { return wanted[place]; });
 
             Expr y = m[x];
             while (!is_identity(places)) {
               const BlockMove move = best_move(places, limit);
               Shape merged;
-              for (const Ints& block : move.blocks) merged.push_back(gathered(sizes, block).elements());
+              for (const Ints& block : move.blocks) merged.push_back(gathered(dims, block).elements());
               y = transpose(reshape(y, merged, {m[x]}), move.perm);
               places = move.moved();
             }

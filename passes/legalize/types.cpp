@@ -1,4 +1,4 @@
-// Remedies that change the type in which an operator runs, and no value.
+// Legalization patterns that change the type in which an operator runs, and no value.
 #include <algorithm>
 #include <cmath>
 

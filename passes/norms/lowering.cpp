@@ -47,22 +47,22 @@ Ints roles_of(int64_t rank, const std::vector<Ints>& lists) {
   return roles;
 }
 
-Dim size_along(Expr x, const Ints& axes) { return gathered(x.shape(), axes).elements(); }
+Dim elements_along(Expr x, const Ints& axes) { return gathered(x.shape(), axes).elements(); }
 
-/// Takes `parameter` out of its place if it varies along `axes` alone, and returns it in the sizes of those axes.
+/// Takes `parameter` out of its place if it varies along `axes` alone, and returns it in the shape of those axes.
 Expr take_operand(Expr& parameter, Expr x, const Ints& axes) {
   if (!parameter || !varies_only_along(parameter.shape(), axes, x.rank())) return {};
-  const Shape sizes = gathered(x.shape(), axes), own = gathered(parameter.shape().widened(x.rank()), axes);
-  if (!sizes.is_static() || (own != sizes && !parameter.is_constant())) return {};
-  return broadcast_to(reshape(std::exchange(parameter, Expr()), own), sizes);
+  const Shape dims = gathered(x.shape(), axes), own = gathered(parameter.shape().widened(x.rank()), axes);
+  if (!dims.is_static() || (own != dims && !parameter.is_constant())) return {};
+  return broadcast_to(reshape(std::exchange(parameter, Expr()), own), dims);
 }
 
-/// The gamma and beta of an operator that holds them along `axes`, in the sizes of those axes or flat.
+/// The gamma and beta of an operator that holds them along `axes`, in the shape of those axes or flat.
 /// What it cannot hold stays in `parts`, to be applied after it.
 std::array<Expr, 2> take_operands(NormParts& parts, const Ints& axes, bool flat, bool takes_shift = true) {
   Expr gamma = take_operand(parts.scale, parts.x, axes);
   Expr beta = takes_shift && !parts.scale ? take_operand(parts.shift, parts.x, axes) : Expr();
-  Shape shape = flat ? Shape{size_along(parts.x, axes)} : gathered(parts.x.shape(), axes);
+  Shape shape = flat ? Shape{elements_along(parts.x, axes)} : gathered(parts.x.shape(), axes);
   if (!shape.is_static()) shape = Ints{1};
   Builder& builder = parts.x.builder();
   return {gamma ? reshape(gamma, shape) : builder.filled(shape.extents(), 1, parts.x.dtype()),
@@ -86,10 +86,10 @@ Expr as_instance_norm(NormParts& parts, const Ints& channels) {
   // Where no TRANSPOSE is needed, the tensor is an image already and keeps its height.
   const bool has_height = axes.size() > 1 && std::ranges::is_sorted(roles) && !channels.empty();
   const Dim height = has_height ? x.dim(axes[0]) : 1;
-  const Dim width = size_along(x, has_height ? Ints(axes.begin() + 1, axes.end()) : axes);
+  const Dim width = elements_along(x, has_height ? Ints(axes.begin() + 1, axes.end()) : axes);
   const Sorted sorted(x, roles);
-  const Expr image = sorted.as(
-      {size_along(x, other_axes(concatenated(axes, channels), x.rank())), height, width, size_along(x, channels)});
+  const Expr image = sorted.as({elements_along(x, other_axes(concatenated(axes, channels), x.rank())), height, width,
+                                elements_along(x, channels)});
   const auto [gamma, beta] = take_operands(parts, channels, true);
   const Expr y = x.builder().add(Op::InstanceNorm, {image, gamma, beta}, {attr::epsilon(parts.norm.epsilon)});
   return affine(sorted.restore(y), parts.scale, parts.shift);
@@ -104,7 +104,7 @@ Expr as_batched_instance_norm(NormParts& parts) { return as_instance_norm(parts,
 Expr as_transposed_instance_norm(NormParts& parts) {
   const Ints& axes = parts.norm.axes;
   const bool adjacent = axes.back() - axes.front() + 1 == std::ssize(axes);
-  if (adjacent && size_along(parts.x, trailing_axes(parts)) != 1) return as_batched_instance_norm(parts);
+  if (adjacent && elements_along(parts.x, trailing_axes(parts)) != 1) return as_batched_instance_norm(parts);
   Ints channels = other_axes(axes, parts.x.rank());
   if (channels.size() > 1 && channels[0] == 0) channels.erase(channels.begin());
   return as_instance_norm(parts, channels);
@@ -120,7 +120,7 @@ Expr as_rms_norm(NormParts& parts) {
   const Expr d = parts.norm.centred ? parts.x - mean(parts.x, axes) : parts.x;
   const Sorted sorted(d, roles_of(d.rank(), {axes}));
   const Expr rows =
-      fits_rms_norm(parts) ? d : sorted.as({1, size_along(d, other_axes(axes, d.rank())), size_along(d, axes)});
+      fits_rms_norm(parts) ? d : sorted.as({1, elements_along(d, other_axes(axes, d.rank())), elements_along(d, axes)});
   const Expr gamma = take_operands(parts, axes, true, false)[0];
   const Expr y = d.builder().add(Op::RmsNorm, {rows, gamma}, {attr::epsilon(parts.norm.epsilon)});
   return affine(sorted.restore(y), parts.scale, parts.shift);

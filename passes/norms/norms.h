@@ -10,11 +10,11 @@ namespace circlet {
 /// An epsilon up to this may stand outside the root, as MeanVarianceNormalization's does.
 inline constexpr float largest_outer_epsilon = 1e-9F;
 
-/// Spelled-out normalizations, and the operators that a file holds them as, become NORM.
+/// Decomposed normalizations, and the operators that a file holds them as, become NORM.
 Rules norm_recognition_rules(const NormPlan& plan);
-/// A NORM takes in the scale and shift after it.
+/// A NORM absorbs the scale and shift after it.
 Rules norm_parameter_rules();
-/// A NORM takes in the RESHAPEs around it: that is how GroupNorm is spelled.
+/// A NORM absorbs the RESHAPEs around it: that is how GroupNorm is decomposed.
 Rule norm_between_reshapes();
 /// What `norm` on a tensor of shape `from` is on the same elements in the shape `to`, if it can be said there.
 std::optional<Normalization> regrouped(const Normalization& norm, const Shape& from, const Shape& to);

@@ -67,35 +67,35 @@ Rule drop_neutral_parameters() {
 }
 
 /// The layers that read the norm, if each can take its scale and shift.
-std::vector<std::pair<const Node*, LinearOp>> absorbing_layers(const Node& node, const NormParts& parts) {
+std::vector<std::pair<const Node*, LinearOp>> absorbing_linear_ops(const Node& node, const NormParts& parts) {
   const auto folds = [&](Expr parameter) {
     return !parameter || (parameter.is_constant() && LinearOp::is_per_channel(parameter.shape(), parts.x.shape()));
   };
   if ((!parts.scale && !parts.shift) || !folds(parts.scale) || !folds(parts.shift)) return {};
   if (node.output()->output_count > 0) return {};
-  std::vector<std::pair<const Node*, LinearOp>> layers;
+  std::vector<std::pair<const Node*, LinearOp>> linear_ops;
   for (const Use& use : node.output()->uses) {
-    const std::optional<LinearOp> layer = LinearOp::of(*use.node, parts.x.builder());
+    const std::optional<LinearOp> linear = LinearOp::of(*use.node, parts.x.builder());
     // Weights with another user would be stored twice.
-    if (!layer || !layer->can_prepend(static_cast<bool>(parts.shift)) ||
+    if (!linear || !linear->can_prepend(static_cast<bool>(parts.shift)) ||
         !use.node->inputs[weights_operand(use.node->op)]->has_one_use())
       return {};
-    layers.emplace_back(use.node, *layer);
+    linear_ops.emplace_back(use.node, *linear);
   }
-  return layers;
+  return linear_ops;
 }
 
 bool fold_parameters(const Node& node, Graph& graph) {
   Builder builder(graph, evaluate);
   const NormParts parts(node, builder);
-  auto layers = absorbing_layers(node, parts);
-  if (layers.empty()) return false;
+  auto linear_ops = absorbing_linear_ops(node, parts);
+  if (linear_ops.empty()) return false;
   builder.set_scope(node.output()->name, node.origins);
   const Expr bare = normalize(parts.x, parts.norm);
-  for (auto& [user, layer] : layers) {
+  for (auto& [user, linear] : linear_ops) {
     builder.set_scope(user->output()->name, user->origins);
-    layer.prepend(parts.scale, parts.shift);
-    const Value* result = layer.build(bare).value();
+    linear.prepend(parts.scale, parts.shift);
+    const Value* result = linear.build(bare).value();
     graph.rename(result, user->output()->name);
     graph.replace(user->output(), result);
     graph.erase_if_unused(user);

@@ -34,10 +34,10 @@ NormPlan::NormPlan(const PipelineOptions& options)
     if (options.keep_norms) asked_[kind] = NormForm::Whole;
     if (options.decompose_norms) asked_[kind] = NormForm::Primitives;
   }
-  std::optional<NormForm>& layer = asked_[static_cast<size_t>(NormKind::LinearOp)];
-  if (options.ln_to_instnorm) layer = NormForm::InstanceNorm;
-  if (options.ln_to_batched_instnorm) layer = NormForm::BatchedInstanceNorm;
-  if (options.ln_to_rmsnorm) layer = NormForm::RmsNorm;
+  std::optional<NormForm>& layer_norm = asked_[static_cast<size_t>(NormKind::LinearOp)];
+  if (options.ln_to_instnorm) layer_norm = NormForm::InstanceNorm;
+  if (options.ln_to_batched_instnorm) layer_norm = NormForm::BatchedInstanceNorm;
+  if (options.ln_to_rmsnorm) layer_norm = NormForm::RmsNorm;
 }
 
 NormForm NormPlan::default_form(NormKind kind) const {

@@ -41,11 +41,11 @@ class NormPlan {
   /// For a NORM node.
   Choice choose(const Node& node) const;
 
-  /// Whether a spelled-out one is looked for.
+  /// Whether a decomposed one is looked for.
   bool recognizes(const std::vector<NormKind>& kinds) const;
   /// Whether one that a file already holds as a single operator is written anew.
   bool rewrites(NormKind kind) const { return has_target_ || asked(kind); }
-  /// Whether the output goes to one runtime as it is, and not to a later run of ours.
+  /// Whether the output goes to one runtime as it is, and not to a later run of Circlet.
   bool is_for_a_runtime() const { return is_npu_ || is_onert_; }
   /// Whether GroupNorms become INSTANCE_NORMs, which permuted channels make free of TRANSPOSEs.
   bool interleaves_groups() const {

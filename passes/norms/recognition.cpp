@@ -95,7 +95,7 @@ class Candidate {
   const Value* x_;
 };
 
-/// Also what it would be called once the RESHAPEs around it are taken in.
+/// Also what it would be called once the RESHAPEs around it are absorbed.
 std::vector<NormKind> possible_kinds(const Normalizer& found) {
   const Shape& shape = found.x->type.shape;
   std::vector<NormKind> kinds = kinds_of(found.norm, shape);
@@ -131,7 +131,8 @@ Rewrite fuse_norm(const Match& m, const NormPlan& plan) {
       }
       const bool divides_data = !is_sum && term.factors.size() > 1;
       const std::string flaw = divides_data ? flaw_of(*found, wanted) : "";
-      if (!flaw.empty()) outcome = decline(fmt::format("a near normalization of {}: {}", quote(found->x->name), flaw));
+      if (!flaw.empty())
+        outcome = decline(fmt::format("to fuse what resembles a normalization of {}: {}", quote(found->x->name), flaw));
     }
   }
   return outcome;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Means, deviations and variances, however they are spelled.
+// Means, deviations and variances, however they are decomposed.
 
 #include <optional>
 #include <string>

@@ -8,11 +8,11 @@ namespace circlet {
 
 /// TensorFlow's custom operators as builtins, and encoded constants as plain ones.
 Rules resolving_rules();
-/// One of those.
+/// One of `resolving_rules`.
 Rule unroll_lstm();
 /// Move a RESHAPE, a TRANSPOSE or a scale past its neighbour, so that another rule can take it.
 Rules sinking_rules();
-/// Say the same with other operators.
+/// Replace operators with equivalent ones.
 Rules substitution_rules();
 
 /// Whether it is there, is not quantized, and has nothing that the IR leaves out.

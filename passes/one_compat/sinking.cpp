@@ -59,20 +59,20 @@ Rule sink_transpose_past_pad() {
           }};
 }
 
-/// relu(x * scale + shift) = relu(x + shift / scale) * scale, and a layer can take in that last factor.
+/// relu(x * scale + shift) = relu(x + shift / scale) * scale, and a layer can absorb that last factor.
 Rule scale_through_relu() {
   const Pattern x = m_any(), scale = m_constant(), shift = m_constant(), scaled = (x * scale).used_once();
   const Pattern rectified = m_op(Op::Relu, {m_either((scaled + shift).used_once(), scaled)}).used_once();
   return {"scale_through_relu", m_op({Op::Conv2D, Op::DepthwiseConv2D}, {rectified}), [=](const Match& m) -> Rewrite {
-            std::optional<LinearOp> layer = LinearOp::of(m.root(), m.builder());
-            if (!layer || !layer->can_prepend(false) || m[x].shape() != m[rectified].shape()) return {};
+            std::optional<LinearOp> linear = LinearOp::of(m.root(), m.builder());
+            if (!linear || !linear->can_prepend(false) || m[x].shape() != m[rectified].shape()) return {};
             // Far from 1, the weights or the shift could leave the range of float32.
             const auto is_moderate = [](double factor) { return 1e-12 < factor && factor < 1e12; };
             if (!LinearOp::is_per_channel(m[scale].shape(), m[x].shape()) ||
                 !std::ranges::all_of(m[scale].tensor().to_doubles(), is_moderate))
               return {};
-            layer->prepend(m[scale], {});
-            return layer->build(relu(m[shift] ? m[x] + m[shift] / m[scale] : m[x]));
+            linear->prepend(m[scale], {});
+            return linear->build(relu(m[shift] ? m[x] + m[shift] / m[scale] : m[x]));
           }};
 }
 

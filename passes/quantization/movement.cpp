@@ -112,13 +112,13 @@ Rule cancel_or_requantize() {
   const Pattern real =
       dequantizing([](const Value& x) { return byte_width(x.type.dtype) == 1 && !x.type.quantization->is_per_axis(); });
   return quantizing_rule("cancel_or_requantize", real, [](const Match& m, const Type& type) {
-    const Expr stored = m.input(0);
-    if (stored.is_constant()) return quantized_constant(dequantized_constant(stored), type);
-    return is_fixed_point_factor(scale_of(stored.type()) / scale_of(type)) ? quantized(stored, type) : Expr();
+    const Expr integers = m.input(0);
+    if (integers.is_constant()) return quantized_constant(dequantized_constant(integers), type);
+    return is_fixed_point_factor(scale_of(integers.type()) / scale_of(type)) ? quantized(integers, type) : Expr();
   });
 }
 
-/// A bound at or beyond the end of the grid does nothing that saturation does not.
+/// A bound at or beyond the end of the quantized range does nothing that saturation does not.
 Rule remove_idle_clamp() {
   const Pattern x = m_any(), bound = m_scalar();
   const Pattern clamped = m_either(m_op({Op::Maximum, Op::Minimum}, {x, bound}), m_op({Op::Relu, Op::Relu6}, {x}));

@@ -14,12 +14,12 @@ namespace circlet {
 namespace {
 
 /// What `real` is dequantized from, if that has one scale and the element type of `like`.
-Expr stored_like(Expr real, const Type& like) {
-  const Expr stored = quantized_source(real);
-  return stored && stored.dtype() == like.dtype && !stored.type().quantization->is_per_axis() ? stored : Expr();
+Expr quantized_source_like(Expr real, const Type& like) {
+  const Expr integers = quantized_source(real);
+  return integers && integers.dtype() == like.dtype && !integers.type().quantization->is_per_axis() ? integers : Expr();
 }
 
-/// An operator, perhaps followed by an activation that it can take in.
+/// An operator, perhaps followed by an activation that it can fuse.
 struct QuantizedCall {
   explicit QuantizedCall(std::vector<Op> ops) : call(m_op(std::move(ops)).used_once()) {}
 
@@ -55,7 +55,8 @@ Rule quantize_arithmetic() {
     const Node& node = m.node(fused.call);
     std::vector<Expr> operands;
     for (const Value* input : node.inputs) {
-      operands.push_back(is_float(input->type.dtype) ? stored_like(m.builder()(input), type) : m.builder()(input));
+      operands.push_back(is_float(input->type.dtype) ? quantized_source_like(m.builder()(input), type)
+                                                     : m.builder()(input));
       if (!operands.back()) return {};
     }
     const std::optional<double> factor = rescaling(node.op, operands, type);
@@ -65,22 +66,22 @@ Rule quantize_arithmetic() {
 
 /// uint8 weights have one scale. int8 weights are symmetric, and may have one for each output channel.
 bool suits_kernel(const Type& weights, Op op) {
-  const Quantization& grid = *weights.quantization;
-  if (weights.dtype == DType::U8) return !grid.is_per_axis();
-  const bool is_symmetric = std::ranges::count(grid.zero_points, 0) == std::ssize(grid.zero_points);
-  return is_symmetric && (!grid.is_per_axis() || grid.axis == weights_spec(op)->output_axis);
+  const Quantization& params = *weights.quantization;
+  if (weights.dtype == DType::U8) return !params.is_per_axis();
+  const bool is_symmetric = std::ranges::count(params.zero_points, 0) == std::ssize(params.zero_points);
+  return is_symmetric && (!params.is_per_axis() || params.axis == weights_spec(op)->output_axis);
 }
 
 /// The bias as int32, in steps of the input's scale times the weights'. Empty if a kernel cannot work with those.
 Expr integer_bias(Expr bias, Expr input, Expr weights, const Type& result) {
   // Half of the range is left for the products.
   constexpr double largest = 1 << 30;
-  Quantization grid{weights.type().quantization->scales, {}};
-  grid.zero_points.resize(grid.scales.size());
-  for (float& scale : grid.scales) scale *= static_cast<float>(scale_of(input.type()));
+  Quantization params{weights.type().quantization->scales, {}};
+  params.zero_points.resize(params.scales.size());
+  for (float& scale : params.scales) scale *= static_cast<float>(scale_of(input.type()));
   std::vector<double> steps = bias ? bias.tensor().to_doubles() : std::vector<double>(result.shape.back().value());
   for (size_t i = 0; i < steps.size(); ++i) {
-    const float scale = grid.scales[grid.is_per_axis() ? i : 0];
+    const float scale = params.scales[params.is_per_axis() ? i : 0];
     const double exact = steps[i] / scale, factor = scale / scale_of(result);
     steps[i] = std::round(exact);
     // A bias that was not quantized so must not move the result by a visible part of a step.
@@ -88,13 +89,13 @@ Expr integer_bias(Expr bias, Expr input, Expr weights, const Type& result) {
     if (!holds || !std::isnormal(scale) || !is_fixed_point_factor(factor)) return {};
   }
   return input.builder().constant(Tensor::of({std::ssize(steps)}, steps).converted(DType::I32),
-                                  std::make_shared<const Quantization>(std::move(grid)));
+                                  std::make_shared<const Quantization>(std::move(params)));
 }
 
 /// A constant, or one that is dequantized, as a float constant. Empty for anything else.
 Expr as_float_constant(Expr x) {
-  const Expr stored = quantized_source(x);
-  if (stored && stored.is_constant()) return dequantized_constant(stored);
+  const Expr integers = quantized_source(x);
+  if (integers && integers.is_constant()) return dequantized_constant(integers);
   return x.is_constant() ? x : Expr();
 }
 
@@ -104,7 +105,7 @@ Rule quantize_layer() {
     const Node& node = m.node(fused.call);
     const size_t input_at = input_operand(node.op), weights_at = weights_operand(node.op),
                  bias_at = bias_operand(node.op);
-    const Expr input = stored_like(m.builder()(node.inputs[input_at]), type);
+    const Expr input = quantized_source_like(m.builder()(node.inputs[input_at]), type);
     const Expr weights = quantized_source(m.builder()(node.inputs[weights_at]));
     if (!input || !weights || !weights.is_constant() || weights.dtype() != type.dtype) return {};
     const Expr given = m.builder()(node.input(bias_at)), bias = given ? as_float_constant(given) : given;
@@ -129,10 +130,10 @@ Rule quantized_matmul_to_fully_connected() {
 }
 
 /// Gemm and MatMul leave the bias outside.
-Rule take_in_bias() {
+Rule fuse_quantized_bias() {
   const Pattern x = m_any(), weights = dequantizing(is_quantized_constant), shift = m_any();
   const Pattern product = m_op(Op::FullyConnected, {x, weights}).used_once();
-  return {"take_in_bias", product + shift, [=](const Match& m) -> Rewrite {
+  return {"fuse_quantized_bias", product + shift, [=](const Match& m) -> Rewrite {
             const Expr bias = as_float_constant(m[shift]);
             if (!bias || m.node(product).input(2) || !LinearOp::is_per_channel(bias.shape(), m[product].shape()))
               return {};
@@ -144,7 +145,7 @@ Rule take_in_bias() {
 }  // namespace
 
 Rules quantized_operator_rules() {
-  return {quantized_matmul_to_fully_connected(), take_in_bias(), quantize_layer(), quantize_arithmetic()};
+  return {quantized_matmul_to_fully_connected(), fuse_quantized_bias(), quantize_layer(), quantize_arithmetic()};
 }
 
 }  // namespace circlet

@@ -26,18 +26,18 @@ Rule store_signed() {
   };
   return {"store_signed", dequantizing(is_unsigned), [](const Match& m) -> Rewrite {
             Builder& builder = m.builder();
-            const Value& stored = *m.root().inputs[0];
-            const Type twin = with_other_sign(stored.type);
-            if (!stored.constant) return dequantized(quantized(builder(stored.producer->inputs[0]), twin));
-            const Expr shifted = cast(cast(builder.constant(*stored.constant), DType::I32) - 128, DType::I8);
-            return dequantized(builder.constant(*shifted.value()->constant, twin.quantization));
+            const Value& integers = *m.root().inputs[0];
+            const Type signed_type = with_other_sign(integers.type);
+            if (!integers.constant) return dequantized(quantized(builder(integers.producer->inputs[0]), signed_type));
+            const Expr shifted = cast(cast(builder.constant(*integers.constant), DType::I32) - 128, DType::I8);
+            return dequantized(builder.constant(*shifted.value()->constant, signed_type.quantization));
           }};
 }
 
 bool dequantizes_signed_weights(const Node* node) {
   if (!is_dequantize(node)) return false;
-  const Value& stored = *node->inputs[0];
-  return stored.constant && stored.type.dtype == DType::I8 && stored.type.shape.rank() > 1;
+  const Value& integers = *node->inputs[0];
+  return integers.constant && integers.type.dtype == DType::I8 && integers.type.shape.rank() > 1;
 }
 
 /// Scales, shifts and exponents are worth more as constants than the bytes that they save.
@@ -50,11 +50,11 @@ Rule fold_quantized_parameter() {
           [](const Match& m) -> Rewrite { return dequantized_constant(m.input(0)); }};
 }
 
-/// A GroupNorm is spelled between two RESHAPEs, and is recognized only if nothing stands between them.
+/// A GroupNorm is decomposed between two RESHAPEs, and is recognized only if nothing stands between them.
 Rule reshape_floats_before_norm() {
   const auto normalizes = [](const Use& use) { return use.node->op == Op::Norm || use.node->op == Op::Mean; };
   const auto is_normalized = [=](const Value& real) { return std::ranges::any_of(real.uses, normalizes); };
-  const auto is_reshaped = [](const Value& stored) { return defining_op(&stored, Op::Reshape) != nullptr; };
+  const auto is_reshaped = [](const Value& integers) { return defining_op(&integers, Op::Reshape) != nullptr; };
   return {"reshape_floats_before_norm", dequantizing(is_reshaped).where(is_normalized), [](const Match& m) -> Rewrite {
             Builder& builder = m.builder();
             const Node& reshaping = *m.root().inputs[0]->producer;
@@ -63,12 +63,12 @@ Rule reshape_floats_before_norm() {
 }
 
 Rule reshape_floats_after_norm() {
-  const Pattern stored = quantizing([](const Value& real) {
-                           return std::ranges::any_of(std::array{Op::Norm, Op::Mul, Op::Div},
-                                                      [&](Op op) { return defining_op(&real, op) != nullptr; });
-                         }).used_once();
-  return {"reshape_floats_after_norm", m_reshape(stored), [=](const Match& m) -> Rewrite {
-            const Expr real = m.builder()(m.node(stored).inputs[0]);
+  const Pattern integers = quantizing([](const Value& real) {
+                             return std::ranges::any_of(std::array{Op::Norm, Op::Mul, Op::Div},
+                                                        [&](Op op) { return defining_op(&real, op) != nullptr; });
+                           }).used_once();
+  return {"reshape_floats_after_norm", m_reshape(integers), [=](const Match& m) -> Rewrite {
+            const Expr real = m.builder()(m.node(integers).inputs[0]);
             return quantized(m.builder().add(Op::Reshape, {real, m.input(1)}), m.result().type());
           }};
 }
@@ -122,12 +122,12 @@ Type with_other_sign(const Type& type) {
   return {is_signed ? DType::U8 : DType::I8, type.shape, std::make_shared<const Quantization>(std::move(shifted))};
 }
 
-Expr dequantized_constant(Expr stored) {
-  const Constant& integers = *stored.value()->constant;
-  const auto make = [integers, grid = stored.type().quantization] {
-    return dequantize(integers.load(), *grid, DType::F32);
+Expr dequantized_constant(Expr integers) {
+  const Constant& constant = *integers.value()->constant;
+  const auto make = [constant, params = integers.type().quantization] {
+    return dequantize(constant.load(), *params, DType::F32);
   };
-  return stored.builder().constant(Constant(DType::F32, integers.extents(), make, integers.steps() + 1));
+  return integers.builder().constant(Constant(DType::F32, constant.extents(), make, constant.steps() + 1));
 }
 
 Expr add_quantized(Op op, const std::vector<Expr>& operands, const Attributes& attributes, const Type& like) {

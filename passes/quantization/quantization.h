@@ -31,10 +31,10 @@ Rule quantizing_rule(std::string name, const Pattern& real,
                      const std::function<Expr(const Match&, const Type&)>& rewrite);
 
 inline bool is_quantized_constant(const Value& value) { return value.constant && value.type.quantization; }
-/// The real numbers of such a constant.
-Expr dequantized_constant(Expr stored);
+/// The dequantized values of such a constant.
+Expr dequantized_constant(Expr integers);
 
-/// uint8 for int8 and the reverse, with the zero point that keeps the real numbers.
+/// uint8 for int8 and the reverse, with the zero point that keeps the dequantized values.
 Type with_other_sign(const Type& type);
 inline double scale_of(const Type& type) { return type.quantization->scales[0]; }
 /// Whether kernels can scale their 32-bit sums by it: a larger factor overflows before it is saturated.

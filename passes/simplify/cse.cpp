@@ -7,8 +7,8 @@
 namespace circlet {
 namespace {
 
-/// Larger constants are weights: reading them all to find a twin would cost more than it saves.
-constexpr int64_t largest_compared_bytes = 64 << 10;
+/// Larger constants are weights: reading them all to find a duplicate would cost more than it saves.
+constexpr int64_t max_compared_bytes = 64 << 10;
 
 size_t mixed(size_t hash, size_t more) { return hash * 1'000'003 + more; }
 
@@ -22,7 +22,7 @@ size_t hash_of(const T& item) {
   }
 }
 
-/// Finds the first of a kind of item, by hash and then by comparing.
+/// Returns the first item seen that equals a given one, found by hash and then by comparing.
 template <class Item>
 class HashConsTable {
  public:
@@ -37,16 +37,16 @@ class HashConsTable {
   std::unordered_map<size_t, std::vector<const Item*>> buckets_;
 };
 
-size_t constant_hash(const Constant& constant, int64_t largest) {
-  if (constant.byte_size() > largest) return std::hash<std::string>()(constant.identity());
+size_t constant_hash(const Constant& constant, int64_t max_bytes) {
+  if (constant.byte_size() > max_bytes) return std::hash<std::string>()(constant.identity());
   const Tensor tensor = constant.load();
   return mixed(hash_of(tensor.bytes()), hash_of(tensor.extents()));
 }
 
-bool same_constant(const Value& a, const Value& b, int64_t largest) {
+bool same_constant(const Value& a, const Value& b, int64_t max_bytes) {
   if (a.type != b.type) return false;
   return a.constant->identity() == b.constant->identity() ||
-         (a.constant->byte_size() <= largest && identical(a.constant->load(), b.constant->load()));
+         (a.constant->byte_size() <= max_bytes && identical(a.constant->load(), b.constant->load()));
 }
 
 /// With the operands of a commutative operator in a fixed order.
@@ -75,17 +75,17 @@ bool same_node(const Node& a, const Node& b) {
          std::ranges::equal(a.outputs, b.outputs, same_result);
 }
 
-/// Compares the elements of constants of up to `largest` bytes.
-bool merge_equal_constants(Graph& graph, int64_t largest) {
+/// Compares the elements of constants of up to `max_bytes` bytes.
+bool merge_equal_constants(Graph& graph, int64_t max_bytes) {
   bool changed = false;
   HashConsTable<Value> constants;
-  const auto same = [&](const Value& a, const Value& b) { return same_constant(a, b, largest); };
+  const auto same = [&](const Value& a, const Value& b) { return same_constant(a, b, max_bytes); };
   std::vector<bool> seen(graph.value_count());
   for (const Node* node : graph.nodes()) {
     for (const Value* input : node->inputs) {
       if (!input || !input->constant || input->passthrough || seen[input->id]) continue;
       seen[input->id] = true;
-      const Value* first = constants.find(constant_hash(*input->constant, largest), input, same);
+      const Value* first = constants.find(constant_hash(*input->constant, max_bytes), input, same);
       changed |= first != input;
       graph.replace(input, first);
     }
@@ -93,16 +93,16 @@ bool merge_equal_constants(Graph& graph, int64_t largest) {
   return changed;
 }
 
-/// Sizes that are known to be equal are computed once, whichever tensors they were read off.
+/// Dimensions that are known to be equal are computed once, whichever tensors they were read from.
 bool merge_equal_dims(Graph& graph) {
   bool changed = false;
   std::unordered_map<std::string, const Value*> firsts;
   for (const Node* node : graph.nodes()) {
     if (node->outputs.size() != 1 || !node->output()->symbolic || !node->output()->is_used()) continue;
-    const Value* sizes = node->output();
-    const Value* first = firsts.emplace(fmt::format("{}{}", sizes->type, *sizes->symbolic), sizes).first->second;
-    if (first == sizes || first->symbolic != sizes->symbolic) continue;
-    graph.replace(sizes, first);
+    const Value* dims = node->output();
+    const Value* first = firsts.emplace(fmt::format("{}{}", dims->type, *dims->symbolic), dims).first->second;
+    if (first == dims || first->symbolic != dims->symbolic) continue;
+    graph.replace(dims, first);
     changed = true;
   }
   return changed;
@@ -117,7 +117,7 @@ bool deduplicate_constants(Graph& graph, PassContext& /*context*/) {
 bool cse(Graph& graph, PassContext& /*context*/) {
   bool changed = merge_equal_dims(graph);
   changed |= graph.eliminate_dead_code();
-  changed |= merge_equal_constants(graph, largest_compared_bytes);
+  changed |= merge_equal_constants(graph, max_compared_bytes);
   HashConsTable<Node> nodes;
   for (const Node* node : graph.nodes()) {
     const Node* first = node->is_pure() ? nodes.find(node_hash(*node), node, same_node) : node;

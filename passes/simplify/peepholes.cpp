@@ -1,4 +1,4 @@
-// Several operators that say what one can.
+// Peephole rules, which replace several operators with one.
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -71,8 +71,8 @@ Rule add_parallel_layers() {
 
 /// y * (1 + erf(y / sqrt(2))) is twice GELU(y), also where the division has gone into a copy of the layer of y.
 Rule fuse_gelu_of_parallel_layers() {
-  const Pattern x = m_any(), y = m_op(Op::FullyConnected, {x, m_constant()}), twin = sole_product_of(x);
-  const Pattern doubled = (y * (m_op(Op::Erf, {twin}) + m_splat(1))).used_once();
+  const Pattern x = m_any(), y = m_op(Op::FullyConnected, {x, m_constant()}), scaled_copy = sole_product_of(x);
+  const Pattern doubled = (y * (m_op(Op::Erf, {scaled_copy}) + m_splat(1))).used_once();
   return {"fuse_gelu_of_parallel_layers", m_op(Op::FullyConnected, {doubled}), [=](const Match& m) -> Rewrite {
             Builder& builder = m.builder();
             const auto is_divided = [](Expr whole, Expr part) {
@@ -80,7 +80,7 @@ Rule fuse_gelu_of_parallel_layers() {
                      std::ranges::equal(whole.tensor().to_doubles(), part.tensor().to_doubles(),
                                         [](double a, double b) { return nearly(a / std::numbers::sqrt2, b); });
             };
-            const Node &a = m.node(y), &b = m.node(twin);
+            const Node &a = m.node(y), &b = m.node(scaled_copy);
             std::optional<LinearOp> next = LinearOp::of(m.root(), builder);
             if (!next || !next->can_prepend(false) || a.attributes != b.attributes ||
                 m[doubled].shape() != m[y].shape() || !is_divided(builder(a.inputs[1]), builder(b.inputs[1])) ||

@@ -1,4 +1,4 @@
-// Data that goes into another shape for one operator, which does not need it.
+// Removes RESHAPEs and TRANSPOSEs around an operator that does not need them.
 
 #include "passes/engine/algebra.h"
 #include "passes/layout/permutations.h"

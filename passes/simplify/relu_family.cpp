@@ -1,4 +1,4 @@
-// The activations that are made of straight pieces.
+// The ReLU family: clamps, LEAKY_RELU and HARD_SWISH.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -22,12 +22,12 @@ struct Clamp {
 constexpr struct {
   Op op;
   double low, high;
-} rectifiers[] = {{Op::Relu, 0, unbounded}, {Op::Relu6, 0, 6}, {Op::ReluN1To1, -1, 1}};
+} relu_ops[] = {{Op::Relu, 0, unbounded}, {Op::Relu6, 0, 6}, {Op::ReluN1To1, -1, 1}};
 
 std::optional<Clamp> as_one_clamp(const Value* value) {
   const Node* node = value->producer;
   if (!node || !is_unfused(*node) || !is_float(value->type.dtype)) return std::nullopt;
-  for (const auto& [op, low, high] : rectifiers) {
+  for (const auto& [op, low, high] : relu_ops) {
     if (node->op == op) return Clamp{node->inputs[0], low, high};
   }
   if (node->op == Op::Relu0To1) return Clamp{node->inputs[0], 0, 1};
@@ -39,7 +39,7 @@ std::optional<Clamp> as_one_clamp(const Value* value) {
   return node->op == Op::Maximum ? Clamp{.x = x, .low = *bound} : Clamp{.x = x, .high = *bound};
 }
 
-/// Opens one clamp, or two whose ranges overlap.
+/// Looks through one clamp, or two whose ranges overlap.
 std::optional<Clamp> as_clamp(const Value* value) {
   const std::optional<Clamp> outer = as_one_clamp(value), inner = outer ? as_one_clamp(outer->x) : std::nullopt;
   if (!inner) return outer;
@@ -50,7 +50,7 @@ std::optional<Clamp> as_clamp(const Value* value) {
 Rewrite clamp_to_relu(const Match& m) {
   const Node& node = m.root();
   for (const std::optional<Clamp>& clamp : {as_clamp(node.output()), as_one_clamp(node.output())}) {
-    for (const auto& [op, low, high] : rectifiers) {
+    for (const auto& [op, low, high] : relu_ops) {
       const bool fits = clamp && clamp->low == low && clamp->high == high;
       if (fits && (op != node.op || clamp->x != node.inputs[0])) return apply(op, m.builder()(clamp->x));
     }
@@ -77,8 +77,8 @@ Rewrite fuse_hard_swish(const Match& m) {
   return {};
 }
 
-/// Brings a rectifier to the convolutions that can fuse it: a grouped one is joined, and a 1-D one reshaped.
-Rewrite rectify_at_source(const Match& m) {
+/// Moves a ReLU up to the convolutions that can fuse it: a grouped one is concatenated, and a 1-D one reshaped.
+Rewrite hoist_relu(const Match& m) {
   // A RELU may still be half of a RELU6.
   const auto caps = [](const Use& use) { return use.node->op == Op::Minimum; };
   if (std::ranges::any_of(m.root().output()->uses, caps)) return {};
@@ -111,7 +111,7 @@ Rules relu_family_rules() {
   const Pattern moved = m_op({Op::Reshape, Op::Concatenation}).used_once();
   return {{"clamp_to_relu", m_op({Op::Maximum, Op::Minimum, Op::Relu, Op::Relu6}), clamp_to_relu},
           {"fuse_hard_swish", m_op({Op::Mul, Op::Div}), fuse_hard_swish},
-          {"rectify_at_source", m_op(fusible_activations(), {moved}), rectify_at_source},
+          {"hoist_relu", m_op(fusible_activations(), {moved}), hoist_relu},
           prelu_to_leaky_relu()};
 }
 

@@ -23,9 +23,9 @@ Rule compose_reshapes() {
 }
 
 /// A shape that is computed at run time is often a constant with one -1.
-Rule fix_reshape_operand() {
+Rule fold_reshape_operand() {
   const Pattern x = m_any(), computed = m_any_op();
-  return {"fix_reshape_operand", m_op(Op::Reshape, {x, computed}), [=](const Match& m) -> Rewrite {
+  return {"fold_reshape_operand", m_op(Op::Reshape, {x, computed}), [=](const Match& m) -> Rewrite {
             const Expr result = reshape(m[x], m.result().shape());
             const bool simpler =
                 result.value() == m[x].value() || result.is_constant() || result.value()->producer->inputs[1]->constant;
@@ -50,8 +50,8 @@ Rule transpose_to_reshape() {
 }  // namespace
 
 Rules reshape_rules() {
-  return {squeeze_to_reshape(),  remove_idle_reshape(), compose_reshapes(),
-          fix_reshape_operand(), compose_transposes(),  transpose_to_reshape()};
+  return {squeeze_to_reshape(),   remove_idle_reshape(), compose_reshapes(),
+          fold_reshape_operand(), compose_transposes(),  transpose_to_reshape()};
 }
 
 }  // namespace circlet

@@ -1,21 +1,21 @@
 #pragma once
 
-// The clean-up of `--O1`, by family.
+// The canonicalizations and optimizations of `--O1`, by family.
 
 #include "passes/engine/rule.h"
 
 namespace circlet {
 
-/// Shares equal nodes and equal constants, and erases what nothing uses.
+/// Merges equal nodes and equal constants, and erases dead code.
 bool cse(Graph& graph, PassContext& context);
 
-/// Shares equal constants of any size.
+/// Merges equal constants of any size.
 bool deduplicate_constants(Graph& graph, PassContext& context);
 
 Rules folding_rules();
 /// Composes RESHAPEs and TRANSPOSEs, and removes those that do nothing.
 Rules reshape_rules();
-/// Slices, gathers and joins.
+/// Slices, gathers and concatenations.
 Rules indexing_rules();
 /// Neutral operands, CASTs, selects and broadcasts.
 Rules arithmetic_rules();
@@ -29,7 +29,7 @@ Rules gelu_rules();
 Rules interpreter_fusion_rules();
 /// RSQRT, PRELU, and layers that can do the work of their neighbours.
 Rules peephole_rules();
-/// RESHAPEs, TRANSPOSEs and slices that an exporter's way of spelling an operator leaves around it.
+/// RESHAPEs, TRANSPOSEs and slices that an exporter's decomposition of an operator leaves around it.
 Rules redundant_reshape_rules();
 /// An elementwise `node` of one reshaped tensor and scalars, on that tensor as it was. Empty for any other node.
 Expr before_reshape(const Node& node, Builder& builder);

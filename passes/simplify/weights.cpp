@@ -25,27 +25,28 @@ bool can_fold(Op op, Expr parameter, Expr tensor) {
 Expr appended(Expr result, Op op, Expr parameter) {
   const Node* node = result.value()->producer;
   if (!node || !is_unfused(*node) || !result.value()->has_one_use()) return {};
-  std::optional<LinearOp> layer = LinearOp::of(*node, result.builder());
-  if (!layer || !can_fold(op, parameter, result)) return {};
-  layer->append(op, parameter);
-  return layer->build(layer->input());
+  std::optional<LinearOp> linear = LinearOp::of(*node, result.builder());
+  if (!linear || !can_fold(op, parameter, result)) return {};
+  linear->append(op, parameter);
+  return linear->build(linear->input());
 }
 
 Rule fold_into_layer() {
-  const Pattern layer = m_op(ops_with(OperandRole::Weights)), parameter = m_constant();
-  return {"fold_into_layer", m_op(arithmetic_ops(), {layer, parameter}),
-          [=](const Match& m) -> Rewrite { return appended(m[layer], m.root().op, m[parameter]); }};
+  const Pattern linear = m_op(ops_with(OperandRole::Weights)), parameter = m_constant();
+  return {"fold_into_layer", m_op(arithmetic_ops(), {linear, parameter}),
+          [=](const Match& m) -> Rewrite { return appended(m[linear], m.root().op, m[parameter]); }};
 }
 
-/// A grouped convolution is a layer for each group, joined along the channels.
+/// A grouped convolution is a layer for each group, concatenated along the channels.
 Rule fold_into_groups() {
-  const Pattern joint = m_op(Op::Concatenation).used_once(), parameter = m_constant();
-  return {"fold_into_groups", m_op(arithmetic_ops(), {joint, parameter}), [=](const Match& m) -> Rewrite {
-            const Node& node = m.node(joint);
-            const int64_t axis = resolve_axis(node.attributes[attr::axis], m[joint].rank());
-            if (axis != m[joint].rank() - 1 || !LinearOp::is_per_channel(m[parameter].shape(), m[joint].shape()))
+  const Pattern concatenation = m_op(Op::Concatenation).used_once(), parameter = m_constant();
+  return {"fold_into_groups", m_op(arithmetic_ops(), {concatenation, parameter}), [=](const Match& m) -> Rewrite {
+            const Node& node = m.node(concatenation);
+            const int64_t axis = resolve_axis(node.attributes[attr::axis], m[concatenation].rank());
+            if (axis != m[concatenation].rank() - 1 ||
+                !LinearOp::is_per_channel(m[parameter].shape(), m[concatenation].shape()))
               return {};
-            const Expr all_channels = broadcast_to(as_vector(m[parameter]), Ints{m[joint].dim(axis).value()});
+            const Expr all_channels = broadcast_to(as_vector(m[parameter]), Ints{m[concatenation].dim(axis).value()});
             std::vector<Expr> parts;
             int64_t end = 0;
             for (const Value* part : node.inputs) {
@@ -102,10 +103,10 @@ bool follows_norm(const Value* value) {
 Rule fold_before_layer() {
   const Pattern x = m_any(), parameter = m_constant(), step = m_op(arithmetic_ops(), {x, parameter}).used_once();
   const Pattern weights = m_constant().used_once();
-  const Pattern layer = m_either(m_op({Op::FullyConnected, Op::Conv2D, Op::DepthwiseConv2D}, {step, weights}),
-                                 m_op(Op::TransposeConv, {m_any(), weights, step}));
+  const Pattern linear = m_either(m_op({Op::FullyConnected, Op::Conv2D, Op::DepthwiseConv2D}, {step, weights}),
+                                  m_op(Op::TransposeConv, {m_any(), weights, step}));
   return {
-      "fold_before_layer", layer, [=](const Match& m) -> Rewrite {
+      "fold_before_layer", linear, [=](const Match& m) -> Rewrite {
         const Op op = m.node(step).op;
         const bool shifts = op == Op::Add || op == Op::Sub;
         std::optional<LinearOp> folded = LinearOp::of(m.root(), m.builder());
@@ -133,9 +134,9 @@ LinearOp::LinearOp(const Node& node, Builder& builder)
 
 std::optional<LinearOp> LinearOp::of(const Node& node, Builder& builder) {
   if (!weights_spec(node.op) || node.is_quantized()) return std::nullopt;
-  LinearOp layer(node, builder);
-  const bool fixed = layer.weights_.is_constant() && (!layer.bias_ || layer.bias_.is_constant());
-  return fixed && layer.weights_.dtype() == DType::F32 ? std::optional(layer) : std::nullopt;
+  LinearOp linear(node, builder);
+  const bool is_constant = linear.weights_.is_constant() && (!linear.bias_ || linear.bias_.is_constant());
+  return is_constant && linear.weights_.dtype() == DType::F32 ? std::optional(linear) : std::nullopt;
 }
 
 bool LinearOp::is_per_channel(const Shape& parameter, const Shape& tensor) {

@@ -27,12 +27,12 @@ TEST(Dim, PolynomialsStayComparable) {
 }
 
 TEST(Axes, APermutationMayBeAsLongAsAllChannels) {
-  Ints order = iota(0, 1 << 18);
-  std::reverse(order.begin(), order.end());
-  EXPECT_TRUE(is_permutation(order));
+  Ints perm = iota(0, 1 << 18);
+  std::reverse(perm.begin(), perm.end());
+  EXPECT_TRUE(is_permutation(perm));
   for (const int64_t wrong : {-1, 1, 1 << 18}) {
-    order.back() = wrong;
-    EXPECT_FALSE(is_permutation(order));
+    perm.back() = wrong;
+    EXPECT_FALSE(is_permutation(perm));
   }
 }
 
@@ -81,7 +81,7 @@ TEST(Graph, VerifierFindsACycle) {
   EXPECT_THROW(verify(model), Error);
 }
 
-TEST(Formulas, ReshapeReadsUnknownSizesAtRunTime) {
+TEST(OpBuilders, ReshapeReadsDynamicDimensionsAtRunTime) {
   Model model = parse_model("input x: f32[n,m,6]");
   Builder builder(model.main(), nullptr);
   const Expr x = builder(model.main().inputs()[0]);

@@ -13,7 +13,7 @@ namespace circlet {
 driver::OptOptions opt_options_from(const std::string& flags);
 inline PipelineOptions options_from(const std::string& flags) { return opt_options_from(flags).pipeline; }
 
-/// Runs both in float64, on seeded inputs of ordinary and of tiny spread. An unknown size is 3.
+/// Runs both in float64, on seeded inputs of ordinary and of tiny spread. A dynamic dimension is 3.
 testing::AssertionResult same_values(const Model& before, const Model& rewritten);
 
 inline Remarks run_stage(const Stage& stage, Model& model, const PassObserver& observer = {}) {

@@ -6,7 +6,7 @@
 namespace circlet {
 namespace {
 
-TEST(Sharing, LayersThatShareLargeWeightsStillDoAfterTransposingThem) {
+TEST(Cse, LayersThatShareLargeWeightsStillDoAfterTransposingThem) {
   const Model source = parse_model(R"(
     input x: f32[2,160]
     shared = f32[160,160]{...}

@@ -1,4 +1,4 @@
-// Seeded random graphs in which all sizes are equal, so that a wrong axis is silent.
+// Seeded random graphs in which all dimensions are equal, so that a wrong axis is silent.
 #include "passes/layout/layout.h"
 
 #include <gtest/gtest.h>
@@ -34,7 +34,9 @@ class GraphDrawer {
  private:
   Expr recent() { return values_[values_.size() - 1 - dice_.below(std::min<int64_t>(3, std::ssize(values_)))]; }
   Expr weights(const Ints& extents) { return builder_.constant(random_tensor(DType::F32, extents, dice_.seed())); }
-  Ints order() { return dice_.one_of<Ints>({{0, 2, 3, 1}, {0, 3, 1, 2}, {0, 1, 3, 2}, dice_.shuffled(iota(0, 4))}); }
+  Ints random_permutation() {
+    return dice_.one_of<Ints>({{0, 2, 3, 1}, {0, 3, 1, 2}, {0, 1, 3, 2}, dice_.shuffled(iota(0, 4))});
+  }
 
   Expr convolved(Expr x) {
     const Expr y = builder_.add(Op::Conv2D, {transpose(x, {0, 2, 3, 1}), weights({side, 3, 3, side}), weights({side})},
@@ -70,7 +72,7 @@ class GraphDrawer {
                        cube_);
       case 14: return tanh(matmul(x, recent() * 0.5));
       case 15: return gather(x, builder_.ints(dice_.shuffled(iota(0, side))), axis);
-      default: return transpose(x, order());
+      default: return transpose(x, random_permutation());
     }
   }
 
@@ -81,11 +83,11 @@ class GraphDrawer {
   std::vector<Expr> values_;
 };
 
-/// Cancels and shares TRANSPOSEs, but moves no node.
-int64_t bytes_after_cleanup(Model& model) {
-  static const Stage cleanup{
+/// Cancels and merges TRANSPOSEs, but moves no node.
+int64_t bytes_after_canonicalizing(Model& model) {
+  static const Stage canonicalize{
       {{"cancel", pattern_pass(all_of({reshape_rules(), adjoint_rules(), {merge_equal_transposes()}}))}, {"cse", cse}}};
-  run_stage(cleanup, model);
+  run_stage(canonicalize, model);
   return statistics_of(model).transposed_bytes.counted().value();
 }
 
@@ -99,7 +101,7 @@ TEST(Layout, KeepsValuesAndNeverTransposesMore) {
     optimize(model, options_from(flags[seed % 4]));
     ASSERT_TRUE(same_values(source, model));
     if (seed % 4 < 2) {
-      ASSERT_LE(statistics_of(model).transposed_bytes.counted().value(), bytes_after_cleanup(unmoved));
+      ASSERT_LE(statistics_of(model).transposed_bytes.counted().value(), bytes_after_canonicalizing(unmoved));
     }
   }
 }
@@ -116,14 +118,14 @@ std::optional<Region> first_region(const Graph& graph) {
 int64_t bytes_with(const Model& source, const std::vector<bool>& moves) {
   Model model = source.clone();
   first_region(model.main())->apply(model.main(), moves);
-  return bytes_after_cleanup(model);
+  return bytes_after_canonicalizing(model);
 }
 
 TEST(Layout, CutEqualsBruteForce) {
   int compared = 0, gained = 0;
   for (uint32_t seed = 0; compared < 60; ++seed) {
     Model drawn = GraphDrawer(seed).draw(7);
-    const int64_t before = bytes_after_cleanup(drawn);
+    const int64_t before = bytes_after_canonicalizing(drawn);
     const Model source = drawn.clone();
     const std::optional<Region> region = first_region(source.main());
     if (!region || region->members().size() < 2 || region->members().size() > 5) continue;

@@ -1,4 +1,4 @@
-// Generates normalizations in every combination of spellings, and near misses of them.
+// Generates normalizations in every combination of decompositions, and near misses of them.
 #include <gtest/gtest.h>
 
 #include "ir/build/op_builders.h"
@@ -18,7 +18,7 @@ class NormWriter {
 
   Model write_norm() {
     const bool misses = miss_ != Miss::None;
-    // Equal sizes turn a wrong axis into a silent error.
+    // Equal dimensions turn a wrong axis into a silent error.
     const int64_t rank = misses ? 2 + dice_.below(3) : 1 + dice_.below(5);
     const Expr input = builder_(model_.main().add_input("x", {DType::F32, Ints(rank, 4)}));
     const Expr x = dice_.one_of<Expr>({input, input, input * 3.0, input + tanh(input), input * sigmoid(input)});

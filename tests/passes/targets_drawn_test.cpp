@@ -133,9 +133,9 @@ Operands draw_movement(NodeDraw& d, Op op) {
   const Ints rows{2, 2, std::ssize(addressed)};
   switch (op) {
     case Op::Transpose: {
-      Ints order = iota(0, rank);
-      for (int64_t i = 1; i < rank; ++i) std::swap(order[i], order[d.between(0, i)]);
-      return {{d.data(shape), d.ints(order)}};
+      Ints perm = iota(0, rank);
+      for (int64_t i = 1; i < rank; ++i) std::swap(perm[i], perm[d.between(0, i)]);
+      return {{d.data(shape), d.ints(perm)}};
     }
     case Op::Slice: return {{d.data(shape), d.ints(begins), d.ints(sizes)}};
     case Op::StridedSlice: {
@@ -267,7 +267,7 @@ TEST_P(DrawnNodes, BecomeLegalAndKeepTheirValues) {
     for (const Legalizer& legalizer : legalizers) {
       const Target& target = legalizer.target;
       const bool optimizes = d.coin();
-      SCOPED_TRACE(fmt::format("for {}, cleaning up: {}\n{}", target.name, optimizes, to_text(d.model.main())));
+      SCOPED_TRACE(fmt::format("for {}, optimizing: {}\n{}", target.name, optimizes, to_text(d.model.main())));
       Model after = d.model.clone();
       run_stage(optimizes ? legalizer.optimizing : legalizer.bare, after);
       // Nothing can change the type or the rank of an input or an output, or of a node that touches such a port.

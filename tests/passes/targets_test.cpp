@@ -45,20 +45,20 @@ TEST(Targets, DoNotNarrowFloat64) {
   EXPECT_TRUE(refusal.ends_with("(EXP): the target does not take it on f64")) << refusal;
 }
 
-TEST(Targets, NpuNamesTheOpenSizeAndTheFlags) {
+TEST(Targets, NpuNamesTheDynamicDimensionsAndTheFlags) {
   EXPECT_EQ(refusal_of("input x: f32[batch,3,n]\n y = EXP(x)\n output y", "--target npu"),
             "it cannot be written for target npu:\n"
-            "  input \"x\": fix its open sizes \"batch\" and \"n\" with --input_shapes or --dim");
+            "  input \"x\": fix its dynamic dimensions \"batch\" and \"n\" with --input_shapes or --dim");
 }
 
-TEST(Targets, OnertRefusesAnOutputThatItCannotSizeBeforehand) {
+TEST(Targets, OnertRefusesAnOutputWhoseShapeIsNotKnownBeforehand) {
   const std::string refusal =
       refusal_of("input n: i32[]\n r = RANGE(0, n, 1)\n y = NEG(r)\n output y", "--target onert");
-  EXPECT_NE(refusal.find("output \"y\": its size is known only once node \"r\" (RANGE) has run"), refusal.npos)
+  EXPECT_NE(refusal.find("output \"y\": its shape is known only once node \"r\" (RANGE) has run"), refusal.npos)
       << refusal;
 }
 
-TEST(Targets, ListObjectionsWithoutRewriting) {
+TEST(Targets, ListViolationsWithoutRewriting) {
   const Model model = parse_model(R"(input x: f32[2,2,2,2,2]
                                      up = CEIL(x)
                                      y = MAXIMUM(up, x)
@@ -83,10 +83,10 @@ TEST(Targets, ErfIsAccurateRelativeToItsValue) {
 TEST(Targets, TransposesOfSixAxesTakeTwoStepsButForOne) {
   const Target npu = builtin_target("npu");
   const Stage make_legal{{{"legalize", pattern_pass(legalization_rules(npu, false))}}};
-  for (Ints order = iota(0, 6); std::ranges::next_permutation(order).found && order[0] == 0;) {
-    Model model = parse_model(fmt::format("input x: f32[2,2,2,2,2,2]\n y = TRANSPOSE(x, {})\n output y", order));
+  for (Ints perm = iota(0, 6); std::ranges::next_permutation(perm).found && perm[0] == 0;) {
+    Model model = parse_model(fmt::format("input x: f32[2,2,2,2,2,2]\n y = TRANSPOSE(x, {})\n output y", perm));
     run_stage(make_legal, model);
-    EXPECT_LE(count_of(model, Op::Transpose), (order == Ints{0, 4, 3, 2, 1, 5} ? 3 : 2)) << to_string(order);
+    EXPECT_LE(count_of(model, Op::Transpose), (perm == Ints{0, 4, 3, 2, 1, 5} ? 3 : 2)) << to_string(perm);
     EXPECT_TRUE(find_violations(npu, model).empty());
   }
 }

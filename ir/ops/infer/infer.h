@@ -8,7 +8,7 @@
 
 namespace circlet::infer {
 
-/// An application with the questions that inference asks of it.
+/// An OpView with the queries that shape inference needs.
 struct Operands : OpView {
   Operands(const OpView& view) : OpView(view) {}  // NOLINT(google-explicit-constructor)
 
@@ -25,7 +25,7 @@ struct Operands : OpView {
   Ints ints(size_t index) const;
   /// The only element of such an operand, as an axis of a tensor of that rank.
   int64_t axis(size_t index, int64_t rank) const;
-  /// The elements of an integer operand, each unknown if only the run will tell.
+  /// The elements of an integer operand, each dynamic if it is known only at run time.
   Shape dims(size_t index) const;
   void require_same_dtype(size_t first, size_t second) const;
   void require_integer(size_t index) const;

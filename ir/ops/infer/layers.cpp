@@ -14,7 +14,7 @@ void check_weights(const Operands& x, size_t input, size_t bias, const Dim& chan
   if (!x.type(input).quantization) x.require_same_dtype(input, bias);
 }
 
-Type slid(const Operands& x, const Dim& channels) {
+Type windowed_type(const Operands& x, const Dim& channels) {
   const Shape& input = x.shape(0, 4);
   const auto [down, across] = windows_of(x);
   return x.type(0).with(
@@ -64,7 +64,7 @@ Types rope(const OpView& view) {
   const Shape& input = x.shape(0);
   require<Unsupported>(x[Key<int64_t>{"mode"}] == 0, "only the mode GPT_NEOX is supported");
   require<Unsupported>(is_float(x.type(0).dtype) && input.rank() == 4 && input.back().value() % 2 == 0,
-                       "its input must be floats of rank 4 with an even last size");
+                       "its input must be floats of rank 4 with an even last dimension");
   for (const size_t table : {1, 2}) {
     x.require_same_dtype(0, table);
     // ONE's runtimes read the first row for every position.
@@ -79,7 +79,7 @@ Types conv(const OpView& view) {
   require<Unsupported>(may_equal(filter[3], x.shape(0, 4)[3]), "the filter {} does not span the channels of {}", filter,
                        x.shape(0));
   check_weights(x, 0, 2, filter[0]);
-  return {slid(x, filter[0])};
+  return {windowed_type(x, filter[0])};
 }
 
 Types depthwise_conv(const OpView& view) {
@@ -88,14 +88,14 @@ Types depthwise_conv(const OpView& view) {
   require<Unsupported>(filter[0] == 1 && may_equal(filter[3], x.shape(0, 4)[3] * x[attr::depth_multiplier]),
                        "the filter {} does not fit the input {} and its multiplier", filter, x.shape(0));
   check_weights(x, 0, 2, filter[3]);
-  return {slid(x, filter[3])};
+  return {windowed_type(x, filter[3])};
 }
 
 Types transpose_conv(const OpView& view) {
   const Operands x = view;
   const Shape result = x.dims(0);
   const Shape &filter = x.shape(1, 4), &input = x.shape(2, 4);
-  require(result.rank() == 4, "its output shape must have four sizes");
+  require(result.rank() == 4, "its output shape must have four dimensions");
   const auto [down, across] = windows_of(x);
   const Shape source{result[0], down.placements(result[1], x[attr::padding]),
                      across.placements(result[2], x[attr::padding]), filter[3]};
@@ -107,7 +107,7 @@ Types transpose_conv(const OpView& view) {
 
 Types pool(const OpView& view) {
   const Operands x = view;
-  return {slid(x, x.shape(0, 4)[3])};
+  return {windowed_type(x, x.shape(0, 4)[3])};
 }
 
 Types resize(const OpView& view) {

@@ -21,12 +21,13 @@ Shape inserted(Shape shape, int64_t axis, const Dim& size) {
 }
 
 Dim divided(const Dim& size, int64_t parts) {
-  require(parts > 0 && may_equal(size / parts * parts, size), "size {} does not divide into {} parts", size, parts);
+  require(parts > 0 && may_equal(size / parts * parts, size), "dimension {} does not divide into {} parts", size,
+          parts);
   return size / parts;
 }
 
-/// The shape of what `indices` picks from `source`: each of its rows addresses leading axes.
-Shape picked_shape(const Shape& source, const Shape& indices) {
+/// The shape of what `indices` gathers from `source`: each of its rows addresses leading axes.
+Shape gather_nd_shape(const Shape& source, const Shape& indices) {
   require(indices.rank() > 0, "its indices are a scalar");
   return concatenated(indices.part(0, indices.rank() - 1), source.part(indices.back().value(), source.rank()));
 }
@@ -38,9 +39,9 @@ Types reshape(const OpView& view) {
   Shape shape = x.dims(1);
   const Dim elements = x.shape(0).elements();
   require(std::ranges::count(shape, Dim(-1)) <= 1, "the new shape {} has more than one -1", shape);
-  if (const auto open = std::ranges::find(shape, Dim(-1)); open != shape.end()) {
-    *open = 1;
-    *open = elements / shape.elements();
+  if (const auto inferred = std::ranges::find(shape, Dim(-1)); inferred != shape.end()) {
+    *inferred = 1;
+    *inferred = elements / shape.elements();
   }
   require(may_equal(shape.elements(), elements), "shape {} cannot become {}", x.shape(0), x.dims(1));
   return {moved(x.type(0), shape)};
@@ -84,8 +85,8 @@ Types concatenation(const OpView& view) {
   for (size_t i = 1; i < x.inputs.size(); ++i) {
     x.require_same_dtype(0, i);
     const Shape& next = x.shape(i, shape.rank());
-    require(may_equal(next.with({axis}, 0), shape.with({axis}, 0)), "shapes {} and {} do not join along axis {}",
-            x.shape(0), next, axis);
+    require(may_equal(next.with({axis}, 0), shape.with({axis}, 0)),
+            "shapes {} and {} cannot be concatenated along axis {}", x.shape(0), next, axis);
     for (int64_t a = 0; a < shape.rank(); ++a) {
       if (a == axis || next[a].is_static()) shape[a] = a == axis ? shape[a] + next[a] : next[a];
     }
@@ -118,8 +119,9 @@ Types split_v(const OpView& view) {
   const Ints sizes = x.ints(1);
   Dim rest = x.shape(0)[axis];
   for (const int64_t size : sizes) rest = rest - std::max<int64_t>(size, 0);
-  const int64_t open = std::ranges::count(sizes, -1);
-  require(open == 1 || (open == 0 && may_equal(rest, 0)), "sizes {} do not add up to {}", sizes, x.shape(0)[axis]);
+  const int64_t inferred = std::ranges::count(sizes, -1);
+  require(inferred == 1 || (inferred == 0 && may_equal(rest, 0)), "sizes {} do not add up to {}", sizes,
+          x.shape(0)[axis]);
   Types parts;
   for (const int64_t size : sizes) parts.push_back(moved(x.type(0), x.shape(0).with({axis}, size == -1 ? rest : size)));
   return parts;
@@ -148,14 +150,14 @@ Types gather(const OpView& view) {
 Types gather_nd(const OpView& view) {
   const Operands x = view;
   x.require_integer(1);
-  return {moved(x.type(0), picked_shape(x.shape(0), x.shape(1)))};
+  return {moved(x.type(0), gather_nd_shape(x.shape(0), x.shape(1)))};
 }
 
 Types scatter_nd(const OpView& view) {
   const Operands x = view;
   x.require_integer(0);
   const Shape shape = x.dims(2);
-  require(may_equal(picked_shape(shape, x.shape(0)), x.shape(1)), "updates {} do not fit indices {} into {}",
+  require(may_equal(gather_nd_shape(shape, x.shape(0)), x.shape(1)), "updates {} do not fit indices {} into {}",
           x.shape(1), x.shape(0), shape);
   return {x.type(1).with(shape)};
 }

@@ -1,4 +1,4 @@
-// Elementwise operators and reductions as formulas of others.
+// Decompositions of elementwise operators and reductions.
 #include <array>
 
 #include "passes/legalize/operands.h"
@@ -65,7 +65,7 @@ Rewrite cumsum_by_doubling(const Match& m) {
   return y;
 }
 
-/// Along an axis of open size, each element sums those that a triangular mask lets through.
+/// Along a dynamic dimension, each element sums those that a triangular mask lets through.
 Rewrite cumsum_by_mask(const Match& m) {
   const Expr x = around(m.input(0), axes_of(m).at(0));
   const Expr places = counting(x.dim(1), x);

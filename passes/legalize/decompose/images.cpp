@@ -1,4 +1,4 @@
-// Operators on images as others, with no TRANSPOSE of the image.
+// Decompositions of operators on images. None transposes the image.
 #include <algorithm>
 
 #include "ir/ops/window.h"
@@ -40,7 +40,7 @@ Rewrite resize_nearest_by_gather(const Match& m) {
   return y;
 }
 
-/// An image of open size can still be enlarged by whole factors.
+/// An image with dynamic dimensions can still be enlarged by whole factors.
 Rewrite resize_nearest_by_repeating(const Match& m) {
   const Expr x = m.input(0);
   const int64_t down = (m.result().dim(1) / x.dim(1)).value(), across = (m.result().dim(2) / x.dim(2)).value();
@@ -73,7 +73,7 @@ Rewrite transpose_conv_by_conv(const Match& m) {
     const Window& window = windows[axis - 1];
     const Dim size = m.result().dim(axis);
     const int64_t beyond = (size - x.dim(axis) * window.stride).value();
-    // The padding depends only on what the size leaves over a multiple of the stride.
+    // The padding depends only on the dimension modulo the stride.
     cut_before[axis] = window.pads(beyond + window.size * window.stride, m.root().attributes[attr::padding])[0];
     pads[2 * axis] = taps(window) - 1;
     pads[2 * axis + 1] = max(ceil_div(beyond + cut_before[axis], window.stride), 0).value();

@@ -1,5 +1,5 @@
-// Exact forms for integers that fit no type in which the target has the operator. They rely on ADD, SUB and MUL,
-// which wrap, on comparisons and on FLOOR_MOD.
+// Exact decompositions for integers that fit no type in which the target has the operator. They rely on ADD, SUB and
+// MUL, which wrap, on comparisons and on FLOOR_MOD.
 #include "passes/layout/permutations.h"
 #include "passes/legalize/operands.h"
 #include "passes/legalize/patterns.h"

@@ -1,4 +1,4 @@
-// Operators that move data, as others that do.
+// Decompositions of data movement operators into other such operators.
 #include "ir/analysis/constants.h"
 #include "passes/legalize/operands.h"
 #include "passes/legalize/patterns.h"
@@ -35,7 +35,7 @@ Rewrite pack_by_concat(const Match& m) {
 Rewrite split_by_slices(const Match& m) {
   const Expr x = data_of(m);
   const int64_t axis = resolve_axis(m.input(m.root().op == Op::Split ? 0 : 2).ints().at(0), x.rank());
-  // A place behind a part of open size is counted from the end.
+  // A position after a part with a dynamic dimension is counted from the end.
   const auto bound = [&](const Dim& place) -> std::optional<int64_t> {
     if (place.is_static()) return place.value();
     return place == x.dim(axis) ? std::nullopt : std::optional((place - x.dim(axis)).value());
