@@ -40,7 +40,7 @@ class PortList {
   void add(std::string name, const Type& type) {
     while (!names_.insert(name).second) name += fmt::format("#{}", ports.size());
     Port& port = ports.emplace_back(Port{std::move(name), numpy_name(type.dtype), {}});
-    for (const Dim& size : type.shape) port.shape.push_back(size.is_static() ? size.value() : -1);
+    for (const Dim& dim : type.shape) port.shape.push_back(dim.is_static() ? dim.value() : -1);
   }
 
   std::vector<Port> ports;

@@ -52,7 +52,7 @@ std::string dtype_name() {
 struct Port {
   std::string name;
   std::string dtype;
-  /// -1 for a size that is open.
+  /// -1 for a dynamic dimension.
   std::vector<std::int64_t> shape;
 };
 
@@ -96,7 +96,7 @@ struct Report {
 };
 
 struct ValueTestResult : Report {
-  /// Numbered as value-test exits.
+  /// The values are value-test's exit codes.
   enum class Outcome : std::uint8_t { Equal, Different, Undecided };
   Outcome outcome = Outcome::Undecided;
   /// What the tool prints on standard error as notes.

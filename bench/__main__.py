@@ -9,24 +9,24 @@ from pathlib import Path
 
 from bench import commands, inference, kernels, report
 from bench.contenders import ROOT
-from bench.contest import Figure, Series, Setting
+from bench.contest import Result, Series, Setting
 
 ALL_SERIES = [*kernels.SERIES, *inference.SERIES, *commands.SERIES]
 NAMES = [name for series in ALL_SERIES for name in series.contests]
 PLOT = ROOT / "docs" / "performance.svg"
 
 
-def measure(series: Series, chosen: Sequence[str], rounds: int, models: Path | None) -> Iterator[Figure]:
-    figures = []
+def measure(series: Series, chosen: Sequence[str], rounds: int, models: Path | None) -> Iterator[Result]:
+    results = []
     for name, contest in series.contests.items():
         if name in chosen:
             with tempfile.TemporaryDirectory() as scratch:
                 found = contest(Setting(rounds, models, Path(scratch)))
-            figures += found
+            results += found
             yield from found
     if series.mean_mark and set(series.contests) <= set(chosen):
-        mean = statistics.geometric_mean(figure.ratio for figure in figures)
-        yield Figure(series.title, figures[0].beside, mean, series.mean_mark)
+        mean = statistics.geometric_mean(result.ratio for result in results)
+        yield Result(series.title, results[0].beside, mean, series.mean_mark)
 
 
 def main() -> int:
@@ -45,15 +45,15 @@ def main() -> int:
     chosen = [name for name in NAMES if any(word in name for word in arguments.words)] or NAMES
 
     print(report.TABLE_HEAD)
-    groups: list[list[Figure]] = []
+    groups: list[list[Result]] = []
     for series in ALL_SERIES:
         groups.append([])
-        for figure in measure(series, chosen, arguments.rounds, arguments.models):
-            print(report.table_row(figure), flush=True)
-            groups[-1].append(figure)
+        for result in measure(series, chosen, arguments.rounds, arguments.models):
+            print(report.table_row(result), flush=True)
+            groups[-1].append(result)
     if chosen == NAMES:
         report.plot(groups, PLOT)
-    return 0 if all(figure.margin >= 1 for group in groups for figure in group) else 1
+    return 0 if all(result.margin >= 1 for group in groups for result in group) else 1
 
 
 if __name__ == "__main__":

@@ -9,12 +9,12 @@ import onnx
 from onnx import helper
 
 from bench.contenders import BIN, circle_interpreter, convert, run, timed
-from bench.contest import Contender, Figure, Mark, Series, Setting, compare, take_turns
+from bench.contest import Contender, Mark, Result, Series, Setting, compare, take_turns
 from bench.networks import NETWORKS, model_file, stored_job
 
 NPU = ("--target", "npu")
 SHORT_CHAIN, LONG_CHAIN = 5_000, 50_000
-MOST_SLOW_ROUNDS = 3
+MAX_SLOW_ROUNDS = 3
 
 
 def writing(result: Path, action: Callable[[], object]) -> Contender:
@@ -23,7 +23,7 @@ def writing(result: Path, action: Callable[[], object]) -> Contender:
     return lambda _: once(1)
 
 
-def conversion(name: str, setting: Setting) -> list[Figure]:
+def conversion(name: str, setting: Setting) -> list[Result]:
     source, result = model_file(name, setting.models), setting.scratch / "result"
     converting = writing(result, partial(convert, source, result, *NPU))
     # cp might share the blocks of the file, and read nothing.
@@ -36,11 +36,11 @@ def conversion(name: str, setting: Setting) -> list[Figure]:
     what = f"Converting {NETWORKS[name].title} for the NPU"
     return [
         compare(what, "copying the file", ours, theirs, Mark(3, "time")),
-        Figure(what, "the file", peak / size, Mark(1.5, "memory"), f"{peak / 1e6:.0f} MB and {size / 1e6:.0f} MB"),
+        Result(what, "the file", peak / size, Mark(1.5, "memory"), f"{peak / 1e6:.0f} MB and {size / 1e6:.0f} MB"),
     ]
 
 
-def value_test(name: str, setting: Setting) -> list[Figure]:
+def value_test(name: str, setting: Setting) -> list[Result]:
     source, plain, npu = (
         model_file(name, setting.models),
         setting.scratch / "plain.circle",
@@ -50,7 +50,7 @@ def value_test(name: str, setting: Setting) -> list[Figure]:
     convert(source, npu, *NPU)
     inference = circle_interpreter(plain, stored_job(source), "--threads", os.cpu_count())  # as value-test takes
     contenders = [timed(partial(run, BIN / "value-test", source, npu)), lambda runs: inference(max(runs, 3))]
-    ours, theirs = take_turns(contenders, min(setting.rounds, MOST_SLOW_ROUNDS), least_runs=1)
+    ours, theirs = take_turns(contenders, min(setting.rounds, MAX_SLOW_ROUNDS), min_runs=1)
     return [compare(f"value-test on {NETWORKS[name].title}", "one inference", ours, theirs, Mark(100, "time"))]
 
 
@@ -74,9 +74,9 @@ def converting_chain(groups: int, scratch: Path) -> Contender:
     return timed(partial(convert, source, source.with_suffix(".circle")), check)
 
 
-def chain(setting: Setting) -> list[Figure]:
+def chain(setting: Setting) -> list[Result]:
     contenders = [converting_chain(groups, setting.scratch) for groups in (LONG_CHAIN, SHORT_CHAIN)]
-    long, short = take_turns(contenders, min(setting.rounds, MOST_SLOW_ROUNDS), least_runs=1)
+    long, short = take_turns(contenders, min(setting.rounds, MAX_SLOW_ROUNDS), min_runs=1)
     what = f"Converting a chain of {3 * LONG_CHAIN:,} nodes"
     return [compare(what, "a tenth of it", long, short, Mark(20, "time"))]
 

@@ -26,7 +26,7 @@ class Mark:
 
 
 @dataclass(frozen=True)
-class Figure:
+class Result:
     what: str
     beside: str
     ratio: float
@@ -47,9 +47,9 @@ class Setting:
 
 @dataclass(frozen=True)
 class Series:
-    """Contests by name. With a `mean_mark`, the geometric mean of their figures is a figure too."""
+    """Contests by name. With a `mean_mark`, the geometric mean of their results is a result too."""
 
-    contests: Mapping[str, Callable[[Setting], list[Figure]]]
+    contests: Mapping[str, Callable[[Setting], list[Result]]]
     title: str = ""
     mean_mark: Mark | None = None
 
@@ -64,14 +64,14 @@ def wait_until_idle() -> None:
             return
 
 
-def take_turns(contenders: Sequence[Contender], rounds: int, least_runs: int = 3) -> list[list[float]]:
+def take_turns(contenders: Sequence[Contender], rounds: int, min_runs: int = 3) -> list[list[float]]:
     """Returns each contender's time in each round. A first run warms it up and tells how many fill a turn."""
 
     def turn(contender: Contender, runs: int) -> float:
         wait_until_idle()
         return contender(runs)
 
-    runs = [max(least_runs, int(TURN_SECONDS / turn(contender, 1))) for contender in contenders]
+    runs = [max(min_runs, int(TURN_SECONDS / turn(contender, 1))) for contender in contenders]
     by_round = [list(map(turn, contenders, runs)) for _ in range(rounds)]
     return [list(times) for times in zip(*by_round, strict=True)]
 
@@ -81,9 +81,9 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.3g} {unit}"
 
 
-def compare(what: str, beside: str, ours: Sequence[float], theirs: Sequence[float], mark: Mark) -> Figure:
+def compare(what: str, beside: str, ours: Sequence[float], theirs: Sequence[float], mark: Mark) -> Result:
     ratios = [b / a if mark.unit == "speed" else a / b for a, b in zip(ours, theirs, strict=True)]
     times = " and ".join(duration(statistics.median(side)) for side in (ours, theirs))
-    return Figure(
+    return Result(
         what, beside, statistics.median(ratios), mark, f"{times}; rounds {min(ratios):.2f} to {max(ratios):.2f}"
     )

@@ -3,13 +3,13 @@
 from functools import partial
 
 from bench.contenders import circle_interpreter, convert, on_onert, onnx_runtime
-from bench.contest import Figure, Mark, Series, Setting, compare, take_turns
+from bench.contest import Mark, Result, Series, Setting, compare, take_turns
 from bench.networks import NETWORKS, model_file, stored_job
 
 THREADS = {1: "1 thread", 2: "2 threads"}
 
 
-def in_interpreter(name: str, threads: int, setting: Setting) -> list[Figure]:
+def in_interpreter(name: str, threads: int, setting: Setting) -> list[Result]:
     source, converted = model_file(name, setting.models), setting.scratch / "model.circle"
     convert(source, converted)
     job = stored_job(source)
@@ -18,12 +18,12 @@ def in_interpreter(name: str, threads: int, setting: Setting) -> list[Figure]:
     return [compare(f"{NETWORKS[name].title}, {THREADS[threads]}", "ONNX Runtime", ours, theirs, Mark(0.8))]
 
 
-def for_onert(name: str, setting: Setting) -> list[Figure]:
+def for_onert(name: str, setting: Setting) -> list[Result]:
     source, converted = model_file(name, setting.models), setting.scratch / "model.circle"
     convert(source, converted, "--target", "onert")
     by_tico = model_file(name, setting.models, by_tico=True)
     contenders = [on_onert(converted, stored_job(source)), on_onert(by_tico, stored_job(by_tico))]
-    ours, theirs = take_turns(contenders, setting.rounds, least_runs=1)
+    ours, theirs = take_turns(contenders, setting.rounds, min_runs=1)
     return [compare(f"{NETWORKS[name].title} on onert", "TICO's file", ours, theirs, Mark(1))]
 
 

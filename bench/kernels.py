@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 
 from bench.contenders import Job, circle_interpreter, convert, memcpy, onnx_runtime, timed
-from bench.contest import Contender, Figure, Mark, Series, Setting, compare, take_turns
+from bench.contest import Contender, Mark, Result, Series, Setting, compare, take_turns
 
 Shape = tuple[int, ...]
 EPSILON = 1e-5
@@ -27,8 +27,8 @@ class Kernel:
     title: str
     shape: Shape
     function: Callable[..., torch.Tensor]  # Of x and the weights.
-    # ONNX nodes from x to y. Circlet converts the first spelling, and ONNX Runtime runs the one that suits it best.
-    spellings: Sequence[str]
+    # ONNX nodes from x to y. Circlet converts the first variant, and ONNX Runtime runs the one that suits it best.
+    variants: Sequence[str]
     weights: Mapping[str, Shape] = field(default_factory=dict)
     channels_last: bool = False  # For Circlet. ONNX Runtime keeps the channels first, as its kernels want them.
 
@@ -43,9 +43,9 @@ class Prepared:
         self.weights = {name: torch.rand(shape) + 0.5 for name, shape in kernel.weights.items()}
         self.job = Job([self.x.numpy()], kernel.function(self.x, **self.weights).contiguous().numpy())
 
-    def write(self, spelling: str) -> Path:
+    def write(self, variant: str) -> Path:
         ports = f"(float{text(self.kernel.shape)} x) => (float{text(self.job.answer.shape)} y)"
-        model = onnx.parser.parse_model(f'<ir_version: 11, opset_import: ["": 23]> kernel {ports} {{ {spelling} }}')
+        model = onnx.parser.parse_model(f'<ir_version: 11, opset_import: ["": 23]> kernel {ports} {{ {variant} }}')
         model.graph.initializer.extend(
             onnx.numpy_helper.from_array(w.numpy(), name) for name, w in self.weights.items()
         )
@@ -57,17 +57,17 @@ class Prepared:
         if self.kernel.channels_last:
             job = Job([np.moveaxis(job.inputs[0], 1, -1)], np.moveaxis(job.answer, 1, -1))
             flags += CHANNELS_LAST
-        if convert(self.write(self.kernel.spellings[0]), model, *flags)["operators"] != 1:
+        if convert(self.write(self.kernel.variants[0]), model, *flags)["operators"] != 1:
             raise AssertionError(f"{self.kernel.title} did not become one operator")
         return circle_interpreter(model, job)
 
-    def ours_spelled_out(self) -> Contender:
-        model = self.scratch / "spelled.circle"
-        convert(self.write(self.kernel.spellings[0]), model, "--decompose_norms")
+    def ours_decomposed(self) -> Contender:
+        model = self.scratch / "decomposed.circle"
+        convert(self.write(self.kernel.variants[0]), model, "--decompose_norms")
         return circle_interpreter(model, self.job, "--no-fuse")
 
     def onnx_runtime(self) -> Contender:
-        ways = [onnx_runtime(self.write(spelling), self.job) for spelling in self.kernel.spellings]
+        ways = [onnx_runtime(self.write(variant), self.job) for variant in self.kernel.variants]
         return min(ways, key=lambda way: way(15))
 
     def pytorch(self) -> Contender:
@@ -154,18 +154,18 @@ def gelu(title: str, approximate: str, *shape: int) -> Kernel:
     return Kernel(f"{title} {text(shape)}", shape, function, [f'y = Gelu<approximate = "{approximate}">(x)'])
 
 
-def transpose(shape: Shape, order: Shape) -> Kernel:
-    title = f"Transpose {text(shape)} by {text(order)}"
-    return Kernel(title, shape, lambda x: x.permute(order), [f"y = Transpose<perm = {text(order)}>(x)"])
+def transpose(shape: Shape, perm: Shape) -> Kernel:
+    title = f"Transpose {text(shape)} by {text(perm)}"
+    return Kernel(title, shape, lambda x: x.permute(perm), [f"y = Transpose<perm = {text(perm)}>(x)"])
 
 
-def layer_norm_figures(kernel: Kernel, setting: Setting) -> list[Figure]:
+def layer_norm_results(kernel: Kernel, setting: Setting) -> list[Result]:
     prepared = Prepared(kernel, setting.scratch)
     peers = [
         ("ONNX Runtime", prepared.onnx_runtime(), Mark(1.8)),
         ("PyTorch", prepared.pytorch(), Mark(1)),
         ("memcpy", memcpy(prepared.job.inputs[0]), Mark(1.4, "time")),
-        ("itself, spelled out", prepared.ours_spelled_out(), Mark(3)),
+        ("itself, decomposed", prepared.ours_decomposed(), Mark(3)),
     ]
     ours, *others = take_turns([prepared.ours(), *(contender for _, contender, _ in peers)], setting.rounds)
     return [
@@ -173,7 +173,7 @@ def layer_norm_figures(kernel: Kernel, setting: Setting) -> list[Figure]:
     ]
 
 
-def kernel_figures(kernel: Kernel, setting: Setting) -> list[Figure]:
+def kernel_results(kernel: Kernel, setting: Setting) -> list[Result]:
     prepared = Prepared(kernel, setting.scratch)
     ours, theirs = take_turns([prepared.ours(), prepared.onnx_runtime()], setting.rounds)
     return [compare(kernel.title, "ONNX Runtime", ours, theirs, Mark(1))]
@@ -193,6 +193,6 @@ OTHERS = {
     "transpose/to_nchw": transpose((1, 56, 56, 256), (0, 3, 1, 2)),
 }
 SERIES = [
-    Series({f"layernorm/{name}": partial(layer_norm_figures, kernel) for name, kernel in LAYER_NORMS.items()}),
-    Series({f"kernel/{name}": partial(kernel_figures, kernel) for name, kernel in OTHERS.items()}),
+    Series({f"layernorm/{name}": partial(layer_norm_results, kernel) for name, kernel in LAYER_NORMS.items()}),
+    Series({f"kernel/{name}": partial(kernel_results, kernel) for name, kernel in OTHERS.items()}),
 ]

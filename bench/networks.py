@@ -21,7 +21,7 @@ class Network:
     title: str
     build: Callable[[], nn.Module]
     inputs: Callable[[], make_models.Tensors]
-    opset: int  # Below 17 its LayerNorms are spelled out.
+    opset: int  # Below 17 its LayerNorms are decomposed.
 
 
 class MainOutput(nn.Module):

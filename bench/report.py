@@ -1,4 +1,4 @@
-"""The figures as a Markdown table and as a plot."""
+"""The results as a Markdown table and as a plot."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,26 +6,26 @@ from pathlib import Path
 import matplotlib
 from matplotlib import figure as canvas
 
-from bench.contest import Figure
+from bench.contest import Result
 
 TABLE_HEAD = "| What | Beside | Ratio | Mark | Ours and theirs |\n|---|---|---|---|---|"
 REACHED, SHORT = "#2b7bba", "#d1495b"
 
 
-def ratio_text(figure: Figure) -> str:
-    return f"{figure.ratio:.{2 if figure.ratio < 10 else 1}f} of the {figure.mark.unit}"
+def ratio_text(result: Result) -> str:
+    return f"{result.ratio:.{2 if result.ratio < 10 else 1}f} of the {result.mark.unit}"
 
 
-def table_row(figure: Figure) -> str:
-    mark = f"{figure.mark}{'' if figure.margin >= 1 else ', **missed**'}"
-    return f"| {figure.what} | {figure.beside} | {ratio_text(figure)} | {mark} | {figure.detail} |"
+def table_row(result: Result) -> str:
+    mark = f"{result.mark}{'' if result.margin >= 1 else ', **missed**'}"
+    return f"| {result.what} | {result.beside} | {ratio_text(result)} | {mark} | {result.detail} |"
 
 
-def plot(groups: Sequence[Sequence[Figure]], path: Path) -> None:
-    """A bar for each figure, from its mark to the right if it is better. An empty line parts the groups."""
+def plot(groups: Sequence[Sequence[Result]], path: Path) -> None:
+    """A bar for each result, from its mark to the right if it is better. An empty line separates the groups."""
     lines = [line for group in groups for line in (None, *group)][1:]
-    rows = {place: figure for place, figure in enumerate(lines) if figure}
-    margins = [figure.margin for figure in rows.values()]
+    rows = {place: result for place, result in enumerate(lines) if result}
+    margins = [result.margin for result in rows.values()]
 
     page = canvas.Figure(figsize=(10, 0.9 + 0.2 * len(lines)), layout="constrained")
     axes = page.subplots()
@@ -39,12 +39,12 @@ def plot(groups: Sequence[Sequence[Figure]], path: Path) -> None:
     axes.grid(axis="x", color="0.9")
     axes.set_axisbelow(True)
     axes.set_ylim(len(lines), -1)
-    axes.set_yticks(list(rows), [f"{figure.what}, beside {figure.beside}" for figure in rows.values()])
-    figures = axes.secondary_yaxis("right")
-    figures.set_yticks(list(rows), [f"{ratio_text(figure)} ({figure.mark})" for figure in rows.values()])
-    for side in (axes, figures):
+    axes.set_yticks(list(rows), [f"{result.what}, beside {result.beside}" for result in rows.values()])
+    ratios = axes.secondary_yaxis("right")
+    ratios.set_yticks(list(rows), [f"{ratio_text(result)} ({result.mark})" for result in rows.values()])
+    for side in (axes, ratios):
         side.tick_params(length=0, labelsize=9)
         side.spines[:].set_visible(False)
-    # Text stays text, and equal figures give an equal file.
+    # Text stays text, and equal results give an equal file.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "circlet"}):
         page.savefig(path, metadata={"Date": None})

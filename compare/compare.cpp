@@ -10,7 +10,7 @@
 namespace circlet {
 namespace {
 
-/// Stored data as a model takes or gives it: bfloat16 and float64 become float32 in a model that is imported.
+/// Converts stored data to the model's types: the importer turns bfloat16 and float64 into float32.
 std::vector<Tensor> as_imported(std::vector<Tensor> stored, const std::vector<const Value*>& ports) {
   for (size_t i = 0; i < std::min(stored.size(), ports.size()); ++i) {
     const bool is_replaced = stored[i].dtype() == DType::BF16 || stored[i].dtype() == DType::F64;
@@ -34,18 +34,18 @@ Comparison run_samples(const Graph& graph, int64_t count, const CompareOptions& 
   return comparison;
 }
 
-/// The choices of sizes are tried in turn. Runs start at the first two alternately.
+/// Tries each binding of the dynamic dimensions in turn. Runs start at the first two alternately.
 SampleResult try_generated(ModelPair& pair, int64_t run, const CompareOptions& options) {
   const Graph& graph = pair.graph(Side::Reference);
   InputGenerator generator(options.seed, run);
   SampleResult sample{fmt::format("run {} ({})", run + 1, generator.kind())};
-  for (size_t attempt = 0; attempt < ModelPair::size_choices; ++attempt) {
-    const DimBindings sizes = pair.sizes((run % 2 + attempt) % ModelPair::size_choices);
-    const std::vector<InputDomain> domains = input_domains(graph, sizes);
+  for (size_t attempt = 0; attempt < ModelPair::binding_choices; ++attempt) {
+    const DimBindings dims = pair.dim_bindings((run % 2 + attempt) % ModelPair::binding_choices);
+    const std::vector<InputDomain> domains = input_domains(graph, dims);
     sample.inputs.clear();
     for (size_t i = 0; i < domains.size(); ++i) {
       const Type& type = graph.inputs()[i]->type;
-      sample.inputs.push_back(generator.draw(type.dtype, sizes(type.shape), domains[i]));
+      sample.inputs.push_back(generator.draw(type.dtype, dims(type.shape), domains[i]));
     }
     std::vector<Tensor> expected;
     if (const auto why = rejection([&] { expected = pair.run(Side::Reference, Mode::Fast, sample.inputs); })) {

@@ -22,12 +22,12 @@ struct CompareOptions {
   int64_t runs = InputGenerator::kinds;
   Tolerance tolerance = {};
   int threads = 1;
-  /// To take on each output. With any, the comparison goes on past a fault, since they are means over all inputs.
+  /// Computed for each output. With any, the comparison goes on past a mismatch, since they are means over all inputs.
   std::vector<Score> scores = {};
   Host host = {};
 };
 
-/// A number of threads.
+/// The thread count that uses every core.
 int all_cores();
 
 /// A model, and what errors call it.
@@ -36,11 +36,11 @@ struct NamedModel {
   const Model& model;
 };
 
-/// Compares `b` with `a` on the inputs of `data`, or without any on generated ones, up to the first fault.
-/// Throws if a model cannot be run, or the two take different inputs.
+/// Compares candidate `b` with reference `a` on `data`, or on generated inputs if it is empty, up to the first
+/// mismatch. Throws if a model cannot be run, or the two take different inputs.
 Comparison compare_models(const NamedModel& a, const NamedModel& b, const CompareOptions& options = {},
                           const std::vector<DataSet>& data = {});
-/// The same for two that stay set up.
+/// The same for two models that are already prepared.
 Comparison compare_models(ModelPair& pair, const CompareOptions& options, const std::vector<DataSet>& data = {});
 
 /// Compares a model with the outputs of `data`. Those have no float64 form, so the tolerance alone decides.

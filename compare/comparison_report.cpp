@@ -6,9 +6,9 @@ void ComparisonReport::locate(const CompareOptions& options) {
   if (mismatch) divergence = find_first_divergence(*mismatch, options);
 }
 
-ComparisonReport examine(const NamedModel& a, const NamedModel& b, const CompareOptions& options,
-                         const std::vector<DataSet>& data) {
-  // Twins are told apart by their addresses, even where a model is compared with itself.
+ComparisonReport compare_and_probe(const NamedModel& a, const NamedModel& b, const CompareOptions& options,
+                                   const std::vector<DataSet>& data) {
+  // Matched tensors are told apart by their addresses, even where a model is compared with itself.
   const Model copy = b.model.clone();
   ModelPair models(a, {b.name, copy}, options.threads);
   Comparison comparison = compare_models(models, options, data);

@@ -6,9 +6,9 @@
 
 namespace circlet {
 
-/// All that is known of two models.
+/// Everything that comparing two models found.
 struct ComparisonReport {
-  /// Of their outputs.
+  /// The comparison of their outputs.
   Comparison comparison;
   /// As in NormProbes.
   int64_t probed_norms = 0;
@@ -21,12 +21,12 @@ struct ComparisonReport {
   ErrorProfile profile = {};
 
   Outcome outcome() const { return mismatch ? Outcome::Different : comparison.outcome(); }
-  /// Finds where the models part, which costs further runs of both.
+  /// Finds the first divergence, which costs further runs of both models.
   void locate(const CompareOptions& options);
 };
 
 /// Compares the outputs as `compare_models` does. If they agree on generated inputs, probes the normalizations.
-ComparisonReport examine(const NamedModel& a, const NamedModel& b, const CompareOptions& options = {},
-                         const std::vector<DataSet>& data = {});
+ComparisonReport compare_and_probe(const NamedModel& a, const NamedModel& b, const CompareOptions& options = {},
+                                   const std::vector<DataSet>& data = {});
 
 }  // namespace circlet

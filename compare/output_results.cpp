@@ -7,7 +7,7 @@
 namespace circlet {
 namespace {
 
-/// Each sample of the noise costs a run in float64, so a further one is taken only while B stands accused.
+/// Each sample of the noise costs a run in float64, so a further one is taken only while the verdict is a mismatch.
 constexpr int noise_samples = 3;
 
 /// The distance between neighbouring values of an output that is quantized (1), or comes from a DEQUANTIZE and was
@@ -61,7 +61,7 @@ double distance_of_any(const Tensor& a, const Tensor& b) {
 
 /// Masks and indices stay: a mask of 0.99999994 would be noise enough to excuse anything.
 std::vector<Tensor> nudged(const ModelPair& pair, std::vector<Tensor> inputs, InputGenerator& generator) {
-  const std::vector<InputDomain> domains = input_domains(pair.graph(Side::Reference), pair.sizes(0));
+  const std::vector<InputDomain> domains = input_domains(pair.graph(Side::Reference), pair.dim_bindings(0));
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (domains[i].kind == InputDomain::Kind::Real && inputs[i].dtype() == DType::F32)
       inputs[i] = generator.nudge(inputs[i]);
@@ -86,8 +86,8 @@ std::map<size_t, Evidence> gather_evidence(ModelPair& pair, const std::vector<Te
                    .rounding_a = std::max(min_rounding, distance_of_any(a64[i], a32[i])),
                    .rounding_b = distance_of_any(b64[i], b32[i])};
   }
-  const auto accuses = [](const auto& entry) { return is_mismatch(settle(entry.second)); };
-  for (int sample = 0; sample < noise_samples && std::ranges::any_of(evidence, accuses); ++sample) {
+  const auto shows_mismatch = [](const auto& entry) { return is_mismatch(verdict_from(entry.second)); };
+  for (int sample = 0; sample < noise_samples && std::ranges::any_of(evidence, shows_mismatch); ++sample) {
     const std::vector<Tensor> near = nudged(pair, inputs, generator);
     std::vector<Tensor> moved;
     if (std::ranges::equal(near, inputs, identical)) break;
@@ -121,7 +121,7 @@ std::vector<OutputResult> judge_pair(ModelPair& pair, const std::vector<Tensor>&
   if (doubtful.empty()) return output_results;
   for (const auto& [output, evidence] :
        gather_evidence(pair, inputs, a32, b32, doubtful, generator, options.tolerance)) {
-    output_results[output].verdict = settle(evidence);
+    output_results[output].verdict = verdict_from(evidence);
     output_results[output].reason = to_string(evidence);
   }
   return output_results;

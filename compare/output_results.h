@@ -9,11 +9,11 @@
 
 namespace circlet {
 
-/// Runs B, and holds its outputs against A's, `a32`. Only a disagreement is taken to float64.
+/// Runs B, and compares its outputs with A's, `a32`. Only a disagreement is rerun in float64.
 std::vector<OutputResult> judge_pair(ModelPair& pair, const std::vector<Tensor>& inputs, const std::vector<Tensor>& a32,
                                      InputGenerator& generator, const CompareOptions& options);
 
-/// Holds the outputs of `graph` against stored ones, by the tolerance alone.
+/// Compares the outputs of `graph` with stored ones, by the tolerance alone.
 std::vector<OutputResult> judge_stored(const Graph& graph, const std::vector<Tensor>& stored,
                                        const std::vector<Tensor>& actual, const CompareOptions& options);
 

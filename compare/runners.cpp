@@ -7,8 +7,9 @@
 namespace circlet {
 namespace {
 
-/// By axis. A model may silently need equal sizes, one sample, or an image that survives its strides.
-const std::array<Ints, ModelPair::size_choices> sizes_by_axis{{{2, 5, 7, 6}, {1, 8}, {4}, {1, 32}, {1, 64}, {1}}};
+/// Values for dynamic dimensions. A model may silently need equal ones, a batch of 1, or an image that survives its
+/// strides.
+const std::array<Ints, ModelPair::binding_choices> dims_by_axis{{{2, 5, 7, 6}, {1, 8}, {4}, {1, 32}, {1, 64}, {1}}};
 
 std::vector<Shape> shapes_of(const std::vector<const Value*>& values) {
   std::vector<Shape> shapes;
@@ -70,8 +71,8 @@ std::vector<const Value*> ModelPair::inputs(Side side) const {
   return side == Side::Reference ? graph(side).inputs() : gathered(graph(side).inputs(), input_order_);
 }
 
-DimBindings ModelPair::sizes(size_t choice) const {
-  return {shapes_of(inputs(Side::Reference)), shapes_of(inputs(Side::Candidate)), sizes_by_axis.at(choice)};
+DimBindings ModelPair::dim_bindings(size_t choice) const {
+  return {shapes_of(inputs(Side::Reference)), shapes_of(inputs(Side::Candidate)), dims_by_axis.at(choice)};
 }
 
 std::vector<Output> ModelPair::outputs(Side side) const {

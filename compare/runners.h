@@ -34,15 +34,15 @@ enum class Side : uint8_t { Reference, Candidate };
 /// Two models that take the same inputs. All lists of ports and tensors are in A's order.
 class ModelPair {
  public:
-  static constexpr size_t size_choices = 6;
+  static constexpr size_t binding_choices = 6;
 
   ModelPair(const NamedModel& a, const NamedModel& b, int threads);
 
   const Model& model(Side side) const { return (side == Side::Reference ? a_ : b_).model(); }
   const Graph& graph(Side side) const { return model(side).main(); }
   std::vector<const Value*> inputs(Side side) const;
-  /// One of `size_choices` ways to settle the sizes that both leave unknown.
-  DimBindings sizes(size_t choice) const;
+  /// One of `binding_choices` ways to bind the dimensions that are dynamic in both models.
+  DimBindings dim_bindings(size_t choice) const;
   /// This and `run` on B need as many outputs in both models.
   std::vector<Output> outputs(Side side) const;
   std::vector<Tensor> run(Side side, Mode mode, const std::vector<Tensor>& inputs,

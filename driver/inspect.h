@@ -19,7 +19,7 @@ struct Inspection {
   };
   struct Norms {
     NormKind kind;
-    /// The operator that each is, or "primitives" if they are spelled out.
+    /// The operator that each is, or "primitives" if they are decomposed.
     std::string form;
     int64_t count;
   };

@@ -58,7 +58,7 @@ OptionTable option_table(PipelineOptions& o) {
 
 OptionTable option_table(CompileOptions& o) {
   return concatenated(concatenated(option_table(o.pipeline), import_option_table(o.import)), {
-    {"verify", &o.verify, "Write only if the values held, and otherwise name the pass at fault"},
+    {"verify", &o.verify, "Write only if the values held, and otherwise name the pass that changed them"},
     explain_option(o.explain),
     report_option(o.report),
     {"verbose", &o.verbose, "Name each pass that changed the model, and the operators that came and went", advanced, "V"},

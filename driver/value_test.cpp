@@ -41,7 +41,7 @@ ValueTestResult value_test(const ValueTestRequest& request, const Host& host) {
   if (!candidate) return {{compare_with_data({reference.name, a}, data, comparing)}, comparing.scores};
 
   const Model b = read_in_source_layout(*candidate, {.notify = host.notify});
-  ComparisonReport report = examine({reference.name, a}, {candidate->name, b}, comparing, data);
+  ComparisonReport report = compare_and_probe({reference.name, a}, {candidate->name, b}, comparing, data);
   report.locate(comparing);
   if (!options.report.empty()) report.profile = profile_errors(a, b, report.comparison, report.divergence, comparing);
   return {std::move(report), comparing.scores};

@@ -14,8 +14,9 @@ Model in_source_layout(const Model& model) {
   return copy;
 }
 
-ComparisonReport examine_rewritten(const Model& source, const Model& rewritten, const CompareOptions& options) {
-  return examine({"the source", in_source_layout(source)}, {"the result", in_source_layout(rewritten)}, options);
+ComparisonReport compare_rewritten(const Model& source, const Model& rewritten, const CompareOptions& options) {
+  return compare_and_probe({"the source", in_source_layout(source)}, {"the result", in_source_layout(rewritten)},
+                           options);
 }
 
 struct Snapshot {
@@ -23,7 +24,7 @@ struct Snapshot {
   Model model;
 };
 
-/// Rewrites anew and bisects for a pass that found the model equal to its source and left it different.
+/// Reruns the passes and bisects for a pass that found the model equal to its source and left it different.
 /// That pass's result is the one to look into, since later passes only blur it.
 VerificationFailure blame(const Model& source, const Rewriting& rewrite, ComparisonReport report,
                           const CompareOptions& options) {
@@ -33,7 +34,7 @@ VerificationFailure blame(const Model& source, const Rewriting& rewrite, Compari
     unpin_signature_tensors(snapshots.emplace_back(Snapshot{pass.name, now.clone()}).model);
   });
   const auto culprit = std::ranges::partition_point(snapshots, [&](const Snapshot& snapshot) {
-    ComparisonReport then = examine_rewritten(source, snapshot.model, options);
+    ComparisonReport then = compare_rewritten(source, snapshot.model, options);
     if (!then.mismatch) return true;
     report = std::move(then);
     return false;
@@ -47,7 +48,7 @@ VerificationFailure blame(const Model& source, const Rewriting& rewrite, Compari
 ComparisonReport verify_rewrite(const Model& source, const Model& result, const Rewriting& rewrite,
                                 const CompareOptions& options) {
   ComparisonReport report =
-      in_context("--verify cannot run the model", [&] { return examine_rewritten(source, result, options); });
+      in_context("--verify cannot run the model", [&] { return compare_rewritten(source, result, options); });
   if (report.mismatch) throw blame(source, rewrite, std::move(report), options);
   if (report.outcome() == Outcome::Equal) return report;
   const std::string& why = report.comparison.samples[0].why_skipped;

@@ -27,7 +27,7 @@ class VerificationFailure : public InternalError {
 using Rewriting = std::function<void(Model&, const PassObserver&)>;
 
 /// Returns the report that finds `result`, which `rewrite` made of `source`, equal to it. Throws if the two cannot be
-/// compared, and a VerificationFailure that names the pass at fault if they differ.
+/// compared, and a VerificationFailure that names the responsible pass if they differ.
 ComparisonReport verify_rewrite(const Model& source, const Model& result, const Rewriting& rewrite,
                                 const CompareOptions& options = {});
 

@@ -70,18 +70,18 @@ class LoopTimer {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-/// The graph was built on the promise that sizes of the same name are equal.
+/// The graph was built on the assumption that symbolic dimensions of the same name are equal.
 void check_symbolic_dims(const Graph& graph, const Tensors& inputs) {
-  std::map<Dim::Terms, int64_t> sizes;
+  std::map<Dim::Terms, int64_t> bindings;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Value& input = *graph.inputs()[i];
     for (int64_t axis = 0; axis < inputs[i].rank(); ++axis) {
       const Dim& dim = input.type.shape[axis];
       if (dim.is_static()) continue;
-      const int64_t extent = inputs[i].extents()[axis], known = sizes.emplace(dim.terms(), extent).first->second;
+      const int64_t extent = inputs[i].extents()[axis], known = bindings.emplace(dim.terms(), extent).first->second;
       if (known == extent) continue;
-      fail("input {} has the size {} for {}, which is {} elsewhere", quote(input.name), extent, quote(to_string(dim)),
-           known);
+      fail("input {} has the dimension {} for {}, which is {} elsewhere", quote(input.name), extent,
+           quote(to_string(dim)), known);
     }
   }
 }

@@ -14,14 +14,14 @@ enum class Mode : uint8_t {
   Fast,
   /// The plain kernels.
   Reference,
-  /// The plain kernels with every float32 widened, outputs too: it tells rounding from a fault.
+  /// The plain kernels with every float32 widened, outputs too: it tells rounding from a bug.
   Reference64,
 };
 
 struct InterpreterOptions {
   Mode mode = Mode::Fast;
   int threads = 1;
-  /// Ends a loop that would not. Entering a subgraph of IF or WHILE is a step, and so is each of its operators.
+  /// Stops an endless loop. Entering a subgraph of IF or WHILE is a step, and so is each of its operators.
   int64_t max_subgraph_steps = 1 << 22;
 };
 
@@ -35,7 +35,7 @@ class Interpreter {
   explicit Interpreter(const Model& model, InterpreterOptions options = {});
   ~Interpreter();
 
-  /// Checks the inputs against the model; their extents settle its unknown sizes.
+  /// Checks the inputs against the model; their extents bind its dynamic dimensions.
   /// The results stay valid for as long as the caller holds them.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs, const Observer& observer = {});
 

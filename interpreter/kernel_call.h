@@ -27,10 +27,10 @@ class TypedTensor : public Tensor {
   T* data_;
 };
 
-/// An application with its operands at hand. Inference has checked them, and some result is not empty.
+/// An operator with the values of its operands. Inference has checked them, and some result is not empty.
 struct KernelCall : OpView {
   std::span<const Tensor> operands;
-  /// All sizes are known.
+  /// All dimensions are static.
   std::span<const Type> results;
   /// Null for the heap.
   MemoryPool* memory = nullptr;

@@ -4,7 +4,7 @@
 
 namespace circlet {
 
-/// The real numbers that `stored` stands for, as floats of type `real`.
+/// The dequantized values of `stored`, as floats of type `real`.
 Tensor dequantize(const Tensor& stored, const Quantization& quantization, DType real);
 /// The nearest integers of type `stored`. Halves round away from zero, and what does not fit saturates.
 Tensor quantize(const Tensor& real, const Quantization& quantization, DType stored);

@@ -8,7 +8,7 @@ namespace {
 
 bool holds_quantized(const Value* value) { return value && value->type.quantization && is_integer(value->type.dtype); }
 
-/// Whether the node must see the real numbers behind its quantized tensors, and not their stored integers.
+/// Whether the node must see the dequantized values of its quantized tensors, and not their stored integers.
 bool needs_dequantizing(const Node& node) {
   if (!node.is_quantized() || node.op == Op::Cast) return false;
   if (!has(node.op, Trait::MovesData) || node.attributes[attr::activation] != Activation::None) return true;
@@ -20,7 +20,7 @@ bool needs_dequantizing(const Node& node) {
 }
 
 std::optional<std::vector<Type>> settled_types(const Node& node) {
-  // Integers that only the run will tell may be sizes or bounds, which inference has to check.
+  // Integers that are known only at run time may be dimensions or bounds, which inference has to check.
   const auto is_settled = [&](const Value* value) {
     if (!value || value->constant) return true;
     return value->type.shape.is_static() && (!is_integer(value->type.dtype) || has(node.op, Trait::Elementwise));

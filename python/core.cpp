@@ -16,7 +16,7 @@ namespace {
 
 namespace nb = nanobind;
 
-using Sizes = std::vector<int64_t>;
+using Extents = std::vector<int64_t>;
 using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 using PythonSource = std::variant<Model, Bytes, std::filesystem::path>;
@@ -30,13 +30,13 @@ Source source_of(const PythonSource& source) {
 }
 
 auto tuples_of(const std::vector<Port>& ports) {
-  std::vector<std::tuple<std::string, std::string, Sizes>> tuples;
+  std::vector<std::tuple<std::string, std::string, Extents>> tuples;
   for (const auto& [name, dtype, shape] : ports) tuples.emplace_back(name, dtype, shape);
   return tuples;
 }
 
 /// The outputs are copied, so that writing to one changes neither an input nor a weight.
-nb::list run(const Model& model, const std::map<std::string, std::tuple<std::string, Sizes, Bytes>>& inputs,
+nb::list run(const Model& model, const std::map<std::string, std::tuple<std::string, Extents, Bytes>>& inputs,
              int64_t threads, bool reference, bool no_fuse) {
   Arrays arrays;
   for (const auto& [name, input] : inputs) {

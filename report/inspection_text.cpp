@@ -6,9 +6,9 @@
 namespace circlet {
 namespace {
 
-std::string port_lines(std::string_view side, const std::vector<driver::Inspection::Port>& ports) {
+std::string port_lines(std::string_view direction, const std::vector<driver::Inspection::Port>& ports) {
   std::string lines;
-  for (const auto& [name, type] : ports) lines += fmt::format("{:<7}{}  {}\n", side, quote(name), type);
+  for (const auto& [name, type] : ports) lines += fmt::format("{:<7}{}  {}\n", direction, quote(name), type);
   return lines;
 }
 
@@ -27,7 +27,7 @@ std::string operator_lines(const OperatorCounts& counts) {
 std::string inspection_text(const driver::Inspection& inspection) {
   const ModelStatistics& statistics = inspection.statistics;
   std::string text = port_lines("input", inspection.inputs) + port_lines("output", inspection.outputs) + '\n';
-  for (const Metric& figure : all_metrics) text += fmt::format("{:<27}{}\n", figure.label, statistics.*figure.count);
+  for (const Metric& metric : all_metrics) text += fmt::format("{:<27}{}\n", metric.label, statistics.*metric.count);
   text += fmt::format("\noperators: {}{}\n{}", with_commas(total_of(statistics.operators)),
                       inspection.graphs > 1 ? fmt::format(" in {} graphs", inspection.graphs) : "",
                       operator_lines(statistics.operators));

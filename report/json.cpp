@@ -14,16 +14,16 @@ using Json = nlohmann::ordered_json;
 /// A name need not be UTF-8, and JSON must.
 std::string dumped(const Json& json) { return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n'; }
 
-Json size_json(const Dim& size) {
-  if (size.is_static()) return size.value();
-  return is_named(size) ? Json(to_string(size)) : Json();
+Json dim_json(const Dim& dim) {
+  if (dim.is_static()) return dim.value();
+  return is_named(dim) ? Json(to_string(dim)) : Json();
 }
 
 Json ports_json(const std::vector<driver::Inspection::Port>& ports) {
   Json list = Json::array();
   for (const auto& [name, type] : ports) {
     Json& json = list.emplace_back(Json{{"name", name}, {"dtype", to_string(type.dtype)}, {"shape", Json::array()}});
-    for (const Dim& size : type.shape) json["shape"].push_back(size_json(size));
+    for (const Dim& dim : type.shape) json["shape"].push_back(dim_json(dim));
     if (const auto& q = type.quantization) {
       json["quantization"] = {{"scales", q->scales}, {"zero_points", q->zero_points}, {"axis", q->axis}};
     }
@@ -97,11 +97,11 @@ std::string inspection_json(const driver::Inspection& inspection) {
     json["norms"].push_back({{"kind", to_string(kind)}, {"form", form}, {"count", count}});
   }
   Json unknown = Json::object();
-  for (const Metric& figure : all_metrics) {
-    const SymbolicCount& count = statistics.*figure.count;
-    const std::string key(figure.key);
-    json[key] = count.is_exact() ? size_json(count.counted()) : Json();
-    if (!count.is_exact()) unknown[key] = {{"at_least", size_json(count.counted())}, {"reason", count.why_unknown()}};
+  for (const Metric& metric : all_metrics) {
+    const SymbolicCount& count = statistics.*metric.count;
+    const std::string key(metric.key);
+    json[key] = count.is_exact() ? dim_json(count.counted()) : Json();
+    if (!count.is_exact()) unknown[key] = {{"at_least", dim_json(count.counted())}, {"reason", count.why_unknown()}};
   }
   json["unknown"] = unknown;
   return dumped(json);

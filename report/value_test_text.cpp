@@ -23,17 +23,17 @@ std::string output_table(const Comparison& comparison) {
                      "cosine", rows);
 }
 
-/// Why a trial was skipped, or what it found on each output that was not simply equal.
-std::string sample_notes(const Comparison& comparison, const SampleResult& sample) {
+/// Why a sample was skipped, or what it found on each output that was not simply equal.
+std::string sample_lines(const Comparison& comparison, const SampleResult& sample) {
   if (!sample.why_skipped.empty()) return fmt::format("{}: skipped: {}\n", sample.name, sample.why_skipped);
-  std::string notes;
+  std::string lines;
   for (size_t output = 0; output < sample.output_results.size(); ++output) {
     const OutputResult& output_result = sample.output_results[output];
     if (output_result.verdict == Verdict::Equal) continue;
-    notes += fmt::format("{}: {} is {}: {}\n", sample.name, quote(comparison.outputs[output]),
+    lines += fmt::format("{}: {} is {}: {}\n", sample.name, quote(comparison.outputs[output]),
                          to_string(output_result.verdict), output_result.reason);
   }
-  return notes;
+  return lines;
 }
 
 /// In the words of circle-eval-diff, which scripts look for.
@@ -64,11 +64,11 @@ std::string mismatch_lines(const ComparisonReport& report) {
   std::string lines;
   if (const auto& mismatch = report.mismatch; mismatch && !mismatch->norm.empty()) {
     lines = fmt::format("the outputs agree, but the normalization at {} differs when it runs alone:\n{}",
-                        mismatch->norm, sample_notes(mismatch->comparison, mismatch->sample()));
+                        mismatch->norm, sample_lines(mismatch->comparison, mismatch->sample()));
   }
   if (const auto& divergence = report.divergence) {
-    lines += fmt::format("the models part at {}\n{}{}", quote(divergence->a.tensor), place_lines("A", divergence->a),
-                         place_lines("B", divergence->b));
+    lines += fmt::format("the first divergence is at {}\n{}{}", quote(divergence->a.tensor),
+                         place_lines("A", divergence->a), place_lines("B", divergence->b));
   }
   return lines;
 }
@@ -103,7 +103,7 @@ std::string outcome_line(const ComparisonReport& report) {
 std::string value_test_outcome(const ComparisonReport& report) {
   constexpr size_t max_named = 3;
   const std::span unmatched(report.unmatched_norms);
-  const std::string note = fmt::format("not probed, for want of matching tensors: {}{}\n",
+  const std::string note = fmt::format("not probed, for lack of matched tensors: {}{}\n",
                                        fmt::join(unmatched.first(std::min(unmatched.size(), max_named)), ", "),
                                        unmatched.size() > max_named ? ", ..." : "");
   return (unmatched.empty() ? "" : note) + outcome_line(report);
@@ -112,7 +112,7 @@ std::string value_test_outcome(const ComparisonReport& report) {
 std::string value_test_text(const ComparisonReport& report, const std::vector<Score>& scores) {
   const Comparison& comparison = report.comparison;
   std::string text = output_table(comparison) + score_lines(comparison, scores);
-  for (const SampleResult& sample : comparison.samples) text += sample_notes(comparison, sample);
+  for (const SampleResult& sample : comparison.samples) text += sample_lines(comparison, sample);
   return text + mismatch_lines(report) + value_test_outcome(report);
 }
 

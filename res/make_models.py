@@ -92,7 +92,7 @@ def main() -> None:
     torch.manual_seed(0)
     two_axes, two_axes_inputs = unsettle_norms(nn.LayerNorm((3, 16))), {"input": torch.randn(1, 3, 16)}
     long, long_inputs = unsettle_norms(nn.LayerNorm(128)), {"input": torch.zeros(1, 16384, 128)}
-    # Before opset 17 an exporter spells a LayerNorm out.
+    # Before opset 17 an exporter decomposes a LayerNorm.
     for opset in (11, 17):
         export(two_axes, two_axes_inputs, here / f"layernorm_3x16_opset{opset}", opset)
         store_answer(two_axes, two_axes_inputs, here / f"layernorm_3x16_opset{opset}")

@@ -9,19 +9,19 @@ DimBindings::DimBindings(const std::vector<Shape>& a, const std::vector<Shape>& 
   for (const bool choosing : {false, true}) {
     for (size_t input = 0; input < a.size(); ++input) {
       for (size_t axis = 0; axis < a[input].size(); ++axis) {
-        std::optional<int64_t> size = (*this)(a[input][axis]);
-        if (!size) size = theirs(b[input][axis]);
-        if (!size && choosing) size = by_axis[std::min(axis, by_axis.size() - 1)];
-        if (!size) continue;
-        settle(a[input][axis], *size);
-        theirs.settle(b[input][axis], *size);
+        std::optional<int64_t> extent = (*this)(a[input][axis]);
+        if (!extent) extent = theirs(b[input][axis]);
+        if (!extent && choosing) extent = by_axis[std::min(axis, by_axis.size() - 1)];
+        if (!extent) continue;
+        bind(a[input][axis], *extent);
+        theirs.bind(b[input][axis], *extent);
       }
     }
   }
 }
 
-void DimBindings::settle(const Dim& dim, int64_t size) {
-  if (!dim.is_static()) by_name_.emplace(to_string(dim), size);
+void DimBindings::bind(const Dim& dim, int64_t extent) {
+  if (!dim.is_static()) by_name_.emplace(to_string(dim), extent);
 }
 
 std::optional<int64_t> DimBindings::operator()(const Dim& dim) const {

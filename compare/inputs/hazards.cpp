@@ -2,23 +2,23 @@
 
 namespace circlet {
 
-std::optional<int64_t> table_size(const Use& use, const DimBindings& sizes) {
+std::optional<int64_t> table_size(const Use& use, const DimBindings& dims) {
   const Node& node = *use.node;
   Shape indexed;
   if (node.op == Op::Gather && use.operand == 1) {
     const Shape& table = node.input(0)->type.shape;
     indexed = {table[resolve_axis(node.attributes[attr::axis], table.rank())]};
   } else if (node.op == Op::GatherNd && use.operand == 1) {
-    indexed = node.input(0)->type.shape.part(0, sizes(node.input(1)->type.shape.back()).value_or(0));
+    indexed = node.input(0)->type.shape.part(0, dims(node.input(1)->type.shape.back()).value_or(0));
   } else if (node.op == Op::ScatterNd && use.operand == 0) {
-    indexed = node.output()->type.shape.part(0, sizes(node.input(0)->type.shape.back()).value_or(0));
+    indexed = node.output()->type.shape.part(0, dims(node.input(0)->type.shape.back()).value_or(0));
   }
   if (indexed.empty()) return std::nullopt;
-  return static_cast<int64_t>(std::max(1.0, RangeAnalysis(RangeAnalysis::Arithmetic::Ideal, sizes)(indexed).low));
+  return static_cast<int64_t>(std::max(1.0, RangeAnalysis(RangeAnalysis::Arithmetic::Ideal, dims)(indexed).low));
 }
 
-HazardAnalysis::HazardAnalysis(const Graph& graph, DimBindings sizes)
-    : graph_(graph), dims_(std::move(sizes)), nodes_(graph.nodes()), ranges_(RangeAnalysis::Arithmetic::Ideal, dims_) {}
+HazardAnalysis::HazardAnalysis(const Graph& graph, DimBindings dims)
+    : graph_(graph), dims_(std::move(dims)), nodes_(graph.nodes()), ranges_(RangeAnalysis::Arithmetic::Ideal, dims_) {}
 
 int64_t HazardAnalysis::count_hazards(const std::vector<Interval>& inputs) {
   ranges_.assume(graph_.inputs(), inputs);

@@ -79,13 +79,13 @@ bool is_mask(const Value* input) {
 }
 
 /// The bounds that an input's uses suggest if it holds indices or sizes, before the arithmetic on the way is counted.
-std::optional<Interval> steering_bounds(const Value* input, const DimBindings& sizes) {
+std::optional<Interval> steering_bounds(const Value* input, const DimBindings& dims) {
   std::optional<int64_t> smallest_table;
   bool is_size = false;
   follow(input, [&](const Use& use) {
     const DType dtype = use.node->input(use.operand)->type.dtype;
     if (!is_integer(dtype)) return dtype != DType::Bool && passes_on(use);
-    if (const std::optional<int64_t> size = table_size(use, sizes)) {
+    if (const std::optional<int64_t> size = table_size(use, dims)) {
       smallest_table = std::min(*size, smallest_table.value_or(*size));
       return false;
     }
@@ -103,18 +103,18 @@ Interval clipped(const Interval& bounds, DType dtype) {
   return {ends[0], ends[1]};
 }
 
-InputDomain suggested_domain(const Value* input, const DimBindings& sizes) {
+InputDomain suggested_domain(const Value* input, const DimBindings& dims) {
   const DType dtype = input->type.dtype;
-  if (input->type.quantization) return {InputDomain::Kind::Whole, clipped({-0x1p15, 0x1p15}, dtype)};
+  if (input->type.quantization) return {InputDomain::Kind::Integer, clipped({-0x1p15, 0x1p15}, dtype)};
   if (dtype == DType::Bool || is_mask(input)) return {InputDomain::Kind::Mask, {0, 1}};
-  if (const std::optional<Interval> bounds = steering_bounds(input, sizes)) {
-    return {InputDomain::Kind::Whole, clipped(*bounds, dtype)};
+  if (const std::optional<Interval> bounds = steering_bounds(input, dims)) {
+    return {InputDomain::Kind::Integer, clipped(*bounds, dtype)};
   }
   if (is_float(dtype)) return {};
-  return {InputDomain::Kind::Whole, clipped(dtype == DType::U8 ? Interval{} : plain_integers, dtype)};
+  return {InputDomain::Kind::Integer, clipped(dtype == DType::U8 ? Interval{} : plain_integers, dtype)};
 }
 
-/// Shrinks the bounds of the whole-numbered inputs to what is safe: each starts as its safest single number, and
+/// Shrinks the bounds of the integer inputs to what is safe: each starts as its safest single number, and
 /// then all grow in turn for as long as that adds no hazard.
 void avoid_hazards(std::vector<InputDomain>& domains, HazardAnalysis analysis) {
   struct End {
@@ -123,17 +123,17 @@ void avoid_hazards(std::vector<InputDomain>& domains, HazardAnalysis analysis) {
     double step = 1;
   };
   std::vector<Interval> bounds;
-  std::vector<size_t> whole;
+  std::vector<size_t> integer_inputs;
   for (const InputDomain& domain : domains) {
-    const bool is_whole = domain.kind == InputDomain::Kind::Whole;
-    if (is_whole) whole.push_back(bounds.size());
+    const bool is_integral = domain.kind == InputDomain::Kind::Integer;
+    if (is_integral) integer_inputs.push_back(bounds.size());
     const double min_value = std::max(0.0, domain.bounds.low);
-    bounds.push_back(is_whole ? Interval{min_value, min_value} : domain.bounds);
+    bounds.push_back(is_integral ? Interval{min_value, min_value} : domain.bounds);
   }
   int64_t hazards = analysis.count_hazards(bounds);
 
   std::vector<End> ends;
-  for (const size_t input : whole) {
+  for (const size_t input : integer_inputs) {
     for (double start = 1; domains[input].bounds.contains(start); start *= 2) {
       const Interval before = std::exchange(bounds[input], {start, start});
       const int64_t count = analysis.count_hazards(bounds);
@@ -153,15 +153,15 @@ void avoid_hazards(std::vector<InputDomain>& domains, HazardAnalysis analysis) {
     }
     std::erase_if(ends, [](const End& end) { return end.step < 1 || *end.position == end.limit; });
   }
-  for (const size_t input : whole) domains[input].bounds = bounds[input];
+  for (const size_t input : integer_inputs) domains[input].bounds = bounds[input];
 }
 
 }  // namespace
 
-std::vector<InputDomain> input_domains(const Graph& graph, const DimBindings& sizes) {
+std::vector<InputDomain> input_domains(const Graph& graph, const DimBindings& dims) {
   std::vector<InputDomain> domains;
-  for (const Value* input : graph.inputs()) domains.push_back(suggested_domain(input, sizes));
-  avoid_hazards(domains, HazardAnalysis(graph, sizes));
+  for (const Value* input : graph.inputs()) domains.push_back(suggested_domain(input, dims));
+  avoid_hazards(domains, HazardAnalysis(graph, dims));
   return domains;
 }
 

@@ -7,18 +7,18 @@
 
 namespace circlet {
 
-/// The values that make sense for an input, told by what the graph does with it.
+/// The values that make sense for an input, inferred from how the graph uses it.
 struct InputDomain {
   enum class Kind : uint8_t {
-    Real,   ///< Any float.
-    Mask,   ///< 0 and 1, in any type.
-    Whole,  ///< The integers within `bounds`: indices, sizes, divisors or plain data.
+    Real,     ///< Any float.
+    Mask,     ///< 0 and 1, in any type.
+    Integer,  ///< The integers within `bounds`: indices, sizes, divisors or plain data.
   };
   Kind kind = Kind::Real;
   Interval bounds = {};
 };
 
 /// One for each input.
-std::vector<InputDomain> input_domains(const Graph& graph, const DimBindings& sizes);
+std::vector<InputDomain> input_domains(const Graph& graph, const DimBindings& dims);
 
 }  // namespace circlet

@@ -57,12 +57,12 @@ double InputGenerator::normal() {
 
 double InputGenerator::real() { return float_kinds[run_ % kinds].from_normal(normal()); }
 
-double InputGenerator::whole(const Interval& bounds) {
+double InputGenerator::integer(const Interval& bounds) {
   return bounds.low + static_cast<double>(bits() % static_cast<uint64_t>(bounds.high - bounds.low + 1));
 }
 
 Tensor InputGenerator::draw(DType dtype, const Ints& extents, const InputDomain& domain) {
-  // A lone truth value picks a branch, and each must get its turn.
+  // A single boolean picks a branch, and each must get its turn.
   if (domain.kind == InputDomain::Kind::Mask && extents.size() < 2 && product(extents) == 1) {
     return Tensor::filled(dtype, extents, run_ % 2 == 0 ? 1 : 0);
   }
@@ -76,7 +76,7 @@ Tensor InputGenerator::draw(DType dtype, const Ints& extents, const InputDomain&
     } else if (domain.kind == InputDomain::Kind::Mask && (is_first || is_last)) {
       values[i] = is_first ? 1 : 0;  // No row is masked whole, whichever value it is that masks.
     } else {
-      values[i] = whole(domain.bounds);
+      values[i] = integer(domain.bounds);
     }
   }
   return drawn.converted(dtype);

@@ -11,7 +11,7 @@ namespace circlet {
 /// Seeded inputs, the same on every platform.
 class InputGenerator {
  public:
-  /// Successive runs go round this many kinds of floats. Each finds faults that the others hide.
+  /// Successive runs cycle through this many kinds of floats. Each finds bugs that the others hide.
   static constexpr int64_t kinds = 5;
 
   InputGenerator(int64_t seed, int64_t run);
@@ -26,7 +26,7 @@ class InputGenerator {
   uint64_t bits();
   double normal();
   double real();
-  double whole(const Interval& bounds);
+  double integer(const Interval& bounds);
 
   int64_t run_;
   uint64_t state_;

@@ -9,7 +9,7 @@
 namespace circlet {
 namespace {
 
-/// The same for a constant in any layout.
+/// A fingerprint of a constant that does not depend on its layout.
 double sum_of_squares(const Value& constant) {
   const std::vector<double> values = constant.constant->load().to_doubles();
   return std::inner_product(values.begin(), values.end(), values.begin(), 0.0);
@@ -77,7 +77,7 @@ class DivergenceSearch {
     return match->mapping.kind == MatchKind::Equal || may_be_folded(match->b, models_.graph(Side::Reference));
   }
 
-  /// A difference behind a tensor that agrees has not reached `result`, and was an honest rewrite.
+  /// A difference behind a tensor that agrees has not reached `result`, so it came from a valid rewrite.
   Ancestry since_agreement(const Value* result) const {
     return ancestry_of(result, [&](const Value* value) { return value != result && agrees(value); });
   }
@@ -109,11 +109,11 @@ class DivergenceSearch {
         if (std::ranges::count(entries, matches_.of(source)) == 0) entries.push_back(matches_.of(source));
       }
     }
-    Reproducer piece = extract_reproducer(matches_, entries, exit);
+    Reproducer extracted = extract_reproducer(matches_, entries, exit);
     Comparison comparison =
-        compare_models({"A", piece.a}, {"B", piece.b}, options_, {{"its input", matches_.tensors_of(entries)}});
+        compare_models({"A", extracted.a}, {"B", extracted.b}, options_, {{"its input", matches_.tensors_of(entries)}});
     if (!comparison.first_mismatch()) return std::nullopt;
-    return Mismatch{std::move(piece), std::move(comparison)};
+    return Mismatch{std::move(extracted), std::move(comparison)};
   }
 
   ModelPair models_;

@@ -9,17 +9,17 @@ namespace {
 bool is_equal_match(const TensorMatch* match) { return match && match->mapping.kind == MatchKind::Equal; }
 
 /// The tensors of A from which a path leads to an output without passing one that agrees.
-std::unordered_set<const Value*> unmended_tensors(const MatchedTensors& matches, const Graph& graph) {
-  std::unordered_set<const Value*> unmended;
+std::unordered_set<const Value*> propagating_tensors(const MatchedTensors& matches, const Graph& graph) {
+  std::unordered_set<const Value*> propagating;
   const auto reach = [&](const Value* value) {
-    if (!is_equal_match(matches.of(value))) unmended.insert(value);
+    if (!is_equal_match(matches.of(value))) propagating.insert(value);
   };
   std::ranges::for_each(graph.outputs(), reach, &Output::value);
   for (std::vector<const Node*> nodes = graph.nodes(); !nodes.empty(); nodes.pop_back()) {
-    const auto is_unmended = [&](const Value* result) { return unmended.contains(result); };
-    if (std::ranges::any_of(nodes.back()->outputs, is_unmended)) std::ranges::for_each(nodes.back()->inputs, reach);
+    const auto propagates = [&](const Value* result) { return propagating.contains(result); };
+    if (std::ranges::any_of(nodes.back()->outputs, propagates)) std::ranges::for_each(nodes.back()->inputs, reach);
   }
-  return unmended;
+  return propagating;
 }
 
 }  // namespace
@@ -32,18 +32,18 @@ ErrorProfile profile_errors(const Model& a, const Model& b, const Comparison& co
   const SampleResult& sample = mismatch && mismatch->has_both_results() ? *mismatch : *first;
   ModelPair models({"A", a}, {"B", b}, options.threads);
   const MatchedTensors matches(models, sample.inputs, Mode::Fast, options.tolerance);
-  const std::unordered_set<const Value*> unmended = unmended_tensors(matches, a.main());
+  const std::unordered_set<const Value*> propagating = propagating_tensors(matches, a.main());
 
   ErrorProfile profile{sample.name};
-  bool has_parted = !divergence;
+  bool has_diverged = !divergence;
   for (const Node* node : a.main().nodes()) {
     for (const Value* result : node->outputs) {
-      has_parted = has_parted || result->name == divergence->a.tensor;
+      has_diverged = has_diverged || result->name == divergence->a.tensor;
       const TensorMatch* match = matches.of(result);
       if (!match) continue;
       const bool counts =
-          is_equal_match(match) || result->output_count > 0 || (has_parted && unmended.contains(result));
-      profile.samples.push_back({profile.operators, result->name, op_name(*node), match->mapping.error, !counts});
+          is_equal_match(match) || result->output_count > 0 || (has_diverged && propagating.contains(result));
+      profile.points.push_back({profile.operators, result->name, op_name(*node), match->mapping.error, !counts});
     }
     ++profile.operators;
   }

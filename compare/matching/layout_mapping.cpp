@@ -9,8 +9,8 @@
 namespace circlet {
 namespace {
 
-/// All the orders of six axes.
-constexpr size_t max_orders = 720;
+/// All permutations of six axes.
+constexpr size_t max_permutations = 720;
 /// A score below this is masked out, and says nothing of the size of the others.
 constexpr double masked_score = -5000;
 
@@ -21,8 +21,8 @@ Ints long_extents(Ints extents) {
 
 int64_t channel_count(const Ints& extents) { return long_extents(concatenated({0}, extents)).back(); }
 
-/// One order of A's axes, in which elements are found without moving them: most orders fail on the first few.
-struct AxisOrder {
+/// A permutation of A's axes that indexes elements without moving them, since most fail on the first few elements.
+struct AxisPermutation {
   Ints perm, extents, strides;
 
   int64_t offset(int64_t index) const {
@@ -33,10 +33,10 @@ struct AxisOrder {
   }
 };
 
-std::vector<AxisOrder> axis_orders(const Ints& extents) {
-  std::vector<AxisOrder> perms{{{}, extents, {}}};
+std::vector<AxisPermutation> axis_permutations(const Ints& extents) {
+  std::vector<AxisPermutation> perms{{{}, extents, {}}};
   Ints perm = iota(0, std::ssize(extents));
-  while (std::ranges::next_permutation(perm).found && perms.size() < max_orders) {
+  while (std::ranges::next_permutation(perm).found && perms.size() < max_permutations) {
     perms.push_back({perm, gathered(extents, perm), gathered(strides_of(extents), perm)});
   }
   return perms;
@@ -48,14 +48,14 @@ class MappingSearch {
       : wide_a_(a.converted(DType::F64)),
         wide_b_(b.converted(DType::F64)),
         unlike_{MatchKind::Unlike, a.extents(), b.extents()},
-        perms_(axis_orders(long_extents(a.extents()))),
+        perms_(axis_permutations(long_extents(a.extents()))),
         channels_(channel_count(b.extents())),
         relative_(tolerance.relative),
         allowed_(tolerance.around(a, masked_score)) {}
 
   LayoutMapping run() {
     if (const auto mapping = transposed()) return *mapping;
-    std::erase_if(perms_, [&](const AxisOrder& axes) { return axes.extents != long_extents(unlike_.extents_b); });
+    std::erase_if(perms_, [&](const AxisPermutation& axes) { return axes.extents != long_extents(unlike_.extents_b); });
     if (perms_.empty() || channels_ == 0) return unlike_;
     if (const auto mapping = by_channels(MatchKind::Equal, &MappingSearch::is_same_channel)) return *mapping;
     // A line goes through any two points.
@@ -63,14 +63,16 @@ class MappingSearch {
       find_extremes();
       if (const auto mapping = by_channels(MatchKind::Rescaled, &MappingSearch::is_rescaled_channel)) return *mapping;
     }
-    // Of orders that all fit badly, the least bad is mere chance.
-    const AxisOrder nearest = std::ranges::min(perms_, {}, [&](const AxisOrder& axes) { return misfit(axes); });
+    // Among permutations that all fit badly, the least bad is mere chance.
+    const AxisPermutation nearest =
+        std::ranges::min(perms_, {}, [&](const AxisPermutation& axes) { return misfit(axes); });
     return found(MatchKind::Unlike, 2 * misfit(nearest) < misfit(perms_[0]) ? nearest : perms_[0]);
   }
 
   double error_under(const LayoutMapping& mapping) const {
     const Ints extents = long_extents(mapping.extents_a);
-    const AxisOrder axes{mapping.perm, gathered(extents, mapping.perm), gathered(strides_of(extents), mapping.perm)};
+    const AxisPermutation axes{mapping.perm, gathered(extents, mapping.perm),
+                               gathered(strides_of(extents), mapping.perm)};
     double worst = 0, low = INFINITY, high = -INFINITY;
     for (int64_t i = 0; i < std::ssize(b_); ++i) {
       const int64_t at = mapping.channels.empty() ? i : i - i % channels_ + mapping.channels[i % channels_];
@@ -83,19 +85,20 @@ class MappingSearch {
   }
 
  private:
-  using ChannelTest = bool (MappingSearch::*)(const AxisOrder&, int64_t, int64_t) const;
+  using ChannelTest = bool (MappingSearch::*)(const AxisPermutation&, int64_t, int64_t) const;
 
   bool is_close(double a, double b) const {
     if (a == b || (std::isnan(a) && std::isnan(b))) return true;
     return std::abs(a - b) <= allowed_ || (a < masked_score && std::abs(1 - b / a) <= relative_);
   }
 
-  LayoutMapping found(MatchKind kind, const AxisOrder& axes, Ints channels = {}, bool is_ambiguous = false) const {
+  LayoutMapping found(MatchKind kind, const AxisPermutation& axes, Ints channels = {},
+                      bool is_ambiguous = false) const {
     return {kind, unlike_.extents_a, unlike_.extents_b, axes.perm, std::move(channels), is_ambiguous};
   }
 
   std::optional<LayoutMapping> transposed() const {
-    const auto fits = [&](const AxisOrder& axes) {
+    const auto fits = [&](const AxisPermutation& axes) {
       for (int64_t i = 0; i < std::ssize(b_); ++i) {
         if (!is_close(a_[axes.offset(i)], b_[i])) return false;
       }
@@ -106,7 +109,7 @@ class MappingSearch {
     return found(MatchKind::Equal, *first, {}, std::any_of(first + 1, perms_.end(), fits));
   }
 
-  bool is_same_channel(const AxisOrder& axes, int64_t ours, int64_t theirs) const {
+  bool is_same_channel(const AxisPermutation& axes, int64_t ours, int64_t theirs) const {
     for (int64_t row = 0; row < std::ssize(b_); row += channels_) {
       if (!is_close(a_[axes.offset(row + ours)], b_[row + theirs])) return false;
     }
@@ -122,7 +125,7 @@ class MappingSearch {
     }
   }
 
-  bool is_rescaled_channel(const AxisOrder& axes, int64_t ours, int64_t theirs) const {
+  bool is_rescaled_channel(const AxisPermutation& axes, int64_t ours, int64_t theirs) const {
     const auto a = [&](int64_t row) { return a_[axes.offset(row + ours)]; };
     const auto b = [&](int64_t row) { return b_[row + theirs]; };
     const int64_t low = lowest_[theirs], high = highest_[theirs];
@@ -135,7 +138,7 @@ class MappingSearch {
 
   /// Gives each channel of B the first free one of A that passes `test`.
   std::optional<LayoutMapping> by_channels(MatchKind kind, ChannelTest test) const {
-    for (const AxisOrder& axes : perms_) {
+    for (const AxisPermutation& axes : perms_) {
       Ints free = iota(0, channels_), channels;
       bool is_ambiguous = false;
       const auto fits = [&](int64_t ours) { return (this->*test)(axes, ours, std::ssize(channels)); };
@@ -148,7 +151,7 @@ class MappingSearch {
     return std::nullopt;
   }
 
-  double misfit(const AxisOrder& axes) const {
+  double misfit(const AxisPermutation& axes) const {
     constexpr int64_t samples = 1021;
     double sum = 0;
     for (int64_t i = 0; i < std::ssize(b_); i += std::ssize(b_) / samples + 1) {
@@ -161,7 +164,7 @@ class MappingSearch {
   Tensor wide_a_, wide_b_;
   std::span<const double> a_ = wide_a_.as<double>(), b_ = wide_b_.as<double>();
   LayoutMapping unlike_;
-  std::vector<AxisOrder> perms_;
+  std::vector<AxisPermutation> perms_;
   int64_t channels_;
   double relative_, allowed_;
   /// By channel of B, where the rows with its extremes begin.

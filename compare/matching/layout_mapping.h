@@ -16,16 +16,16 @@ enum class MatchKind : uint8_t {
   Unlike,
 };
 
-/// How a tensor of model B is read as one of model A: it is A's, transposed, reshaped, and with its last axis permuted.
+/// How a tensor of the candidate B maps to one of the reference A: a transpose, a reshape and a channel shuffle.
 struct LayoutMapping {
   MatchKind kind = MatchKind::Unlike;
   Ints extents_a = {};
   Ints extents_b = {};
-  /// Of A's axes that are longer than 1. Empty if they stay.
+  /// The permutation of A's axes that are longer than 1. Empty for the identity.
   Ints perm = {};
-  /// For each channel of B, the one of A. Empty if they stay.
+  /// For each channel of B, the channel of A. Channels are the last axis. Empty for the identity.
   Ints channels = {};
-  /// Whether these elements fit another reading too, so that others might not fit this one.
+  /// Whether these elements fit another mapping too, so that others might not fit this one.
   bool is_ambiguous = false;
   /// The worst error of an element under it, over the range of A's.
   double error = 0;
@@ -35,7 +35,7 @@ struct LayoutMapping {
   Expr to_a(Expr b) const;
 };
 
-/// The reading under which two tensors of one size agree. If there is none, the transposition that comes nearest.
+/// The mapping under which two tensors of one size agree. If there is none, the transposition that comes nearest.
 LayoutMapping find_layout_mapping(const Tensor& a, const Tensor& b, const Tolerance& tolerance);
 
 }  // namespace circlet

@@ -13,7 +13,7 @@ constexpr int64_t max_small_elements = 4096;
 
 Tensor owned_copy(const Tensor& tensor) { return Tensor::copy_of(tensor.dtype(), tensor.extents(), tensor.bytes()); }
 
-/// A derived name may come to stand for any small step, but a layer keeps its own: so a convolution is still known
+/// A derived name may move to any cheap operator, but a layer keeps its own. So a convolution is still matched
 /// when the TRANSPOSE that bore the source's name is gone.
 std::string telling_name(const Value& value) {
   const Op op = value.producer->op;
@@ -34,7 +34,7 @@ MatchedTensors::MatchedTensors(ModelPair& models, std::vector<Tensor> inputs, Mo
   pair_ports();
   pair_by(telling_name);
   pair_by(last_origin);
-  read_all(tolerance);
+  find_mappings(tolerance);
 }
 
 const TensorMatch* MatchedTensors::of(const Value* value) const {
@@ -87,7 +87,7 @@ void MatchedTensors::pair(const Value* a, const Value* b) {
   by_value_[a] = by_value_[b] = &matches_.emplace_back(TensorMatch{a, b});
 }
 
-void MatchedTensors::read_all(const Tolerance& tolerance) {
+void MatchedTensors::find_mappings(const Tolerance& tolerance) {
   std::unordered_set<const TensorMatch*> taken;
   const auto keep_if_small = [&](const Value* value, const Tensor& tensor) {
     if (tensor.size() <= max_small_elements) small_[value] = owned_copy(tensor.converted(value->type.dtype));

@@ -1,6 +1,6 @@
 #pragma once
 
-// Which tensor inside one model stands for which inside another.
+// Matches the intermediate tensors of the reference (A) with those of the candidate (B).
 
 #include <deque>
 #include <functional>
@@ -26,7 +26,7 @@ class MatchedTensors {
   MatchedTensors(ModelPair& models, std::vector<Tensor> inputs, Mode mode, const Tolerance& tolerance);
 
   const Model& model(Side side) const { return models_.model(side); }
-  /// Null for a value without a twin.
+  /// Null for a value without a match.
   const TensorMatch* of(const Value* value) const;
   /// What a value of either model held, if it is small. Otherwise an empty Tensor.
   Tensor small_tensor(const Value* value) const;
@@ -39,7 +39,7 @@ class MatchedTensors {
   void pair_ports();
   void pair_by(const std::function<std::string(const Value&)>& key);
   void pair(const Value* a, const Value* b);
-  void read_all(const Tolerance& tolerance);
+  void find_mappings(const Tolerance& tolerance);
   /// The tensors are valid only during each call.
   void trace(Side side, const Visitor& visit) const;
 

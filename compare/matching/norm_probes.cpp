@@ -1,4 +1,4 @@
-// Normalizations are found here by their outline alone, and not by the passes' recognition, which is on trial.
+// Normalizations are found here by their rough structure, and not by the passes' matcher, which is under test.
 #include "compare/matching/norm_probes.h"
 
 #include <algorithm>
@@ -54,14 +54,14 @@ bool subtracts_statistic(const Node& node) {
          node.inputs[1]->type.shape.elements() != node.output()->type.shape.elements();
 }
 
-/// The tensors that can be taken for the input of the normalization whose heart is `node`, the earliest first.
+/// The tensors that can be taken for the input of the normalization anchored at `node`, the earliest first.
 /// None if it is no such node.
 std::vector<const Value*> norm_inputs(const Node& node) {
-  const bool is_whole = has(node.op, Trait::Normalizes);
-  if ((!is_whole && !takes_root(node)) || node.is_quantized()) return {};
+  const bool is_fused = has(node.op, Trait::Normalizes);
+  if ((!is_fused && !takes_root(node)) || node.is_quantized()) return {};
   std::vector<const Value*> inputs;
-  bool is_before_square = is_whole;
-  for (const Value* x = is_whole ? node.inputs[0] : reduced_under(node); x && inputs.size() < max_norm_steps;) {
+  bool is_before_square = is_fused;
+  for (const Value* x = is_fused ? node.inputs[0] : reduced_under(node); x && inputs.size() < max_norm_steps;) {
     if (is_before_square) inputs.insert(inputs.begin(), x);
     const Node* step = x->producer;
     if (!step) break;
@@ -93,7 +93,7 @@ class NormCutter {
  public:
   explicit NormCutter(const MatchedTensors& matches) : matches_(matches) {}
 
-  /// Where B has folded a scale and shift into the next layer, the excerpt takes in that layer.
+  /// Where B has folded a scale and shift into the next layer, the reproducer includes that layer.
   std::optional<Reproducer> cut(const Node& anchor) const {
     // A root is only the divisor: the normalization ends after it.
     const std::vector<const Value*> results = descendants_of(anchor.output(), max_norm_steps);
@@ -118,8 +118,8 @@ class NormCutter {
     return match && match->mapping.translates() ? match : nullptr;
   }
 
-  /// What the way from `entry` to `exit` reads besides. Empty unless that is only shapes and parameters: a tensor as
-  /// large as the entry could be the entry in another guise, and would not follow it.
+  /// What the path from `entry` to `exit` reads besides. Empty unless that is only shapes and parameters: a tensor as
+  /// large as the entry could be a copy of the entry, which would not change with it.
   std::optional<std::vector<const Value*>> side_inputs(const TensorMatch& entry, const TensorMatch& exit,
                                                        Side side) const {
     const std::vector<const Value*> following = descendants_of(entry.in(side), 8 * max_norm_steps);
@@ -138,7 +138,7 @@ class NormCutter {
   const MatchedTensors& matches_;
 };
 
-/// An epsilon of 1e-12, such as BERT's, is lost even beside the variance of the sampler's tiny spread.
+/// An epsilon of 1e-12, such as BERT's, is lost even beside the variance of the generator's tiny spread.
 DataSet minute_spread(const Type& type, int64_t seed) {
   const Ints extents = type.shape.extents();
   const Tensor drawn = InputGenerator(seed, 0).draw(DType::F64, extents, {});

@@ -9,7 +9,7 @@ namespace circlet {
 struct NormProbes {
   /// How many of A's normalizations were compared.
   int64_t compared = 0;
-  /// The nodes of those that have no counterpart in B, or none that can be cut out.
+  /// The anchor nodes of those that have no counterpart in B, or none that can be extracted.
   std::vector<std::string> unmatched = {};
   /// The first that differs. Later ones are not tried.
   std::optional<Mismatch> mismatch = {};

@@ -1,6 +1,6 @@
 #pragma once
 
-// The same piece of two models, as two models that can be compared by themselves.
+// Extracts the same subgraph from two models, as two models that can be compared in isolation.
 
 #include "compare/matching/matched_tensors.h"
 
@@ -8,7 +8,7 @@ namespace circlet {
 
 /// What a value is computed from.
 struct Ancestry {
-  /// Each after those that it reads from.
+  /// In topological order.
   std::vector<const Node*> nodes;
   /// The inputs of the graph, and the values for which `stops_at` held.
   std::vector<const Value*> sources;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The figures of ONE's circle-eval-diff. They describe a difference, and decide nothing.
+// The metrics of ONE's circle-eval-diff. They describe a difference, and decide nothing.
 
 #include <span>
 #include <string_view>

@@ -12,7 +12,7 @@ std::string to_string(Verdict verdict) {
   return names.at(static_cast<size_t>(verdict));
 }
 
-Verdict settle(const Evidence& evidence) {
+Verdict verdict_from(const Evidence& evidence) {
   // Summing in another order costs a few times the error. Cancellation costs hundreds of times.
   constexpr double far_beyond = 32;
   const auto& [tolerance, apart, rounding_a, rounding_b, noise] = evidence;

@@ -5,7 +5,7 @@
 
 namespace circlet {
 
-/// How an output of model B stands to that of model A on one input, from best to worst.
+/// How an output of the candidate (B) compares with that of the reference (A) on one input, from best to worst.
 enum class Verdict : uint8_t {
   Equal,           ///< Within the tolerance in float32.
   Rounding,        ///< Within the tolerance in float64, and B rounds not much worse than A.
@@ -17,7 +17,7 @@ enum class Verdict : uint8_t {
 inline bool is_mismatch(Verdict verdict) { return verdict >= Verdict::Unstable; }
 std::string to_string(Verdict verdict);
 
-/// The distances (metrics.h) that settle a disagreement in float32.
+/// The distances (metrics.h) that decide a disagreement in float32.
 struct Evidence {
   double tolerance = 0;
   /// Between A and B, both in float64.
@@ -29,7 +29,7 @@ struct Evidence {
   double noise = 0;
 };
 
-Verdict settle(const Evidence& evidence);
+Verdict verdict_from(const Evidence& evidence);
 std::string to_string(const Evidence& evidence);
 
 }  // namespace circlet

@@ -21,7 +21,7 @@ struct Prepared {
 /// Nothing if there is no fast kernel for the node or if it declines, and then the reference kernel runs.
 std::optional<Prepared> prepare(const Node& node, ThreadPool& threads);
 
-// Each sees only nodes whose data is float32. Sizes may be unknown until the run.
+// Each sees only nodes whose data is float32. Dimensions may be dynamic.
 using Preparation = std::optional<Prepared>(const Node& node, ThreadPool& threads);
 Preparation map, combine, softmax, normalize, reduce, transpose, pad;
 Preparation fully_connected, batch_matmul, attention, conv, depthwise_conv, max_pool;

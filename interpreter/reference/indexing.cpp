@@ -1,4 +1,4 @@
-// Operators that pick elements by index.
+// Operators that select elements by index.
 #include <cmath>
 #include <cstring>
 

@@ -117,11 +117,11 @@ Tensors top_k(const KernelCall& call) {
     const int64_t length = x.extents().back(), k = values.extents().back();
     for (int64_t row = 0; row < x.size() / length; ++row) {
       const T* const line = &x[row * length];
-      Ints perm = iota(0, length);
-      std::partial_sort(perm.begin(), perm.begin() + k, perm.end(), [&](int64_t a, int64_t b) {
+      Ints ranking = iota(0, length);
+      std::partial_sort(ranking.begin(), ranking.begin() + k, ranking.end(), [&](int64_t a, int64_t b) {
         return a < b ? !beats(line[b], line[a], true) : beats(line[a], line[b], true);
       });
-      for (int64_t i = 0; i < k; ++i) values[row * k + i] = line[indices[row * k + i] = perm[i]];
+      for (int64_t i = 0; i < k; ++i) values[row * k + i] = line[indices[row * k + i] = ranking[i]];
     }
     return {values, indices};
   });

@@ -69,7 +69,7 @@ struct View {
 
 /// Copies a block of elements of any type.
 void copy_block(const Ints& extents, const View& from, const View& to);
-/// Fills `to` with the elements of `from`, read as an array of `extents`, with its axes in the given order.
+/// Fills `to` with the elements of `from`, read as an array of `extents`, with its axes permuted by `perm`.
 void permute(const Tensor& from, const Ints& extents, const Ints& perm, const Tensor& to);
 
 }  // namespace circlet::reference

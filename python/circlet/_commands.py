@@ -27,7 +27,7 @@ Source = FilePath | bytes | bytearray | memoryview | Proto
 
 
 class Port(NamedTuple):
-    """An input or output of a model. A size that is open is -1."""
+    """An input or output of a model. A dynamic dimension is -1."""
 
     name: str
     dtype: str

@@ -1,4 +1,4 @@
-"""Python's values, spelled as the command lines want them."""
+"""Python's values, formatted as the command lines want them."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -35,5 +35,5 @@ def _flag(value: object) -> bool | str:
 
 
 def _entry(name: object, value: object) -> str:
-    """A shape for --input_shapes, or a size for --dim."""
+    """A shape for --input_shapes, or a dimension for --dim."""
     return f"{name}[{','.join(map(str, value))}]" if isinstance(value, Iterable) else f"{name}={value}"

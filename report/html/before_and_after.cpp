@@ -21,7 +21,7 @@ Html change_cell(int64_t before, int64_t after) {
   return Html(R"(<td class="number good">−{:.0f}%</td>)", after == 0 ? 100 : std::min(-percent, 99.0));
 }
 
-Html figure_row(std::string_view label, const SymbolicCount& before, const SymbolicCount& after) {
+Html metric_row(std::string_view label, const SymbolicCount& before, const SymbolicCount& after) {
   const auto cell = [](const SymbolicCount& count) {
     return Html(R"(<td class="{}">{}</td>)", count.is_number() ? "number" : "formula", count);
   };
@@ -30,12 +30,12 @@ Html figure_row(std::string_view label, const SymbolicCount& before, const Symbo
               compares ? change_cell(before.counted().value(), after.counted().value()) : Html("<td></td>"));
 }
 
-Html figure_table(const ModelStatistics& before, const ModelStatistics& after) {
+Html metric_table(const ModelStatistics& before, const ModelStatistics& after) {
   Html rows =
-      figure_row("operators", SymbolicCount(total_of(before.operators)), SymbolicCount(total_of(after.operators)));
-  rows += figure_row("transposes", SymbolicCount(before.count_of(Op::Transpose)),
+      metric_row("operators", SymbolicCount(total_of(before.operators)), SymbolicCount(total_of(after.operators)));
+  rows += metric_row("transposes", SymbolicCount(before.count_of(Op::Transpose)),
                      SymbolicCount(after.count_of(Op::Transpose)));
-  for (const Metric& figure : all_metrics) rows += figure_row(figure.label, before.*figure.count, after.*figure.count);
+  for (const Metric& metric : all_metrics) rows += metric_row(metric.label, before.*metric.count, after.*metric.count);
   return table(Html(R"(<th></th><th class="number">before</th><th class="number">after</th><th></th>)"), rows);
 }
 
@@ -63,10 +63,10 @@ Html operator_bars(OperatorCounts before, OperatorCounts after) {
 Html port_list(const Graph& graph) {
   constexpr size_t max_ports = 8;
   std::vector<Html> ports;
-  const auto add = [&](std::string_view side, const std::string& name, const Type& type) {
+  const auto add = [&](std::string_view direction, const std::string& name, const Type& type) {
     ports.push_back(
-        Html(R"(<p class="port"><span class="quiet">{}</span> <code>{}</code> <code class="quiet">{}</code></p>)", side,
-             name, type));
+        Html(R"(<p class="port"><span class="quiet">{}</span> <code>{}</code> <code class="quiet">{}</code></p>)",
+             direction, name, type));
   };
   for (const Value* input : graph.inputs()) add("in", input->name, input->type);
   for (const auto& [name, value] : graph.outputs()) add("out", name, value->type);
@@ -96,9 +96,9 @@ Html side_by_side(const Html& before, const Html& after) {
   return Html("<div class=\"sides\"><div><h4>before</h4>{}</div><div><h4>after</h4>{}</div></div>\n", before, after);
 }
 
-Html compared_figures(const Model& before, const Model& after) {
+Html compared_statistics(const Model& before, const Model& after) {
   const ModelStatistics old_statistics = statistics_of(before), new_statistics = statistics_of(after);
-  return Html("{}<h3>Inputs and outputs</h3>{}<h3>Operators</h3>{}", figure_table(old_statistics, new_statistics),
+  return Html("{}<h3>Inputs and outputs</h3>{}<h3>Operators</h3>{}", metric_table(old_statistics, new_statistics),
               side_by_side(port_list(before.main()), port_list(after.main())),
               operator_bars(old_statistics.operators, new_statistics.operators));
 }

@@ -8,8 +8,8 @@ namespace circlet {
 /// Two columns under their headings, or one above the other in a narrow window.
 Html side_by_side(const Html& before, const Html& after);
 
-/// The figures, the operator counts, and the inputs and outputs of both.
-Html compared_figures(const Model& before, const Model& after);
+/// The model statistics, the operator counts, and the inputs and outputs of both.
+Html compared_statistics(const Model& before, const Model& after);
 /// The operators of both main graphs in their order, with each repeated layer once.
 Html compared_outlines(const Model& before, const Model& after);
 

@@ -29,7 +29,7 @@ Html sources_of(const Remark& remark) {
               name_list(is_norm ? remark.origins : Origins{remark.origins.back()}));
 }
 
-/// The first of some like notes with its `body`, and the others folded.
+/// The first of a group of similar remarks with its `body`, and the others folded.
 Html card(const RemarkGroup& remarks, const Html& body) {
   Html others;
   for (const Remark* remark : std::span(remarks).subspan(1))
@@ -95,17 +95,17 @@ std::vector<std::string> flags_of(PipelineOptions options) {
 Html compile_page(const driver::CompileRequest& request, const driver::CompileResult& result) {
   const std::string& name = request.source.name;
   const bool from_onnx = request.format == Format::Onnx;
-  Html lead(R"(<p><code class="quiet">{}</code> {}</p>)", name, name_list(flags_of(result.pipeline))), figures;
+  Html lead(R"(<p><code class="quiet">{}</code> {}</p>)", name, name_list(flags_of(result.pipeline))), statistics;
   if (result.verification) {
     lead.add(R"(<div class="verdict equal"><b>Verified</b>{}</div>)",
              paragraphs(value_test_outcome(*result.verification)));
   }
   if (from_onnx) {
-    figures.add(R"(<p class="quiet">“Before” is the ONNX model in Circle's operators, each converted alone.</p>)");
+    statistics.add(R"(<p class="quiet">“Before” is the ONNX model in Circle's operators, each converted alone.</p>)");
   }
-  figures += compared_figures(result.source, result.model);
+  statistics += compared_statistics(result.source, result.model);
   return page(from_onnx ? "onnx2circle" : "circle2circle", file_title(name), lead,
-              {{"Before and after", figures},
+              {{"Before and after", statistics},
                norm_section(result),
                reasons("Declined", remarks_of(Remark::Kind::Declined, result.remarks), "No match was declined."),
                reasons("Transposes left", remarks_of(Remark::Kind::TransposeLeft, result.remarks), "None is left."),

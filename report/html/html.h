@@ -38,7 +38,7 @@ class Html {
   const std::string& markup() const { return markup_; }
 
  private:
-  /// Invalid and unprintable characters are spelled as `quote` does, and a very long text loses its middle.
+  /// Invalid and unprintable characters are escaped as by `quote`, and a very long text loses its middle.
   static std::string escaped(std::string_view text);
 
   template <class T>

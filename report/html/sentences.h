@@ -1,6 +1,6 @@
 #pragma once
 
-// The sentences of notes and errors, in which each name from a model has gone through `quote`.
+// The sentences of remarks and errors, in which each name from a model has gone through `quote`.
 
 #include <string>
 #include <string_view>

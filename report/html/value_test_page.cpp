@@ -59,14 +59,15 @@ Html sample_table(const Comparison& comparison) {
                prose(sample.why_skipped));
       continue;
     }
-    std::vector<Html> remarks;
+    std::vector<Html> explanations;
     for (size_t output = 0; output < sample.output_results.size(); ++output) {
       const std::string& reason = sample.output_results[output].reason;
-      if (!reason.empty()) remarks.push_back(Html("<p><code>{}</code> {}</p>", comparison.outputs[output], reason));
+      if (!reason.empty())
+        explanations.push_back(Html("<p><code>{}</code> {}</p>", comparison.outputs[output], reason));
     }
     rows.add("<tr><th>{}</th>{}<td class=\"remarks\">{}</td></tr>\n", sample.name,
              verdict_cell(std::ranges::max(sample.output_results, {}, &OutputResult::verdict).verdict),
-             first_of(remarks, 3));
+             first_of(explanations, 3));
   }
   return table(Html("<th>input</th><th>verdict</th><th></th>"), rows);
 }
@@ -92,17 +93,17 @@ Section mismatch_section(const ComparisonReport& report) {
   if (const auto& divergence = report.divergence) {
     body.add(R"(<div class="sides">{}{}</div>)", place_column("A", divergence->a), place_column("B", divergence->b));
   }
-  return {"Where they part", body};
+  return {"First divergence", body};
 }
 
-Html worst_tensors(std::vector<ErrorProfile::Sample> samples) {
+Html worst_tensors(std::vector<ErrorProfile::Point> points) {
   constexpr size_t max_rows = 10;
-  std::erase_if(samples, [](const auto& sample) { return sample.is_absorbed; });
-  std::ranges::sort(samples, {}, [](const auto& sample) { return std::pair(-sample.error, sample.position); });
+  std::erase_if(points, [](const auto& point) { return point.is_absorbed; });
+  std::ranges::sort(points, {}, [](const auto& point) { return std::pair(-point.error, point.position); });
   Html rows;
-  for (const auto& sample : std::span(samples).first(std::min(max_rows, samples.size()))) {
+  for (const auto& point : std::span(points).first(std::min(max_rows, points.size()))) {
     rows.add("<tr><th><code>{}</code></th><td><code>{}</code></td><td class=\"number\">{:.2e}</td></tr>\n",
-             sample.tensor, sample.op, sample.error);
+             point.tensor, point.op, point.error);
   }
   return folded(Html("The tensors with the largest error"),
                 table(Html(R"(<th>tensor</th><th>operator</th><th class="number">PEIR</th>)"), rows));
@@ -110,20 +111,20 @@ Html worst_tensors(std::vector<ErrorProfile::Sample> samples) {
 
 Html profile_body(const ComparisonReport& report, const CompareOptions& options) {
   const ErrorProfile& profile = report.profile;
-  if (profile.samples.empty()) {
+  if (profile.points.empty()) {
     return Html(
         R"(<p class="quiet">There is no plot: it takes two models that compute a tensor on the same input.</p>)");
   }
-  const bool any_absorbed = std::ranges::any_of(profile.samples, &ErrorProfile::Sample::is_absorbed);
+  const bool any_absorbed = std::ranges::any_of(profile.points, &ErrorProfile::Point::is_absorbed);
   return Html(
       "<p class=\"quiet\">The worst error over the range (PEIR) of the {} tensors that both models compute, on "
       "the input “{}”.{}</p>{}{}",
-      profile.samples.size(), profile.input,
+      profile.points.size(), profile.input,
       any_absorbed ? " A ring is a difference after which the models agree again, as when a scale has moved "
                      "into later weights."
                    : "",
       error_plot(profile, options.tolerance.relative, report.divergence ? report.divergence->a.tensor : ""),
-      worst_tensors(profile.samples));
+      worst_tensors(profile.points));
 }
 
 }  // namespace

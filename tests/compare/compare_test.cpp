@@ -11,7 +11,7 @@ Comparison compare_texts(const std::string& a, const std::string& b, const std::
   return compare_models({"a", parse_model(a)}, {"b", parse_model(b)}, {}, data);
 }
 
-/// The verdict on the first output, and for a fault the input that showed it.
+/// The verdict on the first output, and for a mismatch the input that showed it.
 std::string verdict_on(const std::string& a, const std::string& b, const std::vector<DataSet>& data = {}) {
   const Comparison comparison = compare_texts(a, b, data);
   if (comparison.outcome() == Outcome::Undecided) return "undecided";
@@ -82,7 +82,7 @@ TEST(Compare, FindsAnUnstableVariance) {
   EXPECT_EQ(verdict_on(whole_norm("1e-5"), cancelling), "unstable on run 3 (large offset)");
 }
 
-TEST(Compare, PassesHonestRewrites) {
+TEST(Compare, PassesValidRewrites) {
   for (const char* epsilon : {"1e-5", "1e-12"}) {
     std::string by_sum = decomposed_norm(epsilon);
     by_sum.replace(by_sum.find("m = MEAN(x"), 10, "t = MUL(x, 0.01)\n m = SUM(t");
@@ -92,7 +92,7 @@ TEST(Compare, PassesHonestRewrites) {
   }
 }
 
-TEST(Compare, AnIllConditionedInputNeitherPassesNorHidesAFault) {
+TEST(Compare, AnIllConditionedInputNeitherPassesNorHidesAMismatch) {
   const DataSet flat{"flat", {Tensor::filled(DType::F32, {6, 100}, 3)}};
   const DataSet normal{"normal", {random_tensor(DType::F32, {6, 100}, 1)}};
   std::string off = decomposed_norm("1e-12");
@@ -143,7 +143,7 @@ TEST(Compare, SkipsInputsOnWhichTheFirstModelIsNotFinite) {
   EXPECT_EQ(verdict_on(one_operator("NEG(x)"), one_operator("SQRT(x)")), "different on run 1 (normal)");
 }
 
-TEST(Compare, FindsSizesThatTheModelTakes) {
+TEST(Compare, FindsDimensionsThatTheModelTakes) {
   const std::string single = one_operator("RESHAPE(x, [1,8])", "f32[n,8]");
   EXPECT_EQ(verdict_on(single, single), "equal");
   EXPECT_EQ(verdict_on(one_operator("NEG(x)", "f32[n,8]"), one_operator("NEG(x)", "f32[3,8]")), "equal");

@@ -10,9 +10,9 @@
 namespace circlet {
 namespace {
 
-ComparisonReport examine_texts(const std::string& a, const std::string& b) {
+ComparisonReport probe_texts(const std::string& a, const std::string& b) {
   const std::string input = "input x: f32[4,3]\n";
-  ComparisonReport report = examine({"a", parse_model(input + a)}, {"b", parse_model(input + b)});
+  ComparisonReport report = compare_and_probe({"a", parse_model(input + a)}, {"b", parse_model(input + b)});
   report.locate({});
   return report;
 }
@@ -23,7 +23,7 @@ struct DivergenceCase {
   size_t operators;
 };
 
-TEST(Divergence, BlamesNoHonestRewrite) {
+TEST(Divergence, BlamesNoValidRewrite) {
   const std::string layer = "w = f32[2,3]{1,2,3,4,5,6}\n";
   const std::string scaled =
       layer + "t = TANH(x)\n n = MUL(t, f32[3]{2,-1,4})\n f = FULLY_CONNECTED(n, w)\n y = SIN(f)\n output y";
@@ -50,7 +50,7 @@ TEST(Divergence, BlamesNoHonestRewrite) {
        "p = SIN(x)\n q = ADD(p, f32[3]{0,0,-1e30})\n y = SOFTMAX(q, beta=1.0)\n output y", "p", 1},
   };
   for (const auto& [what, a, b, tensor, operators] : cases) {
-    const ComparisonReport report = examine_texts(a, b);
+    const ComparisonReport report = probe_texts(a, b);
     ASSERT_TRUE(report.divergence && report.divergence->reproducer) << what;
     EXPECT_EQ(report.divergence->a.tensor, tensor) << what;
     const Graph& cut = report.divergence->reproducer->models.b.main();
@@ -62,7 +62,7 @@ TEST(Divergence, MatchesByOriginWhereNamesAreLost) {
   const Model a = parse_model("input x: f32[4,3]\n p = TANH(x)\n q = EXP(p)\n y = SIN(q)\n output y");
   Model b = parse_model("input x: f32[4,3]\n p = TANH(x)\n q = COS(p)\n y = SIN(q)\n output y");
   for (const Node* node : b.main().nodes()) b.main().rename(node->output(), fmt::format("t{}", node->id));
-  ComparisonReport report = examine({"a", a}, {"b", b});
+  ComparisonReport report = compare_and_probe({"a", a}, {"b", b});
   report.locate({});
   ASSERT_TRUE(report.divergence);
   EXPECT_EQ(report.divergence->b.tensor, "t1");
@@ -85,7 +85,7 @@ TEST(LayoutMapping, TranslatesBothWays) {
 TEST(NormProbes, FindAnEpsilonThatNoInputShows) {
   // The variance of h is large whatever x is.
   const std::string before = "t = TANH(x)\n h = ADD(t, f32[3]{-30,0,30})\n";
-  const std::string spelled = before + R"(m = MEAN(h, [1], keep_dims=1)
+  const std::string decomposed = before + R"(m = MEAN(h, [1], keep_dims=1)
       d = SUB(h, m)
       s = MUL(d, d)
       v = MEAN(s, [1], keep_dims=1)
@@ -96,11 +96,11 @@ TEST(NormProbes, FindAnEpsilonThatNoInputShows) {
   const auto whole = [&](std::string_view epsilon) {
     return before + fmt::format("y = NORM(h, axes=[1], centred=1, epsilon={})\n output y", epsilon);
   };
-  const ComparisonReport right = examine_texts(spelled, whole("1e-12"));
+  const ComparisonReport right = probe_texts(decomposed, whole("1e-12"));
   EXPECT_EQ(right.outcome(), Outcome::Equal);
   EXPECT_EQ(right.probed_norms, 1);
   for (const char* epsilon : {"1e-5", "1e-11", "0.0"}) {
-    const ComparisonReport wrong = examine_texts(spelled, whole(epsilon));
+    const ComparisonReport wrong = probe_texts(decomposed, whole(epsilon));
     EXPECT_EQ(wrong.comparison.outcome(), Outcome::Equal) << epsilon;
     ASSERT_TRUE(wrong.mismatch) << epsilon;
     EXPECT_EQ(wrong.mismatch->norm, "node \"r\" (SQRT)");

@@ -6,14 +6,14 @@
 namespace circlet {
 namespace {
 
-/// Such as "0..9 mask real", with 5 for every unknown size.
-std::string roles_in(std::string_view text) {
+/// Such as "0..9 mask real", with 5 for every dynamic dimension.
+std::string domains_in(std::string_view text) {
   const Model model = parse_model(text);
   std::vector<Shape> shapes;
   for (const Value* input : model.main().inputs()) shapes.push_back(input->type.shape);
   std::vector<std::string> words;
   for (const auto& [kind, bounds] : input_domains(model.main(), DimBindings(shapes, shapes, {5}))) {
-    if (kind == InputDomain::Kind::Whole) {
+    if (kind == InputDomain::Kind::Integer) {
       words.push_back(fmt::format("{:.0f}..{:.0f}", bounds.low, bounds.high));
     } else {
       words.emplace_back(kind == InputDomain::Kind::Mask ? "mask" : "real");
@@ -22,7 +22,7 @@ std::string roles_in(std::string_view text) {
   return fmt::format("{}", fmt::join(words, " "));
 }
 
-TEST(InputRoles, FollowEachInputThroughTheGraph) {
+TEST(InputDomains, FollowEachInputThroughTheGraph) {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"0..6", R"(input i: i32[2,3]
                   flat = RESHAPE(i, [6])
@@ -80,10 +80,10 @@ TEST(InputRoles, FollowEachInputThroughTheGraph) {
                         y = FLOOR_DIV(a, b))"},
       {"0..255", "input pixels: u8[4]"},
   };
-  for (const auto& [domains, text] : cases) EXPECT_EQ(roles_in(text), domains) << text;
+  for (const auto& [domains, text] : cases) EXPECT_EQ(domains_in(text), domains) << text;
 }
 
-TEST(InputSizes, AgreeWithinAndBetweenModels) {
+TEST(InputDimensions, AgreeWithinAndBetweenModels) {
   const Dim n = Dim::symbol("n"), m = Dim::symbol("m");
   const std::vector<Shape> named{{n, m}, {m, n}};
   const std::vector<Shape> nameless{{Dim::unknown(), Dim::unknown()}, {Dim::unknown(), 3, Dim::unknown()}};

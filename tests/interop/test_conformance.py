@@ -35,7 +35,7 @@ def converts(case):
     return done.returncode == 0
 
 
-def fault(case, run):
+def mismatch(case, run):
     """None if `run` gives the right outputs."""
     is_half = any(value.dtype == np.float16 for value in case.inputs + case.outputs)
     try:
@@ -45,28 +45,28 @@ def fault(case, run):
     return None
 
 
-def report_litert_faults(cases, pipe):
+def report_litert_mismatches(cases, pipe):
     for case in cases:
-        pipe.send(fault(case, run_litert))
+        pipe.send(mismatch(case, run_litert))
 
 
-def litert_faults(cases):
+def litert_mismatches(cases):
     """One child process runs them all. If LiteRT aborts it, another goes on from the next case."""
-    faults = []
-    while len(faults) < len(cases):
+    mismatches = []
+    while len(mismatches) < len(cases):
         reader, writer = multiprocessing.Pipe(duplex=False)
         child = multiprocessing.get_context("spawn").Process(
-            target=report_litert_faults, args=(cases[len(faults) :], writer)
+            target=report_litert_mismatches, args=(cases[len(mismatches) :], writer)
         )
         child.start()
         writer.close()
         try:
-            while len(faults) < len(cases):
-                faults.append(reader.recv())
+            while len(mismatches) < len(cases):
+                mismatches.append(reader.recv())
         except EOFError:
-            faults.append(f"{cases[len(faults)].model.stem}: LiteRT aborted")
+            mismatches.append(f"{cases[len(mismatches)].model.stem}: LiteRT aborted")
         child.join()
-    return faults
+    return mismatches
 
 
 @pytest.fixture(scope="module")
@@ -81,10 +81,10 @@ def test_the_count_does_not_fall(converted):
 
 
 def test_all_are_right_on_the_interpreter(converted):
-    faults = in_parallel(lambda case: fault(case, run_circlet), converted)
-    assert not any(faults), "\n".join(filter(None, faults))
+    mismatches = in_parallel(lambda case: mismatch(case, run_circlet), converted)
+    assert not any(mismatches), "\n".join(filter(None, mismatches))
 
 
 def test_all_are_right_on_litert(converted):
-    faults = litert_faults(converted)
-    assert not any(faults), "\n".join(filter(None, faults))
+    mismatches = litert_mismatches(converted)
+    assert not any(mismatches), "\n".join(filter(None, mismatches))

@@ -112,7 +112,7 @@ def stored_outside(graph, name):
     tensor.external_data.add(key="location", value=name.replace("\0", ""))
 
 
-FAULTS = {
+DEFECTS = {
     "operator": lambda graph, name: setattr(graph.node[-1], "op_type", name),
     "domain": lambda graph, name: setattr(graph.node[-1], "domain", name),
     "attribute": lambda graph, name: graph.node[-1].attribute.append(onnx.helper.make_attribute(name, name)),
@@ -121,7 +121,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
-def test_in_a_refusal(fault, tmp_path):
-    model = onnx_file(tmp_path / "m.onnx", CONTROLS, edit=lambda graph: fault(graph, CONTROLS))
+@pytest.mark.parametrize("defect", DEFECTS.values(), ids=DEFECTS)
+def test_in_a_refusal(defect, tmp_path):
+    model = onnx_file(tmp_path / "m.onnx", CONTROLS, edit=lambda graph: defect(graph, CONTROLS))
     assert "\\nforged line" in printed(1, "onnx2circle", model, tmp_path / "out")

@@ -73,7 +73,7 @@ def test_an_opaque_operator_leaves_only_its_work_unknown(tmp_path):
     assert summary["unknown"] == {"multiply_adds": {"at_least": 16, "reason": 'node "t4" (Mystery) is opaque'}}
 
 
-def test_a_size_without_a_name_can_be_fixed(tmp_path):
+def test_a_dimension_without_a_name_can_be_fixed(tmp_path):
     make = Maker()
     x, y = make.input((1, 4), shapeSignature=[-1, 4]), make.tensor((1, 2), shapeSignature=[-1, 2])
     make.operator("FULLY_CONNECTED", [x, make.constant(np.ones((2, 4))), -1], [y], "FullyConnectedOptions")

@@ -67,7 +67,7 @@ def group_block():
     return Residual(nn.GroupNorm(4, 8), nn.SiLU(), conv())
 
 
-# By name: the layers after a first convolution, and how many norms they hold. All sizes are 8, so a wrong axis runs.
+# By name: the layers after a first convolution, and how many norms they hold. All extents are 8, so a wrong axis runs.
 MODELS = {
     "classifier": (
         lambda: [

@@ -1,4 +1,4 @@
-"""What ONNX's node tests leave out: fused operators, kept ones, and loops and attention at open sizes."""
+"""What ONNX's node tests leave out: fused operators, kept ones, and loops and attention with dynamic dimensions."""
 
 import numpy as np
 import onnx
@@ -108,7 +108,7 @@ OPEN = {
 
 
 @pytest.mark.parametrize("name", OPEN)
-def test_one_file_runs_at_several_sizes(name, tmp_path):
+def test_one_file_runs_at_several_shapes(name, tmp_path):
     constants = {"one": np.array([1]), "last_axis": np.array([2]), **weights(w=[2, 8, 4], r=[2, 8, 2])}
     graph = f"(float[m,n,4] x) => (float[?,?,?] y) {{ {OPEN[name]} }}"
     model = text_case(tmp_path, graph, [normal(1, 1, 4)], constants=constants, opset=23).model

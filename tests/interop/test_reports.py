@@ -39,7 +39,7 @@ def section(page, title):
     return page.locator("section", has=page.locator("h2", has_text=title))
 
 
-def test_figures_drawings_and_reasons(browser, tmp_path):
+def test_statistics_drawings_and_reasons(browser, tmp_path):
     report = tmp_path / "report.html"
     file = CircleFile(convert(ENCODER, tmp_path, f"--target npu --report {report}"))
     with opened(browser, report) as page:
@@ -87,13 +87,13 @@ def test_a_thousand_operators_fit_a_few_screens(browser, tmp_path):
         assert last.is_visible()
 
 
-def test_the_plot_rises_where_the_models_part(browser, tmp_path):
+def test_the_plot_rises_at_the_first_divergence(browser, tmp_path):
     right, wrong = deep_model(tmp_path / "a.onnx", 8), deep_model(tmp_path / "b.onnx", 8, wrong_layer=5)
     report = tmp_path / "report.html"
     assert call_tool("value-test", "--report", report, right, convert(wrong, tmp_path, "--target npu")).returncode == 1
     with opened(browser, report) as page:
         assert page.locator(".verdict b").inner_text() == "Different"
-        assert "mixed_5" in section(page, "Where they part").inner_text()
+        assert "mixed_5" in section(page, "First divergence").inner_text()
         first, bound = page.locator("circle.over").first, page.locator(".bound").bounding_box()["y"]
         assert first.text_content().startswith("mixed_5 ")
         assert first.bounding_box()["y"] < bound < page.locator("circle.within").first.bounding_box()["y"]

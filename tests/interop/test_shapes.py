@@ -1,4 +1,4 @@
-"""Models with open sizes are right at several sizes, and can be fixed at one in either step."""
+"""Models with dynamic dimensions are right at several shapes, and can be fixed at one in either step."""
 
 from typing import ClassVar
 
@@ -72,7 +72,7 @@ class Segmenter(nn.Module):
     ids=lambda choice: f"{choice[0].__name__}-{'dynamo' if choice[1] else 'script'}",
 )
 def exported(request, tmp_path_factory):
-    """The module, and a case for each of its sizes."""
+    """The module, and a case for each binding of its dimensions."""
     kind, dynamo = request.param
     torch.manual_seed(0)
     model, path = kind().eval(), tmp_path_factory.mktemp("open") / "model.onnx"
@@ -84,7 +84,7 @@ def exported(request, tmp_path_factory):
 
 
 @pytest.mark.parametrize("flags", ["", "--fuse_layernorm --ln_to_instnorm"], ids=["plain", "instance_norms"])
-def test_sizes_stay_open(exported, flags, tmp_path):
+def test_dimensions_stay_dynamic(exported, flags, tmp_path):
     model, cases = exported
     path = convert(cases[0].model, tmp_path, flags, two_steps=True)
     CircleFile(path).check_container()
@@ -96,7 +96,7 @@ def test_sizes_stay_open(exported, flags, tmp_path):
 
 
 @pytest.mark.parametrize(("flag", "two_steps"), [("--input_shapes", False), ("--dim", True)])
-def test_sizes_are_fixed(exported, flag, two_steps, tmp_path):
+def test_dimensions_are_fixed(exported, flag, two_steps, tmp_path):
     model, (case, _) = exported
     shapes = [f"{name}{list(np.shape(x))}".replace(" ", "") for name, x in zip(model.ports, case.inputs, strict=True)]
     dims = [f"{name}={size}" for name, size in model.sizes[0].items()]

@@ -24,25 +24,25 @@ def fits_onert(node):
 
 def nodes_of(name, ranks):
     """The first type at each of `ranks`, and the others at a low and a high one."""
-    (first, *others), least_rank, make = OPERATORS[name]
+    (first, *others), min_rank, make = OPERATORS[name]
     kinds = [(first, rank) for rank in ranks] + [(dtype, rank) for dtype in others for rank in (2, 5) if rank in ranks]
     with np.errstate(over="ignore"):
-        return [(name, make(draw(dtype, SIZES[:rank]))) for dtype, rank in kinds if rank >= least_rank]
+        return [(name, make(draw(dtype, SIZES[:rank]))) for dtype, rank in kinds if rank >= min_rank]
 
 
-def check_on_runtime(nodes, target, folder, *, open_batch=False):
+def check_on_runtime(nodes, target, folder, *, dynamic_batch=False):
     nodes = [(name, node) for name, node in nodes if target != "onert" or fits_onert(node)]
-    source, legal = SideBySide(nodes, open_batch=open_batch), folder / "legal.circle"
+    source, legal = SideBySide(nodes, dynamic_batch=dynamic_batch), folder / "legal.circle"
     source.write(folder / "source.circle")
     run_tool("circle2circle", "--target", target, folder / "source.circle", legal)
     results = (run_onert if target == "onert" else run_litert)(legal, source.inputs)
-    faults = []
+    mismatches = []
     for result, (name, right) in zip(results, source.outputs, strict=True):
         try:
             Case(legal, [], [right]).check([result])
         except AssertionError:
-            faults.append(f"{name} with a result {right.dtype}{list(right.shape)}")
-    assert not faults
+            mismatches.append(f"{name} with a result {right.dtype}{list(right.shape)}")
+    assert not mismatches
 
 
 @pytest.mark.parametrize(("target", "ranks"), [("one", range(8)), ("onert", range(7)), ("npu", (5, 6))])
@@ -51,15 +51,15 @@ def test_operators_at_every_type_and_rank(target, ranks, tmp_path):
 
 
 def test_open_batch_on_litert(tmp_path):
-    """Three unrelated open sizes that broadcast leave SELECT_V2 no axes to merge."""
+    """Three unrelated dynamic dimensions that broadcast leave SELECT_V2 no axes to merge."""
     nodes = [node for name in OPERATORS for node in nodes_of(name, (3,) if name == "SELECT_V2" else (3, 6))]
-    check_on_runtime(nodes, "one", tmp_path, open_batch=True)
+    check_on_runtime(nodes, "one", tmp_path, dynamic_batch=True)
 
 
 def test_open_batch_on_onert(tmp_path):
     """Without the operators whose form needs a shape that is computed in the graph."""
     names = [name for name in OPERATORS if name not in {"CUMSUM", "GATHER_ND", "SCATTER_ND"}]
-    check_on_runtime([node for name in names for node in nodes_of(name, (3,))], "onert", tmp_path, open_batch=True)
+    check_on_runtime([node for name in names for node in nodes_of(name, (3,))], "onert", tmp_path, dynamic_batch=True)
 
 
 def test_onert_keeps_an_output_that_is_read_again(tmp_path):
@@ -68,7 +68,7 @@ def test_onert_keeps_an_output_that_is_read_again(tmp_path):
     case.check(run_onert(convert(case.model, tmp_path, "--target onert"), case.inputs))
 
 
-# Large enough for onert's fast forms. The odd sizes leave tensors unaligned in its arena.
+# Large enough for onert's target-specific optimizations. The odd sizes leave tensors unaligned in its arena.
 FAST_FORMS = {
     "linear": ("(float[3,67,131] x) => (float[3,67,129] y) { p = MatMul(x, w)  y = Add(p, b) }", [(131, 129), (129,)]),
     "shared_weights": (

@@ -31,7 +31,7 @@ std::string failure_of_run(const Model& model, const std::vector<std::string>& i
   return "no error";
 }
 
-TEST(Interpreter, InputsSettleUnknownSizes) {
+TEST(Interpreter, InputsBindDynamicDimensions) {
   const Model model = parse_model(R"(
       input x: f32[n,2]
       y = FULLY_CONNECTED(x, f32[1,2]{1,10})
@@ -48,10 +48,10 @@ TEST(Interpreter, ChecksItsInputs) {
   EXPECT_EQ(failure_of_run(model, {"f32[1]{1}"}), "the model takes 2 inputs, not 1");
   EXPECT_EQ(failure_of_run(model, {"f32[1]{1}", "[1]"}), "input \"b\" must be f32[n], but is i32[1]");
   EXPECT_EQ(failure_of_run(model, {"f32[1]{1}", "f32[2]{1,2}"}),
-            "input \"b\" has the size 2 for \"n\", which is 1 elsewhere");
+            "input \"b\" has the dimension 2 for \"n\", which is 1 elsewhere");
 }
 
-TEST(Interpreter, ChecksBoundsAndSizesThatOnlyTheRunTells) {
+TEST(Interpreter, ChecksBoundsAndDimensionsAtRunTime) {
   const Model slice = parse_model("input at: i32[1]\n y = SLICE([5,6,7], at, [2])\n output y");
   expect_run(slice, {"[1]"}, "[6,7]");
   EXPECT_EQ(failure_of_run(slice, {"[2]"}), "node \"y\" (SLICE): the slice [2], [2] lies outside [3]");

@@ -284,7 +284,7 @@ def test_summary_is_what_circle_inspect_prints(samples, tool):
     assert f"{summary}\n" == tool("circle-inspect", samples / "npu.circle").stdout
 
 
-def test_value_test_is_true_with_the_figures(encoder, samples, tool):
+def test_value_test_is_true_with_the_metrics(encoder, samples, tool):
     result = circlet.value_test(ENCODER, encoder, seed=3, rtol=2e-4, print_mae=True)
     arguments = [ENCODER, samples / "npu.circle", "--seed=3", "--rtol=2e-4", "--print_mae"]
     assert result

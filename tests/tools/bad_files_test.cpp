@@ -53,7 +53,7 @@ TEST_F(BadFiles, OnnxGraphs) {
       {"float[4294967296,4294967296] x", "y = Neg(x)",
        R"(input "x": shape [4294967296,4294967296] is above the limit)"},
       {"float[1,1,1,1,1,1,1,1,1,1,1,1,1] x", "y = Neg(x)", "rank 13 is above the limit"},
-      {"int64[1] s = {-3}", "y = ConstantOfShape(s)", "(ConstantOfShape): shape [-3] has a negative size"},
+      {"int64[1] s = {-3}", "y = ConstantOfShape(s)", "(ConstantOfShape): shape [-3] has a negative dimension"},
       {"float[1,2000000000,1,1] x", R"(y = DepthToSpace<mode = "CRD", blocksize = 2>(x))",
        "(DepthToSpace): a table of"},
       {"int64[2] s = {500000, 500000}", "y = ConstantOfShape(s)", "(ConstantOfShape): shape [500000,500000] is above"},

@@ -1,4 +1,4 @@
-// The flags that fix sizes and cut models do the same to an ONNX file and to the Circle file made from it.
+// The flags that fix dimensions and cut models do the same to an ONNX file and to the Circle file made from it.
 #include <gtest/gtest.h>
 #include <onnx/defs/parser.h>
 
@@ -46,7 +46,7 @@ TEST_F(Importing, FixesAndCutsBothFormatsAlike) {
       {{.outputs = {"s", "r"}}, "a:f32[batch,n] b:f32[batch,1] -> s:f32[batch,n] -> r:f32[batch,n] 2"},
       {{.input_shapes = {{"r", {2, 3}}}, .inputs = {"r"}, .outputs = {"s"}}, "r:f32[2,3] b:f32[2,1] -> s:f32[2,3] 1"},
       {{.input_shapes = {{"c", {1}}}}, R"(--input_shapes: the model has no input "c"; it has "a", "b")"},
-      {{.dims = {{"m", 1}}}, R"(--dim: the model has no open size "m"; it has "batch", "n")"},
+      {{.dims = {{"m", 1}}}, R"(--dim: the model has no dynamic dimension "m"; it has "batch", "n")"},
       {{.outputs = {"t"}}, R"(--outputs: the model has no tensor "t"; it has "a", "b", "r", "s", "y")"},
       {{.input_shapes = {{"b", {2, 2}}}}, R"(--input_shapes: input "b": [2,2] contradicts the model's [batch,1])"},
       {{.input_shapes = {{"b", {2, 1}}}, .dims = {{"batch", 3}}},

@@ -1,4 +1,4 @@
-// circle-inspect. Each figure is worked by hand.
+// circle-inspect. Each metric is worked by hand.
 #include <gtest/gtest.h>
 
 #include "backend/storage.h"
@@ -20,8 +20,8 @@ class Inspect : public testing::Test {
     return folder / "m.circle";
   }
   /// Of the model as a file holds it.
-  ModelStatistics figures(const Model& model) { return statistics_of(read_circle(file_of(model))); }
-  ModelStatistics figures(std::string_view text) { return figures(parse_model(text)); }
+  ModelStatistics statistics_for(const Model& model) { return statistics_of(read_circle(file_of(model))); }
+  ModelStatistics statistics_for(std::string_view text) { return statistics_for(parse_model(text)); }
 
   TemporaryFolder folder;
 };
@@ -39,13 +39,13 @@ TEST_F(Inspect, CountsMultiplyAdds) {
       {"f32[9]", "MUL(x, x)", "0"},
   };
   for (const auto& [input, layer, expected] : cases) {
-    const ModelStatistics statistics = figures(fmt::format("input x: {}\n y = {}\n output y", input, layer));
+    const ModelStatistics statistics = statistics_for(fmt::format("input x: {}\n y = {}\n output y", input, layer));
     EXPECT_EQ(to_string(statistics.multiply_adds), expected) << layer;
   }
 }
 
 TEST_F(Inspect, HoldsEachTensorUntilItsLastReader) {
-  const ModelStatistics statistics = figures(R"(input x: f32[2,3]
+  const ModelStatistics statistics = statistics_for(R"(input x: f32[2,3]
                                    wide = TILE(x, [1,10])
                                    turned = TRANSPOSE(wide, [1,0])
                                    sum = SUM(turned, [0,1])
@@ -67,7 +67,7 @@ TEST_F(Inspect, CountsABufferOnceInAnyShape) {
   const std::vector<const Node*> nodes = model.main().nodes();
   model.main().set_input(nodes[3], 1,
                          model.main().add_constant("v", view_of(*nodes[0]->inputs[1]->constant, {1, 4, 4})));
-  const ModelStatistics statistics = figures(model);
+  const ModelStatistics statistics = statistics_for(model);
   EXPECT_EQ(to_string(statistics.parameters), "20");
   EXPECT_EQ(to_string(statistics.parameter_bytes), "80");
 }
@@ -78,14 +78,14 @@ TEST_F(Inspect, CountsSparseWeightsInFullButTheirBytesAsStored) {
                                y = FULLY_CONNECTED(x, w)
                                output y)");
   sparsify(model, "w", {.traversal_order = {0, 1}, .dense_axes = {true, false}});
-  const ModelStatistics statistics = figures(model);
+  const ModelStatistics statistics = statistics_for(model);
   EXPECT_EQ(to_string(statistics.parameters), "8");
   EXPECT_EQ(to_string(statistics.parameter_bytes), "12");
   EXPECT_EQ(to_string(statistics.multiply_adds), "24");
 }
 
 TEST_F(Inspect, SaysWhatItCannotKnow) {
-  const ModelStatistics branching = figures(R"(input c: bool[1]
+  const ModelStatistics branching = statistics_for(R"(input c: bool[1]
                                       input x: f32[1,4]
                                       h = FULLY_CONNECTED(x, f32[4,4]{...})
                                       y = IF(c, h, then_subgraph_index=1, else_subgraph_index=1): f32[1,4]
@@ -98,8 +98,8 @@ TEST_F(Inspect, SaysWhatItCannotKnow) {
   EXPECT_EQ(to_string(branching.transposed_bytes), "0");
   EXPECT_EQ(to_string(branching.parameters), "32");
   EXPECT_FALSE(branching.peak_activation_bytes.is_exact());
-  EXPECT_EQ(to_string(figures("input x: f32[n]\n y = NEG(x)\n output y").peak_activation_bytes),
-            "unknown: sizes are open");
+  EXPECT_EQ(to_string(statistics_for("input x: f32[n]\n y = NEG(x)\n output y").peak_activation_bytes),
+            "unknown: dimensions are dynamic");
 }
 
 TEST_F(Inspect, FindsNormsInEitherForm) {
@@ -120,7 +120,7 @@ TEST_F(Inspect, CheckListsEverything) {
                                                   output y)"));
   const ProgramResult result = run_program("circle-inspect", {"--check", "--target", "npu", file});
   EXPECT_EQ(result.status, 1);
-  EXPECT_EQ(result.out, R"(input "x": fix its open size "n" with --input_shapes or --dim
+  EXPECT_EQ(result.out, R"(input "x": fix its dynamic dimension "n" with --input_shapes or --dim
 node "up" (CEIL): the target does not take this operator
 node "norm" (INSTANCE_NORM): the target has no kernel for it at rank 3
 node "y" (LayerNorm): the target has no kernel for this CUSTOM operator: lower it with circle2circle --target

@@ -53,10 +53,10 @@ TEST(Report, ProfilesTheErrorAlongTheGraph) {
                                    scale, unscale, shift));
   };
   const Model a = model("2.0", "0.5", "1.0"), b = model("4.0", "0.25", "2.0");
-  ComparisonReport report = examine({"a", a}, {"b", b}, {}, {{"given", {parse_tensor("f32[2]{0,4}")}}});
+  ComparisonReport report = compare_and_probe({"a", a}, {"b", b}, {}, {{"given", {parse_tensor("f32[2]{0,4}")}}});
   report.locate({});
   std::string text;
-  for (const auto& sample : profile_errors(a, b, report.comparison, report.divergence, {}).samples) {
+  for (const auto& sample : profile_errors(a, b, report.comparison, report.divergence, {}).points) {
     text += fmt::format("{} {}{}, ", sample.tensor, sample.error, sample.is_absorbed ? " absorbed" : "");
   }
   EXPECT_EQ(text, "scaled 1 absorbed, back 0, shifted 0.25, y 0.25, ");

@@ -63,7 +63,7 @@ TEST(ValueTest, ExitsWithTheOutcome) {
   }
 }
 
-TEST(ValueTest, SavesACutOnWhichItFailsAgain) {
+TEST(ValueTest, SavesAReproducerOnWhichItFailsAgain) {
   const TemporaryFolder folder;
   Model changed = read_onnx(sample_encoder);
   optimize(changed, {.target = "npu"});
@@ -95,7 +95,7 @@ TEST(ValueTest, KnowsALayerByItsDerivedName) {
     parsed.main().set_origins(layer, {});
     return parsed;
   };
-  ComparisonReport report = examine({"a", model("{1,2}")}, {"b", model("{1,3}")});
+  ComparisonReport report = compare_and_probe({"a", model("{1,2}")}, {"b", model("{1,3}")});
   report.locate({});
   EXPECT_EQ(report.divergence.value().a.tensor, "layer#fully_connected");
 }

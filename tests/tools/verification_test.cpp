@@ -42,7 +42,7 @@ Pass spoiling(Op op, const std::function<void(Node&)>& spoil) {
           }};
 }
 
-/// Why the verification fails if `faulty` runs between two honest runs of the passes.
+/// Why the verification fails if `faulty` runs between two correct runs of the passes.
 std::string verdict_with(const PipelineOptions& first, const Pass& faulty, const PipelineOptions& last) {
   Model model = read_onnx(verified_encoder);
   return error_of([&] {
@@ -60,8 +60,9 @@ void expect_words(const std::string& text, const std::vector<std::string>& words
 
 TEST(Verification, NamesThePassThatChangedTheOutputs) {
   const Pass faulty = spoiling(Op::Softmax, [](Node& node) { node.attributes = {attr::beta(2)}; });
-  expect_words(verdict_with({.O1 = true}, faulty, {.target = "npu"}),
-               {"pass spoil changed the values", "the models part at", "(SOFTMAX)", "different on run 1 (normal)"});
+  expect_words(
+      verdict_with({.O1 = true}, faulty, {.target = "npu"}),
+      {"pass spoil changed the values", "the first divergence is at", "(SOFTMAX)", "different on run 1 (normal)"});
 }
 
 TEST(Verification, NamesThePassThatChangedAnInnerEpsilon) {
@@ -72,7 +73,7 @@ TEST(Verification, NamesThePassThatChangedAnInnerEpsilon) {
   expect_words(verdict_with({.target = "npu"}, lowering, {}), words);
 }
 
-TEST(Verification, PassesHonestRewritesAndProbesEachNorm) {
+TEST(Verification, PassesValidRewritesAndProbesEachNorm) {
   const TemporaryFolder folder;
   for (const std::string target : {"one", "onert", "npu"}) {
     const ProgramResult result =

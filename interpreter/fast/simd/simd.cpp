@@ -19,9 +19,9 @@ HWY_BEFORE_NAMESPACE();
 namespace circlet::fast::HWY_NAMESPACE {
 
 #include "interpreter/fast/simd/vectors.inc"
-// After simd_vectors.inc.
+// After vectors.inc.
 #include "interpreter/fast/simd/functions.inc"
-// After simd_functions.inc.
+// After functions.inc.
 #include "interpreter/fast/simd/elementwise.inc"
 #include "interpreter/fast/simd/move.inc"
 #include "interpreter/fast/simd/multiply.inc"

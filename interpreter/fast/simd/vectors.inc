@@ -14,10 +14,10 @@ constexpr int64_t longest_float_sum = 8192;
 
 /// Several vectors that take each step of a formula together. A processor looks only so far ahead, so one vector
 /// after the other would leave it waiting on the long chain of an exponential.
-template <class D, int64_t SymbolicCount>
+template <class D, int64_t Count>
 struct Pack {
-  static constexpr int64_t size = SymbolicCount * hn::MaxLanes(D());
-  hn::Vec<D> parts[SymbolicCount];
+  static constexpr int64_t size = Count * hn::MaxLanes(D());
+  hn::Vec<D> parts[Count];
 
   Pack() = default;
   HWY_INLINE Pack(float number) {  // NOLINT(google-explicit-constructor)
@@ -27,7 +27,7 @@ struct Pack {
   static HWY_INLINE Pack of(Part part) {
     Pack pack;
     HWY_UNROLL(8)
-    for (int64_t i = 0; i < SymbolicCount; ++i) pack.parts[i] = part(i);
+    for (int64_t i = 0; i < Count; ++i) pack.parts[i] = part(i);
     return pack;
   }
   static HWY_INLINE Pack load(const float* x) {
@@ -35,13 +35,13 @@ struct Pack {
   }
   HWY_INLINE void store(float* y) const {
     HWY_UNROLL(8)
-    for (int64_t i = 0; i < SymbolicCount; ++i) hn::StoreU(parts[i], D(), y + i * hn::MaxLanes(D()));
+    for (int64_t i = 0; i < Count; ++i) hn::StoreU(parts[i], D(), y + i * hn::MaxLanes(D()));
   }
   HWY_INLINE hn::Vec<D> operator[](int64_t i) const { return parts[i]; }
 
   HWY_INLINE float sum() const {
     hn::Vec<D> total = parts[0];
-    for (int64_t i = 1; i < SymbolicCount; ++i) total = hn::Add(total, parts[i]);
+    for (int64_t i = 1; i < Count; ++i) total = hn::Add(total, parts[i]);
     return hn::GetLane(hn::SumOfLanes(D(), total));
   }
 };

@@ -7,12 +7,12 @@ import numpy as np
 from ai_edge_litert import interpreter as litert
 
 from harness.circle_file import CircleFile, Code
-from harness.spelling import spell_out
+from harness.decomposition import decompose
 from harness.tools import run_tool
 
 
 def run_litert(path, inputs):
-    file = spell_out(CircleFile(path), {"INSTANCE_NORM", "RMS_NORM"})
+    file = decompose(CircleFile(path), {"INSTANCE_NORM", "RMS_NORM"})
     file.model.version = 3
     for code in file.model.operatorCodes or []:
         code.version = 2 if code.builtinCode == Code.BROADCAST_TO else 1  # the oldest that LiteRT has
@@ -39,8 +39,8 @@ def _infer_on_onert(path, inputs):
 def run_onert(path, inputs):
     file = CircleFile(path)
     if file.operator_counts()["INSTANCE_NORM"]:
-        path = path.with_suffix(".spelled.circle")
-        path.write_bytes(spell_out(file, {"INSTANCE_NORM"}).to_bytes())
+        path = path.with_suffix(".decomposed.circle")
+        path.write_bytes(decompose(file, {"INSTANCE_NORM"}).to_bytes())
     # In a process of its own, because onert aborts on what it cannot run.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
         return child.submit(_infer_on_onert, path, inputs).result()

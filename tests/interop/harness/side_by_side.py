@@ -18,14 +18,14 @@ def operator_code(name):
 
 
 class SideBySide:
-    """A Circle file of unconnected nodes. With `open_batch` the first size of each input is left open."""
+    """A Circle file of unconnected nodes. With `dynamic_batch` the first dimension of each input is dynamic."""
 
-    def __init__(self, nodes, *, open_batch):
+    def __init__(self, nodes, *, dynamic_batch):
         self.model, self.graph = circle.Model.ModelT(), circle.SubGraph.SubGraphT()
         self.model.operatorCodes, self.model.subgraphs = list(map(operator_code, OPERATORS)), [self.graph]
         self.model.buffers = [circle.Buffer.BufferT()]
         self.graph.tensors, self.graph.inputs, self.graph.outputs = [], [], []
-        self.inputs, self.outputs, self.open_batch = [], [], open_batch
+        self.inputs, self.outputs, self.dynamic_batch = [], [], dynamic_batch
         self.graph.operators = [self.operator(name, node) for name, node in nodes]
 
     def tensor(self, array, open_axes=()):
@@ -40,7 +40,7 @@ class SideBySide:
     def operand(self, value):
         if isinstance(value, np.ndarray):
             self.inputs.append(value.copy())
-            self.graph.inputs.append(self.tensor(value, [0] if self.open_batch and value.shape[:1] > (1,) else []))
+            self.graph.inputs.append(self.tensor(value, [0] if self.dynamic_batch and value.shape[:1] > (1,) else []))
             return self.graph.inputs[-1]
         array = value.array if isinstance(value, Constant) else np.int32(value)
         index, buffer = self.tensor(array), circle.Buffer.BufferT()
@@ -53,7 +53,7 @@ class SideBySide:
         operator, results = circle.Operator.OperatorT(), list(map(np.asarray, node.results))
         operator.opcodeIndex = list(OPERATORS).index(name)
         operator.inputs = list(map(self.operand, node.operands))
-        operator.outputs = [self.tensor(result, range(result.ndim * self.open_batch)) for result in results]
+        operator.outputs = [self.tensor(result, range(result.ndim * self.dynamic_batch)) for result in results]
         self.outputs += [(name, result) for result in results]
         self.graph.outputs += operator.outputs
         if node.table:

@@ -1,4 +1,4 @@
-"""Spells out the norms of a Circle file, as ONE defines them, for runtimes that have no kernel for them."""
+"""Decomposes the norms of a Circle file, as ONE defines them, for runtimes that have no kernel for them."""
 
 import numpy as np
 from circle_schema.v0_10 import circle
@@ -20,7 +20,7 @@ class Writer:
 
     def tensor(self, shape):
         tensor = circle.Tensor.TensorT()
-        tensor.name, tensor.shape = f"spelled/{len(self.graph.tensors)}", list(shape)
+        tensor.name, tensor.shape = f"decomposed/{len(self.graph.tensors)}", list(shape)
         self.graph.tensors.append(tensor)
         return len(self.graph.tensors) - 1
 
@@ -69,7 +69,7 @@ class Writer:
         return self.rms_scaled(x, (len(self.shape(x)) - 1,), options.epsilon, gamma)
 
 
-def spell_out(file, names):
+def decompose(file, names):
     """Edits a CircleFile. `names` holds INSTANCE_NORM, RMS_NORM or both."""
     for graph in file.model.subgraphs:
         writer, originals, graph.operators = Writer(file.model, graph), graph.operators or [], []
