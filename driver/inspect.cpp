@@ -17,7 +17,7 @@ NormKind kind_in_file(const Node& node) {
   switch (node.op) {
     case Op::InstanceNorm: return NormKind::Instance;
     case Op::RmsNorm: return NormKind::Rms;
-    case Op::LayerNorm: return NormKind::LinearOp;
+    case Op::LayerNorm: return NormKind::Layer;
     case Op::GroupNorm: return NormKind::Group;
     case Op::MeanVarianceNorm: return NormKind::MeanVariance;
     default: return NormPlan({}).choose(node).kind;

@@ -6,7 +6,7 @@
 
 namespace circlet {
 
-enum class NormKind : uint8_t { LinearOp, Rms, Instance, Group, MeanVariance };
+enum class NormKind : uint8_t { Layer, Rms, Instance, Group, MeanVariance };
 
 /// y = d / sqrt(mean(d^2) + epsilon), where d = x - mean(x) if centred and x otherwise.
 /// Every normalization is a case of it. NORM then applies its optional operands: y * scale + shift.

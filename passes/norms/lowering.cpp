@@ -176,7 +176,7 @@ const NormLowering& lowering_for(const NormParts& parts, const NormPlan::Choice&
       return parts.x.rank() == 4 && norm.axes == Ints{1, 2} ? instance_norm : primitives;
     case NormForm::Whole: break;
   }
-  if (choice.kind == NormKind::LinearOp) return layer_norm_operator;
+  if (choice.kind == NormKind::Layer) return layer_norm_operator;
   if (choice.kind == NormKind::Group) return group_norm_operator;
   return norm.centred ? instance_norm : rms_norm;
 }

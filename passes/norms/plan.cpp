@@ -12,12 +12,12 @@ std::vector<NormKind> kinds_of(const Normalization& norm, const Shape& input, co
   if (norm.epsilon_outside) return {MeanVariance};
   if (norm.groups > 1) return {Group};
   const int64_t rank = input.rank();
-  if (norm.axes != iota(2, rank) && norm.axes != iota(1, rank - 1)) return {LinearOp};
+  if (norm.axes != iota(2, rank) && norm.axes != iota(1, rank - 1)) return {Layer};
   Ints varying;
   for (const Shape& parameter : parameters) varying = concatenated(varying, varying_axes(parameter, rank));
-  if (std::ranges::any_of(varying, [&](int64_t axis) { return contains(norm.axes, axis); })) return {LinearOp};
-  if (rank == 3) return varying.empty() ? std::vector{LinearOp, Instance} : std::vector{Instance, LinearOp};
-  return varying.empty() ? std::vector{Instance, LinearOp} : std::vector{Instance};
+  if (std::ranges::any_of(varying, [&](int64_t axis) { return contains(norm.axes, axis); })) return {Layer};
+  if (rank == 3) return varying.empty() ? std::vector{Layer, Instance} : std::vector{Instance, Layer};
+  return varying.empty() ? std::vector{Instance, Layer} : std::vector{Instance};
 }
 
 NormPlan::NormPlan(const PipelineOptions& options)
@@ -34,7 +34,7 @@ NormPlan::NormPlan(const PipelineOptions& options)
     if (options.keep_norms) asked_[kind] = NormForm::Whole;
     if (options.decompose_norms) asked_[kind] = NormForm::Primitives;
   }
-  std::optional<NormForm>& layer_norm = asked_[static_cast<size_t>(NormKind::LinearOp)];
+  std::optional<NormForm>& layer_norm = asked_[static_cast<size_t>(NormKind::Layer)];
   if (options.ln_to_instnorm) layer_norm = NormForm::InstanceNorm;
   if (options.ln_to_batched_instnorm) layer_norm = NormForm::BatchedInstanceNorm;
   if (options.ln_to_rmsnorm) layer_norm = NormForm::RmsNorm;

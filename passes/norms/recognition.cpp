@@ -155,7 +155,7 @@ NormKind kind_held_by(Op op) {
     case Op::RmsNorm: return NormKind::Rms;
     case Op::GroupNorm: return NormKind::Group;
     case Op::MeanVarianceNorm: return NormKind::MeanVariance;
-    default: return NormKind::LinearOp;
+    default: return NormKind::Layer;
   }
 }
 

@@ -118,7 +118,7 @@ TEST_F(CircleJson, NamesTheCauseOfABadFile) {
   expect_error(edited("buffer: 2", "buffer: 9"), "no buffer 9");
   expect_error(edited("{data: [8]}", "{offset: 9999, size: 1}"), "outside a file");
   expect_error(edited("{data: [8]}", "{data: [8, 8]}"), "needs 1 bytes, but has 2");
-  expect_error(edited("shape: [4]", "shape: [-4]"), "negative size");
+  expect_error(edited("shape: [4]", "shape: [-4]"), "negative dimension");
   expect_error(edited("\"sum\",", "\"sum\", type: INT32,"), "declared as i32");
   expect_error(edited("RELU", "77"), "invalid value 77");
   expect_error(edited("custom_options: [9, 9, 9]", "builtin_options_type: 200"), "builtin_options_type 200");

@@ -1,6 +1,6 @@
 // Runs the cases in onnx_cases/*.txt, so a new case compiles nothing:
 //
-//     case softmax_flattens opset 11      and `fixed` at the end, if it needs fixed sizes
+//     case softmax_flattens opset 11      and `fixed` at the end, if it needs static shapes
 //     input x = f32[2]{1,2}               or `const`, for an initializer
 //     y = Softmax<axis=0>(x)              nodes in ONNX's text syntax
 //     output y = f32[2]{0.27,0.73}        onnx_expect.py fills in ONNX Runtime's value
@@ -11,6 +11,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <regex>
 #include <sstream>
 
 #include "frontend/onnx/lowering.h"
@@ -30,7 +31,7 @@ struct OnnxCase {
   };
   std::string name;
   int64_t opset = 0;
-  bool needs_fixed_sizes = false;
+  bool needs_static_shapes = false;
   std::vector<Entry> entries;
   std::string nodes, refusal;
 };
@@ -103,7 +104,7 @@ std::pair<onnx::ModelProto, std::vector<Tensor>> onnx_model_of(const OnnxCase& t
       add_onnx_initializer(graph, name, parse_tensor(literal));
     } else {
       const Tensor& value = inputs.emplace_back(parse_tensor(literal));
-      // A vector of int64 is a list of sizes or axes, whose length gives a rank.
+      // A vector of int64 is a list of dimensions or axes, whose length gives a rank.
       add_onnx_input(graph, name, value, how == OnnxInputs::Symbolic && value.dtype() != DType::I64);
     }
   }
@@ -147,45 +148,63 @@ TEST(OnnxOperators, ComputeWhatOnnxRuntimeDoes) {
       check_onnx_case(test, OnnxInputs::Fixed);
       if (!test.refusal.empty()) continue;
       check_onnx_case(test, OnnxInputs::Folded);
-      if (!test.needs_fixed_sizes) check_onnx_case(test, OnnxInputs::Symbolic);
+      if (!test.needs_static_shapes) check_onnx_case(test, OnnxInputs::Symbolic);
     }
   }
 }
 
-/// The targets that take the model, cut off after `node`.
-std::string targets_up_to(const onnx::NodeProto& node, const onnx::ModelProto& proto) {
-  const TemporaryFolder folder;
-  const Model model = read_onnx(folder.write("model.onnx", proto.SerializeAsString()), {.outputs = {node.output(0)}});
-  std::vector<std::string> targets{"one", "onert", "npu"};
-  std::erase_if(targets, [&](const std::string& target) {
-    Model copy = model.clone();
-    try {
-      optimize(copy, {.target = target});
-      return false;
-    } catch (const Unsupported&) {
-      return true;
-    }
-  });
-  return fmt::format("{}", fmt::join(targets, ", "));
+using Refusals = std::set<std::string>;
+
+/// What a target refuses of the model, cut off after `tensor`, in the words of the manual.
+Refusals refusals_up_to(const std::string& tensor, const std::string& path, const std::string& target) {
+  Model model = read_onnx(path, {.outputs = {tensor}});
+  std::istringstream lines(error_of([&] { optimize(model, {.target = target}); }));
+  Refusals refusals;
+  std::string line;
+  for (std::getline(lines, line); std::getline(lines, line);) {
+    std::smatch what;
+    const bool is_shape = line.find("known only") != line.npos;
+    const bool has_form = std::regex_search(line, what, std::regex("does not take (it on |it at )?(.*)"));
+    refusals.insert(is_shape ? "computed shapes" : has_form ? what[2].str() : line);
+  }
+  return refusals;
 }
 
-std::string operator_table() {
-  std::map<std::string, std::string, std::less<>> targets;
-  const std::filesystem::directory_iterator files("tests/frontend/onnx_cases");
-  for (const auto& file : std::set<std::filesystem::path>(begin(files), end(files))) {
+/// By ONNX operator and target.
+std::map<std::string, std::map<std::string, Refusals>, std::less<>> refusals_in_all_cases() {
+  std::map<std::string, std::map<std::string, Refusals>, std::less<>> all;
+  const TemporaryFolder folder;
+  for (const auto& file : std::filesystem::directory_iterator("tests/frontend/onnx_cases")) {
     for (const OnnxCase& test : read_onnx_cases(file)) {
       if (!test.refusal.empty()) continue;
       const onnx::ModelProto proto = onnx_model_of(test, OnnxInputs::Fixed).first;
-      for (const onnx::NodeProto& node : proto.graph().node()) {
-        const std::string op = node.domain().empty() ? node.op_type() : node.domain() + "." + node.op_type();
-        if (!targets.contains(op)) targets[op] = targets_up_to(node, proto);
+      const std::string path = folder.write("model.onnx", proto.SerializeAsString());
+      for (const std::string target : {"one", "onert", "npu"}) {
+        std::map<std::string, Refusals> by_tensor;
+        for (const onnx::NodeProto& node : proto.graph().node()) {
+          const std::string& result = *std::ranges::find_if_not(node.output(), &std::string::empty);
+          Refusals own = by_tensor[result] = refusals_up_to(result, path, target);
+          for (const std::string& input : node.input())
+            std::erase_if(own, [&](const auto& r) { return by_tensor[input].contains(r); });
+          all[node.domain().empty() ? node.op_type() : node.domain() + "." + node.op_type()][target].merge(own);
+        }
       }
     }
   }
-  std::string table = "| Operator | Targets | Limits |\n|---|---|---|\n";
+  return all;
+}
+
+std::string operator_table() {
+  const auto refusals = refusals_in_all_cases();
+  std::string table = "| Operator | Limits on every target | What a target refuses besides |\n|---|---|---|\n";
   for (const auto& [op, row] : from_onnx::all_lowerings()) {
-    const auto found = targets.find(op);
-    table += fmt::format("| {} | {} | {} |\n", op, found == targets.end() ? "?" : found->second, row->limits);
+    std::vector<std::string> cells;
+    if (!refusals.contains(op)) ADD_FAILURE() << op << " has no case";
+    for (const auto& [target, refused] :
+         refusals.contains(op) ? refusals.find(op)->second : std::map<std::string, Refusals>()) {
+      if (!refused.empty()) cells.push_back(fmt::format("`{}`: {}.", target, fmt::join(refused, ", ")));
+    }
+    table += fmt::format("| {} | {} | {} |\n", op, row->limits, fmt::join(cells, " "));
   }
   return table;
 }

@@ -162,7 +162,7 @@ TEST_F(OnnxFile, RefusesWeightsThatDoNotFit) {
   define_weight().add_float_data(1);
   expect_refusal(R"(initializer "w": shape [2] needs 2 values, but has 1)");
   define_weight().set_dims(0, -2);
-  expect_refusal(R"(initializer "w": shape [-2] has a negative size)");
+  expect_refusal(R"(initializer "w": shape [-2] has a negative dimension)");
   define_weight(onnx::TensorProto::STRING);
   expect_refusal(R"(initializer "w": element type string is not supported)");
 }

@@ -55,7 +55,7 @@ def test_statistics_drawings_and_reasons(browser, tmp_path):
         text = norms.text_content()
         assert all(node.name in text for node in onnx.load(ENCODER).graph.node if node.op_type == "ReduceMean")
 
-        assert section(page, "Transposes").text_content().count("is held after") == file.operator_counts()["TRANSPOSE"]
+        assert section(page, "Transposes").text_content().count("stays because") == file.operator_counts()["TRANSPOSE"]
 
 
 def test_a_declined_match_has_its_reason(browser, tmp_path):

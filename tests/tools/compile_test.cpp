@@ -45,7 +45,7 @@ TEST_F(CompileCommand, OneCommandWritesWhatTwoDoInAnyFlagOrder) {
 
 TEST_F(CompileCommand, ExplainsAndSumsUp) {
   written_by("onnx2circle", {"--explain", "--target", "npu", encoder}, "npu.circle");
-  for (const char* text : {"became INSTANCE_NORM", "ReduceMean", "is held after", "bytes transposed", "norms found"}) {
+  for (const char* text : {"became INSTANCE_NORM", "ReduceMean", "stays because", "bytes transposed", "norms found"}) {
     EXPECT_TRUE(printed(text)) << text << " is not in:\n" << last.out;
   }
 }

@@ -97,7 +97,7 @@ TEST(Report, ChangesNoResultAndIsWrittenOnFailureToo) {
   ASSERT_EQ(run_program("onnx2circle", {"--target=npu", model, folder / "plain"}).status, 0);
   ASSERT_EQ(run_program("onnx2circle", {"--target=npu", "--report", page, model, folder / "told"}).status, 0);
   EXPECT_EQ(file_bytes(folder / "plain"), file_bytes(folder / "told"));
-  EXPECT_TRUE(says("became INSTANCE_NORM") && says("ReduceMean") && says("is held after"));
+  EXPECT_TRUE(says("became INSTANCE_NORM") && says("ReduceMean") && says("stays because"));
   EXPECT_EQ(run_program("value-test", {"--report", page, model, folder / "told"}).status, 0);
   EXPECT_TRUE(says("<b>Equal</b>") && says("<circle"));
   EXPECT_EQ(run_program("value-test", {"--report", page, model, folder / "missing"}).status, 2);
