@@ -1,4 +1,4 @@
-"""Prints each comparison as a ratio from one run. Exits with 1 if one falls short of its mark."""
+"""Prints each comparison as a ratio from one run. Exits with 1 if one falls short of its goal."""
 
 import argparse
 import statistics
@@ -24,9 +24,9 @@ def measure(series: Series, chosen: Sequence[str], rounds: int, models: Path | N
                 found = contest(Setting(rounds, models, Path(scratch)))
             results += found
             yield from found
-    if series.mean_mark and set(series.contests) <= set(chosen):
+    if series.mean_goal and set(series.contests) <= set(chosen):
         mean = statistics.geometric_mean(result.ratio for result in results)
-        yield Result(series.title, results[0].beside, mean, series.mean_mark)
+        yield Result(series.title, results[0].beside, mean, series.mean_goal)
 
 
 def main() -> int:

@@ -9,7 +9,7 @@ import onnx
 from onnx import helper
 
 from bench.contenders import BIN, circle_interpreter, convert, run, timed
-from bench.contest import Contender, Mark, Result, Series, Setting, compare, take_turns
+from bench.contest import Contender, Goal, Result, Series, Setting, compare, take_turns
 from bench.networks import NETWORKS, model_file, stored_job
 
 NPU = ("--target", "npu")
@@ -35,8 +35,8 @@ def conversion(name: str, setting: Setting) -> list[Result]:
     peak, size = int(kibibytes.read_text()) * 1024, source.stat().st_size
     what = f"Converting {NETWORKS[name].title} for the NPU"
     return [
-        compare(what, "copying the file", ours, theirs, Mark(3, "time")),
-        Result(what, "the file", peak / size, Mark(1.5, "memory"), f"{peak / 1e6:.0f} MB and {size / 1e6:.0f} MB"),
+        compare(what, "copying the file", ours, theirs, Goal(3, "time")),
+        Result(what, "the file", peak / size, Goal(1.5, "memory"), f"{peak / 1e6:.0f} MB and {size / 1e6:.0f} MB"),
     ]
 
 
@@ -51,7 +51,7 @@ def value_test(name: str, setting: Setting) -> list[Result]:
     inference = circle_interpreter(plain, stored_job(source), "--threads", os.cpu_count())  # as value-test takes
     contenders = [timed(partial(run, BIN / "value-test", source, npu)), lambda runs: inference(max(runs, 3))]
     ours, theirs = take_turns(contenders, min(setting.rounds, MAX_SLOW_ROUNDS), min_runs=1)
-    return [compare(f"value-test on {NETWORKS[name].title}", "one inference", ours, theirs, Mark(100, "time"))]
+    return [compare(f"value-test on {NETWORKS[name].title}", "one inference", ours, theirs, Goal(100, "time"))]
 
 
 def converting_chain(groups: int, scratch: Path) -> Contender:
@@ -78,7 +78,7 @@ def chain(setting: Setting) -> list[Result]:
     contenders = [converting_chain(groups, setting.scratch) for groups in (LONG_CHAIN, SHORT_CHAIN)]
     long, short = take_turns(contenders, min(setting.rounds, MAX_SLOW_ROUNDS), min_runs=1)
     what = f"Converting a chain of {3 * LONG_CHAIN:,} nodes"
-    return [compare(what, "a tenth of it", long, short, Mark(20, "time"))]
+    return [compare(what, "a tenth of it", long, short, Goal(20, "time"))]
 
 
 SERIES = [

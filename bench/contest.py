@@ -1,4 +1,4 @@
-"""Contenders take turns at one job, and the ratios of their times are held to marks."""
+"""Contenders take turns at one job, and the ratios of their times are held to goals."""
 
 import statistics
 import time
@@ -13,12 +13,12 @@ Contender = Callable[[int], float]
 
 
 @dataclass(frozen=True)
-class Mark:
+class Goal:
     bound: float
     unit: str = "speed"  # A speed must reach the bound. Anything else must stay within it.
 
     def margin(self, ratio: float) -> float:
-        """Above 1 where the mark is passed."""
+        """Above 1 where the goal is passed."""
         return ratio / self.bound if self.unit == "speed" else self.bound / ratio
 
     def __str__(self) -> str:
@@ -30,12 +30,12 @@ class Result:
     what: str
     beside: str
     ratio: float
-    mark: Mark
+    goal: Goal
     detail: str = ""
 
     @property
     def margin(self) -> float:
-        return self.mark.margin(self.ratio)
+        return self.goal.margin(self.ratio)
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,11 @@ class Setting:
 
 @dataclass(frozen=True)
 class Series:
-    """Contests by name. With a `mean_mark`, the geometric mean of their results is a result too."""
+    """Contests by name. With a `mean_goal`, the geometric mean of their results is a result too."""
 
     contests: Mapping[str, Callable[[Setting], list[Result]]]
     title: str = ""
-    mean_mark: Mark | None = None
+    mean_goal: Goal | None = None
 
 
 def wait_until_idle() -> None:
@@ -81,9 +81,9 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.3g} {unit}"
 
 
-def compare(what: str, beside: str, ours: Sequence[float], theirs: Sequence[float], mark: Mark) -> Result:
-    ratios = [b / a if mark.unit == "speed" else a / b for a, b in zip(ours, theirs, strict=True)]
+def compare(what: str, beside: str, ours: Sequence[float], theirs: Sequence[float], goal: Goal) -> Result:
+    ratios = [b / a if goal.unit == "speed" else a / b for a, b in zip(ours, theirs, strict=True)]
     times = " and ".join(duration(statistics.median(side)) for side in (ours, theirs))
     return Result(
-        what, beside, statistics.median(ratios), mark, f"{times}; rounds {min(ratios):.2f} to {max(ratios):.2f}"
+        what, beside, statistics.median(ratios), goal, f"{times}; rounds {min(ratios):.2f} to {max(ratios):.2f}"
     )

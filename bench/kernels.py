@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 
 from bench.contenders import Job, circle_interpreter, convert, memcpy, onnx_runtime, timed
-from bench.contest import Contender, Mark, Result, Series, Setting, compare, take_turns
+from bench.contest import Contender, Goal, Result, Series, Setting, compare, take_turns
 
 Shape = tuple[int, ...]
 EPSILON = 1e-5
@@ -162,21 +162,21 @@ def transpose(shape: Shape, perm: Shape) -> Kernel:
 def layer_norm_results(kernel: Kernel, setting: Setting) -> list[Result]:
     prepared = Prepared(kernel, setting.scratch)
     peers = [
-        ("ONNX Runtime", prepared.onnx_runtime(), Mark(1.8)),
-        ("PyTorch", prepared.pytorch(), Mark(1)),
-        ("memcpy", memcpy(prepared.job.inputs[0]), Mark(1.4, "time")),
-        ("itself, decomposed", prepared.ours_decomposed(), Mark(3)),
+        ("ONNX Runtime", prepared.onnx_runtime(), Goal(1.8)),
+        ("PyTorch", prepared.pytorch(), Goal(1)),
+        ("memcpy", memcpy(prepared.job.inputs[0]), Goal(1.4, "time")),
+        ("itself, decomposed", prepared.ours_decomposed(), Goal(3)),
     ]
     ours, *others = take_turns([prepared.ours(), *(contender for _, contender, _ in peers)], setting.rounds)
     return [
-        compare(kernel.title, name, ours, theirs, mark) for (name, _, mark), theirs in zip(peers, others, strict=True)
+        compare(kernel.title, name, ours, theirs, goal) for (name, _, goal), theirs in zip(peers, others, strict=True)
     ]
 
 
 def kernel_results(kernel: Kernel, setting: Setting) -> list[Result]:
     prepared = Prepared(kernel, setting.scratch)
     ours, theirs = take_turns([prepared.ours(), prepared.onnx_runtime()], setting.rounds)
-    return [compare(kernel.title, "ONNX Runtime", ours, theirs, Mark(1))]
+    return [compare(kernel.title, "ONNX Runtime", ours, theirs, Goal(1))]
 
 
 LAYER_NORMS = {f"{rows}x{width}": layer_norm(rows, width) for rows, width in [(16384, 128), (197, 768), (512, 4096)]}

@@ -8,21 +8,21 @@ from matplotlib import figure as canvas
 
 from bench.contest import Result
 
-TABLE_HEAD = "| What | Beside | Ratio | Mark | Ours and theirs |\n|---|---|---|---|---|"
+TABLE_HEAD = "| What | Baseline | Ratio | Goal | Ours and theirs |\n|---|---|---|---|---|"
 REACHED, SHORT = "#2b7bba", "#d1495b"
 
 
 def ratio_text(result: Result) -> str:
-    return f"{result.ratio:.{2 if result.ratio < 10 else 1}f} of the {result.mark.unit}"
+    return f"{result.ratio:.{2 if result.ratio < 10 else 1}f} of the {result.goal.unit}"
 
 
 def table_row(result: Result) -> str:
-    mark = f"{result.mark}{'' if result.margin >= 1 else ', **missed**'}"
-    return f"| {result.what} | {result.beside} | {ratio_text(result)} | {mark} | {result.detail} |"
+    goal = f"{result.goal}{'' if result.margin >= 1 else ', **missed**'}"
+    return f"| {result.what} | {result.beside} | {ratio_text(result)} | {goal} | {result.detail} |"
 
 
 def plot(groups: Sequence[Sequence[Result]], path: Path) -> None:
-    """A bar for each result, from its mark to the right if it is better. An empty line separates the groups."""
+    """A bar for each result, from its goal to the right if it is better. An empty line separates the groups."""
     lines = [line for group in groups for line in (None, *group)][1:]
     rows = {place: result for place, result in enumerate(lines) if result}
     margins = [result.margin for result in rows.values()]
@@ -34,14 +34,14 @@ def plot(groups: Sequence[Sequence[Result]], path: Path) -> None:
     axes.axvline(1, color="black", linewidth=1)
     axes.set_xscale("log", base=2)
     axes.set_xlim(min(0.7, *margins) / 1.1, max(2, *margins) * 1.1)
-    axes.xaxis.set_major_formatter(lambda margin, _: "the mark" if margin == 1 else f"{margin:g}")
-    axes.set_xlabel("times better than the mark")
+    axes.xaxis.set_major_formatter(lambda margin, _: "the goal" if margin == 1 else f"{margin:g}")
+    axes.set_xlabel("times better than the goal")
     axes.grid(axis="x", color="0.9")
     axes.set_axisbelow(True)
     axes.set_ylim(len(lines), -1)
     axes.set_yticks(list(rows), [f"{result.what}, beside {result.beside}" for result in rows.values()])
     ratios = axes.secondary_yaxis("right")
-    ratios.set_yticks(list(rows), [f"{ratio_text(result)} ({result.mark})" for result in rows.values()])
+    ratios.set_yticks(list(rows), [f"{ratio_text(result)} ({result.goal})" for result in rows.values()])
     for side in (axes, ratios):
         side.tick_params(length=0, labelsize=9)
         side.spines[:].set_visible(False)

@@ -65,7 +65,7 @@ class ModelParser {
     } else if (is_keyword && lexer.skip("output")) {
       const Value* value = parse_operand(lexer);
       require(value != nullptr, "an output cannot be left out");
-      graph().add_output(value->name, value);
+      graph().add_output(lexer.skip("as") ? lexer.name() : value->name, value);
     } else if (!lexer.peek().empty()) {
       parse_definition(lexer);
     }

@@ -80,7 +80,10 @@ std::string text_of(const Graph& graph, const std::vector<const Node*>& nodes, T
     text += fmt::format("{} = {}({}): {}\n", fmt::join(results, ", "), name_text(op_name(*node)),
                         fmt::join(arguments, ", "), fmt::join(types, ", "));
   }
-  for (const Output& output : graph.outputs()) text += fmt::format("output {}\n", operand(output.value));
+  for (const auto& [name, value] : graph.outputs()) {
+    const std::string shown = operand(value), port = name_text(name);
+    text += fmt::format("output {}{}\n", shown, style == TextStyle::Canonical || shown == port ? "" : " as " + port);
+  }
   return text;
 }
 

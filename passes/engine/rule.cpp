@@ -74,6 +74,7 @@ class Rewriter {
       if (node->erased || node->outputs.empty()) continue;
       changed |= in_context([&] { return describe(*node); }, [&] { return visit(*node); });
     }
+    for (const Rule* rule : applied_) context_.applied_rules.insert("rule " + rule->name);
     return changed;
   }
 
@@ -100,6 +101,7 @@ class Rewriter {
     }
     if (applies) {
       replace_results(rule, root, rewrite.results, before);
+      applied_.insert(&rule);
       finish_rewrite(rule, root, before);
     } else {
       graph_.roll_back(before);
@@ -119,7 +121,6 @@ class Rewriter {
       }
       graph_.replace(old, fresh);
     }
-    context_.applied_rules.insert("rule " + rule.name);
   }
 
   /// Erases and frees what died, and queues what is new.
@@ -158,6 +159,7 @@ class Rewriter {
   GenerationLimit limit_;
   std::deque<const Node*> queue_;
   std::vector<bool> queued_;
+  std::set<const Rule*> applied_;
   std::set<std::string> declined_;
 };
 

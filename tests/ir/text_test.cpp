@@ -31,7 +31,7 @@ TEST(TextIr, KeepsFormulasOfDimensionsAndScalesByChannel) {
 y = CONCATENATION("a b/c", "a b/c"): f32[2*n,2]
 w = DEQUANTIZE(i8[2]<axis 0 [0.5,0.25] [0,1]>{3,4}): f32[2]
 output y
-output w
+output w as "w/0"
 )";
   const Model model = parse_model(text);
   EXPECT_EQ(to_text(model, TextStyle::Complete), text);
