@@ -50,6 +50,10 @@ void require_plain_file(const Model& model) {
 void run_pipeline(CompileResult& result, const CompileOptions& options, const Host& host) {
   const PassObserver tracing = options.verbose ? tracing_changes(result.model, host) : nullptr;
   result.remarks = optimize(result.model, result.pipeline, tracing, host);
+  for (const Remark& remark : result.remarks) {
+    if (remark.kind == Remark::Kind::Notice && !options.mute_warnings) host.notify(remark.text);
+  }
+  std::erase_if(result.remarks, [](const Remark& remark) { return remark.kind == Remark::Kind::Notice; });
   if (options.verify) {
     const auto again = [&](Model& model, const PassObserver& observer) { optimize(model, result.pipeline, observer); };
     result.verification = verify_rewrite(result.source, result.model, again, {.threads = all_cores(), .host = host});

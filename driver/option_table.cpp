@@ -66,6 +66,7 @@ struct FieldSetter {
   void operator()(int64_t* field) const { *field = parse_integer(text, 0); }
   void operator()(std::optional<int64_t>* field) const { *field = parse_integer(text); }
   void operator()(double* field) const { *field = parse_with(std::strtod, text, "number"); }
+  void operator()(std::optional<double>* field) const { (*this)(&field->emplace()); }
   void operator()(Ints* field) const {
     field->clear();
     for (const std::string_view item : split_list(text)) field->push_back(parse_integer(item));

@@ -15,14 +15,15 @@ namespace circlet::driver {
 struct Option {
   using Names = std::vector<std::string>;
   /// The member that it sets. The type says how its text is read:
-  using Field = std::variant<bool*,                   // a switch,
-                             std::set<std::string>*,  // a switch that adds the option's name to a set,
-                             std::optional<Names>*,   // a switch that may have a list: `--flag=a,b`,
-                             std::string*, int64_t*, std::optional<int64_t>*, double*,  // one value,
-                             Ints*, std::vector<bool>*,         // a list of numbers, or of `d` and `s`,
-                             Names*,                            // or a list that grows each time: `a,b`,
-                             InputShapes*,                      // `a[1,3],b[2]`,
-                             std::map<std::string, int64_t>*>;  // `a=1,b=2`.
+  using Field =
+      std::variant<bool*,                   // a switch,
+                   std::set<std::string>*,  // a switch that adds the option's name to a set,
+                   std::optional<Names>*,   // a switch that may have a list: `--flag=a,b`,
+                   std::string*, int64_t*, std::optional<int64_t>*, double*, std::optional<double>*,  // one value,
+                   Ints*, std::vector<bool>*,         // a list of numbers, or of `d` and `s`,
+                   Names*,                            // or a list that grows each time: `a,b`,
+                   InputShapes*,                      // `a[1,3],b[2]`,
+                   std::map<std::string, int64_t>*>;  // `a=1,b=2`.
   /// Whether `--help` shows it, or only `--help-all`.
   enum class Visibility : uint8_t { Common, Advanced };
 

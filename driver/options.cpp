@@ -51,6 +51,7 @@ OptionTable option_table(PipelineOptions& o) {
     {"convert_nchw_to_nhwc", &o.convert_nchw_to_nhwc, "Assign layouts as --O1 does, without its other work", advanced},
     {"nchw_to_nhwc_input_shape", &o.nchw_to_nhwc_input_shape, "Make the inputs of rank 4 channels-last, or with =a,b those named"},
     {"nchw_to_nhwc_output_shape", &o.nchw_to_nhwc_output_shape, "The same for outputs"},
+    {"mask_value", &o.mask_value, "Replace the huge negative constants that only reach a softmax by this: -100"},
   };
   for (const OneFlag& flag : one_flags()) table.push_back({std::string(flag.name), &o.one_flags, summary_of(flag), advanced});
   return table;
@@ -134,6 +135,9 @@ void validate(const PipelineOptions& options) {
     require<UsageError>(exclusive.size() <= 1, "--{} contradict each other: choose one",
                         fmt::join(exclusive, " and --"));
   }
+  const double mask = options.mask_value.value_or(-1);
+  require<UsageError>(mask < 0 && std::isfinite(static_cast<float>(mask)),
+                      "--mask_value takes a finite negative number");
   if (!options.target.empty()) builtin_target(options.target);
 }
 

@@ -31,6 +31,9 @@ struct PipelineOptions {
   std::optional<std::vector<std::string>> nchw_to_nhwc_output_shape = {};
   bool convert_nchw_to_nhwc = false;
 
+  /// What takes the place of the huge negative constants that only reach a softmax.
+  std::optional<double> mask_value = {};
+
   /// Those of ONE's flags (one_compat/flags.h) that have no member of their own.
   std::set<std::string> one_flags = {};
 
