@@ -21,14 +21,6 @@ struct Sample {
   std::vector<Tensor> tensors;
 };
 
-/// One tensor that has its own type, or raw ones of `types`.
-std::vector<Tensor> read_tensor_file(const std::string& path, std::span<const Type> types) {
-  if (path.ends_with(".pb")) return {read_tensor_proto(path)};
-  const MappedFile file = in_context(path, [&] { return MappedFile(path); });
-  if (path.ends_with(".npy") || looks_like(file.bytes(), Format::Npy)) return {read_npy(path)};
-  return in_context(path, [&] { return from_raw(file.bytes(), types); });
-}
-
 /// STEM, with any of the suffixes that a tensor's file has. Empty if there is no such file.
 std::string tensor_file_at(const std::string& stem) {
   for (const char* suffix : {".pb", ".npy", "", ".bin", ".raw"}) {
@@ -40,7 +32,8 @@ std::string tensor_file_at(const std::string& stem) {
 /// Reads the inputs of a graph, or its outputs.
 class SampleReader {
  public:
-  SampleReader(std::string kind, const std::vector<const Value*>& ports) : kind_(std::move(kind)) {
+  SampleReader(std::string kind, const std::vector<const Value*>& ports, const Host& host)
+      : kind_(std::move(kind)), host_(host) {
     for (const Value* port : ports) types_.push_back(port->type);
   }
 
@@ -66,6 +59,15 @@ class SampleReader {
   }
 
  private:
+  /// One tensor that has its own type, or raw ones of `types`.
+  std::vector<Tensor> read_tensor_file(const std::string& path, std::span<const Type> types) const {
+    host_.before_read(path);
+    if (path.ends_with(".pb")) return {read_tensor_proto(path)};
+    const MappedFile file = in_context(path, [&] { return MappedFile(path); });
+    if (path.ends_with(".npy") || looks_like(file.bytes(), Format::Npy)) return {read_npy(path)};
+    return in_context(path, [&] { return from_raw(file.bytes(), types); });
+  }
+
   /// Shorter names first, so that 9 comes before 10.
   static std::vector<std::string> entries_of(const std::string& folder) {
     std::vector<std::string> paths;
@@ -107,6 +109,7 @@ class SampleReader {
   }
 
   std::vector<Sample> in_hdf5(const std::string& path) const {
+    host_.before_read(path);
     const Hdf5Samples file = read_hdf5(path);
     require(!file.samples.empty(), "{}: it holds no sample", path);
     std::vector<Sample> samples;
@@ -121,15 +124,16 @@ class SampleReader {
   }
 
   std::string kind_;
+  const Host& host_;
   std::vector<Type> types_;
 };
 
 }  // namespace
 
 std::vector<DataSet> read_data_sets(const Graph& graph, const std::string& path, bool with_outputs,
-                                    const std::string& expected) {
+                                    const std::string& expected, const Host& host) {
   std::vector<DataSet> sets;
-  for (Sample& sample : SampleReader("input", graph.inputs()).read(path)) {
+  for (Sample& sample : SampleReader("input", graph.inputs(), host).read(path)) {
     sets.push_back({sample.name, std::move(sample.tensors)});
   }
   if (!with_outputs) return sets;
@@ -137,7 +141,7 @@ std::vector<DataSet> read_data_sets(const Graph& graph, const std::string& path,
           "{}: it holds no outputs to compare with: give a second model, or --expected", path);
   std::vector<const Value*> results;
   for (const Output& output : graph.outputs()) results.push_back(output.value);
-  std::vector<Sample> outputs = SampleReader("output", results).read(expected.empty() ? path : expected);
+  std::vector<Sample> outputs = SampleReader("output", results, host).read(expected.empty() ? path : expected);
   require(outputs.size() == sets.size(), "{} holds {} samples, but {} holds {}", path, sets.size(), expected,
           outputs.size());
   for (size_t i = 0; i < sets.size(); ++i) sets[i].outputs = std::move(outputs[i].tensors);
@@ -149,6 +153,7 @@ void write_inputs(const std::vector<Tensor>& inputs, const std::string& folder, 
   fs::create_directories(folder, error);
   require(!error, "{}: {}", folder, error.message());
   const auto path = [&](size_t position) { return fs::path(folder) / fmt::format("input_{}.npy", position); };
+  for (size_t i = 0; fs::exists(path(i)); ++i) in_context(path(i).string(), [&] { host.before_write(path(i)); });
   for (size_t i = 0; i < inputs.size(); ++i) write_npy(inputs[i], path(i), host);
   for (size_t stale = inputs.size(); fs::remove(path(stale));) ++stale;
 }

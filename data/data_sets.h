@@ -20,7 +20,7 @@ struct DataSet {
 /// The inputs for `graph` at `path`, and with `with_outputs` the outputs at `expected`, or else beside them.
 /// Raw bytes take their types from the graph.
 std::vector<DataSet> read_data_sets(const Graph& graph, const std::string& path, bool with_outputs,
-                                    const std::string& expected = {});
+                                    const std::string& expected = {}, const Host& host = {});
 
 /// As input_N.npy in a folder, which is made if need be. Earlier ones with higher numbers are removed.
 void write_inputs(const std::vector<Tensor>& inputs, const std::string& folder, const Host& host = {});

@@ -77,6 +77,7 @@ NumberedInputs read_numbered_inputs(const Graph& graph, const std::string& prefi
     const bool is_npy = file_exists(npy) || (prefix.ends_with(npy_suffix) && !file_exists(raw));
     if (is_npy && file_exists(raw)) host.notify(fmt::format("reading {}, not {}", npy, raw));
     result.any_npy |= is_npy;
+    host.before_read(is_npy ? npy : raw);
     result.tensors.push_back(in_context("input " + quote(inputs[i]->name), [&] {
       const Type type = settled_type(*inputs[i], shapes);
       return is_npy ? read_npy_input(npy, type)

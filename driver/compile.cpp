@@ -31,11 +31,15 @@ PassObserver tracing_changes(const Model& source, const Host& host) {
   };
 }
 
-void require_static_shapes(const Model& model) {
+/// `--check_shapeinf` allows no dynamic dimension, and `--check_dynshapeinf` no result that has only those.
+void check_shapes(const Model& model, const CompileOptions& options) {
+  if (!options.check_shapeinf && !options.check_dynshapeinf) return;
   for (const Graph& graph : model.graphs) {
     for (const Node* node : graph.nodes()) {
       for (const Value* result : node->outputs) {
-        if (!result->type.shape.is_static()) fail("--check_shapeinf: {} gives {}", describe(*node), result->type);
+        const Shape& shape = result->type.shape;
+        if (shape.is_static() || (!options.check_shapeinf && std::ranges::any_of(shape, &Dim::is_static))) continue;
+        fail("--check_{}shapeinf: {} gives {}", options.check_shapeinf ? "" : "dyn", describe(*node), result->type);
       }
     }
   }
@@ -80,20 +84,24 @@ Model as_stored(Model model, const CompileOptions& options) {
 
 }  // namespace
 
-CompileResult compile(const CompileRequest& request, const Host& host) {
+CompileResult compile(const CompileRequest& request, const Host& caller) {
+  const Host host = protecting_inputs(caller);
   const auto& [source, format, output, options] = request;
   validate(options);
   if (output) require_replaceable(*output);
   const auto start = std::chrono::steady_clock::now();
   const AnonymousDimScope scope;
 
+  const ModelSource watched = source.watched_by(host);
   const ImportOptions import = options.import.notifying(options.mute_warnings ? Host() : host);
-  CompileResult result{.model = format == Format::Onnx ? read_onnx(source, import) : read_circle(source, import),
+  CompileResult result{.model = format == Format::Onnx ? read_onnx(watched, import) : read_circle(watched, import),
                        .pipeline = options.pipeline};
+  // The write would find it too, but only after all the work.
+  if (output && !options.save_ops) in_context(*output, [&] { host.before_write(*output); });
   result.source = result.model.clone();
   if (format == Format::Onnx && result.pipeline.target.empty()) result.pipeline.target = "one";
   in_context(source.name, [&] { run_pipeline(result, request.options, host); });
-  if (options.check_shapeinf) require_static_shapes(result.model);
+  in_context(source.name, [&] { check_shapes(result.model, request.options); });
 
   const Model stored = as_stored(result.model.clone(), options);
   if (!output) {

@@ -62,6 +62,7 @@ std::vector<std::string> check(const Target& target, const Model& model) {
 
 InspectResult inspect(const ModelSource& source, const InspectOptions& options, const Host& host) {
   validate(options);
+  if (options.lists()) return {.listing = list_circle(source)};
   const AnonymousDimScope scope;
   Model model = read_circle(source, options.import.notifying(host));
   return in_context(source.name, [&]() -> InspectResult {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "driver/options.h"
+#include "frontend/listing.h"
 #include "frontend/model_source.h"
 #include "ir/analysis/statistics.h"
 #include "ir/ops/normalization.h"
@@ -37,6 +38,8 @@ struct InspectResult {
   std::optional<Model> model;
   /// With --check: all that keeps the target from running the model.
   std::vector<std::string> blockers;
+  /// With the flags of ONE's circle-inspect.
+  std::optional<CircleListing> listing;
 };
 
 InspectResult inspect(const ModelSource& source, const InspectOptions& options = {}, const Host& host = {});

@@ -65,6 +65,7 @@ OptionTable option_table(CompileOptions& o) {
     {"verbose", &o.verbose, "Name each pass that changed the model, and the operators that came and went", advanced, "V"},
     {"mute_warnings", &o.mute_warnings, "Print no notes", advanced},
     {"check_shapeinf", &o.check_shapeinf, "Fail if any tensor has a dynamic dimension", advanced},
+    {"check_dynshapeinf", &o.check_dynshapeinf, "Fail if all dimensions of any tensor are dynamic", advanced},
     {"generate_profile_data", &o.generate_profile_data, "Record the origins of each operator in ONE's two tables", advanced},
     {"save_ops", &o.save_ops, "Write the names of the operators to OUTPUT.ops, and no model", advanced},
     {"shuffle_weight_to_16x1float32", &o.shuffle_weights, "Store the weights of FULLY_CONNECTED in blocks of 16 rows", advanced},
@@ -111,6 +112,12 @@ OptionTable option_table(InspectOptions& o) {
     {"json", &o.json, "Print the summary, or the result of --check, as JSON"},
     {"check", &o.check, "List all that the target cannot run, and exit with 1 if there is any"},
     {"target", &o.target, "For --check: one, onert or npu"},
+    {"operators", &o.operators, "List the operators in the order of the file", advanced},
+    {"conv2d_weight", &o.conv2d_weight, "List each convolution with the source of its weights", advanced},
+    {"op_version", &o.op_version, "List each kind of operator with its highest version", advanced},
+    {"tensor_dtype", &o.tensor_dtype, "List each tensor with its element type", advanced},
+    {"constants", &o.constants, "List the names of the constants", advanced},
+    {"tensor_shape", &o.tensor_shape, "List each tensor with its shape", advanced},
   }, import_option_table(o.import));
 }
 
@@ -158,6 +165,10 @@ void validate(const InspectOptions& options) {
                       "--check and --target go together: --check --target npu");
   require<UsageError>(!options.graph || !(options.json || options.check),
                       "--graph goes with neither --json nor --check");
+  const bool reads_the_graph =
+      options.graph || options.json || options.check || options.import.fixes_shapes() || options.import.cuts();
+  require<UsageError>(!options.lists() || !reads_the_graph,
+                      "--operators and ONE's other lists go only with each other");
   if (options.check) builtin_target(options.target);
 }
 

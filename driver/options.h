@@ -24,7 +24,8 @@ struct CompileOptions {
 
   // From ONE's tools.
   bool verbose = false, mute_warnings = false;
-  bool check_shapeinf = false, generate_profile_data = false, save_ops = false, shuffle_weights = false;
+  bool check_shapeinf = false, check_dynshapeinf = false, generate_profile_data = false, save_ops = false,
+       shuffle_weights = false;
   std::string sparsify_tensor = {};
   SparseFormat sparse_format = {.traversal_order = {0, 1, 2, 3}, .dense_axes = {true, false}, .block_map = {0, 1}};
 };
@@ -59,6 +60,11 @@ struct InspectOptions {
   bool graph = false, json = false, check = false;
   std::string target = {};
   ImportOptions import = {};
+
+  // The lists of ONE's circle-inspect.
+  bool operators = false, conv2d_weight = false, op_version = false, tensor_dtype = false, constants = false,
+       tensor_shape = false;
+  bool lists() const { return operators || conv2d_weight || op_version || tensor_dtype || constants || tensor_shape; }
 };
 
 struct OptOptions {

@@ -5,6 +5,7 @@
 #include "data/numbered_files.h"
 #include "frontend/read.h"
 #include "passes/pipelines.h"
+#include "support/output_file.h"
 
 namespace circlet::driver {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 Model read_for_running(const ModelSource& source, const RunOptions& options, const Host& host) {
   validate(options);
   const AnonymousDimScope scope;
-  Model model = read_model(source, {.notify = host.notify});
+  Model model = read_model(source.watched_by(host), {.notify = host.notify});
   if (!options.no_fuse && !options.reference) in_context(source.name, [&] { fuse_for_running(model); });
   return model;
 }
@@ -53,7 +54,8 @@ std::vector<Tensor> Runner::run(const std::vector<Tensor>& inputs, const Interpr
   return in_context(name_, [&] { return interpreter_.run(inputs, observer); });
 }
 
-RunResult run(const RunRequest& request, const Host& host) {
+RunResult run(const RunRequest& request, const Host& caller) {
+  const Host host = protecting_inputs(caller);
   const RunOptions& options = request.options;
   Runner runner(request.model, options, host);
   const NumberedInputs inputs = read_numbered_inputs(runner.graph(), request.inputs, options.input_shapes, host);

@@ -35,12 +35,12 @@ ValueTestResult value_test(const ValueTestRequest& request, const Host& host) {
   }
   const AnonymousDimScope scope;
 
-  const Model a = read_in_source_layout(reference, options.import.notifying(host));
+  const Model a = read_in_source_layout(reference.watched_by(host), options.import.notifying(host));
   std::vector<DataSet> data;
-  if (!options.data.empty()) data = read_data_sets(a.main(), options.data, !candidate, options.expected);
+  if (!options.data.empty()) data = read_data_sets(a.main(), options.data, !candidate, options.expected, host);
   if (!candidate) return {{compare_with_data({reference.name, a}, data, comparing)}, comparing.scores};
 
-  const Model b = read_in_source_layout(*candidate, {.notify = host.notify});
+  const Model b = read_in_source_layout(candidate->watched_by(host), {.notify = host.notify});
   ComparisonReport report = compare_and_probe({reference.name, a}, {candidate->name, b}, comparing, data);
   report.locate(comparing);
   if (!options.report.empty()) report.profile = profile_errors(a, b, report.comparison, report.divergence, comparing);
@@ -48,6 +48,9 @@ ValueTestResult value_test(const ValueTestRequest& request, const Host& host) {
 }
 
 void save_reproducer(const ComparisonReport& report, const std::string& folder, const Host& host) {
+  for (const std::string& model : {folder + "/a.circle", folder + "/b.circle"}) {
+    if (report.mismatch) in_context(model, [&] { host.before_write(model); });
+  }
   if (const SampleResult* sample = report.comparison.first_mismatch())
     write_inputs(sample->inputs, folder + "/whole", host);
   if (!report.mismatch) return;

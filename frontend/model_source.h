@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "support/host.h"
 #include "support/mapped_file.h"
 
 namespace circlet {
@@ -17,11 +18,22 @@ struct ModelSource {
   ModelSource(std::string name, MappedFile bytes) : name(std::move(name)), in_memory(std::move(bytes)) {}
 
   /// Errors do not name the file.
-  MappedFile open() const { return in_memory ? *in_memory : MappedFile(name); }
+  MappedFile open() const {
+    if (in_memory) return *in_memory;
+    before_read(name);
+    return MappedFile(name);
+  }
+  /// The same, but the host hears of the file and of its external data.
+  ModelSource watched_by(const Host& host) const {
+    ModelSource watched = *this;
+    watched.before_read = host.before_read;
+    return watched;
+  }
 
   /// What messages call it. On a disk, its path.
   std::string name;
   std::optional<MappedFile> in_memory;
+  TextCallback before_read = Host().before_read;
 };
 
 }  // namespace circlet

@@ -39,7 +39,8 @@ void require_page_writable(const std::string& path, const std::vector<std::strin
 
 }  // namespace
 
-driver::CompileResult compile_and_report(const driver::CompileRequest& request, const Host& host) {
+driver::CompileResult compile_and_report(const driver::CompileRequest& request, const Host& caller) {
+  const Host host = protecting_inputs(caller);
   const std::string& page = request.options.report;
   require_page_writable(page, {request.output.value_or(""), request.source.name}, host);
   try {
@@ -53,8 +54,9 @@ driver::CompileResult compile_and_report(const driver::CompileRequest& request, 
   }
 }
 
-void value_test_and_report(const driver::ValueTestRequest& request, const Host& host,
+void value_test_and_report(const driver::ValueTestRequest& request, const Host& caller,
                            const std::function<void(const driver::ValueTestResult&)>& show) {
+  const Host host = protecting_inputs(caller);
   const driver::ValueTestOptions& options = request.options;
   const std::string candidate = request.candidate ? request.candidate->name : "";
   require_page_writable(options.report, {request.reference.name, candidate, options.data, options.expected}, host);

@@ -38,6 +38,28 @@ std::string inspection_text(const driver::Inspection& inspection) {
   return text;
 }
 
+std::string listing_text(const CircleListing& listing, const driver::InspectOptions& options) {
+  std::string operators, weights, versions, types, constants, shapes;
+  const auto add = [](std::string& list, bool is_wanted, const std::string& line) {
+    const std::string escaped = is_wanted ? quote(line) : "";
+    if (is_wanted) list += escaped.substr(1, escaped.size() - 2) + '\n';
+  };
+  std::map<std::string, int32_t> max_versions;
+  for (const auto& [name, version, weights_source] : listing.operators) {
+    add(operators, options.operators, name);
+    add(weights, options.conv2d_weight && !weights_source.empty(), fmt::format("{},{}", name, weights_source));
+    max_versions[name] = std::max(max_versions[name], version);
+  }
+  for (const auto& [name, version] : max_versions)
+    add(versions, options.op_version, fmt::format("{},{}", name, version));
+  for (const auto& [name, type, shape, is_constant] : listing.tensors) {
+    add(types, options.tensor_dtype, fmt::format("{} {}", name, type));
+    add(constants, options.constants && is_constant, name);
+    add(shapes, options.tensor_shape, fmt::format("{} {}", name, shape));
+  }
+  return operators + weights + versions + types + constants + shapes;
+}
+
 std::string check_text(const std::string& target, const std::vector<std::string>& blockers) {
   if (blockers.empty()) return fmt::format("target {} takes all of it\n", target);
   return fmt::format("{}\ntarget {} cannot run it: {} found\n", fmt::join(blockers, "\n"), target, blockers.size());

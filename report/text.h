@@ -19,6 +19,8 @@ std::string value_test_text(const ComparisonReport& report, const std::vector<Sc
 std::string value_test_outcome(const ComparisonReport& report);
 
 std::string inspection_text(const driver::Inspection& inspection);
+/// In the formats of ONE's circle-inspect.
+std::string listing_text(const CircleListing& listing, const driver::InspectOptions& options);
 std::string check_text(const std::string& target, const std::vector<std::string>& blockers);
 
 /// The times of --repeat and the tables of --profile.

@@ -17,6 +17,8 @@ struct Host {
   TextCallback trace = [](const std::string&) {};
   /// Tasks may nest. The last call for a task has `done == total`, whether it succeeded or not.
   std::function<void(std::string_view task, uint64_t done, uint64_t total)> progress = [](auto...) {};
+  /// Get the path of each file before it is read, and before it is written or removed. They may throw to prevent that.
+  TextCallback before_read = [](const std::string&) {}, before_write = [](const std::string&) {};
   /// Gets the name under which a file is being written, for removal if the process is killed, and null afterwards.
   std::function<void(const char* path)> track_temporary = [](const char*) {};
 };

@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <map>
 #include <random>
 #include <vector>
 
@@ -15,6 +16,13 @@ namespace {
 
 void require_written(bool succeeded) {
   if (!succeeded) fail("cannot write it: {}", std::strerror(errno));
+}
+
+/// The same under all names and links of a file. Empty for a device, a pipe or a missing file.
+std::optional<std::pair<dev_t, ino_t>> regular_file_id(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  return std::pair(status.st_dev, status.st_ino);
 }
 
 /// Unlike `canonical`, this also follows a link to a file that does not exist yet.
@@ -47,6 +55,7 @@ class OutputFile::Temporary {
 };
 
 OutputFile::OutputFile(const std::string& path, const Host& host) {
+  host.before_write(path);
   struct stat earlier{};
   const bool exists = stat(path.c_str(), &earlier) == 0;
   require_written(exists ? access(path.c_str(), W_OK) == 0 : errno == ENOENT);
@@ -83,6 +92,22 @@ void write_file(const std::string& path, std::initializer_list<std::span<const s
 
 void write_file(const std::string& path, std::string_view text, const Host& host) {
   write_file(path, {std::as_bytes(std::span(text))}, host);
+}
+
+Host protecting_inputs(const Host& host) {
+  const auto inputs = std::make_shared<std::map<std::optional<std::pair<dev_t, ino_t>>, std::string>>();
+  Host protecting = host;
+  protecting.before_read = [inputs, next = host.before_read](const std::string& path) {
+    if (const auto id = regular_file_id(path)) inputs->emplace(id, path);
+    next(path);
+  };
+  protecting.before_write = [inputs, next = host.before_write](const std::string& path) {
+    if (const auto input = inputs->find(regular_file_id(path)); input != inputs->end()) {
+      fail("it would overwrite the input {}: choose another path", quote(input->second));
+    }
+    next(path);
+  };
+  return protecting;
 }
 
 bool is_same_file(const std::string& a, const std::string& b) {

@@ -41,6 +41,9 @@ void write_file(const std::string& path, std::initializer_list<std::span<const s
                 const Host& host = {});
 void write_file(const std::string& path, std::string_view text, const Host& host = {});
 
+/// The same host, but writing over a file that was read through it is an error.
+Host protecting_inputs(const Host& host);
+
 /// Whether two paths lead to one file, or will once it is written.
 bool is_same_file(const std::string& a, const std::string& b);
 

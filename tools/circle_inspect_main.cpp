@@ -12,10 +12,11 @@ int main(int argc, char** argv) {
                          .arguments = {{"FILE", &path, "The Circle file to read"}},
                          .options = option_table(options)};
   return line.run(argc, argv, [&](const Host& host) {
-    const auto [summary, model, blockers] = driver::inspect(path, options, host);
-    if (summary) fmt::print("{}", (options.json ? inspection_json : inspection_text)(*summary));
-    if (model) fmt::print("{}", to_text(*model));
-    if (options.check) fmt::print("{}", (options.json ? check_json : check_text)(options.target, blockers));
+    const auto [summary, model, blockers, listing] = driver::inspect(path, options, host);
+    if (summary) print_result((options.json ? inspection_json : inspection_text)(*summary));
+    if (model) print_result(to_text(*model));
+    if (listing) print_result(listing_text(*listing, options));
+    if (options.check) print_result((options.json ? check_json : check_text)(options.target, blockers));
     return blockers.empty() ? 0 : 1;
   });
 }

@@ -12,9 +12,10 @@ int main(int argc, char** argv) {
                      "Reads IN0.npy, IN1.npy, ... or raw IN0, IN1, ...; x.npy means itself, or x0.npy, ..."},
                     {"OUT", &request.outputs,
                      "Writes OUT0, OUT1, ... in the same way, as .npy files if an input was one"}},
-      .options = option_table(request.options)};
+      .options = option_table(request.options),
+      .usage_status = 1};
   return line.run(argc, argv, [&](const Host& host) {
-    fmt::print("{}", run_text(driver::run(request, host), request.options));
+    print_result(run_text(driver::run(request, host), request.options));
     return 0;
   });
 }

@@ -15,13 +15,13 @@ int main(int argc, char** argv) {
       .options = option_table(options)};
   return line.run(argc, argv, [&](const Host& host) {
     if (options.list_passes) {
-      for (const PassInfo& pass : registered_passes()) fmt::print("{:<26}{}\n", pass.name, pass.summary);
+      for (const PassInfo& pass : registered_passes()) print_result(fmt::format("{:<26}{}\n", pass.name, pass.summary));
       return 0;
     }
     require<UsageError>(!path.empty(), "FILE is required");
     const auto [model, remarks] = driver::opt(path, options, host);
     if (options.explain) fmt::print(stderr, "{}", remarks_text(remarks));
-    fmt::print("{}", to_text(model, options.print_constants ? TextStyle::Complete : TextStyle::Named));
+    print_result(to_text(model, options.print_constants ? TextStyle::Complete : TextStyle::Named));
     return 0;
   });
 }

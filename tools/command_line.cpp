@@ -1,8 +1,11 @@
 #include "tools/command_line.h"
 
 #include <malloc.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
+#include <cstring>
 #include <span>
 
 #include "support/text.h"
@@ -11,8 +14,6 @@
 
 namespace circlet {
 namespace {
-
-constexpr int bad_arguments = 255;
 
 /// A complaint about the first argument that looks like an option and is none, with the nearest one that is.
 std::optional<std::string> unknown_option(const CLI::App& app, std::span<const char* const> arguments) {
@@ -45,10 +46,39 @@ void keep_freed_memory() {
   mallopt(M_TRIM_THRESHOLD, 128 << 20);
 }
 
+/// Returns false if the arguments ask for the help or the version, which it prints.
+bool parse(CLI::App& app, const std::vector<CLI::Option*>& advanced, int argc, const char* const* argv) {
+  try {
+    app.parse(argc, argv);
+    return true;
+  } catch (const CLI::Success& request) {
+    for (CLI::Option* option : advanced) option->group(request.get_name() == "CallForAllHelp" ? "Further options" : "");
+    std::ostringstream text;
+    app.exit(request, text);
+    print_result(text.str());
+    return false;
+  }
+}
+
 /// Unlike fmt::print, it goes on if nobody reads.
 void print_line(const std::string& line) { std::fputs((line + "\n").c_str(), stderr); }
 
 }  // namespace
+
+std::FILE* result_stream(const std::vector<std::string>& outputs) {
+  struct stat standard{}, other{};
+  const auto is_standard = [&](const std::string& path) {
+    return stat(path.c_str(), &other) == 0 && other.st_dev == standard.st_dev && other.st_ino == standard.st_ino;
+  };
+  // Nothing mixes in /dev/null.
+  const bool can_mix = fstat(STDOUT_FILENO, &standard) == 0 && !is_standard("/dev/null");
+  return can_mix && std::ranges::any_of(outputs, is_standard) ? stderr : stdout;
+}
+
+void print_result(std::string_view text, std::FILE* stream) {
+  const bool is_printed = std::fwrite(text.data(), 1, text.size(), stream) == text.size() && std::fflush(stream) == 0;
+  if (!is_printed && stream == stdout) fail("cannot write to standard output: {}", std::strerror(errno));
+}
 
 int CommandLine::run(int argc, const char* const* argv, const std::function<int(const Host&)>& work) const {
   CLI::App app(description, program);
@@ -65,13 +95,16 @@ int CommandLine::run(int argc, const char* const* argv, const std::function<int(
   }
   for (CLI::Option* option : advanced) option->group("");
 
-  const auto complain = [&](std::string_view message, int status) {
-    print_line(
-        fmt::format("{}: {}{}", program, message, status == bad_arguments ? "\nRun with --help for the usage." : ""));
-    return status;
+  const auto complain = [&](std::string_view message) {
+    print_line(fmt::format("{}: {}", program, message));
+    return failure_status;
+  };
+  const auto reject = [&](std::string_view message) {
+    print_line(fmt::format("{}: {}\nRun with --help for the usage.", program, message));
+    return usage_status;
   };
   try {
-    app.parse(argc, argv);
+    if (!parse(app, advanced, argc, argv)) return 0;
     for (const driver::Option& option : options) {
       for (const std::string& text : app.get_option("--" + option.name)->results()) option.set(text);
     }
@@ -82,19 +115,14 @@ int CommandLine::run(int argc, const char* const* argv, const std::function<int(
                  .trace = print_line,
                  .progress = std::bind_front(&ProgressDisplay::update, &display),
                  .track_temporary = remove_on_signal});
-  } catch (const CLI::CallForAllHelp& request) {
-    for (CLI::Option* option : advanced) option->group("Further options");
-    return app.exit(request);
-  } catch (const CLI::Success& request) {
-    return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    return complain(unknown_option(app, {argv + 1, argv + argc}).value_or(error.what()), bad_arguments);
+    return reject(unknown_option(app, {argv + 1, argv + argc}).value_or(error.what()));
   } catch (const UsageError& error) {
-    return complain(error.what(), bad_arguments);
+    return reject(error.what());
   } catch (const std::bad_alloc&) {
-    return complain(OutOfMemory().what(), failure_status);
+    return complain(OutOfMemory().what());
   } catch (const std::exception& error) {
-    return complain(error.what(), failure_status);
+    return complain(error.what());
   }
 }
 

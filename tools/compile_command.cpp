@@ -18,11 +18,12 @@ int run_compile_command(int argc, const char* const* argv, Format format) {
                     {"output", &*request.output, "The Circle file to write"}},
       .options = option_table(request.options)};
   return line.run(argc, argv, [&](const Host& host) {
+    std::FILE* const stream = result_stream({*request.output, request.options.report});
     const auto compile = [&] {
       const BrokenPipesIgnored until_written;
       return compile_and_report(request, host);
     };
-    fmt::print("{}", compile_text(compile(), request.options));
+    print_result(compile_text(compile(), request.options), stream);
     return 0;
   });
 }

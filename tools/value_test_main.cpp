@@ -17,9 +17,10 @@ int main(int argc, char** argv) {
                          .failure_status = static_cast<int>(Outcome::Undecided)};
   return line.run(argc, argv, [&](const Host& host) {
     if (!candidate.empty()) request.candidate = candidate;
+    std::FILE* const stream = result_stream({request.options.report});
     Outcome outcome = Outcome::Undecided;
     value_test_and_report(request, host, [&](const driver::ValueTestResult& result) {
-      fmt::print("{}", (request.options.json ? value_test_json : value_test_text)(result.report, result.scores));
+      print_result((request.options.json ? value_test_json : value_test_text)(result.report, result.scores), stream);
       outcome = result.report.outcome();
     });
     return static_cast<int>(outcome);

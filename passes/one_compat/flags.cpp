@@ -135,7 +135,6 @@ std::vector<OneFlag> make_one_flags() {
 
     {"disable_validation", Idle, "a graph that fails our checks is a bug of ours, and is never written"},
     {"exp_disable_sep_transposeconv_actfunc", Idle, "the activation of a TRANSPOSE_CONV is not split off by default"},
-    {"check_dynshapeinf", Idle, "shapes are checked after every pass"},
     {"check_rawprocessed", Idle, "it asks for a dump of MLIR, which we do not use"},
     {"unroll_rnn", Idle, "ONE's onnx2circle ignores it too"},
     {"unroll_lstm", Idle, "ONE's onnx2circle ignores it too"},

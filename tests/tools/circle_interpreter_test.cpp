@@ -71,7 +71,9 @@ TEST_F(CircleInterpreter, NamesTheInputThatDoesNotFit) {
 TEST_F(CircleInterpreter, RejectsBadArguments) {
   for (const char* flag :
        {"--threads=0", "--repeat=0", "--repeat=-1", "--repeat=2x", "--input_shapes=x[3]", "--input_shapes=x", "--no"}) {
-    EXPECT_EQ(run(negate, "in", "out", {flag}).status, 255) << flag;
+    const ProgramResult result = run(negate, "in", "out", {flag});
+    EXPECT_EQ(result.status, 1) << flag;
+    EXPECT_TRUE(result.err.ends_with("Run with --help for the usage.\n")) << result.err;
   }
 }
 

@@ -121,6 +121,26 @@ TEST_F(OneFlags, ShapesAreCheckedOnRequest) {
   EXPECT_EQ(run_on(idle, {"--check_shapeinf"}).status, 0);
   EXPECT_TRUE(
       says(run_on(parse_model("input x: f32[n]\ny = EXP(x)\noutput y"), {"--check_shapeinf"}).err, "(EXP) gives"));
+  EXPECT_EQ(run_on(parse_model("input x: f32[n,2]\ny = EXP(x)\noutput y"), {"--check_dynshapeinf"}).status, 0);
+  EXPECT_TRUE(says(run_on(parse_model("input x: f32[n,m]\ny = EXP(x)\noutput y"), {"--check_dynshapeinf"}).err,
+                   "(EXP) gives f32[n,m]"));
+}
+
+TEST_F(OneFlags, CircleInspectHasOnesLists) {
+  write_circle(parse_model(R"(input x: f32[n,2,2,1]
+                              w = f32[1,1,1,1]{2}
+                              c = CONV_2D(x, w, stride_h=1, stride_w=1)
+                              e = Erf(w)
+                              y = CONV_2D(c, e, stride_h=1, stride_w=1)
+                              output y)"),
+               output);
+  const auto list = [&](const char* flag) { return run_program("circle-inspect", {flag, output}).out; };
+  EXPECT_EQ(list("--operators"), "CONV_2D\nCUSTOM(Erf)\nCONV_2D\n");
+  EXPECT_EQ(list("--conv2d_weight"), "CONV_2D,CONST\nCONV_2D,CUSTOM(Erf)\n");
+  EXPECT_EQ(list("--op_version"), "CONV_2D,1\nCUSTOM(Erf),1\n");
+  EXPECT_EQ(list("--constants"), "w\n");
+  EXPECT_TRUE(list("--tensor_dtype").starts_with("x FLOAT32\n"));
+  EXPECT_TRUE(list("--tensor_shape").starts_with("x [-1,2,2,1]\n"));
 }
 
 TEST_F(OneFlags, EveryProgramHasAVersionAndSuggestsOptions) {
@@ -131,7 +151,7 @@ TEST_F(OneFlags, EveryProgramHasAVersionAndSuggestsOptions) {
       {"value-test", "--rtoll", "--rtol"}};
   for (const auto& [program, typed, meant] : cases) {
     const ProgramResult result = run_program(program, {typed});
-    EXPECT_EQ(result.status, 255);
+    EXPECT_EQ(result.status, program == std::string("circle-interpreter") ? 1 : 255);
     EXPECT_TRUE(says(result.err, fmt::format("did you mean {}?", meant)));
     EXPECT_EQ(run_program(program, {"--version"}).out,
               fmt::format("{} (Circlet) {}", program, run_program(program, {"--version_only"}).out));

@@ -30,7 +30,7 @@ fs::path without_links(const fs::path& path) {
 
 }  // namespace
 
-ModelFiles::ModelFiles(const ModelSource& source) : main_(source.open()) {
+ModelFiles::ModelFiles(const ModelSource& source) : main_(source.open()), before_read_(source.before_read) {
   if (!source.in_memory) folder_ = fs::path(source.name).replace_filename(".");
   require_format(main_.bytes(), Format::Onnx);
 }

@@ -95,6 +95,12 @@ Constant constant_from(const onnx::SparseTensorProto& proto, ModelFiles& files) 
   });
 }
 
+void announce_external_file(const onnx::TensorProto& proto, const ModelFiles& files) {
+  for (const auto& entry : proto.external_data()) {
+    if (entry.key() == "location") files.announce(entry.value());
+  }
+}
+
 template <class Proto>
 SourceTensor deferred(std::string name, int64_t element_type, Proto& proto, const std::shared_ptr<ModelFiles>& files) {
   return {std::move(name),
@@ -105,10 +111,13 @@ SourceTensor deferred(std::string name, int64_t element_type, Proto& proto, cons
 }  // namespace
 
 SourceTensor tensor_from(onnx::TensorProto& proto, const std::shared_ptr<ModelFiles>& files) {
+  announce_external_file(proto, *files);
   return deferred(proto.name(), proto.data_type(), proto, files);
 }
 
 SourceTensor tensor_from(onnx::SparseTensorProto& proto, const std::shared_ptr<ModelFiles>& files) {
+  announce_external_file(proto.values(), *files);
+  announce_external_file(proto.indices(), *files);
   return deferred(proto.values().name(), proto.values().data_type(), proto, files);
 }
 
