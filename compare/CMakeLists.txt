@@ -1,2 +1,2 @@
 circlet_library(compare PUBLIC circlet_data circlet_interpreter)
-circlet_optimize(metrics/metrics.cpp matching/layout_mapping.cpp inputs/input_generator.cpp)
+circlet_optimize(metrics/metrics.cpp metrics/error_bound.cpp matching/layout_mapping.cpp inputs/input_generator.cpp)

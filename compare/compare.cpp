@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compare/output_results.h"
+#include "compare/steps/boundary_search.h"
 #include "support/host.h"
 
 namespace circlet {
@@ -40,8 +41,9 @@ SampleResult try_generated(ModelPair& pair, int64_t run, const CompareOptions& o
   InputGenerator generator(options.seed, run);
   SampleResult sample{fmt::format("run {} ({})", run + 1, generator.kind())};
   for (size_t attempt = 0; attempt < ModelPair::binding_choices; ++attempt) {
-    const DimBindings dims = pair.dim_bindings((run % 2 + attempt) % ModelPair::binding_choices);
-    const std::vector<InputDomain> domains = input_domains(graph, dims);
+    sample.binding = (run % 2 + attempt) % ModelPair::binding_choices;
+    const DimBindings dims = pair.dim_bindings(sample.binding);
+    const std::vector<InputDomain>& domains = pair.input_domains(sample.binding);
     sample.inputs.clear();
     for (size_t i = 0; i < domains.size(); ++i) {
       const Type& type = graph.inputs()[i]->type;
@@ -54,7 +56,7 @@ SampleResult try_generated(ModelPair& pair, int64_t run, const CompareOptions& o
     }
     sample.why_skipped = std::ranges::all_of(expected, is_finite) ? "" : "the first model's output is not finite";
     if (sample.why_skipped.empty())
-      sample.output_results = judge_pair(pair, sample.inputs, expected, generator, options);
+      sample.output_results = judge_pair(pair, sample.inputs, expected, &generator, options);
     break;
   }
   return sample;
@@ -65,7 +67,7 @@ SampleResult try_stored(ModelPair& pair, const DataSet& data, const CompareOptio
   const std::vector<Tensor> inputs = as_imported(data.inputs, pair.inputs(Side::Reference));
   const std::vector<Tensor> expected =
       in_context(data.name, [&] { return pair.run(Side::Reference, Mode::Fast, inputs); });
-  return {data.name, inputs, judge_pair(pair, inputs, expected, generator, options)};
+  return {data.name, inputs, judge_pair(pair, inputs, expected, &generator, options)};
 }
 
 }  // namespace
@@ -79,10 +81,17 @@ Comparison compare_models(const NamedModel& a, const NamedModel& b, const Compar
 }
 
 Comparison compare_models(ModelPair& pair, const CompareOptions& options, const std::vector<DataSet>& data) {
-  return run_samples(
-      pair.graph(Side::Reference), data.empty() ? options.runs : std::ssize(data), options, [&](int64_t index) {
-        return data.empty() ? try_generated(pair, index, options) : try_stored(pair, data[index], options);
-      });
+  const Graph& graph = pair.graph(Side::Reference);
+  if (!data.empty()) {
+    return run_samples(graph, std::ssize(data), options, [&](int64_t i) { return try_stored(pair, data[i], options); });
+  }
+  Comparison comparison =
+      run_samples(graph, options.runs, options, [&](int64_t run) { return try_generated(pair, run, options); });
+  const auto accepted = std::ranges::find(comparison.samples, true, &SampleResult::has_both_results);
+  if (comparison.first_mismatch() || accepted == comparison.samples.end()) return comparison;
+  if (auto sample = search_boundaries(pair, accepted->binding, options))
+    comparison.samples.push_back(std::move(*sample));
+  return comparison;
 }
 
 Comparison compare_with_data(const NamedModel& model, const std::vector<DataSet>& data, const CompareOptions& options) {

@@ -29,6 +29,8 @@ struct SampleResult {
   /// One for each output, or none if the input was skipped.
   std::vector<OutputResult> output_results = {};
   std::string why_skipped = {};
+  /// For a generated input, the choice of `ModelPair::dim_bindings`.
+  size_t binding = 0;
 
   bool shows_mismatch() const;
   bool has_both_results() const { return !output_results.empty() && output_results[0].is_computed; }

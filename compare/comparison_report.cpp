@@ -17,7 +17,8 @@ ComparisonReport compare_and_probe(const NamedModel& a, const NamedModel& b, con
   if (!data.empty() || comparison.outcome() != Outcome::Equal) return {std::move(comparison)};
   const SampleResult& sample = *std::ranges::find(comparison.samples, true, &SampleResult::has_both_results);
   NormProbes probes = probe_norms(models, sample.inputs, options);
-  return {std::move(comparison), probes.compared, std::move(probes.unmatched), std::move(probes.mismatch)};
+  return {std::move(comparison), probes.compared, std::move(probes.unmatched), std::move(probes.moved_epsilons),
+          std::move(probes.mismatch)};
 }
 
 }  // namespace circlet

@@ -13,6 +13,7 @@ struct ComparisonReport {
   /// As in NormProbes.
   int64_t probed_norms = 0;
   std::vector<std::string> unmatched_norms = {};
+  std::vector<std::string> moved_epsilons = {};
   /// At the outputs, or else in a normalization.
   std::optional<Mismatch> mismatch = {};
   /// Set by `locate`.

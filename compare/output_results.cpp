@@ -4,6 +4,9 @@
 #include <cmath>
 #include <map>
 
+#include "compare/metrics/error_bound.h"
+#include "compare/steps/stability.h"
+
 namespace circlet {
 namespace {
 
@@ -35,13 +38,11 @@ OutputResult judge_by_tolerance(const Tensor& expected, const Tensor& actual, co
     return {Verdict::Different, {}, fmt::format("it is {} instead of {}", actual.type(), expected.type())};
   }
   const Metrics metrics = measure(expected, actual);
-  if (step > 0) {
-    if (metrics.absolute <= step + tolerance.around(expected)) return {Verdict::Equal, metrics};
-    return {Verdict::Different, metrics, fmt::format("apart by {:.3g} quantization steps", metrics.absolute / step)};
-  }
-  const double apart = is_float(expected.dtype()) ? metrics.absolute : distance(expected, actual);
-  const double allowed = tolerance.around(expected);
+  const bool is_quantized = step > 0 && !is_float(expected.dtype());
+  const auto [apart, allowed] =
+      is_quantized ? ErrorBound::Worst{metrics.absolute, step} : ErrorBound(expected, tolerance, step).worst(actual);
   if (apart <= allowed) return {Verdict::Equal, metrics};
+  if (step > 0) return {Verdict::Different, metrics, fmt::format("apart by {:.3g} quantization steps", apart / step)};
   return {Verdict::Different, metrics,
           is_float(expected.dtype()) ? fmt::format("apart by {:.2g} (tolerance {:.2g})", apart, allowed)
                                      : fmt::format("{:.0f} of {} elements differ", apart, expected.size())};
@@ -54,45 +55,52 @@ void take_scores(OutputResult& output_result, const Tensor& expected, const Tens
   for (const Score& score : options.scores) output_result.scores.push_back(score.of(a, b));
 }
 
-/// Where the values decide a shape, another precision may give another one.
-double distance_of_any(const Tensor& a, const Tensor& b) {
-  return a.extents() == b.extents() ? distance(a, b) : INFINITY;
-}
-
 /// Masks and indices stay: a mask of 0.99999994 would be noise enough to excuse anything.
-std::vector<Tensor> nudged(const ModelPair& pair, std::vector<Tensor> inputs, InputGenerator& generator) {
-  const std::vector<InputDomain> domains = input_domains(pair.graph(Side::Reference), pair.dim_bindings(0));
-  for (size_t i = 0; i < inputs.size(); ++i) {
+std::vector<Tensor> nudged(ModelPair& pair, std::vector<Tensor> inputs, InputGenerator* generator) {
+  const std::vector<InputDomain>& domains = pair.input_domains(0);
+  for (size_t i = 0; generator && i < inputs.size(); ++i) {
     if (domains[i].kind == InputDomain::Kind::Real && inputs[i].dtype() == DType::F32)
-      inputs[i] = generator.nudge(inputs[i]);
+      inputs[i] = generator->nudge(inputs[i]);
   }
   return inputs;
 }
 
-std::map<size_t, Evidence> gather_evidence(ModelPair& pair, const std::vector<Tensor>& inputs,
-                                           const std::vector<Tensor>& a32, const std::vector<Tensor>& b32,
-                                           const std::vector<size_t>& outputs, InputGenerator& generator,
-                                           const Tolerance& tolerance) {
+std::map<size_t, Evidence> gather_evidence(ModelPair& pair, const SampleRun& run, const std::vector<size_t>& outputs,
+                                           InputGenerator* generator, const CompareOptions& options) {
+  const auto& [inputs, a32, b32] = run;
   const std::vector<Tensor> a64 = pair.run(Side::Reference, Mode::Reference64, inputs);
   const std::vector<Tensor> b64 = pair.run(Side::Candidate, Mode::Reference64, inputs);
   std::map<size_t, Evidence> evidence;
+  std::map<size_t, ErrorBound> bounds;
   for (const size_t i : outputs) {
-    // For integers the distance is a count, and any run may tip one tie the other way.
-    const double min_rounding = is_float(a32[i].dtype()) ? 0 : 1;
-    const double step =
-        is_float(a32[i].dtype()) ? quantization_step(*pair.graph(Side::Reference).outputs()[i].value) : 0;
-    evidence[i] = {.tolerance = tolerance.around(a32[i]) + step,
-                   .apart = distance_of_any(a64[i], b64[i]),
-                   .rounding_a = std::max(min_rounding, distance_of_any(a64[i], a32[i])),
-                   .rounding_b = distance_of_any(b64[i], b32[i])};
+    const bool is_real = is_float(a32[i].dtype());
+    const double step = is_real ? quantization_step(*pair.graph(Side::Reference).outputs()[i].value) : 0;
+    const ErrorBound& bound = bounds.try_emplace(i, a32[i], options.tolerance, step).first->second;
+    const double allowed = bound.worst(b32[i]).allowed;
+    const double rounding_a = bound.distance_at(allowed, a64[i], a32[i]);
+    evidence[i] = {.tolerance = allowed,
+                   .apart = bound.distance_at(allowed, a64[i], b64[i]),
+                   // For integers the distance is a count, and any run may tip one tie the other way.
+                   .rounding_a = is_real ? rounding_a : std::max(1.0, rounding_a),
+                   .rounding_b = bound.distance_at(allowed, b64[i], b32[i]),
+                   // Without nudges, only A's rounding tells how ill-conditioned it is.
+                   .noise = is_real && !generator ? rounding_headroom * rounding_a : 0};
   }
+  const auto nearby_inputs = [&] { return nudged(pair, run.inputs, generator); };
   const auto shows_mismatch = [](const auto& entry) { return is_mismatch(verdict_from(entry.second)); };
   for (int sample = 0; sample < noise_samples && std::ranges::any_of(evidence, shows_mismatch); ++sample) {
-    const std::vector<Tensor> near = nudged(pair, inputs, generator);
+    const std::vector<Tensor> near = nearby_inputs();
     std::vector<Tensor> moved;
     if (std::ranges::equal(near, inputs, identical)) break;
     if (rejection([&] { moved = pair.run(Side::Reference, Mode::Reference64, near); })) continue;
-    for (auto& [i, entry] : evidence) entry.noise = std::max(entry.noise, distance_of_any(a64[i], moved[i]));
+    for (auto& [i, entry] : evidence) {
+      entry.noise = std::max(entry.noise, bounds.at(i).distance_at(entry.tolerance, a64[i], moved[i]));
+    }
+  }
+  std::vector<size_t> excused = outputs;
+  std::erase_if(excused, [&](size_t i) { return is_mismatch(verdict_from(evidence[i])); });
+  for (const auto& [i, count] : count_stable_differences(pair, run, excused, nearby_inputs, options)) {
+    evidence[i].stable_differences = count;
   }
   return evidence;
 }
@@ -100,7 +108,7 @@ std::map<size_t, Evidence> gather_evidence(ModelPair& pair, const std::vector<Te
 }  // namespace
 
 std::vector<OutputResult> judge_pair(ModelPair& pair, const std::vector<Tensor>& inputs, const std::vector<Tensor>& a32,
-                                     InputGenerator& generator, const CompareOptions& options) {
+                                     InputGenerator* generator, const CompareOptions& options) {
   if (const size_t count = pair.graph(Side::Candidate).outputs().size(); count != a32.size())
     return miscounted(a32.size(), count);
   std::vector<Tensor> b32;
@@ -119,8 +127,7 @@ std::vector<OutputResult> judge_pair(ModelPair& pair, const std::vector<Tensor>&
     if (output_results[i].metrics && output_results[i].verdict != Verdict::Equal) doubtful.push_back(i);
   }
   if (doubtful.empty()) return output_results;
-  for (const auto& [output, evidence] :
-       gather_evidence(pair, inputs, a32, b32, doubtful, generator, options.tolerance)) {
+  for (const auto& [output, evidence] : gather_evidence(pair, {inputs, a32, b32}, doubtful, generator, options)) {
     output_results[output].verdict = verdict_from(evidence);
     output_results[output].reason = to_string(evidence);
   }

@@ -75,6 +75,12 @@ DimBindings ModelPair::dim_bindings(size_t choice) const {
   return {shapes_of(inputs(Side::Reference)), shapes_of(inputs(Side::Candidate)), dims_by_axis.at(choice)};
 }
 
+const std::vector<InputDomain>& ModelPair::input_domains(size_t choice) {
+  if (!domains_.contains(choice))
+    domains_[choice] = circlet::input_domains(graph(Side::Reference), dim_bindings(choice));
+  return domains_[choice];
+}
+
 std::vector<Output> ModelPair::outputs(Side side) const {
   return side == Side::Reference ? graph(side).outputs() : gathered(graph(side).outputs(), output_order_);
 }

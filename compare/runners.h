@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "compare/compare.h"
-#include "compare/inputs/dim_bindings.h"
+#include "compare/inputs/input_domains.h"
 #include "interpreter/interpreter.h"
 
 namespace circlet {
@@ -43,6 +43,8 @@ class ModelPair {
   std::vector<const Value*> inputs(Side side) const;
   /// One of `binding_choices` ways to bind the dimensions that are dynamic in both models.
   DimBindings dim_bindings(size_t choice) const;
+  /// Of A, under that choice.
+  const std::vector<InputDomain>& input_domains(size_t choice);
   /// This and `run` on B need as many outputs in both models.
   std::vector<Output> outputs(Side side) const;
   std::vector<Tensor> run(Side side, Mode mode, const std::vector<Tensor>& inputs,
@@ -51,6 +53,7 @@ class ModelPair {
  private:
   ModelRunner a_, b_;
   Ints input_order_, output_order_;
+  std::map<size_t, std::vector<InputDomain>> domains_;
 };
 
 /// Runs `work`. Returns why the input was rejected, if it was: what is merely beyond the interpreter still throws.

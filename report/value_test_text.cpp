@@ -98,15 +98,21 @@ std::string outcome_line(const ComparisonReport& report) {
                      norms == 0 ? "" : fmt::format(", and in {} of {} norms alone", probed, norms));
 }
 
+/// Nothing if there are no `nodes`.
+std::string norm_note(std::string_view what, std::span<const std::string> nodes) {
+  constexpr size_t max_named = 3;
+  if (nodes.empty()) return "";
+  return fmt::format("{}: {}{}\n", what, fmt::join(nodes.first(std::min(nodes.size(), max_named)), ", "),
+                     nodes.size() > max_named ? ", ..." : "");
+}
+
 }  // namespace
 
 std::string value_test_outcome(const ComparisonReport& report) {
-  constexpr size_t max_named = 3;
-  const std::span unmatched(report.unmatched_norms);
-  const std::string note = fmt::format("not probed, for lack of matched tensors: {}{}\n",
-                                       fmt::join(unmatched.first(std::min(unmatched.size(), max_named)), ", "),
-                                       unmatched.size() > max_named ? ", ..." : "");
-  return (unmatched.empty() ? "" : note) + outcome_line(report);
+  return norm_note("not probed, for lack of matched tensors", report.unmatched_norms) +
+         norm_note("not probed with a spread of 2e-5, since a tiny epsilon moved inside the root",
+                   report.moved_epsilons) +
+         outcome_line(report);
 }
 
 std::string value_test_text(const ComparisonReport& report, const std::vector<Score>& scores) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// A hazard is an operator that might get an index outside its table, a divisor of 0 or a negative integer exponent.
+
 #include <optional>
 #include <vector>
 
@@ -12,20 +14,31 @@ namespace circlet {
 /// If that operand holds indices: the number of places that they may point at.
 std::optional<int64_t> table_size(const Use& use, const DimBindings& dims);
 
-/// Follows bounds on the inputs through a graph's index arithmetic, to see what could go wrong when it runs.
+/// Some possible hazards, with all that computes their operands.
+struct HazardSlice {
+  /// Positions among the graph's inputs.
+  std::vector<size_t> inputs;
+  /// In topological order.
+  std::vector<const Node*> nodes;
+};
+
+/// The slices that read an input. No two share one, so each can be analysed alone.
+std::vector<HazardSlice> hazard_slices(const Graph& graph, const DimBindings& dims);
+
+/// Follows bounds on the inputs of a slice through its index arithmetic. Its arguments must outlive it.
 class HazardAnalysis {
  public:
-  HazardAnalysis(const Graph& graph, DimBindings dims);
+  HazardAnalysis(const Graph& graph, const HazardSlice& slice, const DimBindings& dims);
 
-  /// How many operators might get an index outside their table, a divisor of 0 or a negative integer exponent.
-  int64_t count_hazards(const std::vector<Interval>& inputs);
+  /// `bounds` has one entry for each input of the slice.
+  int64_t count_hazards(const std::vector<Interval>& bounds);
 
  private:
   bool is_hazard(const Node& node);
 
-  const Graph& graph_;
-  DimBindings dims_;
-  std::vector<const Node*> nodes_;
+  const HazardSlice& slice_;
+  const DimBindings& dims_;
+  std::vector<const Value*> inputs_;
   RangeAnalysis ranges_;
 };
 

@@ -16,6 +16,8 @@ struct InputDomain {
   };
   Kind kind = Kind::Real;
   Interval bounds = {};
+  /// Whether the graph only computes with it, so that it may leave its bounds: it is no mask, index or size.
+  bool is_data = false;
 };
 
 /// One for each input.

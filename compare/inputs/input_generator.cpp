@@ -82,6 +82,35 @@ Tensor InputGenerator::draw(DType dtype, const Ints& extents, const InputDomain&
   return drawn.converted(dtype);
 }
 
+double InputGenerator::multiple_of(const std::vector<double>& constants) {
+  const auto any = [&] { return constants[bits() % constants.size()]; };
+  double number = integer({1, std::exp2(integer({0, 10}))});
+  for (auto factors = static_cast<int>(integer({0, 3})); factors > 0; --factors) {
+    const double constant = any();
+    // Mostly in the direction that makes the number larger, since a fraction would be rounded away.
+    number = (std::abs(constant) >= 1) == (bits() % 4 != 0) ? number * constant : number / constant;
+  }
+  if (bits() % 4 == 0) number = -number;
+  if (bits() % 4 == 0) number += integer({-1, 1});
+  if (bits() % 4 == 0) number -= any();
+  if (bits() % 4 == 0) number += any();
+  return std::round(number);
+}
+
+Tensor InputGenerator::draw_multiples(DType dtype, const Ints& extents, const InputDomain& domain,
+                                      const std::vector<double>& constants) {
+  // Small enough for float32 to hold after a small factor. Bounds that exclude 0 or a sign avoid a hazard.
+  const Interval type = whole_numbers_of(dtype);
+  const Interval limits{domain.bounds.low >= 0 ? domain.bounds.low : std::max(type.low, -0x1p22),
+                        std::min(type.high, 0x1p22)};
+  const Tensor drawn(DType::F64, extents);
+  for (double& value : drawn.as<double>()) {
+    value = multiple_of(constants);
+    if (!limits.contains(value)) value = integer(limits);
+  }
+  return drawn.converted(dtype);
+}
+
 Tensor InputGenerator::nudge(const Tensor& tensor) {
   Tensor nudged = Tensor::copy_of(tensor.dtype(), tensor.extents(), tensor.bytes());
   for (float& value : nudged.as<float>()) value = std::nextafter(value, bits() % 2 == 0 ? INFINITY : -INFINITY);

@@ -19,6 +19,9 @@ class InputGenerator {
   /// The kind of floats of this run, such as "constant rows".
   std::string_view kind() const;
   Tensor draw(DType dtype, const Ints& extents, const InputDomain& domain);
+  /// Whole numbers on or beside multiples, products and quotients of `constants`, far beyond the domain's bounds.
+  Tensor draw_multiples(DType dtype, const Ints& extents, const InputDomain& domain,
+                        const std::vector<double>& constants);
   /// Each element of a float32 tensor moved to one of its two neighbours.
   Tensor nudge(const Tensor& tensor);
 
@@ -27,6 +30,7 @@ class InputGenerator {
   double normal();
   double real();
   double integer(const Interval& bounds);
+  double multiple_of(const std::vector<double>& constants);
 
   int64_t run_;
   uint64_t state_;

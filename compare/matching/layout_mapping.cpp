@@ -4,6 +4,7 @@
 #include <cmath>
 #include <span>
 
+#include "compare/metrics/error_bound.h"
 #include "ir/build/op_builders.h"
 
 namespace circlet {
@@ -50,8 +51,7 @@ class MappingSearch {
         unlike_{MatchKind::Unlike, a.extents(), b.extents()},
         perms_(axis_permutations(long_extents(a.extents()))),
         channels_(channel_count(b.extents())),
-        relative_(tolerance.relative),
-        allowed_(tolerance.around(a, masked_score)) {}
+        bound_(a, tolerance) {}
 
   LayoutMapping run() {
     if (const auto mapping = transposed()) return *mapping;
@@ -87,10 +87,7 @@ class MappingSearch {
  private:
   using ChannelTest = bool (MappingSearch::*)(const AxisPermutation&, int64_t, int64_t) const;
 
-  bool is_close(double a, double b) const {
-    if (a == b || (std::isnan(a) && std::isnan(b))) return true;
-    return std::abs(a - b) <= allowed_ || (a < masked_score && std::abs(1 - b / a) <= relative_);
-  }
+  bool is_close(double a, double b) const { return element_error(a, b) <= bound_.at(a); }
 
   LayoutMapping found(MatchKind kind, const AxisPermutation& axes, Ints channels = {},
                       bool is_ambiguous = false) const {
@@ -166,7 +163,7 @@ class MappingSearch {
   LayoutMapping unlike_;
   std::vector<AxisPermutation> perms_;
   int64_t channels_;
-  double relative_, allowed_;
+  ErrorBound bound_;
   /// By channel of B, where the rows with its extremes begin.
   Ints lowest_, highest_;
 };

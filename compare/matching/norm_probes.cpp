@@ -146,23 +146,54 @@ DataSet minute_spread(const Type& type, int64_t seed) {
   return {"a spread of 2e-5", {drawn.converted(type.dtype)}};
 }
 
-bool adds_epsilon_outside_the_root(const Node* node) {
-  if (has(node->op, Trait::Normalizes)) return normalization_of(node->view()).epsilon_outside;
-  const auto adds = [](const Use& use) { return use.node->op == Op::Add; };
-  return node->op == Op::Sqrt && std::ranges::any_of(node->output()->uses, adds);
+struct Epsilon {
+  double value;
+  bool is_outside;
+};
+
+/// The operator that computes `value`, past any that only rearrange or cast it.
+const Node* arithmetic_before(const Value* value) {
+  const Node* node = value->producer;
+  while (node && (only_rearranges(*node) || node->op == Op::Cast)) node = node->inputs[0]->producer;
+  return node;
 }
 
-bool suits_minute_spread(const Graph& norm) {
-  if (byte_width(norm.inputs()[0]->type.dtype) < 4) return false;  // Its square would be 0.
-  // Only so minute a spread shows that such an epsilon has moved inside the root, which `--target npu` may do.
-  return std::ranges::none_of(norm.nodes(), adds_epsilon_outside_the_root);
+/// The number that an ADD adds.
+std::optional<double> number_added_by(const Node* node) {
+  if (!node || node->op != Op::Add) return std::nullopt;
+  return uniform_value(*node->inputs[node->inputs[0]->constant ? 0 : 1]);
 }
 
-Comparison compare_alone(const Reproducer& norm, const CompareOptions& options) {
+/// The epsilons of the norm operators in `graph`, and the numbers that it adds just before or after a root.
+std::vector<Epsilon> epsilons_in(const Graph& graph) {
+  std::vector<Epsilon> epsilons;
+  for (const Node* node : graph.nodes()) {
+    if (has(node->op, Trait::Normalizes)) {
+      const Normalization norm = normalization_of(node->view());
+      epsilons.push_back({norm.epsilon, norm.epsilon_outside});
+    } else if (takes_root(*node)) {
+      if (const auto inner = number_added_by(arithmetic_before(node->inputs[0]))) epsilons.push_back({*inner, false});
+    } else if (const auto outer = number_added_by(node)) {
+      const Node* before = arithmetic_before(data_operand(*node));
+      if (before && takes_root(*before)) epsilons.push_back({*outer, true});
+    }
+  }
+  return epsilons;
+}
+
+/// The one inexact rewrite, of `--target npu`: 1 / (s + e) becomes 1 / sqrt(s^2 + e^2) if e is at most 1e-9.
+bool moves_tiny_epsilon_inside(const Reproducer& norm) {
+  const std::vector<Epsilon> ours = epsilons_in(norm.a.main()), theirs = epsilons_in(norm.b.main());
+  if (ours.size() != 1 || theirs.size() != 1 || !ours[0].is_outside || theirs[0].is_outside) return false;
+  const auto outer = static_cast<float>(ours[0].value);
+  return outer > 0 && outer <= 1e-9F && theirs[0].value == outer * outer;
+}
+
+Comparison compare_alone(const Reproducer& norm, bool tries_minute_spread, const CompareOptions& options) {
   const CompareOptions each_kind{.seed = options.seed, .tolerance = options.tolerance, .threads = options.threads};
   ModelPair models({"A", norm.a}, {"B", norm.b}, options.threads);
   Comparison comparison = compare_models(models, each_kind);
-  if (comparison.first_mismatch() || !suits_minute_spread(norm.a.main())) return comparison;
+  if (comparison.first_mismatch() || !tries_minute_spread) return comparison;
   return compare_models(models, each_kind, {minute_spread(norm.a.main().inputs()[0]->type, options.seed)});
 }
 
@@ -181,7 +212,11 @@ NormProbes probe_norms(ModelPair& models, const std::vector<Tensor>& inputs, con
       continue;
     }
     ++probes.compared;
-    Comparison comparison = compare_alone(*norm, options);
+    const bool has_moved = moves_tiny_epsilon_inside(*norm);
+    if (has_moved) probes.moved_epsilons.push_back(describe(*anchor));
+    // In 16 bits the square of a minute spread would be 0.
+    const bool is_wide = byte_width(norm->a.main().inputs()[0]->type.dtype) >= 4;
+    Comparison comparison = compare_alone(*norm, is_wide && !has_moved, options);
     if (!comparison.first_mismatch()) continue;
     probes.mismatch = Mismatch{std::move(*norm), std::move(comparison), describe(*anchor)};
     break;

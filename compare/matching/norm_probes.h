@@ -11,6 +11,8 @@ struct NormProbes {
   int64_t compared = 0;
   /// The anchor nodes of those that have no counterpart in B, or none that can be extracted.
   std::vector<std::string> unmatched = {};
+  /// The anchor nodes of those whose tiny epsilon B has moved inside the root. They are spared the minute spread.
+  std::vector<std::string> moved_epsilons = {};
   /// The first that differs. Later ones are not tried.
   std::optional<Mismatch> mismatch = {};
 };

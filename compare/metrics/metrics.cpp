@@ -6,18 +6,10 @@
 #include <numeric>
 #include <span>
 
+#include "compare/metrics/elements.h"
+
 namespace circlet {
 namespace {
-
-/// Calls `work` with the elements of each tensor. Those of float32, the usual case, are not copied.
-template <class Work, class... Others>
-auto on_elements(const Work& work, const Tensor& first, const Others&... others) {
-  if (first.dtype() == DType::F32 && ((others.dtype() == DType::F32) && ...)) {
-    return work(first.as<const float>(), others.template as<const float>()...);
-  }
-  return [&](const auto&... wide) { return work(wide.template as<const double>()...); }(
-             first.converted(DType::F64), others.converted(DType::F64)...);
-}
 
 /// How large the finite elements of a tensor are. Neither measure is 0, so both can divide.
 struct Scale {
@@ -26,10 +18,10 @@ struct Scale {
 };
 
 template <class T>
-Scale scale_of(std::span<const T> values, double min_value = -INFINITY) {
+Scale scale_of(std::span<const T> values) {
   double low = INFINITY, high = -INFINITY;
   for (const double value : values) {
-    if (!std::isfinite(value) || value < min_value) continue;
+    if (!std::isfinite(value)) continue;
     low = std::min(low, value);
     high = std::max(high, value);
   }
@@ -59,12 +51,6 @@ double cosine_between(std::span<const T> a, std::span<const T> b) {
   return ab / std::sqrt(aa) / std::sqrt(bb);
 }
 
-/// The error, relative to the magnitude, of eight roundings to a 16-bit float: more than the default tolerance.
-double coarseness(DType dtype) {
-  if (dtype == DType::F16) return 0x1p-8;
-  return dtype == DType::BF16 ? 0x1p-5 : 0;
-}
-
 }  // namespace
 
 double element_error(double expected, double actual) {
@@ -92,14 +78,6 @@ double distance(const Tensor& expected, const Tensor& actual) {
     return on_elements([](auto a, auto b) { return worst_error(a, b); }, expected, actual);
   const Ints a = expected.to_ints(), b = actual.to_ints();
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0, std::plus(), std::not_equal_to());
-}
-
-double Tolerance::around(const Tensor& expected, double min_value) const {
-  if (!is_float(expected.dtype())) return 0;
-  const Scale scale = on_elements([&](auto values) { return scale_of(values, min_value); }, expected);
-  // The range of a nearly constant tensor would ask for more digits than float32 has.
-  const double range = std::max(scale.range, scale.magnitude / 100);
-  return absolute + std::max(relative * range, coarseness(expected.dtype()) * scale.magnitude);
 }
 
 bool is_finite(const Tensor& tensor) {

@@ -27,13 +27,9 @@ Metrics worst_of(const Metrics& a, const Metrics& b);
 double distance(const Tensor& expected, const Tensor& actual);
 
 struct Tolerance {
-  /// A fraction of the expected tensor's range.
+  /// A fraction of the expected tensor's range, without its masks and outliers: see ErrorBound.
   double relative = 1e-4;
   double absolute = 0;
-
-  /// The largest distance from `expected` that counts as equal: 0 unless it holds floats.
-  /// Elements below `min_value` do not count.
-  double around(const Tensor& expected, double min_value = -INFINITY) const;
 };
 
 bool is_finite(const Tensor& tensor);

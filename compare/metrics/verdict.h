@@ -17,7 +17,10 @@ enum class Verdict : uint8_t {
 inline bool is_mismatch(Verdict verdict) { return verdict >= Verdict::Unstable; }
 std::string to_string(Verdict verdict);
 
-/// The distances (metrics.h) that decide a disagreement in float32.
+/// Summing in another order costs a few times the rounding error. Cancellation costs hundreds of times.
+inline constexpr double rounding_headroom = 32;
+
+/// The distances (error_bound.h) that decide a disagreement in float32.
 struct Evidence {
   double tolerance = 0;
   /// Between A and B, both in float64.
@@ -27,6 +30,8 @@ struct Evidence {
   double rounding_b = 0;
   /// How far A moves in float64 when its inputs move by one float32 ulp.
   double noise = 0;
+  /// The elements of a discrete output that differ in float32 where A is stable (stability.h).
+  int64_t stable_differences = 0;
 };
 
 Verdict verdict_from(const Evidence& evidence);

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "compare/metrics/error_bound.h"
 #include "ir/text/parser.h"
 
 namespace circlet {
@@ -61,11 +62,26 @@ TEST(Metrics, ToleranceDecides) {
       {"f32[3]{nan,-inf,1}", "f32[3]{nan,-inf,2}", false},
       {"f32[2]{nan,1}", "f32[2]{1,nan}", false},
       {"f32[1]{inf}", "f32[1]{-inf}", false},
+      // Masks and outliers, however many, leave the others their own scale.
+      {"f32[3]{-1e9,0,1}", "f32[3]{-1e9,0.001,1}", false},
+      {"f32[3]{-1e9,0,1}", "f32[3]{-1.00001e9,0.00001,1}", true},
+      {"f32[3]{-1e9,0,1}", "f32[3]{-1.001e9,0,1}", false},
+      {"f32[4]{-1e4,-10001,-9999,0.5}", "f32[4]{-1e4,-10001,-9999,0.501}", false},
+      {"f32[4]{-3.4e38,-1e4,0,1}", "f32[4]{-3.4e38,-9990,0,1}", false},
+      {"f32[3]{-100,0,1}", "f32[3]{-100,0.001,1}", false},
+      {"f32[3]{-1e9,-1e9,0}", "f32[3]{-1e9,-1e9,0.001}", false},
+      {"f32[3]{1e9,1e-6,2e-6}", "f32[3]{1e9,2e-6,1e-6}", false},
+      {"f16[3]{-65504,0,1}", "f16[3]{-65504,0.1,1}", false},
+      {"f32[7]{0,1,1,1,10,100,1e3}", "f32[7]{0,1,1,1.01,10,100,1e3}", false},
+      // What is small by chance or by cancellation keeps the error of the rest.
+      {"f32[3]{3,1e3,-2e3}", "f32[3]{3.01,1e3,-2e3}", true},
+      {"f32[3]{1e-6,-1e-6,100}", "f32[3]{-1e-5,1e-5,100}", true},
+      {"f32[6]{0,0,0,0,300,1e4}", "f32[6]{0,0,0,0,300.1,1e4}", true},
       {"i64[2]{0,9007199254740992}", "i64[2]{0,9007199254740993}", false},
   };
   for (const auto& [expected, actual, equal] : cases) {
     const Tensor a = parse_tensor(expected), b = parse_tensor(actual);
-    EXPECT_EQ(distance(a, b) <= Tolerance().around(a), equal) << expected << " " << actual;
+    EXPECT_EQ(ErrorBound(a, {}).worst(b).is_within(), equal) << expected << " " << actual;
   }
 }
 
@@ -115,6 +131,68 @@ TEST(Compare, IntegersAreExactButATieIsSettledInFloat64) {
   EXPECT_EQ(verdict_on(one_operator("ARG_MAX(x, 0, output_type=2)", "f32[2]"), shifted,
                        {{"tie", {parse_tensor("f32[2]{1,1.0000001}")}}}),
             "equal in float64");
+}
+
+TEST(Compare, AMaskHidesNoDifferenceAndNoInstability) {
+  for (const char* mask : {"0,0,0,-1e9", "0,-1e4,-1e4,-1e4", "0,0,-3.4e38,-3.4e38", "0,0,0,1e6"}) {
+    const auto masked = [&](std::string_view body) {
+      return fmt::format("input x: f32[4]\n {}\n y = ADD(t, f32[4]{{{}}})\n output y", body, mask);
+    };
+    const std::string tanh = masked("t = TANH(x)");
+    EXPECT_EQ(verdict_on(tanh, masked("t = LOGISTIC(x)")), "different on run 1 (normal)") << mask;
+    EXPECT_EQ(verdict_on(tanh, masked("n = NEG(x)\n h = TANH(n)\n t = NEG(h)")), "equal") << mask;
+    EXPECT_EQ(verdict_on(tanh, masked("h = TANH(x)\n s = ADD(h, 1e6)\n t = SUB(s, 1e6)")), "unstable on run 1 (normal)")
+        << mask;
+  }
+}
+
+TEST(Compare, FindsFactorsMergedBeforeAStep) {
+  const auto with = [](std::string_view type, std::string_view scaling, std::string_view step) {
+    return fmt::format("input x: {}\n f = CAST(x, out_data_type=0)\n {}\n {}\n output y", type, scaling, step);
+  };
+  for (const char* type : {"i64[4]", "i32[]", "u8[2]", "f32[3]"}) {
+    for (const char* step :
+         {"y = CAST(d, out_data_type=4)", "y = FLOOR(d)", "y = GREATER_EQUAL(d, 15.0)", "w = FLOOR(d)\n y = SIN(w)"}) {
+      const std::string source = with(type, "m = MUL(f, 3.0)\n d = DIV(m, 41.0)", step);
+      EXPECT_TRUE(verdict_on(source, with(type, "d = MUL(f, 0.07317073)", step)).ends_with("near a step"))
+          << type << step;
+      EXPECT_EQ(verdict_on(source, with(type, "m = MUL(f, 6.0)\n d = DIV(m, 82.0)", step)), "equal") << type << step;
+    }
+  }
+}
+
+TEST(Compare, FindsAnIntegerThresholdFarFromZero) {
+  EXPECT_EQ(verdict_on(one_operator("GREATER(x, 1000)", "i32[2]"), one_operator("GREATER(x, 1001)", "i32[2]")),
+            "different on whole numbers near a step");
+}
+
+TEST(Compare, RoundingExcusesAStepOnlyWhereTheReferenceIsUnstable) {
+  const auto on = [](std::string_view a, std::string_view b, const std::string& input) {
+    const auto model = [&](std::string_view body) { return fmt::format("input x: f32[2]\n {}\n output y", body); };
+    return verdict_on(model(a), model(b), {{"it", {parse_tensor(input)}}});
+  };
+  const char *plain = "y = GREATER(x, 0.5)", *lossy = "s = ADD(x, 1e6)\n t = SUB(s, 1e6)\n y = GREATER(t, 0.5)";
+  EXPECT_EQ(on(plain, lossy, "f32[2]{0.51,2}"), "unstable on it");
+  EXPECT_EQ(on(plain, lossy, "f32[2]{0.500001,2}"), "equal in float64");
+  // On whole numbers IEEE 754 leaves one right answer, although in float64 these two agree.
+  EXPECT_EQ(on("y = CAST(x, out_data_type=2)", "d = DIV(x, 41.0)\n m = MUL(d, 41.0)\n y = CAST(m, out_data_type=2)",
+               "f32[2]{1,41}"),
+            "unstable on it");
+}
+
+TEST(Compare, TiesOfArgMaxAreNoMismatch) {
+  // The first row of the table has two scores within rounding, and no float input could be nudged to show it.
+  const auto best_of = [](std::string_view shift) {
+    return fmt::format(R"(input i: i32[64]
+                          e = GATHER(f32[2,3]{{0.5,0.5000001,0,0,1,2}}, i)
+                          t = SIN(e)
+                          s = ADD(t, {})
+                          y = ARG_MAX(s, 1, output_type=2)
+                          output y)",
+                       shift);
+  };
+  const DataSet ties{"ties", {Tensor::of<int32_t>({64}, concatenated(std::vector(8, 0), std::vector(56, 1)))}};
+  EXPECT_EQ(verdict_on(best_of("0.0"), best_of("8.0"), {ties}), "equal in float64");
 }
 
 TEST(Compare, AnotherShapeTypeOrCountIsDifferent) {

@@ -6,6 +6,7 @@
 #include "interpreter/evaluate.h"
 #include "ir/text/parser.h"
 #include "ir/text/printer.h"
+#include "report/text.h"
 
 namespace circlet {
 namespace {
@@ -104,6 +105,44 @@ TEST(NormProbes, FindAnEpsilonThatNoInputShows) {
     EXPECT_EQ(wrong.comparison.outcome(), Outcome::Equal) << epsilon;
     ASSERT_TRUE(wrong.mismatch) << epsilon;
     EXPECT_EQ(wrong.mismatch->norm, "node \"r\" (SQRT)");
+  }
+}
+
+TEST(NormProbes, ExemptOnlyATinyEpsilonThatMovesInsideAsItsSquare) {
+  // The variance of h is large whatever x is.
+  const std::string before = "t = TANH(x)\n h = ADD(t, f32[3]{-30,0,30})\n";
+  const auto outside = [&](std::string_view epsilon) {
+    return before + fmt::format(R"(m = MEAN(h, [1], keep_dims=1)
+        d = SUB(h, m)
+        s = MUL(d, d)
+        v = MEAN(s, [1], keep_dims=1)
+        r = SQRT(v)
+        e = ADD(r, {})
+        y = DIV(d, e)
+        output y)",
+                                epsilon);
+  };
+  const auto inside = [&](float epsilon) {
+    return before + fmt::format("y = NORM(h, axes=[1], centred=1, epsilon={:.9e})\n output y", epsilon);
+  };
+  const ComparisonReport moved = probe_texts(outside("1e-9"), inside(1e-9F * 1e-9F));
+  EXPECT_EQ(moved.outcome(), Outcome::Equal);
+  EXPECT_EQ(moved.moved_epsilons, std::vector<std::string>{"node \"r\" (SQRT)"});
+  EXPECT_NE(value_test_outcome(moved).find("moved inside the root: node \"r\" (SQRT)"), std::string::npos);
+  EXPECT_TRUE(probe_texts(outside("1e-9"), outside("1e-9")).moved_epsilons.empty());
+  for (const auto& [a, b] : {std::pair{outside("1e-9"), inside(1e-12F)},
+                             {outside("1e-9"), outside("2e-8")},
+                             {outside("2e-8"), inside(2e-8F * 2e-8F)}}) {
+    const ComparisonReport wrong = probe_texts(a, b);
+    ASSERT_TRUE(wrong.mismatch) << b;
+    EXPECT_EQ(wrong.mismatch->sample().name, "a spread of 2e-5");
+  }
+}
+
+TEST(LayoutMapping, LooksPastOutliersOfEitherSign) {
+  for (const char* outlier : {"-1e9", "-1000", "1e9"}) {
+    const auto with = [&](double last) { return parse_tensor(fmt::format("f32[4]{{{},0,1,{}}}", outlier, last)); };
+    EXPECT_EQ(find_layout_mapping(with(0.5), with(0.51), {}).kind, MatchKind::Unlike) << outlier;
   }
 }
 

@@ -12,7 +12,7 @@ std::string domains_in(std::string_view text) {
   std::vector<Shape> shapes;
   for (const Value* input : model.main().inputs()) shapes.push_back(input->type.shape);
   std::vector<std::string> words;
-  for (const auto& [kind, bounds] : input_domains(model.main(), DimBindings(shapes, shapes, {5}))) {
+  for (const auto& [kind, bounds, is_data] : input_domains(model.main(), DimBindings(shapes, shapes, {5}))) {
     if (kind == InputDomain::Kind::Integer) {
       words.push_back(fmt::format("{:.0f}..{:.0f}", bounds.low, bounds.high));
     } else {
@@ -81,6 +81,19 @@ TEST(InputDomains, FollowEachInputThroughTheGraph) {
       {"0..255", "input pixels: u8[4]"},
   };
   for (const auto& [domains, text] : cases) EXPECT_EQ(domains_in(text), domains) << text;
+}
+
+TEST(InputDomains, AreFoundForThousandsOfInputs) {
+  constexpr int count = 2000;
+  std::string inputs, apart, summed = "s0 = ADD(i0, 0)\n";
+  for (int i = 0; i < count; ++i) {
+    inputs += fmt::format("input i{}: i32[1]\n", i);
+    apart += fmt::format("k{0} = SUB(i{0}, {1})\n y{0} = GATHER(f32[9]{{...}}, k{0})\n", i, i % 3);
+    if (i > 0) summed += fmt::format("s{0} = ADD(s{1}, i{0})\n", i, i - 1);
+  }
+  EXPECT_TRUE(domains_in(inputs + apart).ends_with("2..8 0..8 1..8"));
+  const std::string shared = domains_in(inputs + summed + fmt::format("y = GATHER(f32[3]{{...}}, s{})", count - 1));
+  EXPECT_TRUE(shared.starts_with("0..1 0..1 0..0") && shared.ends_with("0..0"));
 }
 
 TEST(InputDimensions, AgreeWithinAndBetweenModels) {
