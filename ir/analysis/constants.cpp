@@ -9,7 +9,20 @@ namespace {
 
 constexpr int64_t longest_list = 2 * rank_limit;
 
-/// One element of an elementwise operator. A symbol stands for a dimension, which is never negative.
+/// Rounded down. An inexact quotient becomes a symbol, which must not be negative.
+std::optional<Dim> quotient_of(const Dim& a, const Dim& b) {
+  const Dim quotient = a / b;
+  const bool is_sound = quotient.is_static() || quotient * b == a || (a.is_non_negative() && b.is_non_negative());
+  return is_sound ? std::optional(quotient) : std::nullopt;
+}
+
+/// It has the sign of the divisor.
+std::optional<Dim> remainder_of(const Dim& a, const Dim& b) {
+  if (const std::optional<Dim> quotient = quotient_of(a, b)) return a - *quotient * b;
+  return b.is_non_negative() ? std::optional(Dim::symbol(fmt::format("mod({},{})", a, b))) : std::nullopt;
+}
+
+/// One element of an elementwise operator.
 std::optional<Dim> element_of(Op op, const std::vector<Dim>& x) {
   switch (op) {
     case Op::Add: return x[0] + x[1];
@@ -18,8 +31,8 @@ std::optional<Dim> element_of(Op op, const std::vector<Dim>& x) {
     case Op::Neg: return x[0] * -1;
     case Op::Minimum: return min(x[0], x[1]);
     case Op::Maximum: return max(x[0], x[1]);
-    case Op::FloorDiv: return x[0] / x[1];
-    case Op::FloorMod: return x[0] - x[0] / x[1] * x[1];
+    case Op::FloorDiv: return quotient_of(x[0], x[1]);
+    case Op::FloorMod: return remainder_of(x[0], x[1]);
     case Op::Div:
       if (x[0].is_non_negative() && x[1].is_non_negative()) return x[0] / x[1];
       return std::nullopt;

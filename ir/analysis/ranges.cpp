@@ -46,6 +46,11 @@ Interval remainder_range(const Interval& divisor, bool on_integers) {
 Interval truncated(const Interval& a) { return {std::trunc(a.low), std::trunc(a.high)}; }
 Interval floored(const Interval& a) { return {std::floor(a.low), std::floor(a.high)}; }
 
+/// A product or a cast that leaves an integer type wraps, as hashes do on purpose.
+Interval wrapped(const Interval& range, DType dtype) {
+  return is_float(dtype) || whole_numbers_of(dtype).holds(range) ? range : whole_numbers_of(dtype);
+}
+
 /// Whether each element of its results is one of its data operands'.
 bool selects_elements(Op op) {
   constexpr std::array others{Op::PadV2,     Op::Fill,          Op::ReduceMax, Op::ReduceMin,
@@ -80,9 +85,10 @@ Interval RangeAnalysis::operator()(const Value& value) {
 Interval RangeAnalysis::operator()(const Shape& dims) const {
   std::optional<Interval> all;
   for (const Dim& dim : dims) {
+    // Only a tensor's own dimension is known to fit int32, and `dim` may be any arithmetic on such.
     const std::optional<int64_t> number = dim.is_static() ? dim.value() : dims_ ? dims_(dim) : std::nullopt;
     const Interval range = number ? Interval{static_cast<double>(*number), static_cast<double>(*number)}
-                                  : Interval{dim.is_non_negative() ? 0 : -max_dim, max_dim};
+                                  : Interval{dim.is_non_negative() ? 0 : -INFINITY, INFINITY};
     all = hull(all.value_or(range), range);
   }
   return all.value_or(Interval{0, 0});
@@ -125,7 +131,7 @@ Interval RangeAnalysis::transfer(const Node& node, const Value& result) {
     case Op::Shape: return extent(shape);
     case Op::Add: return at_corners(x(0), x(1), std::plus());
     case Op::Sub: return at_corners(x(0), x(1), std::minus());
-    case Op::Mul: return product_range(x(0), x(1));
+    case Op::Mul: return wrapped(product_range(x(0), x(1)), result.type.dtype);
     case Op::Maximum: return at_corners(x(0), x(1), std::ranges::max);
     case Op::Minimum: return at_corners(x(0), x(1), std::ranges::min);
     case Op::Less: return at_corners(x(0), x(1), std::less());
@@ -145,6 +151,7 @@ Interval RangeAnalysis::transfer(const Node& node, const Value& result) {
     case Op::FloorMod: return on_integers || knows_fractions ? remainder_range(x(1), on_integers) : Interval{};
     case Op::Cast:
       if (result.type.dtype == DType::Bool) return {0, 1};
+      if (!is_float(node.inputs[0]->type.dtype)) return wrapped(x(0), result.type.dtype);
       return on_integers ? truncated(x(0)) : x(0);
     case Op::Range:
       if (x(2).low > 0) return {x(0).low, std::max(x(0).low, x(1).high - (on_integers ? 1 : 0))};
@@ -181,6 +188,10 @@ Interval RangeAnalysis::of_constant(const Constant& constant) const {
 /// What becomes of `range` when it is stored in that type.
 Interval RangeAnalysis::in_type(const Interval& range, DType dtype) const {
   const Interval whole = whole_numbers_of(dtype);
+  // Rounding is monotonic, so the rounded bounds hold for the rounded values.
+  if (arithmetic_ == Arithmetic::Ideal && dtype == DType::F32) {
+    return {static_cast<float>(range.low), static_cast<float>(range.high)};
+  }
   if (arithmetic_ == Arithmetic::Ideal && is_float(dtype)) return range;
   if (arithmetic_ == Arithmetic::Ideal && byte_width(dtype) >= 4 && whole.low < 0) {
     return {std::clamp(range.low, whole.low, whole.high), std::clamp(range.high, whole.low, whole.high)};

@@ -32,7 +32,7 @@ class RangeAnalysis {
   enum class Arithmetic : uint8_t {
     /// Bounds hold for every run. A float has them only if all its elements are integers that its type holds exactly.
     Exact,
-    /// Bounds hold if no integer of 32 or 64 bits overflows, and no float rounds or is NaN: enough for indices.
+    /// Bounds hold if no sum of 32 or 64 bits overflows, and no float is NaN: enough for indices.
     Ideal,
   };
   /// The value of a dynamic dimension, if it is known.

@@ -13,7 +13,7 @@ Dim resolve_bound(const Dim& bound, const Dim& size, const Dim& lowest, const Di
   if (bound.is_static() && bound.value() >= far) return highest;
   if (bound.is_static() && bound.value() <= -far) return lowest;
   if (bound.is_non_negative()) return min(bound, highest);
-  return bound.is_static() ? max(bound + size, lowest) : Dim::unknown();
+  return bound.is_static() ? max(bound + size, lowest) : lowest + Dim::unknown();
 }
 
 std::vector<AxisRange> plain_ranges(const infer::Operands& x) {
@@ -35,7 +35,7 @@ std::vector<AxisRange> strided_ranges(const infer::Operands& x) {
   require<Unsupported>(x[attr::ellipsis_mask] == 0 && x[attr::new_axis_mask] == 0 && !x[attr::offset],
                        "an ellipsis, a new axis or an offset is not supported");
   const Shape& shape = x.shape(0);
-  const Shape begins = x.dims(1), ends = x.dims(2);
+  const Shape begins = x.bounds(1), ends = x.bounds(2);
   const Ints steps = x.ints(3);
   require(begins.size() == steps.size() && ends.size() == steps.size() && steps.size() <= shape.size(),
           "begin, end and strides do not fit {}", shape);

@@ -30,7 +30,10 @@ int64_t checked_product(int64_t a, int64_t b) {
 Dim bounded(Dim::Terms terms) {
   size_t factors = 0;
   for (const auto& [symbols, coefficient] : terms) factors += symbols.size();
-  return factors > max_factors ? Dim::unknown() : Dim(std::move(terms));
+  const Dim exact(std::move(terms));
+  if (factors <= max_factors) return exact;
+  const Dim forgotten = Dim::unknown();
+  return exact.is_non_negative() ? forgotten : forgotten - Dim::unknown();
 }
 
 /// Divides by the longest term of `b`, and keeps the result only if multiplying back gives `a`.
@@ -48,6 +51,9 @@ std::optional<Dim> exact_quotient(const Dim& a, const Dim& b) {
   return result * b == a ? std::optional(result) : std::nullopt;
 }
 
+/// How far `a` lies above `b`, or 0.
+Dim excess(const Dim& a, const Dim& b) { return Dim::symbol(fmt::format("max({},0)", a - b)); }
+
 }  // namespace
 
 Dim::Dim(Terms terms) {
@@ -60,6 +66,7 @@ Dim::Dim(Terms terms) {
 }
 
 // A dimension that no polynomial describes is named after its formula, so equal formulas stay known equal.
+// No symbol is ever negative: `is_non_negative` relies on that.
 Dim Dim::symbol(std::string name) {
   // Types are printed without quotes, so a name that would need escapes is not kept.
   if (name.size() > longest_symbol || quote(name).size() != name.size() + 2) return unknown();
@@ -117,6 +124,7 @@ Dim operator/(const Dim& a, const Dim& b) {
     return a.value() / b.value() - (rounded_up ? 1 : 0);
   }
   if (const std::optional<Dim> quotient = exact_quotient(a, b)) return *quotient;
+  // The caller vouches for the sign: the quotient is a tensor's dimension, or its operands are not negative.
   return Dim::symbol(fmt::format("floor({},{})", a, b));
 }
 
@@ -125,13 +133,15 @@ Dim ceil_div(const Dim& a, const Dim& b) { return a / b * b == a ? a / b : (a + 
 Dim min(const Dim& a, const Dim& b) {
   if (a.is_static() && b.is_static()) return std::min(a.value(), b.value());
   if ((b - a).is_non_negative()) return a;
-  return (a - b).is_non_negative() ? b : Dim::symbol(fmt::format("min({},{})", a, b));
+  if ((a - b).is_non_negative()) return b;
+  return a.is_non_negative() && b.is_non_negative() ? Dim::symbol(fmt::format("min({},{})", a, b)) : a - excess(a, b);
 }
 
 Dim max(const Dim& a, const Dim& b) {
-  const Dim smaller = min(a, b);
-  if (smaller == a) return b;
-  return smaller == b ? a : Dim::symbol(fmt::format("max({},{})", a, b));
+  if (a.is_static() && b.is_static()) return std::max(a.value(), b.value());
+  if ((b - a).is_non_negative()) return b;
+  if ((a - b).is_non_negative()) return a;
+  return a.is_non_negative() || b.is_non_negative() ? Dim::symbol(fmt::format("max({},{})", a, b)) : b + excess(a, b);
 }
 
 Dim broadcast(const Dim& a, const Dim& b) {

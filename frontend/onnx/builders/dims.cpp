@@ -1,5 +1,6 @@
 #include "frontend/onnx/builders/dims.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "ir/analysis/constants.h"
@@ -10,14 +11,13 @@ namespace {
 
 constexpr int64_t largest_size = std::numeric_limits<int32_t>::max();
 
+Expr clamped_to_int32(Expr x) { return minimum(maximum(x, -largest_size), largest_size); }
+
 Expr dim_at(Expr list, int64_t index, Expr source) {
   Builder& builder = list.builder();
   const Expr element = slice(reshape(list, {list.shape().elements()}), 0, index, index + 1);
   const std::optional<Dim> known = known_dim(element);
-  if (!known) {
-    return element.dtype() == DType::I32 ? element
-                                         : cast(minimum(maximum(element, -largest_size), largest_size), DType::I32);
-  }
+  if (!known) return element.dtype() == DType::I32 ? element : cast(clamped_to_int32(element), DType::I32);
   const Expr read = if_dims_available([&] {
     return known->is_static() ? builder.ints({std::clamp(known->value(), -largest_size, largest_size)})
                               : sizes_of(builder, {*known}, source ? std::vector{source} : std::vector<Expr>());
@@ -53,6 +53,23 @@ Expr one_dim(Expr number, Expr source) {
   return dims_in(number, source)[0];
 }
 
+Expr saturated(Expr limits, Expr source) {
+  const std::optional<Shape>& dims = limits.value()->symbolic;
+  if (!dims || fits_int32(limits)) return limits;
+  const auto is_tame = [&](const Dim& limit) {
+    const auto covers = [&](const Dim& size) { return limit.is_non_negative() && (size - limit).is_non_negative(); };
+    return limit.is_static() || (source && std::ranges::any_of(source.shape(), covers));
+  };
+  return std::ranges::all_of(*dims, is_tame) ? limits : clamped_to_int32(limits);
+}
+
+bool fits_int32(Expr x) {
+  const std::optional<Interval> range = range_of(*x.value());
+  return range && whole_numbers_of(DType::I32).holds(*range);
+}
+
+bool is_non_negative(Expr x) { return RangeAnalysis(RangeAnalysis::Arithmetic::Ideal)(*x.value()).low >= 0; }
+
 Expr dim_of(Expr x, int64_t axis) { return sizes_of(x.builder(), {x.dim(axis)}, {x}); }
 
 std::optional<Dim> known_dim(Expr size) {
@@ -78,7 +95,7 @@ Expr from_start(Expr indices, Expr x, const Ints& axes) {
   for (const int64_t axis : axes) require(axis < x.rank(), "{} has no axis {} to index", x.type(), axis);
   const Shape sizes = gathered(x.shape(), axes);
   if (indices.is_constant() && sizes.is_static()) return constant_from_start(indices, sizes.extents());
-  if (RangeAnalysis(RangeAnalysis::Arithmetic::Ideal)(*indices.value()).low >= 0) return indices;
+  if (is_non_negative(indices)) return indices;
   Expr ends = cast(sizes_of(x.builder(), sizes, {x}), indices.dtype());
   if (axes.size() == 1) ends = reshape(ends, {});
   // A remainder would bring any index into range, and onert selects no integers.

@@ -15,6 +15,13 @@ namespace circlet::from_onnx {
 std::vector<Expr> dims_in(Expr list, Expr source = {});
 /// The same for an operand that must hold one number.
 Expr one_dim(Expr number, Expr source = {});
+/// For limits, such as a slice's bounds, which unlike dimensions may lie beyond int32: clamps shape arithmetic to that
+/// range, unless it is known to stay there or within a dimension of `source`.
+Expr saturated(Expr limits, Expr source = {});
+/// Whether every element of an integer tensor is known to fit int32.
+bool fits_int32(Expr x);
+/// Whether no element is negative, provided that no sum overflows.
+bool is_non_negative(Expr x);
 /// The dimension of x along `axis`.
 Expr dim_of(Expr x, int64_t axis);
 std::optional<Dim> known_dim(Expr size);

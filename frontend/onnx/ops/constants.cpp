@@ -1,4 +1,6 @@
 // The operators that make a tensor from attributes or from shapes alone.
+#include "ir/analysis/constants.h"
+
 #include "frontend/onnx/builders/dims.h"
 #include "frontend/onnx/lowering.h"
 
@@ -32,10 +34,31 @@ Expr lower_size(Call& call) {
   return cast(reduce(Op::ReduceProd, sizes_of(call.builder(), x.shape(), {x}), {0}, false), DType::I64);
 }
 
+/// Runtimes refuse a limit that the steps lead away from, where ONNX's range is empty.
+Expr reachable_limit(Expr start, Expr limit, Expr step) {
+  const bool rises = step.is_constant() && step.scalar() > 0;
+  if (step.is_constant() && is_non_negative(rises ? limit - start : start - limit)) return limit;
+  // Choosing in int32 keeps it evident that the result fits, however a target spells the choice.
+  const DType dtype =
+      limit.dtype() == DType::I64 && fits_int32(start) && fits_int32(limit) ? DType::I32 : limit.dtype();
+  const Expr from = cast(start, dtype), to = cast(limit, dtype);
+  if (step.is_constant()) return cast(rises ? maximum(to, from) : minimum(to, from), limit.dtype());
+  const Expr is_above = to > from;
+  return cast(select(equal(is_above, step > 0), to, from), limit.dtype());
+}
+
 Expr lower_range(Call& call) {
   call.ignore({"stash_type"});
   const auto operand = [&](size_t index) { return reshape(call.input(index), {}); };
-  return call.builder().add(Op::Range, {operand(0), operand(1), operand(2)});
+  const Expr start = operand(0), step = operand(2), limit = reachable_limit(start, operand(1), step);
+  const bool is_symbolic = known_dim(start) && known_dim(limit) && step.is_constant() && step.scalar() != 0;
+  if (!is_symbolic || (start.is_constant() && limit.is_constant()) || (fits_int32(start) && fits_int32(limit))) {
+    return call.builder().add(Op::Range, {start, limit, step});
+  }
+  // onert counts only in int32, which holds the length even where it may not hold the bounds.
+  const Expr span = step.scalar() > 0 ? limit - start : start - limit, stride = abs(step);
+  const Expr count = stride.scalar() == 1 ? span : (span + (stride - 1)) / stride;
+  return cast(count_to(one_dim(count)), DType::I64) * step + start;
 }
 
 }  // namespace

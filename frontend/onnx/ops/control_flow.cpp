@@ -28,7 +28,9 @@ std::vector<Expr> lower_loop(Call& call) {
   const Expr trips = call.optional_input(0), condition = call.optional_input(1);
   require(trips || condition, "it has neither a trip count nor a condition, so it never ends");
   require(body->inputs.size() >= 2 && !body->outputs.empty(), "its body lacks the counter or the condition");
-  const Expr count = trips ? one_dim(trips) : builder.ints({std::numeric_limits<int32_t>::max()});
+  // With a condition, the trip count is only a limit.
+  const Expr count =
+      trips ? one_dim(condition ? saturated(trips) : trips) : builder.ints({std::numeric_limits<int32_t>::max()});
   const LoopValues start{.state = call.inputs(2), .goes_on = condition};
   const LoopValues last = repeat(call, count, start, [&](Expr index, const std::vector<Expr>& state) {
     const std::vector<Expr> outputs =

@@ -36,7 +36,7 @@ Expr lower_gather_nd(Call& call) {
 
 Expr lower_trilu(Call& call) {
   const Expr x = call.input(0), k = call.optional_input(1);
-  const Expr shift = k ? one_dim(k, x) : call.builder().ints({0});
+  const Expr shift = k ? one_dim(saturated(k, x), x) : call.builder().ints({0});
   const Expr row = positions(x, -2), diagonal = positions(x, -1) - row;
   return select(call.flag("upper", true) ? diagonal >= shift : diagonal <= shift, x, 0);
 }

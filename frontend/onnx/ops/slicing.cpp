@@ -32,7 +32,7 @@ Expr lower_slice(Call& call) {
   const Expr given_starts = call.attribute_or_input("starts", 10, 1),
              given_ends = call.attribute_or_input("ends", 10, 2);
   require(given_starts && given_ends, "it needs starts and ends");
-  const std::vector<Expr> starts = dims_in(given_starts, x), ends = dims_in(given_ends, x);
+  const std::vector<Expr> starts = dims_in(saturated(given_starts, x), x), ends = dims_in(saturated(given_ends, x), x);
   const Ints axes = listed_axes(call.attribute_or_input("axes", 10, 3), std::ssize(starts), x.rank());
   const Ints steps = given_steps ? given_steps.ints() : Ints(axes.size(), 1);
   require(starts.size() == axes.size() && ends.size() == axes.size() && steps.size() == axes.size(),
@@ -90,6 +90,10 @@ bool mirrors_once(Expr x, const Ints& pads) {
   });
 }
 
+/// What a pad adds to an axis, and what it removes if it is negative.
+Expr added_by(Expr pad) { return is_non_negative(pad) ? pad : maximum(pad, 0); }
+Expr removed_by(Expr pad) { return is_non_negative(pad) ? pad.builder().ints({0}) : maximum(-pad, 0); }
+
 Expr pad_with_own_elements(Expr x, const std::vector<Expr>& pads, std::string_view mode) {
   Builder& builder = x.builder();
   if (const Expr list = dim_list(builder, pads); list.is_constant()) {
@@ -102,12 +106,12 @@ Expr pad_with_own_elements(Expr x, const std::vector<Expr>& pads, std::string_vi
     const Expr before = pads[2 * axis], after = pads[2 * axis + 1];
     if (known_dim(before) == 0 && known_dim(after) == 0) continue;
     require(x.dim(axis) != 0, "an empty axis has no elements to pad with");
-    const Expr size = dim_of(x, axis), at = count_to(before + size + after) - before;
-    if (mode == "edge") {
-      x = gather(x, index_within(at, size), axis);
-    } else {
-      x = gather(x, mode == "wrap" ? apply(Op::FloorMod, at, size) : reflected(at, size, MirrorMode::Reflect), axis);
-    }
+    const Expr whole = dim_of(x, axis), first = removed_by(before), size = whole - (first + removed_by(after));
+    const Expr at = count_to(before + whole + after) - added_by(before);
+    const Expr source = mode == "edge"   ? index_within(at, size)
+                        : mode == "wrap" ? apply(Op::FloorMod, at, size)
+                                         : reflected(at, size, MirrorMode::Reflect);
+    x = gather(x, known_dim(first) == 0 ? source : source + first, axis);
   }
   return x;
 }
@@ -117,6 +121,23 @@ Expr pad_with_value(Expr x, Expr pads, Expr value) {
   const Expr table = reshape(pads, {x.rank(), 2});
   if (!value || constant_scalar(*value.value()) == 0.0) return x.builder().add(Op::Pad, {x, table});
   return x.builder().add(Op::PadV2, {x, table, cast(reshape(value, {}), x.dtype())});
+}
+
+/// Circle's pads are never negative, so what a computed one may remove is sliced off afterwards.
+Expr pad_or_slice(Expr x, const std::vector<Expr>& pads, Expr value) {
+  Builder& builder = x.builder();
+  std::vector<Expr> added, begins, sizes;
+  std::ranges::transform(pads, std::back_inserter(added), added_by);
+  const Expr padded = pad_with_value(x, dim_list(builder, added), value);
+  if (std::ranges::all_of(pads, is_non_negative)) return padded;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    begins.push_back(removed_by(pads[2 * axis]));
+    sizes.push_back(dim_of(x, axis) + (pads[2 * axis] + pads[2 * axis + 1]));
+  }
+  const Expr begin = concat(begins, 0), size = concat(sizes, 0);
+  const Expr y = builder.add(Op::StridedSlice, {padded, begin, begin + size, builder.ints(Ints(x.rank(), 1))});
+  // The slice's type forgets that a pad of 512 - n gives 512.
+  return known_dims(*size.value()) ? builder.add(Op::Reshape, {y, size}) : y;
 }
 
 Expr lower_pad(Call& call) {
@@ -138,7 +159,7 @@ Expr lower_pad(Call& call) {
       pads[side] = amounts[i];
     }
   }
-  if (mode == "constant") return cropped(pad_with_value(x, dim_list(builder, pads), value), cuts);
+  if (mode == "constant") return cropped(pad_or_slice(x, pads, value), cuts);
   return pad_with_own_elements(cropped(x, cuts), pads, mode);
 }
 

@@ -25,8 +25,10 @@ struct Operands : OpView {
   Ints ints(size_t index) const;
   /// The only element of such an operand, as an axis of a tensor of that rank.
   int64_t axis(size_t index, int64_t rank) const;
-  /// The elements of an integer operand, each dynamic if it is known only at run time.
+  /// The elements of an operand that holds dimensions, each dynamic if it is known only at run time.
   Shape dims(size_t index) const;
+  /// The same for an operand whose elements may be negative.
+  Shape bounds(size_t index) const;
   void require_same_dtype(size_t first, size_t second) const;
   void require_integer(size_t index) const;
 };

@@ -233,7 +233,7 @@ Types range(const OpView& view) {
   require(step != 0.0, "its step is zero");
   Dim count = Dim::unknown();
   if (step && is_integer(x.type(0).dtype)) {
-    const Dim span = x.dims(1)[0] - x.dims(0)[0], stride = x.dims(2)[0];
+    const Dim limit_dim = x.bounds(1)[0], span = limit_dim - x.bounds(0)[0], stride = x.dims(2)[0];
     count = *step > 0 ? ceil_div(max(span, 0), stride) : ceil_div(max(span * -1, 0), stride * -1);
   } else if (start && limit && step) {
     // In float32, as the runtimes count.

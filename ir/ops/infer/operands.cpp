@@ -33,6 +33,13 @@ Shape Operands::dims(size_t index) const {
   return unknowns;
 }
 
+Shape Operands::bounds(size_t index) const {
+  Shape values = dims(index);
+  if (inputs[index]->constant || inputs[index]->symbolic) return values;
+  for (Dim& value : values) value = value - Dim::unknown();
+  return values;
+}
+
 void Operands::require_same_dtype(size_t first, size_t second) const {
   require(type(first).dtype == type(second).dtype, "its inputs have the different types {} and {}", type(first).dtype,
           type(second).dtype);
