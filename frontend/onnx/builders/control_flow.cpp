@@ -186,7 +186,9 @@ std::vector<Expr> choose(Call& call, Expr condition, const Branch& if_true, cons
   for (size_t i = 0; i < yes.size(); ++i) {
     types.push_back(unknown_along(yes[i].type(), differing_axes(yes[i].type(), no[i].type())));
   }
-  const std::vector<Expr> captured = subgraph.captures(concatenated(yes, no));
+  std::vector<Expr> captured = subgraph.captures(concatenated(yes, no));
+  // ONE imports no IF that has only its condition.
+  if (captured.empty()) captured.push_back(condition);
   const Attributes graphs{attr::then_graph(subgraph.extract(call.name() + "/then", captured, yes)),
                           attr::else_graph(subgraph.extract(call.name() + "/else", captured, no))};
   subgraph.erase();

@@ -41,7 +41,16 @@ Expr gather_elements(Expr x, Expr indices, int64_t axis) {
 }
 
 std::pair<Expr, Expr> top_k(Expr x, Expr k) {
-  const std::vector<Expr> results = x.builder().add_many(Op::TopK, {x, reshape(k, {})});
+  Builder& builder = x.builder();
+  // ONE imports only a constant k, so for one that depends on the data all are sorted.
+  const bool sorts_all = !known_dim(k) && x.dim(-1).is_static();
+  std::vector<Expr> results = builder.add_many(Op::TopK, {x, reshape(sorts_all ? dim_of(x, -1) : k, {})});
+  if (sorts_all) {
+    const Expr begin = builder.ints(Ints(x.rank(), 0)), steps = builder.ints(Ints(x.rank(), 1));
+    const int64_t leading_axes = (int64_t{1} << (x.rank() - 1)) - 1;
+    const Attributes masks{attr::begin_mask(2 * leading_axes + 1), attr::end_mask(leading_axes)};
+    for (Expr& result : results) result = builder.add(Op::StridedSlice, {result, begin, steps * k, steps}, masks);
+  }
   return {results[0], results[1]};
 }
 
