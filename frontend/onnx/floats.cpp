@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
-#include "ir/analysis/constants.h"
+#include "frontend/onnx/builders/elementary.h"
 
 namespace circlet::from_onnx {
 namespace {
@@ -33,25 +32,13 @@ bool holds_halves(const SourceModel& model) {
   return false;
 }
 
-/// A 16-bit scalar stands for every number that rounds to it. If a constant of GELU is among those, it is that one:
-/// so GELU is recognized by the same strict rule as in a float32 model.
-std::optional<double> number_meant(const Value& half) {
-  const std::optional<double> stored = constant_scalar(half);
-  if (!stored) return std::nullopt;
-  const double slope = std::sqrt(2 / std::numbers::pi), cubic = 0.044715;
-  for (const double exact : {std::numbers::sqrt2, 1 / std::numbers::sqrt2, slope, cubic, slope * cubic}) {
-    if (Tensor::filled(half.type.dtype, {}, exact).to_doubles()[0] == *stored) return exact;
-  }
-  return std::nullopt;
-}
-
 /// To 8 significant bits by Veltkamp's splitting, since ONE has no bfloat16. Large numbers are scaled down for it.
 Expr rounded_to_bfloat16(Expr x) {
   const double shift = std::ldexp(1.0, 20);
-  const Expr size = abs(x), is_large = size > 1, scaled = select(is_large, x * (1 / shift), x);
+  const Expr is_large = abs(x) > 1, scaled = select(is_large, x * (1 / shift), x);
   const Expr spread = scaled * 65537, excess = spread - scaled, high = spread - excess;
   const Expr rounded = select(is_large, high * shift, high);
-  return select(size < INFINITY, rounded, x);
+  return select(is_finite(x), rounded, x);
 }
 
 }  // namespace
@@ -67,9 +54,7 @@ DType Floats::port_type(DType dtype) {
 Expr Floats::computed(Expr x) {
   if (!x || !is_float(x.dtype())) return x;
   port_type(x.dtype());
-  const std::optional<double> meant =
-      computes_in_halves_ && is_half(x.dtype()) ? number_meant(*x.value()) : std::nullopt;
-  return meant ? x.builder().filled(x.shape().extents(), *meant) : cast(x, DType::F32);
+  return cast(x, DType::F32);
 }
 
 Expr Floats::converted(Expr x, DType dtype) {

@@ -22,6 +22,8 @@ class Floats {
   /// What ONNX's Cast makes of `x`.
   Expr converted(Expr x, DType dtype);
 
+  bool computes_in_halves() const { return computes_in_halves_; }
+
   /// Warns about the element types that were replaced.
   void notify(const ImportOptions& options) const;
 

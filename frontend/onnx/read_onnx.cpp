@@ -1,3 +1,4 @@
+#include "frontend/onnx/half_gelu.h"
 #include "frontend/onnx/lowering.h"
 #include "frontend/onnx/scope.h"
 #include "frontend/onnx/select.h"
@@ -53,6 +54,10 @@ std::vector<Graph> graphs_of(const SourceModel& source, const ImportOptions& opt
   }
   import.floats.notify(options);
   graph.eliminate_dead_code();
+  if (import.floats.computes_in_halves()) {
+    restore_gelu_constants(graph);
+    std::ranges::for_each(import.subgraphs, restore_gelu_constants);
+  }
   import.subgraphs.insert(import.subgraphs.begin(), graph.clone());  // Leaves behind the constants that were folded.
   return std::move(import.subgraphs);
 }

@@ -117,7 +117,8 @@ Tensors gelu(const KernelCall& call) {
   }
   return map_floats(call, []<class T>(T x) {
     constexpr T root_of_2_over_pi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi, cubic = 0.044715;
-    return x / 2 * (1 + std::tanh(root_of_2_over_pi * (x + cubic * x * x * x)));
+    // (1 + tanh(u)) / 2 = logistic(2 u), which does not cancel far below 0.
+    return x / (1 + std::exp(-2 * root_of_2_over_pi * (x + cubic * x * x * x)));
   });
 }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "frontend/onnx/builders/dims.h"
+#include "frontend/onnx/builders/elementary.h"
 #include "frontend/onnx/lowering.h"
 
 namespace circlet::from_onnx {
@@ -28,8 +29,10 @@ Expr lower_celu(Call& call) {
   const Expr x = call.input(0);
   const float alpha = call.number("alpha", 1);
   require(alpha != 0, "alpha must not be 0");
-  if (alpha < 0) return relu(x) + (exp(minimum(x, 0) / alpha) - 1) * alpha;
-  return alpha == 1 ? elu(x, 1) : elu(x / alpha, 1) * alpha;
+  if (alpha >= 1) return alpha == 1 ? elu(x, 1) : elu(x / alpha, 1) * alpha;
+  // Dividing a large positive x would overflow.
+  const Expr scaled = minimum(0, x) / alpha, tail = (alpha < 0 ? expm1(scaled) : elu(scaled, 1)) * alpha;
+  return select(x > 0, x, tail);
 }
 
 Expr lower_prelu(Call& call) {
@@ -37,14 +40,25 @@ Expr lower_prelu(Call& call) {
   return is_float(x.dtype()) ? apply(Op::Prelu, x, slope) : maximum(x, 0) + minimum(x, 0) * slope;
 }
 
-Expr hard_sigmoid(Expr x, float alpha, float beta) { return minimum(maximum(x * alpha + beta, 0), 1); }
+Expr hard_sigmoid(Expr x, float alpha, float beta) { return clamp(x * alpha + beta, 0, 1); }
 
 Expr lower_hard_sigmoid(Call& call) {
   return hard_sigmoid(call.input(0), call.number("alpha", 0.2F), call.number("beta", 0.5F));
 }
 
-/// log(1 + exp(x)), with no exponent that could overflow.
-Expr softplus(Expr x) { return relu(x) + log(exp(-abs(x)) + 1); }
+/// log(1 + exp(x)), with no exponent that could overflow. Where 1 + t would lose the digits of t, a Pade approximant
+/// stands for its logarithm: it takes half the operators of `log1p`.
+Expr softplus(Expr x) {
+  const Expr t = exp(-abs(x)), numerator = t * (t + 6), small = numerator / (t * 4 + 6), large = log(t + 1);
+  const Expr tail = select(t < 1. / 32, small, large);
+  return relu(x) + tail;
+}
+
+/// x * tanh(softplus(x)). With p = sigmoid(x) and m = p (2 - p), that tanh is m / (2 - m).
+Expr mish(Expr x) {
+  const Expr p = sigmoid(x), m = p * (2 - p);
+  return x * (m / (2 - m));
+}
 
 Expr softsign(Expr x) { return x / (abs(x) + 1); }
 
@@ -113,7 +127,7 @@ Elementwise activation_named(std::string_view name, const ActivationParameters& 
   if (is("Affine")) return [a = alpha(1), b = beta(0)](Expr x) { return x * a + b; };
   if (is("ScaledTanh")) return [a = alpha(1), b = beta(1)](Expr x) { return tanh(x * b) * a; };
   if (is("HardSigmoid")) return [a = alpha(0.2F), b = beta(0.5F)](Expr x) { return hard_sigmoid(x, a, b); };
-  if (is("Clip")) return [a = alpha(-INFINITY), b = beta(INFINITY)](Expr x) { return minimum(maximum(x, a), b); };
+  if (is("Clip")) return [a = alpha(-INFINITY), b = beta(INFINITY)](Expr x) { return clamp(x, a, b); };
   fail<Unsupported>("activation {} is not supported", quote(name));
 }
 
@@ -129,7 +143,7 @@ Lowerings activation_lowerings() {
       {"Identity", [](Call& call) { return call.input(0); }},
       {"LeakyRelu", [](Call& call) { return leaky_relu(call.input(0), call.number("alpha", 0.01F)); }},
       {"LogSoftmax", as_softmax<softmax_along<Op::LogSoftmax>>},
-      {"Mish", [](Call& call) { return call.input(0) * tanh(softplus(call.input(0))); }},
+      {"Mish", [](Call& call) { return mish(call.input(0)); }},
       {"PRelu", lower_prelu},
       {"Relu", as_unary<Op::Relu>},
       {"Selu", lower_selu},

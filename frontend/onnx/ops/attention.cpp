@@ -1,8 +1,10 @@
 // Attention, and rotary position embedding.
 #include <cmath>
+#include <limits>
 
 #include "frontend/onnx/builders/control_flow.h"
 #include "frontend/onnx/builders/dims.h"
+#include "frontend/onnx/builders/elementary.h"
 #include "frontend/onnx/lowering.h"
 #include "ir/analysis/constants.h"
 
@@ -37,40 +39,77 @@ Expr grouped_matmul(Expr x, Expr shared, bool adjoint) {
   return reshape(y, {y.dim(0), heads, x.dim(2), y.dim(3)}, {x});
 }
 
-/// What is added to the scores: -infinity where a query must not see a key.
-class AttentionBias {
+/// Which keys each query sees, and what is added to the scores of those. ONNX hides a key by adding -infinity, which
+/// runtimes clamp and quantizers cannot scale. So the lowest float is added, and a map tells what is hidden.
+class AttentionMask {
  public:
-  /// `mask` may be empty.
-  AttentionBias(Expr scores, Expr mask) : scores_(scores), total_(mask) {}
+  explicit AttentionMask(Expr scores) : scores_(scores) {}
 
-  void allow_only(Expr visible) {
-    total_ = select(visible, total_ ? total_ : scores_.builder().scalar(0, scores_.dtype()), -INFINITY);
+  void add(Expr bias) { bias_ = bias; }
+  void allow_only(Expr visible) { allowed_ = allowed_ ? select(visible, allowed_, 0) : cast(visible, DType::F32); }
+
+  /// As ONNX defines them, with infinities.
+  Expr biased_scores() const {
+    const Expr sum = masked(), biased = bias_ ? select(is_finite(bias_), sum, bias_) : sum;
+    return allowed_ ? select(allowed_ > 0, biased, -INFINITY) : biased;
   }
-  Expr added() const { return total_ ? scores_ + total_ : scores_; }
-  /// LiteRT's ADD clamps infinities. A softmax does not mind, but a reader of the sum would.
-  Expr with_infinities(Expr sum) const { return total_ ? select(equal(total_, -INFINITY), -INFINITY, sum) : sum; }
 
-  /// A query that sees no key has weights of 0, where softmax gives NaN.
-  Expr without_blind_rows(Expr weights) const {
-    const Expr blind = equal(reduce(Op::ReduceMax, total_, {-1}), -INFINITY);
-    return uniform_value(*blind.value()) == 0.0 ? weights : select(blind, 0, weights);
+  /// If a query `may_be_blind` and sees no key, its weights are 0.
+  Expr weights(bool may_be_blind) const {
+    const Expr plain = softmax(masked());
+    if (!may_be_blind) return plain;
+    const Expr visible = seen();
+    if (allowed_ && bias_) {
+      // The bias may be the lowest float too, and then the hidden keys have taken a share.
+      const Expr kept = select(visible > 0, plain, 0), total = sum(kept, {-1});
+      return kept / select(equal(total, 0), 1, total);
+    }
+    const Expr sees_any = reduce(Op::ReduceMax, visible, {-1}) > 0;
+    return uniform_value(*sees_any.value()) == 1.0 ? plain : select(sees_any, plain, 0);
   }
 
  private:
-  Expr scores_, total_;
+  Expr masked() const {
+    if (!allowed_) return affine(scores_, {}, bias_);
+    return scores_ +
+           select(allowed_ > 0, bias_ ? bias_ : scores_.builder().scalar(0), std::numeric_limits<float>::lowest());
+  }
+
+  /// 1 where a key is allowed and its bias is not -infinity, and 0 elsewhere.
+  Expr seen() const {
+    if (!bias_) return allowed_;
+    const Expr is_negative = bias_ < 0;
+    return select(is_negative & ~is_finite(bias_), 0, allowed_ ? allowed_ : scores_.builder().scalar(1));
+  }
+
+  Expr scores_, bias_, allowed_;
 };
 
-/// From opset 24 on a mask may end before the keys do, and hides the rest.
+/// The mask, with zeros for the keys that it does not reach.
 Expr lengthened(Expr mask, Expr keys) {
-  if (mask.dim(-1) == keys.dim(2)) return mask;
   Builder& builder = mask.builder();
   const Expr pads = concat({builder.ints(Ints(2 * mask.rank() - 1, 0)), dim_of(keys, 2) - dim_of(mask, -1)}, 0);
-  return builder.add(Op::PadV2, {mask, reshape(pads, {mask.rank(), 2}), builder.scalar(-INFINITY, mask.dtype())});
+  return builder.add(Op::Pad, {cast(mask, DType::F32), reshape(pads, {mask.rank(), 2})});
+}
+
+/// From opset 24 on a mask may end before the keys do, and hides the rest.
+AttentionMask given_mask(Call& call, Expr scores, Expr keys) {
+  AttentionMask result(scores);
+  const Expr mask = call.optional_input(3);
+  if (!mask) return result;
+  const bool is_short = call.opset() >= 24 && mask.dim(-1) != keys.dim(2);
+  const Expr whole = is_short ? lengthened(mask, keys) : mask;
+  if (mask.dtype() == DType::Bool) {
+    result.allow_only(is_short ? whole > 0 : whole);
+  } else {
+    result.add(cast(whole, DType::F32));
+    if (is_short) result.allow_only(positions(scores, 3) < dim_of(mask, -1));
+  }
+  return result;
 }
 
 std::vector<Expr> lower_attention(Call& call) {
-  Builder& builder = call.builder();
-  const Expr q = heads_first(call, 0, "q_num_heads"), mask = call.optional_input(3);
+  const Expr q = heads_first(call, 0, "q_num_heads");
   const Expr past_keys = call.optional_input(4), past_values = call.optional_input(5), given = call.optional_input(6);
   require(!past_keys == !past_values && !(past_keys && given), "it takes both past tensors, or nonpad_kv_seqlen");
   const auto after = [](Expr past, Expr x) { return past ? concat({past, x}, 2) : x; };
@@ -82,12 +121,9 @@ std::vector<Expr> lower_attention(Call& call) {
   const Expr products = grouped_matmul(q * (scale ? *scale : 1 / std::sqrt(q.dim(3).value())), k, true);
   const Expr scores = cap > 0 ? tanh(products / cap) * cap : products;
 
-  Expr added_mask = mask;
-  if (mask && mask.dtype() == DType::Bool) added_mask = select(mask, builder.scalar(0, q.dtype()), -INFINITY);
-  if (mask && call.opset() >= 24) added_mask = lengthened(added_mask, k);
-  AttentionBias bias(scores, mask ? cast(added_mask, q.dtype()) : Expr());
+  AttentionMask mask = given_mask(call, scores, k);
   const Expr lengths = given ? unsqueeze(cast(given, DType::I32), {1, 2, 3}) : Expr();
-  if (lengths) bias.allow_only(positions(scores, 3) < lengths);
+  if (lengths) mask.allow_only(positions(scores, 3) < lengths);
   const int64_t left = call.integer("left_window_size", -1), widest_right = call.integer("right_window_size", -1);
   const int64_t right = call.flag("is_causal") ? 0 : widest_right;
   if (left >= 0 || right >= 0) {
@@ -95,15 +131,14 @@ std::vector<Expr> lower_attention(Call& call) {
     if (past_keys) query = query + dim_of(past_keys, 2);
     if (lengths) query = query + (lengths - dim_of(q, 2));
     const Expr key = positions(scores, 3);
-    if (left >= 0) bias.allow_only(query - key <= left);
-    if (right >= 0) bias.allow_only(key - query <= right);
+    if (left >= 0) mask.allow_only(query - key <= left);
+    if (right >= 0) mask.allow_only(key - query <= right);
   }
 
   call.ignore({"softmax_precision"});
-  const Expr biased = bias.added();
-  const Expr weights = mask || lengths || left >= 0 ? bias.without_blind_rows(softmax(biased)) : softmax(biased);
+  const Expr weights = mask.weights(call.optional_input(3) || lengths || left >= 0);
   const Expr y = grouped_matmul(weights, v, false);
-  const std::vector<Expr> stages{products, scores, bias.with_infinities(biased), weights};
+  const std::vector<Expr> stages{products, scores, mask.biased_scores(), weights};
   const int64_t stage = call.integer("qk_matmul_output_mode", 0);
   require(0 <= stage && stage < std::ssize(stages), "there is no qk_matmul_output_mode {}", stage);
   return {call.input(0).rank() == 4 ? y : merge_heads(swap_heads_and_tokens(y)), k, v, stages[stage]};

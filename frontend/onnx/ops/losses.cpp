@@ -12,7 +12,8 @@ Expr with_small_losses(Expr x, int moves = 4) {
   const Node* node = x.value()->producer;
   if (node && node->op == Op::LogSoftmax) {
     const Expr is_likeliest = x > -0.5, others = sum(select(is_likeliest, 0, exp(x)), {-1});
-    return select(is_likeliest, log1p(-others), x);
+    // In a row without a likely class they add up to 1, whose logarithm must stay finite though it is discarded.
+    return select(is_likeliest, log1p(-minimum(0.5, others)), x);
   }
   if (!node || moves == 0 || (node->op != Op::Reshape && node->op != Op::Transpose)) return x;
   Builder& builder = x.builder();

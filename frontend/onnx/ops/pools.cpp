@@ -9,7 +9,8 @@
 namespace circlet::from_onnx {
 namespace {
 
-constexpr double below_all = -std::numeric_limits<double>::infinity();
+/// MAX_POOL_2D returns nothing lower, and ONE's quantizer knows this value for padding. -inf would ruin its scales.
+constexpr double below_all = std::numeric_limits<float>::lowest();
 
 struct Pooling {
   /// As the attributes have it.
@@ -123,7 +124,7 @@ Expr window_argmax(Expr x, const Sliding& valid, bool column_major) {
   for (int64_t i = 1; i < x.rank(); ++i) index = index * dim_of(x, perm[i]) + positions(x, perm[i]);
 
   index = valid.padded(index, 2, -1);
-  x = valid.padded(x, 2, below_all);
+  x = valid.padded(maximum(below_all, x), 2, below_all);
   // The last axis goes first, so that a tie falls to the first in row-major order.
   for (int64_t axis = x.rank() - 1; axis >= 2; --axis) {
     const Window& window = valid.axes[axis - 2].window;

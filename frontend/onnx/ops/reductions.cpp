@@ -1,6 +1,4 @@
 // The operators that combine the elements along axes.
-#include <limits>
-
 #include "frontend/onnx/builders/dims.h"
 #include "frontend/onnx/builders/elementary.h"
 #include "frontend/onnx/builders/indices.h"
@@ -53,12 +51,15 @@ Expr l2_norm(Expr x, const Reduction& over) { return sqrt(over(Op::Sum, x * x));
 
 Expr log_sum(Expr x, const Reduction& over) { return log(over(Op::Sum, x)); }
 
+/// Taking out the largest element keeps exp in range. Its term is then 1, which is kept apart so that it does not
+/// swallow the digits of the others.
 Expr log_sum_exp(Expr x, const Reduction& over) {
-  // Taking out the largest element keeps exp in range, unless that is infinite itself.
-  const Expr largest = reduce(Op::ReduceMax, x, over.axes);
-  const Expr peak = select(abs(largest) < std::numeric_limits<double>::infinity(), largest, 0);
-  const Expr rest = log_sum(exp(x - peak), over);
-  return rest + reshape_like(peak, rest);
+  const Expr largest = reduce(Op::ReduceMax, x, over.axes), terms = exp(x - largest), ones = floor(terms);
+  const Expr fractions = over(Op::Sum, terms - ones), gain = log1p(fractions + (over(Op::Sum, ones) - 1));
+  const Expr peak = reshape_like(largest, gain), total = peak + gain;
+  // ONE's REDUCE_MAX of a row of -inf is finite. No term is 1 then, and the gain is -inf.
+  const Expr y = select(gain < 0, gain, total);
+  return select(is_finite(peak), y, peak);
 }
 
 template <Op op>
@@ -106,7 +107,7 @@ Expr lower_log_cumsum_exp(Call& call) {
     const Expr apart = -abs(a - b), gain = log1p(exp(select(equal(a, b), 0, apart)));
     // LiteRT's ADD would clamp an infinity.
     const Expr larger = maximum(a, b), total = larger + gain;
-    return select(equal(abs(larger), std::numeric_limits<double>::infinity()) & equal(gain, gain), larger, total);
+    return select(is_finite(larger) | not_equal(gain, gain), total, larger);
   });
 }
 
