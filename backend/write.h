@@ -19,6 +19,7 @@ void write_circle(const Model& model, const std::string& path, const Host& host 
                   uint64_t largest_plain_file = largest_flatbuffer);
 /// The same bytes, in memory.
 MappedFile circle_in_memory(const Model& model);
-/// How long the file would be with all its constants inside the FlatBuffer.
+/// How long the file would be at most with all its constants inside the FlatBuffer.
+/// Only a size above `largest_flatbuffer` is lowered by looking for a tied embedding.
 uint64_t plain_circle_size(const Model& model);
 }  // namespace circlet

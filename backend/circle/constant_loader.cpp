@@ -7,14 +7,14 @@ namespace {
 
 bool is_large(int64_t bytes) { return bytes >= 1 << 20; }
 
+}  // namespace
+
 Tensor loaded(const Value* value) {
   Tensor data = in_context([&] { return "tensor " + quote(value->name); }, [&] { return value->constant->load(); });
   require(std::ssize(data.bytes()) == value->constant->byte_size(), "the data of {} is not {}", quote(value->name),
           value->type);
   return data;
 }
-
-}  // namespace
 
 bool ConstantLoader::has_room_for(int64_t bytes) const {
   constexpr int64_t max_bytes = 64 << 20;

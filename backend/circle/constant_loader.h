@@ -8,6 +8,9 @@
 
 namespace circlet::circle_writer {
 
+/// The data of one constant. Errors name it.
+Tensor loaded(const Value* value);
+
 /// Loads the data of constants in order. Loading a weight may mean transposing and scaling it, so the next large
 /// ones are prefetched, each on its own thread.
 class ConstantLoader {

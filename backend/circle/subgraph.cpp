@@ -2,7 +2,6 @@
 
 #include "backend/circle/options.h"
 #include "backend/circle/tensor_list.h"
-#include "ir/types/constant_views.h"
 
 namespace circlet::circle_writer {
 namespace {
@@ -147,7 +146,7 @@ int64_t Pools::code_index(const Code& code) {
 }
 
 int64_t Pools::buffer_index(const Value& value) {
-  const auto [entry, is_new] = buffer_indices_.try_emplace(storage_of(*value.constant), std::ssize(constants_) + 1);
+  const auto [entry, is_new] = buffer_indices_.try_emplace(equal_.storage(value), std::ssize(constants_) + 1);
   if (is_new) constants_.push_back(&value);
   return entry->second;
 }

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "backend/circle/equal_constants.h"
 #include "ir/model.h"
 #include "schema/conventions.h"
 
@@ -17,6 +18,8 @@ class Pools {
   /// The builtin, the custom code and the version.
   using Code = std::tuple<circle::BuiltinOperator, std::string, int32_t>;
 
+  explicit Pools(const EqualConstants& equal) : equal_(equal) {}
+
   int64_t code_index(const Code& code);
   /// Buffer 0 stands for no data, so the first constant has buffer 1.
   int64_t buffer_index(const Value& value);
@@ -26,6 +29,7 @@ class Pools {
   const std::vector<const Value*>& constants() const { return constants_; }
 
  private:
+  const EqualConstants& equal_;
   std::vector<Code> codes_;
   std::map<Code, int64_t> code_indices_;
   std::vector<const Value*> constants_;

@@ -1,5 +1,8 @@
 // A file is a FlatBuffer without the weights, whose buffers point forward to the constants that follow it.
-// So each constant is loaded, written and dropped in turn.
+// So each constant is loaded, written and dropped in turn. To find all equal constants beforehand would mean loading
+// each twice. They are compared on the way instead, and in the rare case that two are equal the file is begun again.
+
+#include <filesystem>
 
 #include "backend/circle/constant_loader.h"
 #include "backend/circle/subgraph.h"
@@ -35,12 +38,19 @@ class MemoryFile {
   std::byte* end_ = start_;
 };
 
+/// Takes the place of an OutputFile in a trial run.
+struct NoFile {
+  static void write(std::span<const std::byte> /*bytes*/) {}
+  static void pad_to(uint64_t /*size*/) {}
+};
+
 class FileLayout {
  public:
-  FileLayout(const Model& model, Reach reach) : model_(model), reach_(reach) {
+  FileLayout(const Model& model, Reach reach, EqualConstants& equal)
+      : model_(model), reach_(reach), equal_(equal), pools_(equal) {
     build_structure();
     size_ = builder_.GetSize();
-    for (const Value* value : pools_.constants()) {
+    for (const Value* value : streamed_) {
       // Each leaves room before it for the length of a vector.
       size_ += sizeof(uoffset_t);
       starts_.push_back(size_ + flatbuffers::PaddingBytes(size_, schema::data_alignment));
@@ -50,21 +60,25 @@ class FileLayout {
 
   uint64_t size() const { return size_; }
 
-  /// For an OutputFile or a MemoryFile.
+  /// Returns false, with the file unfinished, if it finds equal constants. A new layout then stores each once.
   template <class File>
-  void write(File& file, const Host& host) {
-    for (size_t i = 0; i < starts_.size(); ++i) point_buffer_at(i + 1, starts_[i]);
+  bool write(File& file, const Host& host) {
+    for (size_t i = 0; i < starts_.size(); ++i) point_buffer_at(streamed_buffers_[i], starts_[i]);
     Progress progress(host, "writing", size_);
     file.write(std::as_bytes(std::span(builder_.GetBufferPointer(), builder_.GetSize())));
-    ConstantLoader constants(pools_.constants());
-    for (const uint64_t start : starts_) {
+    ConstantLoader constants(streamed_);
+    bool has_duplicates = false;
+    for (size_t i = 0; i < starts_.size(); ++i) {
       const Tensor data = constants.next();
+      has_duplicates |= equal_.add(*streamed_[i], data);
+      if (has_duplicates) continue;
       const uoffset_t length = reach_ == Reach::Near ? data.bytes().size() : 0;
-      file.pad_to(start - sizeof length);
+      file.pad_to(starts_[i] - sizeof length);
       file.write(std::as_bytes(std::span(&length, 1)));
       file.write(data.bytes());
       progress.advance(data.bytes().size());
     }
+    return !has_duplicates;
   }
 
  private:
@@ -101,13 +115,21 @@ class FileLayout {
     const auto placeholder = builder_.CreateVector(std::vector<uint8_t>());
     for (const Value* value : pools_.constants()) {
       const uint64_t size = value->constant->byte_size();
-      // Readers take a size of 0 for no data, so an empty constant keeps its vector.
-      buffers_.push_back(reach_ == Reach::Near || size == 0 ? circle::CreateBuffer(builder_, placeholder)
-                                                            : circle::CreateBuffer(builder_, 0, 1, size));
+      // Readers take a size of 0 for no data, and ONE a size of 1 for a placeholder.
+      constexpr uint64_t max_inline_bytes = 16;
+      if (reach_ == Reach::Far && size <= max_inline_bytes) {
+        const Tensor data = loaded(value);
+        add_buffer({reinterpret_cast<const char*>(data.bytes().data()), size});
+        continue;
+      }
+      streamed_.push_back(value);
+      streamed_buffers_.push_back(buffers_.size());
+      buffers_.push_back(reach_ == Reach::Near ? circle::CreateBuffer(builder_, placeholder)
+                                               : circle::CreateBuffer(builder_, 0, 1, size));
     }
   }
 
-  int32_t add_buffer(const std::string& bytes) {
+  int32_t add_buffer(std::string_view bytes) {
     builder_.ForceVectorAlignment(bytes.size(), 1, schema::data_alignment);
     const auto data = builder_.CreateVector(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
     buffers_.push_back(circle::CreateBuffer(builder_, data));
@@ -121,8 +143,8 @@ class FileLayout {
     if (reach_ == Reach::Near) {
       uint8_t* const field = table->GetAddressOf(circle::Buffer::VT_DATA);
       flatbuffers::WriteScalar<uoffset_t>(field, start - sizeof(uoffset_t) - (field - front));
-    } else if (uint8_t* const field = table->GetAddressOf(circle::Buffer::VT_OFFSET)) {
-      flatbuffers::WriteScalar(field, start);
+    } else {
+      flatbuffers::WriteScalar(table->GetAddressOf(circle::Buffer::VT_OFFSET), start);
     }
   }
 
@@ -174,45 +196,62 @@ class FileLayout {
 
   const Model& model_;
   Reach reach_;
+  EqualConstants& equal_;
   flatbuffers::FlatBufferBuilder builder_;
   Pools pools_;
   std::vector<WrittenGraph> graphs_;
   std::vector<Offset<circle::Buffer>> buffers_;
-  /// Where in the file the data of each constant starts.
+  /// The constants that follow the FlatBuffer, their buffers, and where in the file the data of each starts.
+  std::vector<const Value*> streamed_;
+  std::vector<size_t> streamed_buffers_;
   std::vector<uint64_t> starts_;
   uint64_t size_ = 0;
 };
 
-template <class Work>
-auto with_layout(const Model& model, uint64_t largest_plain_file, Work work) {
-  if (FileLayout plain(model, Reach::Near); plain.size() <= largest_plain_file) return work(plain);
-  FileLayout large(model, Reach::Far);
-  return work(large);
+/// Calls `write` with a layout until it returns true, which takes two calls at most if it writes all constants.
+template <class Write>
+void with_layout(const Model& model, uint64_t largest_plain_file, Write write) {
+  EqualConstants equal(model);
+  for (bool is_done = false; !is_done;) {
+    if (FileLayout plain(model, Reach::Near, equal); plain.size() <= largest_plain_file) {
+      is_done = write(plain);
+    } else {
+      FileLayout large(model, Reach::Far, equal);
+      is_done = write(large);
+    }
+  }
 }
 
 }  // namespace
 }  // namespace circle_writer
 
 uint64_t plain_circle_size(const Model& model) {
-  return circle_writer::FileLayout(model, circle_writer::Reach::Near).size();
+  using namespace circle_writer;
+  EqualConstants equal;
+  if (const uint64_t size = FileLayout(model, Reach::Near, equal).size(); size <= largest_flatbuffer) return size;
+  equal = EqualConstants(model);
+  return FileLayout(model, Reach::Near, equal).size();
 }
 
 void write_circle(const Model& model, const std::string& path, const Host& host, uint64_t largest_plain_file) {
+  std::error_code ignored;
+  const bool can_begin_again = !std::filesystem::is_other(path, ignored);
   in_context(path, [&] {
     circle_writer::with_layout(model, largest_plain_file, [&](auto& layout) {
+      if (circle_writer::NoFile trial; !can_begin_again && !layout.write(trial, {})) return false;
       OutputFile file(path, host);
-      layout.write(file, host);
+      if (!layout.write(file, host)) return false;
       file.commit();
+      return true;
     });
   });
 }
 
 MappedFile circle_in_memory(const Model& model) {
-  return circle_writer::with_layout(model, largest_flatbuffer, [](auto& layout) {
-    circle_writer::MemoryFile file(layout.size());
-    layout.write(file, {});
-    return file.finished();
-  });
+  std::optional<circle_writer::MemoryFile> file;
+  circle_writer::with_layout(model, largest_flatbuffer,
+                             [&](auto& layout) { return layout.write(file.emplace(layout.size()), {}); });
+  return file->finished();
 }
 
 }  // namespace circlet
