@@ -48,6 +48,12 @@ double Expr::scalar() const {
   fail<Unsupported>("{} must be a constant with one element", quote(value_->name));
 }
 
+Builder::Builder(Graph& graph, Evaluator evaluator, std::span<const Graph> model)
+    : graph_(graph),
+      evaluator_(evaluator),
+      growth_budget_(graph, model),
+      discontinuities_(!model.empty() && &graph != model.data()) {}
+
 void Builder::set_scope(const std::string& name, Origins origins) {
   stem_ = name;
   origins_ = std::move(origins);
@@ -57,7 +63,8 @@ std::vector<Expr> Builder::add_many(Op op, const std::vector<Expr>& inputs, cons
   Node node{.op = op, .attributes = attributes};
   for (const Expr& input : inputs) node.inputs.push_back(input.value());
   const std::vector<Type> types = infer_types(node.view());
-  const auto folded = evaluator_ ? fold(node.view(), types, evaluator_, graph_.fold_budget) : std::nullopt;
+  const auto folded =
+      evaluator_ ? fold(node.view(), types, evaluator_, graph_.fold_budget, &growth_budget_) : std::nullopt;
   if (!folded) return add_declared(std::move(node), types);
   std::vector<Expr> results;
   results.reserve(types.size());

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "ir/analysis/discontinuities.h"
+#include "ir/build/growth_budget.h"
 #include "ir/graph.h"
 
 namespace circlet {
@@ -46,12 +48,15 @@ using Evaluator = std::vector<Tensor> (*)(Op op, std::span<const Tensor> inputs,
 /// Adds nodes to a graph: infers their types, folds them where they are constant, and names their results.
 class Builder {
  public:
-  /// Folds nothing without an evaluator.
-  Builder(Graph& graph, Evaluator evaluator) : graph_(graph), evaluator_(evaluator) {}
+  /// Folds nothing without an evaluator. `model` holds all graphs of the model that `graph` is in, if they are known.
+  Builder(Graph& graph, Evaluator evaluator, std::span<const Graph> model = {});
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
   const Graph& graph() const { return graph_; }
+  /// These two last as long as the builder, which is one pass over one graph.
+  GrowthBudget& growth_budget() { return growth_budget_; }
+  Discontinuities& discontinuities() { return discontinuities_; }
   Expr operator()(const Value* value) { return {*this, value}; }
 
   /// What is added from now on has these origins, and names derived from `name`.
@@ -71,6 +76,8 @@ class Builder {
  private:
   Graph& graph_;
   Evaluator evaluator_;
+  GrowthBudget growth_budget_;
+  Discontinuities discontinuities_;
   std::string stem_;
   Origins origins_;
 };

@@ -13,21 +13,24 @@ constexpr int64_t smallest_deferred_bytes = 64 << 10;
 /// Bounds the work, and the depth of calls, behind one deferred constant.
 constexpr int max_deferred_steps = 24;
 
+int64_t total_bytes(const std::vector<Type>& types) {
+  int64_t bytes = 0;
+  for (const Type& type : types) bytes += nominal_bytes(type);
+  return bytes;
+}
+
 bool is_foldable(const OpView& view, const std::vector<Type>& results) {
   if (!info(view.op).infer) return false;
-  int64_t stored = 0, made = 0;
+  int64_t stored = 0;
   for (const Value* input : view.inputs) {
     if (!input) continue;
     // Folding arithmetic on quantized weights would undo their quantization.
     if (!input->constant || (input->type.quantization && !has(view.op, Trait::MovesData))) return false;
     stored += input->constant->byte_size();
   }
-  for (const Type& result : results) {
-    if (!result.shape.is_static()) return false;
-    made += nominal_bytes(result);
-  }
+  if (!std::ranges::all_of(results, &Shape::is_static, &Type::shape)) return false;
   const int64_t widening = view.op == Op::Cast ? 8 : 1;
-  return made <= stored * widening + max_folded_growth;
+  return total_bytes(results) <= stored * widening + max_folded_growth;
 }
 
 /// Equal for equal folds. A small operand, such as a permutation, counts by its bytes.
@@ -46,30 +49,18 @@ std::string cache_key_of(const OpView& view) {
   return cache_key;
 }
 
-/// Returns whether the budget covers the fold. Arithmetic on shapes, which lowerings depend on, is always covered.
-bool charge(FoldBudget& budget, const OpView& view, const std::vector<Type>& results) {
+/// The work of a fold, if the budget covers it. Arithmetic on shapes, which lowerings depend on, is always covered.
+std::optional<double> affordable_work(const FoldBudget& budget, const OpView& view, const std::vector<Type>& results) {
   constexpr double threshold = 1 << 12, allowance = 1 << 27, allowance_per_byte = 64;
   double work = nominal_work(view, results);
   for (const Value* input : view.inputs) {
     if (input) work += static_cast<double>(input->constant->size() * input->constant->steps());
   }
-  if (work > threshold && budget.work + work > allowance + allowance_per_byte * budget.given_bytes) return false;
-  budget.work += work;
-  // The graph will count the results among its constants, but they earn nothing.
-  for (const Type& result : results) budget.given_bytes -= static_cast<double>(nominal_bytes(result));
-  return true;
+  if (work > threshold && budget.work + work > allowance + allowance_per_byte * budget.given_bytes) return std::nullopt;
+  return work;
 }
 
-}  // namespace
-
-std::optional<std::vector<Constant>> fold(const OpView& view, const std::vector<Type>& results, Evaluator evaluator,
-                                          FoldBudget& budget) {
-  if (!is_foldable(view, results) || !charge(budget, view, results)) {
-    const auto dims = results.size() == 1 ? symbolic_result(view, results[0]) : std::nullopt;
-    if (!dims || !dims->is_static()) return std::nullopt;
-    return {{Tensor::of(results[0].shape.extents(), dims->extents()).converted(results[0].dtype)}};
-  }
-
+std::vector<Constant> folded(const OpView& view, const std::vector<Type>& results, Evaluator evaluator) {
   std::vector<std::optional<Constant>> inputs;
   int steps = 1;
   for (const Value* input : view.inputs) {
@@ -83,11 +74,31 @@ std::optional<std::vector<Constant>> fold(const OpView& view, const std::vector<
     return evaluator(op, tensors, attributes);
   };
   if (results.size() == 1 && nominal_bytes(results[0]) >= smallest_deferred_bytes && steps <= max_deferred_steps) {
-    return {{Constant(
-        results[0].dtype, results[0].shape.extents(), [compute] { return compute()[0]; }, steps, cache_key_of(view))}};
+    return {Constant(
+        results[0].dtype, results[0].shape.extents(), [compute] { return compute()[0]; }, steps, cache_key_of(view))};
   }
   const std::vector<Tensor> tensors = compute();
-  return std::vector<Constant>(tensors.begin(), tensors.end());
+  return {tensors.begin(), tensors.end()};
+}
+
+}  // namespace
+
+std::optional<std::vector<Constant>> fold(const OpView& view, const std::vector<Type>& results, Evaluator evaluator,
+                                          FoldBudget& budget, GrowthBudget* growth) {
+  if (const auto work = is_foldable(view, results) ? affordable_work(budget, view, results) : std::nullopt) {
+    const int64_t made = total_bytes(results);
+    const bool counts = growth && growth->counts(view, made);
+    if (counts && !growth->charge(view, made, cache_key_of(view))) return std::nullopt;
+    budget.work += *work;
+    // The graph will count the results among its constants, but they earn nothing.
+    budget.given_bytes -= static_cast<double>(made);
+    std::vector<Constant> constants = folded(view, results, evaluator);
+    if (counts) growth->record(constants);
+    return constants;
+  }
+  const auto dims = results.size() == 1 ? symbolic_result(view, results[0]) : std::nullopt;
+  if (!dims || !dims->is_static()) return std::nullopt;
+  return {{Tensor::of(results[0].shape.extents(), dims->extents()).converted(results[0].dtype)}};
 }
 
 }  // namespace circlet

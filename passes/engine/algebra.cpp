@@ -192,10 +192,15 @@ Expr multiplied(Builder& builder, Expr x, const Product& product) {
       x = x ? x * base : base;
     }
   }
+  require<Unsupported>(product.coefficient == 0 || std::isnormal(static_cast<float>(product.coefficient)),
+                       "a factor of {:g} does not fit float32", product.coefficient);
   if (!x) return builder.scalar(product.coefficient);
   return nearly(product.coefficient, 1) ? x : x * product.coefficient;
 }
 
-Expr with_rank_of(Expr x, Expr like) { return reshape(x, x.shape().widened(like.rank())); }
+Expr with_rank_of(Expr x, Expr like) {
+  const Shape wide = x.shape().widened(like.rank());
+  return reshape(x, wide.part(wide.rank() - like.rank(), wide.rank()));
+}
 
 }  // namespace circlet

@@ -58,7 +58,7 @@ const Node* defining_op(const Value* value, Op op);
 
 /// x * product, back in the graph. `x` may be left out.
 Expr multiplied(Builder& builder, Expr x, const Product& product);
-/// Adds the leading axes that `like` has gained from scalars of higher rank.
+/// Adds or drops leading axes of size 1, which the canonical forms do not tell apart.
 Expr with_rank_of(Expr x, Expr like);
 
 }  // namespace circlet

@@ -34,6 +34,7 @@ void Region::visit(const Node* node, LayoutSide side, const Ints& perm) {
 
 void Region::apply(Graph& graph, const std::vector<bool>& moves) const {
   Builder builder(graph, evaluate);
+  builder.growth_budget().waive();
   for (size_t index = 0; index < members_.size(); ++index) {
     const auto& [node, move] = members_[index];
     if (!moves[index]) continue;

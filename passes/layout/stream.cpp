@@ -143,6 +143,7 @@ void ChannelStream::enter_layer(const Node* node, const Value* through) {
 
 void ChannelStream::permute(Graph& graph, const Ints& perm) const {
   Builder builder(graph, evaluate);
+  builder.growth_budget().waive();
   const Expr indices = builder.ints(perm);
   for (const auto& [node, operand, axis] : weights_) {
     builder.set_scope(node->inputs[operand]->name, {});

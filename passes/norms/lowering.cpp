@@ -7,6 +7,37 @@
 namespace circlet {
 namespace {
 
+/// `dim` as a multiple of a product of dynamic dimensions of `source`, read at run time. Empty if it is none.
+Expr product_of_dims(const Dim& dim, Expr source) {
+  Shape dynamic = source.shape();
+  std::erase_if(dynamic, [](const Dim& each) { return each.is_static(); });
+  for (size_t subset = 1; !dim.is_static() && subset < size_t{1} << dynamic.size(); ++subset) {
+    Shape factors;
+    for (size_t i = 0; i < dynamic.size(); ++i) {
+      if ((subset >> i & 1) != 0) factors.push_back(dynamic[i]);
+    }
+    const Dim product = factors.elements();
+    const int64_t multiple = dim.terms().rbegin()->second / product.terms().rbegin()->second;
+    if (product * multiple != dim) continue;
+    Expr size = source.builder().ints({multiple});
+    for (const Dim& factor : factors) size = size * sizes_of(source.builder(), {factor}, {source});
+    return size;
+  }
+  return {};
+}
+
+/// A RESHAPE whose axes merge those of `source`. A size such as (H/2) * (W/2) may be found in no single tensor.
+Expr merge_axes(Expr x, const Shape& shape, Expr source) {
+  Expr result;
+  if (!try_input([&] { result = reshape(x, shape, {source}); })) return result;
+  std::vector<Expr> sizes;
+  for (const Dim& dim : shape) {
+    const Expr product = product_of_dims(dim, source);
+    sizes.push_back(product ? product : sizes_of(x.builder(), {dim}, {source}));
+  }
+  return x.builder().add(Op::Reshape, {x, concat(sizes, 0)});
+}
+
 /// x with its axes sorted by role, so that a RESHAPE can then make one axis of each role.
 /// Neighbours of one role are merged first, which keeps the TRANSPOSE at a low rank.
 class Sorted {
@@ -25,10 +56,10 @@ class Sorted {
   }
 
   Expr as(const Shape& shape) const {
-    return reshape(is_identity(perm_) ? x_ : transpose(reshape(x_, merged_), perm_), shape, {x_});
+    return merge_axes(is_identity(perm_) ? x_ : transpose(merge_axes(x_, merged_, x_), perm_), shape, x_);
   }
   Expr restore(Expr y) const {
-    if (!is_identity(perm_)) y = transpose(reshape(y, gathered(merged_, perm_), {x_}), inverse(perm_));
+    if (!is_identity(perm_)) y = transpose(merge_axes(y, gathered(merged_, perm_), x_), inverse(perm_));
     return reshape_like(y, x_);
   }
 
@@ -72,10 +103,11 @@ std::array<Expr, 2> take_operands(NormParts& parts, const Ints& axes, bool flat,
 Expr as_primitives(NormParts& parts) {
   const Normalization& norm = parts.norm;
   const Expr d = norm.centred ? parts.x - mean(parts.x, norm.axes) : parts.x;
-  const Expr variance = mean(d * d, norm.axes);
-  const Expr y = norm.epsilon_outside ? d / (sqrt(variance) + norm.epsilon)
-                                      : d * rsqrt(norm.epsilon == 0 ? variance : variance + norm.epsilon);
-  return affine(y, parts.scale, parts.shift);
+  // ONE's --fuse_rmsnorm takes d * RSQRT(MEAN(d * d) + epsilon) for a norm over the last axis, whatever its axes.
+  const Expr variance = mean(norm.axes == Ints{d.rank() - 1} ? d * d : square(d), norm.axes);
+  if (norm.epsilon_outside) return affine(d / (sqrt(variance) + norm.epsilon), parts.scale, parts.shift);
+  const Expr shifted = norm.epsilon == 0 ? variance : variance + norm.epsilon;
+  return affine(parts.rounds_once ? d / sqrt(shifted) : d * rsqrt(shifted), parts.scale, parts.shift);
 }
 
 /// INSTANCE_NORM takes statistics over H and W of [N,H,W,C], for each of the batch and the `channels`.
@@ -189,16 +221,31 @@ Expr lower_in_groups(const NormParts& parts, const NormLowering& lowering) {
   const Dim before = shape.part(1, channel).elements(), after = shape.part(channel + 1, shape.rank()).elements();
   const Dim width = shape[channel] / norm.groups * after;
   NormParts inner = parts;
-  inner.x =
-      reshape(parts.x, before == 1 ? Shape{shape[0], norm.groups, width} : Shape{shape[0], before, norm.groups, width});
+  inner.x = merge_axes(parts.x,
+                       before == 1 ? Shape{shape[0], norm.groups, width} : Shape{shape[0], before, norm.groups, width},
+                       parts.x);
   inner.norm = {before == 1 ? Ints{2} : Ints{1, 3}, norm.epsilon, norm.centred, norm.epsilon_outside};
   inner.scale = inner.shift = {};
   return affine(reshape_like(lowering.build(inner), parts.x), parts.scale, parts.shift);
 }
 
+/// Primitives that merge no axes, and so need no size that the input does not have.
+Expr as_unmerged_primitives(NormParts parts) {
+  if (parts.norm.groups == 1) return as_primitives(parts);
+  const NormParts whole = parts;
+  const int64_t channel = whole.norm.channel_axis;
+  Shape shape = whole.x.shape().with({channel}, whole.x.dim(channel) / whole.norm.groups);
+  shape.insert(shape.begin() + channel, whole.norm.groups);
+  parts.x = reshape(whole.x, shape);
+  parts.norm.axes = other_axes({0, channel}, shape.rank());
+  parts.scale = parts.shift = {};
+  return affine(reshape_like(as_primitives(parts), whole.x), whole.scale, whole.shift);
+}
+
 Rewrite lower(const Match& m, const NormPlan& plan) {
   NormParts parts(m.root(), m.builder());
   const NormPlan::Choice choice = plan.choose(m.root());
+  parts.rounds_once = m.builder().discontinuities().follow(m.root().output());
   Normalization& norm = parts.norm;
   const bool takes_inner_epsilon = choice.form == NormForm::InstanceNorm || choice.form == NormForm::RmsNorm;
   if (norm.epsilon_outside && norm.epsilon <= largest_outer_epsilon && takes_inner_epsilon &&
@@ -208,11 +255,19 @@ Rewrite lower(const Match& m, const NormPlan& plan) {
   }
   const NormLowering& lowering = lowering_for(parts, choice, plan);
   const bool in_groups = norm.groups > 1 && &lowering != &group_norm_operator;
-  Rewrite rewrite = in_groups ? lower_in_groups(parts, lowering) : lowering.build(parts);
-  rewrite.remark = {
-      Remark::Kind::NormLowered,
-      {},
-      fmt::format("{} over axes {} of {} became {}", choice.kind, norm.axes, parts.x.type(), lowering.result)};
+  Rewrite rewrite;
+  std::string result(lowering.result);
+  NormParts consumed = parts;
+  if (const auto obstacle =
+          try_input([&] { rewrite = in_groups ? lower_in_groups(parts, lowering) : lowering.build(consumed); })) {
+    result = fmt::format("primitives, because {}", *obstacle);
+    // To decline would leave a NORM, which no file can hold.
+    const auto error = try_input([&] { rewrite = as_unmerged_primitives(parts); });
+    require(!error, "this normalization cannot be lowered: {}", error.value_or(""));
+  }
+  rewrite.remark = {Remark::Kind::NormLowered,
+                    {},
+                    fmt::format("{} over axes {} of {} became {}", choice.kind, norm.axes, parts.x.type(), result)};
   return rewrite;
 }
 

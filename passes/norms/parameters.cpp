@@ -6,6 +6,7 @@
 #include "ir/analysis/constants.h"
 #include "passes/engine/algebra.h"
 #include "passes/norms/norms.h"
+#include "passes/simplify/rounding.h"
 #include "passes/simplify/weights.h"
 
 namespace circlet {
@@ -39,6 +40,8 @@ Rule absorb_scale() {
             const Expr more = m[scale];
             if (!is_parameter(more, parts) || !merges_with(parts.scale, more) || !merges_with(parts.shift, more))
               return {};
+            if (parts.scale || parts.shift) require_moderate(more);
+            if (parts.scale) require_moderate(parts.scale);
             parts.scale = parts.scale ? parts.scale * more : more;
             if (parts.shift) parts.shift = parts.shift * more;
             return parts.build();
@@ -51,6 +54,7 @@ Rule absorb_shift() {
             NormParts parts(m.node(norm), m.builder());
             const Expr more = m[shift] ? m[shift] : -m[subtracted];
             if (!is_parameter(more, parts) || !merges_with(parts.shift, more)) return {};
+            if (parts.shift) require_no_cancellation(parts.shift, more);
             parts.shift = parts.shift ? parts.shift + more : more;
             return parts.build();
           }};
@@ -85,17 +89,26 @@ std::vector<std::pair<const Node*, LinearOp>> absorbing_linear_ops(const Node& n
   return linear_ops;
 }
 
-bool fold_parameters(const Node& node, Graph& graph) {
-  Builder builder(graph, evaluate);
+bool fold_parameters(const Node& node, Graph& graph, Builder& builder) {
   const NormParts parts(node, builder);
   auto linear_ops = absorbing_linear_ops(node, parts);
   if (linear_ops.empty()) return false;
-  builder.set_scope(node.output()->name, node.origins);
-  const Expr bare = normalize(parts.x, parts.norm);
-  for (auto& [user, linear] : linear_ops) {
-    builder.set_scope(user->output()->name, user->origins);
-    linear.prepend(parts.scale, parts.shift);
-    const Value* result = linear.build(bare).value();
+  const Graph::Checkpoint before = graph.checkpoint();
+  std::vector<std::pair<const Node*, const Value*>> replacements;
+  const auto build = [&] {
+    builder.set_scope(node.output()->name, node.origins);
+    const Expr bare = normalize(parts.x, parts.norm);
+    for (auto& [user, linear] : linear_ops) {
+      builder.set_scope(user->output()->name, user->origins);
+      linear.prepend(parts.scale, parts.shift);
+      replacements.emplace_back(user, linear.build(bare).value());
+    }
+  };
+  if (try_input(build)) {
+    graph.roll_back(before);
+    return false;
+  }
+  for (const auto& [user, result] : replacements) {
     graph.rename(result, user->output()->name);
     graph.replace(user->output(), result);
     graph.erase_if_unused(user);
@@ -126,9 +139,10 @@ Rules norm_parameter_rules() { return {drop_neutral_parameters(), absorb_scale()
 
 bool fold_norm_parameters(Graph& graph, PassContext& context) {
   const NormPlan plan(context.options());
+  Builder builder(graph, evaluate);
   bool changed = false;
   for (const Node* node : graph.nodes()) {
-    if (node->op == Op::Norm && plan.choose(*node).folds_parameters) changed |= fold_parameters(*node, graph);
+    if (node->op == Op::Norm && plan.choose(*node).folds_parameters) changed |= fold_parameters(*node, graph, builder);
   }
   return changed;
 }

@@ -13,6 +13,8 @@ struct NormParts {
   Normalization norm;
   Expr scale;
   Expr shift;
+  /// Whether primitives divide by the root. The product with its inverse is faster, but 50 * (1 / 50) may be below 1.
+  bool rounds_once = false;
 };
 
 /// The axes along which a scale or shift is not constant, when it broadcasts against a tensor of that rank.

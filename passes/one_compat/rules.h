@@ -14,6 +14,8 @@ Rule unroll_lstm();
 Rules sinking_rules();
 /// Replace operators with equivalent ones.
 Rules substitution_rules();
+/// What ONE's circle2circle does unless a flag forbids it: its interpreter refuses a TRANSPOSE_CONV with an activation.
+Rules default_one_rules(const PipelineOptions& options);
 
 /// Whether it is there, is not quantized, and has nothing that the IR leaves out.
 bool is_ordinary(const Value* value, const Graph& graph);

@@ -63,17 +63,19 @@ GraphPass pattern_pass_under_activations(Rules rules) {
   return [rewrite = pattern_pass(std::move(rules))](Graph& graph, PassContext& context) {
     if (rewrite(graph, context)) return true;
     const std::vector<Op> ops = ops_with(Trait::Activates);
-    Graph split = graph.clone();
-    const size_t first = split.node_count();
-    pattern_pass({split_activation(ops)})(split, context);
-    const size_t last = split.node_count();
-    if (!rewrite(split, context)) return false;
+    Graph original = std::exchange(graph, graph.clone());
+    const size_t first = graph.node_count();
+    pattern_pass({split_activation(ops)})(graph, context);
+    const size_t last = graph.node_count();
+    if (!rewrite(graph, context)) {
+      graph = std::move(original);
+      return false;
+    }
     const Rule fuse = fuse_activation(ops);
     const auto put_back = [&](const Match& m) {
       return first <= m.root().id && m.root().id < last ? fuse.rewrite(m) : Rewrite();
     };
-    pattern_pass({{fuse.name, fuse.pattern, put_back}})(split, context);
-    graph = std::move(split);
+    pattern_pass({{fuse.name, fuse.pattern, put_back}})(graph, context);
     return true;
   };
 }

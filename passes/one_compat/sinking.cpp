@@ -2,10 +2,10 @@
 #include <cmath>
 
 #include "ir/analysis/constants.h"
-#include "ir/ops/window.h"
 #include "passes/engine/algebra.h"
 #include "passes/layout/permutations.h"
 #include "passes/one_compat/rules.h"
+#include "passes/simplify/rounding.h"
 #include "passes/simplify/simplify.h"
 #include "passes/simplify/weights.h"
 
@@ -41,13 +41,6 @@ Rule sink_transpose() {
           }};
 }
 
-/// The two entries of each axis in a table of paddings, for the input of a TRANSPOSE by `perm`.
-Ints pads_before(const Ints& pads, const Ints& perm) {
-  Ints result;
-  for (const int64_t axis : inverse(perm)) result.insert(result.end(), {pads[2 * axis], pads[2 * axis + 1]});
-  return result;
-}
-
 Rule sink_transpose_past_pad() {
   const Pattern x = m_any(), perm = m_constant(), table = m_constant();
   return {"sink_transpose_past_pad", m_op({Op::Pad, Op::PadV2}, {m_transpose(x, perm), table}),
@@ -66,10 +59,10 @@ Rule scale_through_relu() {
   return {"scale_through_relu", m_op({Op::Conv2D, Op::DepthwiseConv2D}, {rectified}), [=](const Match& m) -> Rewrite {
             std::optional<LinearOp> linear = LinearOp::of(m.root(), m.builder());
             if (!linear || !linear->can_prepend(false) || m[x].shape() != m[rectified].shape()) return {};
-            // Far from 1, the weights or the shift could leave the range of float32.
-            const auto is_moderate = [](double factor) { return 1e-12 < factor && factor < 1e12; };
+            // Near 0, the shift could leave the range of float32.
+            const auto is_positive = [](double factor) { return factor > 1e-12; };
             if (!LinearOp::is_per_channel(m[scale].shape(), m[x].shape()) ||
-                !std::ranges::all_of(m[scale].tensor().to_doubles(), is_moderate))
+                !std::ranges::all_of(m[scale].tensor().to_doubles(), is_positive))
               return {};
             linear->prepend(m[scale], {});
             return linear->build(relu(m[shift] ? m[x] + m[shift] / m[scale] : m[x]));
@@ -81,40 +74,17 @@ Rule scale_into_rms_norm() {
                 scale = m_constant();
   return {"scale_into_rms_norm", norm * scale, [=](const Match& m) -> Rewrite {
             if (!LinearOp::is_per_channel(m[scale].shape(), m[x].shape())) return {};
+            require_moderate(m[gamma]);
+            require_moderate(m[scale]);
             const Expr merged = m[gamma] * reshape(m[scale], {m[scale].shape().elements()});
             return m.builder().add(Op::RmsNorm, {m[x], merged}, m.node(norm).attributes);
-          }};
-}
-
-/// Whether a RELU makes the elements of `value`.
-bool is_rectified(const Value* value) {
-  const Node* node = as_transposition(value).source->producer;
-  return node && (node->op == Op::Relu || node->op == Op::Relu6);
-}
-
-/// Where each window also sees an element that is not negative, zeros pad as well as anything lower.
-Rule pad_pool_with_zeros() {
-  const Pattern x = m_any().where([](const Value& value) { return is_rectified(&value); });
-  const Pattern table = m_constant(), filler = m_scalar(), perm = m_constant();
-  const Pattern padded = m_op(Op::PadV2, {x, table, filler}).used_once();
-  return {"pad_pool_with_zeros", m_op(Op::MaxPool2D, {m_either(padded, m_transpose(padded, perm).used_once())}),
-          [=](const Match& m) -> Rewrite {
-            const Ints axes = m[perm] ? m[perm].ints() : iota(0, 4), pads = pads_before(m[table].ints(), inverse(axes));
-            const auto [down, across] = windows_of(m.root().view());
-            const bool sees_input = gathered(pads, {0, 1, 6, 7}) == Ints(4, 0) &&
-                                    std::max(pads[2], pads[3]) < down.size &&
-                                    std::max(pads[4], pads[5]) < across.size && m[x].shape().elements() != 0;
-            if (!sees_input || m.root().attributes[attr::padding] != Padding::Valid || !(m[filler].scalar() <= 0))
-              return {};
-            return apply(Op::MaxPool2D, transpose(pad(m[x], m[table].ints()), axes), m.root().attributes);
           }};
 }
 
 }  // namespace
 
 Rules sinking_rules() {
-  return {sink_reshape(),       sink_transpose(),      sink_transpose_past_pad(),
-          scale_through_relu(), scale_into_rms_norm(), pad_pool_with_zeros()};
+  return {sink_reshape(), sink_transpose(), sink_transpose_past_pad(), scale_through_relu(), scale_into_rms_norm()};
 }
 
 }  // namespace circlet

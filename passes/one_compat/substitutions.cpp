@@ -2,6 +2,8 @@
 
 #include "passes/one_compat/rules.h"
 #include "passes/simplify/pieces.h"
+#include "passes/simplify/rounding.h"
+#include "passes/simplify/simplify.h"
 #include "passes/simplify/weights.h"
 
 namespace circlet {
@@ -34,7 +36,8 @@ Rule expand_constant() {
                 std::ranges::find_if(operands, [&](Expr x) { return x.is_constant() && x.shape() != shape; });
             if (small == operands.end()) return {};
             *small = broadcast_to(*small, shape.extents());
-            return small->is_constant() ? m.builder().add(m.root().op, operands, m.root().attributes) : Expr();
+            if (!small->is_constant()) return decline("to expand a constant: the model would grow too much");
+            return m.builder().add(m.root().op, operands, m.root().attributes);
           }};
 }
 
@@ -47,6 +50,7 @@ Rule affine_to_depthwise_conv() {
         };
         if (m[x].dtype() != DType::F32 || m[x].rank() != 4 || !is_per_channel(m[scale]) || !is_per_channel(m[shift]))
           return {};
+        require_continuous_readers(m.result());  // A convolution may round the product and the sum as one.
         const Ints pixel{1, 1, 1, m[x].dim(3).value()};
         return m.builder().add(
             Op::DepthwiseConv2D,
@@ -63,7 +67,10 @@ Rule subtract_by_adding() {
 
 Rule divide_by_rsqrt() {
   const Pattern a = m_any(), b = m_any();
-  return {"divide_by_rsqrt", a / m_op(Op::Sqrt, {b}), [=](const Match& m) -> Rewrite { return m[a] * rsqrt(m[b]); }};
+  return {"divide_by_rsqrt", a / m_op(Op::Sqrt, {b}), [=](const Match& m) -> Rewrite {
+            require_continuous_readers(m.result());
+            return m[a] * rsqrt(m[b]);
+          }};
 }
 
 Rule fully_connected_to_matmul() {
@@ -112,6 +119,11 @@ Rule fuse_rope() {
 }
 
 }  // namespace
+
+Rules default_one_rules(const PipelineOptions& options) {
+  if (options.one_flags.contains("exp_disable_sep_transposeconv_actfunc")) return {};
+  return {split_activation({Op::TransposeConv})};
+}
 
 Rules substitution_rules() {
   return {decompose_hard_swish(), decompose_softmax(), affine_to_depthwise_conv(),

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "passes/engine/algebra.h"
+#include "passes/simplify/rounding.h"
 #include "passes/simplify/simplify.h"
 
 namespace circlet {
@@ -47,6 +48,9 @@ Rewrite fuse_gelu(const Match& m) {
       Product rest = product_of(m.root().output(), {x, factor.value});
       if (!rest.take(x) || !rest.take(factor.value)) continue;
       rest.coefficient *= 2 * gate->coefficient;
+      // No two runtimes agree on the last bit of the gate, so only the other factors can be told to have moved.
+      if (!rest.factors.empty() || !is_power_of_two(rest.coefficient)) require_continuous_readers(m.result());
+      require_moderate(rest.coefficient);
       const Expr gelu = apply(Op::Gelu, m.builder()(x), {attr::approximate(gate->node->op == Op::Tanh)});
       return with_rank_of(multiplied(m.builder(), gelu, rest), m.result());
     }
@@ -56,10 +60,14 @@ Rewrite fuse_gelu(const Match& m) {
 
 /// Where the half comes last, x * (1 + gate) has become 2 * GELU(x) first.
 Rule merge_scalar_factors() {
-  const Pattern x = m_any(), inner = m_op({Op::Mul, Op::Div}, {x, m_scalar()}).used_once();
-  return {"merge_scalar_factors", m_op({Op::Mul, Op::Div}, {inner, m_scalar()}), [=](const Match& m) -> Rewrite {
+  const Pattern x = m_any(), first = m_scalar(), second = m_scalar();
+  const Pattern inner = m_op({Op::Mul, Op::Div}, {x, first}).used_once();
+  return {"merge_scalar_factors", m_op({Op::Mul, Op::Div}, {inner, second}), [=](const Match& m) -> Rewrite {
             const std::optional<double> factor = as_multiple(m.root().output(), m[x].value());
-            if (!factor || !std::isnormal(static_cast<float>(*factor))) return {};
+            if (!factor || *factor == 0) return {};
+            const double a = m[first].scalar(), b = m[second].scalar();
+            for (const double each : {a, b, *factor}) require_moderate(each);
+            if (!is_power_of_two(a) || !is_power_of_two(b)) require_continuous_readers(m.result());
             return with_rank_of(m[x] * *factor, m.result());
           }};
 }

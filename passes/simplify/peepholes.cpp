@@ -3,9 +3,11 @@
 #include <cmath>
 #include <numbers>
 
+#include "ir/analysis/constants.h"
 #include "ir/ops/slicing.h"
 #include "ir/ops/window.h"
 #include "passes/engine/algebra.h"
+#include "passes/simplify/rounding.h"
 #include "passes/simplify/simplify.h"
 #include "passes/simplify/weights.h"
 
@@ -20,8 +22,9 @@ bool is_normal(Expr constant) {
 Rule fuse_rsqrt() {
   const Pattern x = m_any();
   return {"fuse_rsqrt", m_splat(1) / m_op(Op::Sqrt, {x}).used_once(), [=](const Match& m) -> Rewrite {
-            return m[x].shape().elements() == m.result().shape().elements() ? with_rank_of(rsqrt(m[x]), m.result())
-                                                                            : Expr();
+            if (m[x].shape().elements() != m.result().shape().elements()) return {};
+            require_continuous_readers(m.result());
+            return with_rank_of(rsqrt(m[x]), m.result());
           }};
 }
 
@@ -32,6 +35,12 @@ Rule fuse_prelu() {
   const Pattern scaled = m_either(m_op(Op::Minimum, {x, m_splat(0)}), m_either(doubled, negated)) * first;
   return {"fuse_prelu", m_op(Op::Relu, {x}) + m_either(scaled * second, scaled), [=](const Match& m) -> Rewrite {
             if (m[x].dtype() != DType::F32 || m[x].shape() != m.result().shape()) return {};
+            if (m[second]) {
+              require_moderate(m[first]);
+              require_moderate(m[second]);
+              if (!is_power_of_two(uniform_value(*m[second].value()).value_or(0)))
+                require_continuous_readers(m.result());
+            }
             Expr slope = m[second] ? m[first] * m[second] : m[first];
             if (m[doubled]) slope = slope * 2;
             return apply(Op::Prelu, m[x], m[negated] ? -slope : slope);
@@ -43,6 +52,9 @@ Rule merge_into_numerator() {
   const Pattern x = m_any(), a = m_constant(), b = m_constant(), quotient = (a / x).used_once();
   return {"merge_into_numerator", m_either(quotient * b, a / (x * b).used_once()), [=](const Match& m) -> Rewrite {
             if (m[x].dtype() != DType::F32) return {};
+            require_continuous_readers(m.result());
+            require_moderate(m[a]);
+            require_moderate(m[b]);
             const Expr numerator = m[quotient] ? m[a] * m[b] : m[a] / m[b];
             return is_normal(numerator) ? numerator / m[x] : Expr();
           }};
@@ -64,8 +76,13 @@ Rule add_parallel_layers() {
             Builder& builder = m.builder();
             if (!LinearOp::of(a, builder) || !LinearOp::of(b, builder) || a.attributes != b.attributes) return {};
             if (a.inputs[1]->type != b.inputs[1]->type) return {};
+            if (!is_irreproducible(a) && !is_irreproducible(b)) require_continuous_readers(m.result());
+            if (a.input(2) && b.input(2)) require_no_cancellation(bias_of(a, builder), bias_of(b, builder));
+            const Expr weights = builder(a.inputs[1]) + builder(b.inputs[1]);
+            if (!weights.is_constant())
+              return decline("to add the weights of two layers: the model would grow too much");
             const Expr bias = a.input(2) || b.input(2) ? bias_of(a, builder) + bias_of(b, builder) : Expr();
-            return builder.add(a.op, {m[x], builder(a.inputs[1]) + builder(b.inputs[1]), bias}, a.attributes);
+            return builder.add(a.op, {m[x], weights, bias}, a.attributes);
           }};
 }
 

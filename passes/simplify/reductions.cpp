@@ -1,5 +1,6 @@
 #include "ir/ops/window.h"
 #include "passes/layout/permutations.h"
+#include "passes/simplify/rounding.h"
 #include "passes/simplify/simplify.h"
 
 namespace circlet {
@@ -14,6 +15,11 @@ Rule compose_reductions() {
   return {"compose_reductions", m_op(ops_with(Trait::Reduces), {inner}), [=](const Match& m) -> Rewrite {
             const Node& first = m.node(inner);
             if (first.op != m.root().op || (first.op == Op::Mean && !is_float(m[x].dtype()))) return {};
+            if (is_float(m[x].dtype())) {
+              // In another order, a product can overflow before it meets its small factors.
+              if (first.op == Op::ReduceProd) return {};
+              if (first.op == Op::Mean || first.op == Op::Sum) require_continuous_readers(m.result());
+            }
             const Ints done = reduced_axes(first);
             const Ints left = first.attributes[attr::keep_dims] ? iota(0, m[x].rank()) : other_axes(done, m[x].rank());
             const Ints axes = concatenated(done, gathered(left, reduced_axes(m.root())));
@@ -39,7 +45,9 @@ Rule global_pool_to_mean() {
             const auto [down, across] = windows_of(m.root().view());
             const bool is_global = m.root().attributes[attr::padding] == Padding::Valid && m[x].dim(1) == down.size &&
                                    m[x].dim(2) == across.size;
-            return is_global ? mean(m[x], {1, 2}) : Expr();
+            if (!is_global) return {};
+            require_continuous_readers(m.result());
+            return mean(m[x], {1, 2});
           }};
 }
 

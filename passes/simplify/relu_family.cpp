@@ -5,6 +5,7 @@
 
 #include "ir/analysis/constants.h"
 #include "passes/engine/algebra.h"
+#include "passes/simplify/rounding.h"
 #include "passes/simplify/simplify.h"
 
 namespace circlet {
@@ -71,6 +72,8 @@ Rewrite fuse_hard_swish(const Match& m) {
       Product rest = product_of(m.root().output(), {x, factor.value});
       if (!rest.take(x) || !rest.take(factor.value)) continue;
       rest.coefficient *= gate->high;
+      require_moderate(rest.coefficient);
+      require_continuous_readers(m.result());
       return with_rank_of(multiplied(m.builder(), apply(Op::HardSwish, m.builder()(x)), rest), m.result());
     }
   }

@@ -35,8 +35,10 @@ Rules redundant_reshape_rules();
 Expr before_reshape(const Node& node, Builder& builder);
 /// Clamps as RELUs, HARD_SWISH and LEAKY_RELU.
 Rules relu_family_rules();
-/// Composes PADs, and turns one before a window into SAME.
+/// Composes PADs, turns one before a window into SAME, and pads a pool after a RELU with zeros.
 Rules padding_rules();
+/// The two entries of each axis in a table of paddings, for the input of a TRANSPOSE by `perm`.
+Ints pads_before(const Ints& pads, const Ints& perm);
 
 /// The operators that can become an option of the one before them, and that option.
 std::vector<Op> fusible_activations();
