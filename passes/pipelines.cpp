@@ -119,6 +119,7 @@ std::vector<Phase> compile_pipeline(const PassContext& context) {
   if (canonicalizes) add_optimizations(p, options);
   p.repeat({"lower_norms"}, !canonicalizes);
   if (selects(options)) add_one_flags(p, options);
+  p.repeat({"one_default"});
 
   p.phase("legalize");
   p.repeat({p.if_target_wants("keep_added_infinities")}, canonicalizes);

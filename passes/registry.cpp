@@ -96,6 +96,8 @@ std::vector<PassInfo> make_registry() {
      [](Context c) { return selected_rules(c.options(), resolving_rules()); }},
     {"one_simplify", "Runs the simplifications that ONE's flags name", as_one_flags_ask(one_simplification_rules)},
     {"one_substitute", "Runs the substitutions that ONE's flags name", as_one_flags_ask(substitution_rules)},
+    {"one_default", "Splits the activation off a TRANSPOSE_CONV, as ONE does without a flag",
+     [](Context c) { return default_one_rules(c.options()); }},
     {"one_fuse_activations", "Does what --fuse_activation_function asks",
      [](Context c) { return selected_rules(c.options(), {fuse_activation(ops_with(Trait::Activates))}); }},
 

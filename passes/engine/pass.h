@@ -24,6 +24,8 @@ class PassContext {
   /// Throws UsageError if there is none.
   const Target& target() const;
 
+  /// The model that the passes are running on.
+  const Model* model = nullptr;
   Remarks remarks;
   /// The rules that changed something lately. An error about a stage that does not converge names them.
   std::set<std::string> applied_rules;

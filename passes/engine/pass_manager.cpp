@@ -104,6 +104,7 @@ void drop_repeated_declines(Remarks& remarks) {
 }  // namespace
 
 void run_phase(const Phase& phase, Model& model, PassContext& context, const PassObserver& observer, const Host& host) {
+  context.model = &model;
   Progress progress(host, phase.name, phase.stages.size());
   for (const Stage& stage : phase.stages) {
     PhaseRunner(phase, model, context, observer).run(stage);

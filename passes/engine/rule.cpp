@@ -57,10 +57,22 @@ class GenerationLimit {
   std::set<std::string> late_rules_;
 };
 
+/// All graphs of the model, unless `graph` is a trial copy.
+std::span<const Graph> graphs_beside(const Graph& graph, const PassContext& context) {
+  if (!context.model) return {};
+  const std::span<const Graph> graphs = context.model->graphs;
+  const bool is_inside = !std::less()(&graph, graphs.data()) && !std::less()(&graphs.back(), &graph);
+  return is_inside ? graphs : std::span<const Graph>();
+}
+
 class Rewriter {
  public:
   Rewriter(Graph& graph, const RuleIndex& index, PassContext& context)
-      : graph_(graph), builder_(graph, evaluate), index_(index), context_(context), limit_(graph.node_count()) {}
+      : graph_(graph),
+        builder_(graph, evaluate, graphs_beside(graph, context)),
+        index_(index),
+        context_(context),
+        limit_(graph.node_count()) {}
 
   bool run() {
     for (const Node* node : graph_.nodes()) {

@@ -139,7 +139,7 @@ Rules norm_parameter_rules() { return {drop_neutral_parameters(), absorb_scale()
 
 bool fold_norm_parameters(Graph& graph, PassContext& context) {
   const NormPlan plan(context.options());
-  Builder builder(graph, evaluate);
+  Builder builder(graph, evaluate, context.model ? context.model->graphs : std::span<const Graph>());
   bool changed = false;
   for (const Node* node : graph.nodes()) {
     if (node->op == Op::Norm && plan.choose(*node).folds_parameters) changed |= fold_parameters(*node, graph, builder);

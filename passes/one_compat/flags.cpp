@@ -132,9 +132,8 @@ std::vector<OneFlag> make_one_flags() {
     {"replace_cw_mul_add_with_depthwise_conv", Rewrites, "Scale and shift by channel become DEPTHWISE_CONV_2D", {{"affine_to_depthwise_conv"}}},
     {"replace_sub_with_add", Rewrites, "x - c becomes x + (-c)", {{"subtract_by_adding"}}},
 
-
     {"disable_validation", Idle, "a graph that fails our checks is a bug of ours, and is never written"},
-    {"exp_disable_sep_transposeconv_actfunc", Idle, "the activation of a TRANSPOSE_CONV is not split off by default"},
+    {"exp_disable_sep_transposeconv_actfunc", Rewrites, "Keeps the activation of a TRANSPOSE_CONV fused, which is otherwise split off; a target still splits it"},
     {"check_rawprocessed", Idle, "it asks for a dump of MLIR, which we do not use"},
     {"unroll_rnn", Idle, "ONE's onnx2circle ignores it too"},
     {"unroll_lstm", Idle, "ONE's onnx2circle ignores it too"},
