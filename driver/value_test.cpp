@@ -16,7 +16,8 @@ Model read_in_source_layout(const ModelSource& source, const ImportOptions& impo
 }
 
 /// With no option, the passes only lower what no file can hold.
-void write_as_it_is(Model model, const std::string& path, const Host& host) {
+void write_as_it_is(const Model& source, const std::string& path, const Host& host) {
+  Model model = source.clone();
   optimize(model, {});
   write_circle(model, path, host);
 }
@@ -57,8 +58,8 @@ void save_reproducer(const ComparisonReport& report, const std::string& folder, 
   const std::optional<Divergence>& divergence = report.divergence;
   const Mismatch& mismatch = divergence && divergence->reproducer ? *divergence->reproducer : *report.mismatch;
   write_inputs(mismatch.sample().inputs, folder, host);
-  write_as_it_is(mismatch.models.a.clone(), folder + "/a.circle", host);
-  write_as_it_is(mismatch.models.b.clone(), folder + "/b.circle", host);
+  write_as_it_is(mismatch.models.a, folder + "/a.circle", host);
+  write_as_it_is(mismatch.models.b, folder + "/b.circle", host);
 }
 
 }  // namespace circlet::driver

@@ -15,8 +15,8 @@ namespace {
 
 /// A pass by its name, and whether to run it.
 struct PassChoice {
-  PassChoice(const char* name, bool is_wanted = true)
-      : name(name), is_wanted(is_wanted) {}  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  PassChoice(const char* name, bool is_wanted = true) : name(name), is_wanted(is_wanted) {}
   std::string_view name;
   bool is_wanted;
 };

@@ -115,20 +115,10 @@ Interval RangeAnalysis::infer(const Value& value) {
   return value.symbolic ? intersection((*this)(*value.symbolic), computed) : computed;
 }
 
-/// The range of a result as if nothing overflowed.
-Interval RangeAnalysis::transfer(const Node& node, const Value& result) {
+Interval RangeAnalysis::transfer_elementwise(const Node& node, const Value& result) {
   const auto x = [&](size_t operand) { return lookup(*node.inputs[operand]); };
-  const auto extent = [&](const Shape& dims) { return intersection((*this)(dims), {0, max_dim}); };
-  const auto sum_of = [&](const Interval& term, const Dim& count) {
-    return product_range(term, with_zero(extent({count})));
-  };
-  const Shape& shape = node.inputs[0]->type.shape;
   const bool on_integers = !is_float(result.type.dtype), knows_fractions = arithmetic_ == Arithmetic::Ideal;
-  const bool is_position =
-      node.op == Op::ArgMax || node.op == Op::ArgMin || (node.op == Op::TopK && &result != node.output());
-  if (is_position) return with_zero(extent(shape));
   switch (node.op) {
-    case Op::Shape: return extent(shape);
     case Op::Add: return at_corners(x(0), x(1), std::plus());
     case Op::Sub: return at_corners(x(0), x(1), std::minus());
     case Op::Mul: return wrapped(product_range(x(0), x(1)), result.type.dtype);
@@ -153,11 +143,30 @@ Interval RangeAnalysis::transfer(const Node& node, const Value& result) {
       if (result.type.dtype == DType::Bool) return {0, 1};
       if (!is_float(node.inputs[0]->type.dtype)) return wrapped(x(0), result.type.dtype);
       return on_integers ? truncated(x(0)) : x(0);
+    case Op::Select:
+    case Op::SelectV2: return x(0).low == x(0).high ? x(x(0).low != 0 ? 1 : 2) : hull(x(1), x(2));
+    default: return {};
+  }
+}
+
+/// The range of a result as if nothing overflowed.
+Interval RangeAnalysis::transfer(const Node& node, const Value& result) {
+  if (has(node.op, Trait::Elementwise)) return transfer_elementwise(node, result);
+  const auto x = [&](size_t operand) { return lookup(*node.inputs[operand]); };
+  const auto extent = [&](const Shape& dims) { return intersection((*this)(dims), {0, max_dim}); };
+  const auto sum_of = [&](const Interval& term, const Dim& count) {
+    return product_range(term, with_zero(extent({count})));
+  };
+  const Shape& shape = node.inputs[0]->type.shape;
+  const bool on_integers = !is_float(result.type.dtype);
+  const bool is_position =
+      node.op == Op::ArgMax || node.op == Op::ArgMin || (node.op == Op::TopK && &result != node.output());
+  if (is_position) return with_zero(extent(shape));
+  switch (node.op) {
+    case Op::Shape: return extent(shape);
     case Op::Range:
       if (x(2).low > 0) return {x(0).low, std::max(x(0).low, x(1).high - (on_integers ? 1 : 0))};
       return std::isfinite(x(2).low) ? hull(x(0), x(1)) : Interval{};
-    case Op::Select:
-    case Op::SelectV2: return x(0).low == x(0).high ? x(x(0).low != 0 ? 1 : 2) : hull(x(1), x(2));
     // These bound every partial sum too.
     case Op::Sum: return sum_of(x(0), shape.elements() / max(result.type.shape.elements(), 1));
     case Op::Cumsum: return sum_of(x(0), shape.elements());

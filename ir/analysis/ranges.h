@@ -53,6 +53,7 @@ class RangeAnalysis {
   Interval lookup(const Value& value);
   Interval infer(const Value& value);
   Interval transfer(const Node& node, const Value& result);
+  Interval transfer_elementwise(const Node& node, const Value& result);
   Interval of_constant(const Constant& constant) const;
   Interval in_type(const Interval& range, DType dtype) const;
 

@@ -27,7 +27,7 @@ struct OperandSpec {
   /// Stands for any number of operands, even none. Only the last can.
   bool is_variadic = false;
   /// For weights: the axes that run over the channels of the result and of the data. A depthwise filter has one.
-  int8_t output_axis = 0, input_axis = 0;
+  int output_axis = 0, input_axis = 0;
 };
 
 class OpSignature {
@@ -66,7 +66,7 @@ inline constexpr OperandSpec Data{OperandRole::Data}, Bias{OperandRole::Bias}, B
 inline constexpr OperandSpec Argument{OperandRole::Argument}, Condition{OperandRole::Condition};
 inline constexpr OperandSpec Indices{OperandRole::Indices}, Dims{OperandRole::Dims}, Axes{OperandRole::Axes};
 
-constexpr OperandSpec Weights(int8_t output_axis, int8_t input_axis) {
+constexpr OperandSpec Weights(int output_axis, int input_axis) {
   return {.role = OperandRole::Weights, .output_axis = output_axis, .input_axis = input_axis};
 }
 constexpr OperandSpec Optional(OperandSpec operand) {

@@ -10,10 +10,10 @@ namespace {
 
 class CircleInterpreter : public testing::Test {
  protected:
-  ProgramResult run(const char* model, const char* in, const char* out, std::vector<std::string> flags = {}) const {
+  ProgramResult run(const char* model, const char* in, const char* out,
+                    const std::vector<std::string>& flags = {}) const {
     write_circle(parse_model(model), folder / "m.circle");
-    return run_program("circle-interpreter",
-                       concatenated(std::move(flags), {folder / "m.circle", folder / in, folder / out}));
+    return run_program("circle-interpreter", concatenated(flags, {folder / "m.circle", folder / in, folder / out}));
   }
   void expect_failure(const char* model, const char* cause) const {
     const ProgramResult result = run(model, "in", "out");

@@ -17,9 +17,9 @@ namespace {
 
 class OneFlags : public testing::Test {
  protected:
-  ProgramResult run_on(const Model& model, std::vector<std::string> arguments) {
+  ProgramResult run_on(const Model& model, const std::vector<std::string>& arguments) {
     write_circle(model, folder / "in.circle");
-    return run_program("circle2circle", concatenated(std::move(arguments), {folder / "in.circle", output}));
+    return run_program("circle2circle", concatenated(arguments, {folder / "in.circle", output}));
   }
   static testing::AssertionResult says(const std::string& text, const std::string& passage) {
     return testing::AssertionResult(text.find(passage) != text.npos) << passage << " is not in:\n" << text;
