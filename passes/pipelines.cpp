@@ -107,11 +107,12 @@ std::vector<Phase> compile_pipeline(const PassContext& context) {
   // Without these, the graph stays as it was read but for what a flag or the target demands.
   const bool canonicalizes =
       options.optimizes() || options.target == "npu" || options.names_a_norm_form() || options.names_a_layout();
+  const bool has_target = context.has_target();
   const PassChoices legalizing{"cast_before_moving", "legalize", {"cse", options.optimizes()}};
   PipelineBuilder p(context);
 
   p.phase("prepare");
-  p.once({"make_ports_channels_last", "pin_signature_tensors"});
+  p.once({"make_ports_channels_last", "pin_signature_tensors", {"replace_masks", options.mask_value.has_value()}});
   p.repeat({"one_resolve"}, canonicalizes && selects(options));
   if (canonicalizes) add_recognition(p, options.optimizes());
 
@@ -122,16 +123,23 @@ std::vector<Phase> compile_pipeline(const PassContext& context) {
   p.repeat({"one_default"});
 
   p.phase("legalize");
-  p.repeat({p.if_target_wants("keep_added_infinities")}, canonicalizes);
-  p.repeat(legalizing, context.has_target());
+  p.once({{"restore_infinities", has_target}, p.if_target_wants("give_if_an_argument")});
+  p.repeat(legalizing, has_target);
+  p.repeat(concatenated({"avoid_gaps"}, legalizing), has_target && !context.target().tools.empty());
   p.repeat({"fuse_activations"}, canonicalizes);
   p.repeat(concatenated({"optimize_for_onert"}, legalizing),
            options.optimizes() && p.if_target_wants("optimize_for_onert").is_wanted);
 
   p.phase("finalize");
-  p.repeat({"separate_outputs", {"protect_outputs", context.has_target()}, {"order_nodes", canonicalizes}});
-  p.repeat({p.if_target_wants("copy_shared_operands")}, canonicalizes);
-  p.once({"unpin_signature_tensors"});
+  p.repeat({"separate_outputs",
+            {"protect_outputs", has_target},
+            {"protect_arguments", has_target},
+            {"defer_shapes", has_target && context.target().needs_output_shapes_first},
+            {"order_nodes", canonicalizes}});
+  // A file without a target may run on LiteRT, and any rewrite can bring about what that overwrites.
+  p.repeat({"copy_shared_operands"},
+           has_target ? p.if_target_wants("copy_shared_operands").is_wanted : canonicalizes || selects(options));
+  p.once({"unpin_signature_tensors", {"report_gaps", has_target}, p.if_target_wants("report_extreme_constants")});
   return p.phases;
 }
 

@@ -1,14 +1,18 @@
 #include "passes/registry.h"
 
 #include "ir/metadata/channels_last.h"
+#include "passes/finalize/in_place.h"
+#include "passes/finalize/notices.h"
 #include "passes/finalize/outputs.h"
 #include "passes/finalize/signatures.h"
 #include "passes/layout/channels.h"
 #include "passes/layout/layout.h"
+#include "passes/legalize/infinities.h"
 #include "passes/legalize/legalize.h"
-#include "passes/legalize/litert.h"
+#include "passes/legalize/masks.h"
 #include "passes/legalize/onert_optimizations.h"
 #include "passes/legalize/patterns.h"
+#include "passes/legalize/workarounds.h"
 #include "passes/norms/norms.h"
 #include "passes/one_compat/flags.h"
 #include "passes/one_compat/rules.h"
@@ -106,8 +110,10 @@ std::vector<PassInfo> make_registry() {
     {"legalize", "Rewrites or decomposes what the target does not take",
      [](Context c) { return legalization_rules(c.target(), c.options().optimizes()); }},
     {"optimize_for_onert", "Uses the forms that onert runs fastest", rules({onert_optimizations()})},
-    {"keep_added_infinities", "Carries infinities past an ADD that would clamp them", rules({{keep_added_infinities()}})},
-    {"copy_shared_operands", "Copies operands that LiteRT would overwrite too early", copy_shared_operands},
+    {"avoid_gaps", "Rewrites what one of the target's tools lacks", [](Context c) { return gap_rules(c.target()); }},
+    {"give_if_an_argument", "Gives each IF an operand besides its condition", give_if_an_argument},
+    {"restore_infinities", "Puts back the infinities that the target clamps, where they matter", restore_infinities},
+    {"replace_masks", "Does what --mask_value asks", replace_masks},
 
     {"pin_signature_tensors", "Makes outputs of the inner tensors that signatures name",
      [](Model& model, PassContext&) { return pin_signature_tensors(model); }},
@@ -115,7 +121,12 @@ std::vector<PassInfo> make_registry() {
      [](Model& model, PassContext&) { return unpin_signature_tensors(model); }},
     {"separate_outputs", "Gives each output a tensor of its own", separate_outputs},
     {"protect_outputs", "Copies outputs that the target would overwrite", protect_outputs},
+    {"protect_arguments", "Copies operands of IF and WHILE that the target would overwrite", protect_arguments},
+    {"defer_shapes", "Makes onert infer at run time the shapes that it would get wrong", defer_shapes},
+    {"copy_shared_operands", "Copies operands that LiteRT would overwrite too early", copy_shared_operands},
     {"order_nodes", "Puts the nodes in an order that depends on the structure alone", order_nodes},
+    {"report_gaps", "Gives a notice of what one of the target's tools lacks", report_gaps},
+    {"report_extreme_constants", "Gives a notice of constants that defeat ONE's quantizer", report_extreme_constants},
   };
   // clang-format on
 }

@@ -24,15 +24,53 @@ constexpr TypeSet cast_only =
     TypeSet::plain(DType::F64) | TypeSet::plain(DType::BF16) | TypeSet::plain(DType::U16) | TypeSet::plain(DType::U32);
 }  // namespace takes
 
+std::vector<const Constraint*> constraints_named(const std::vector<std::string_view>& names) {
+  std::vector<const Constraint*> constraints;
+  constraints.reserve(names.size());
+  for (const std::string_view name : names) constraints.push_back(&constraint_named(name));
+  return constraints;
+}
+
 /// The constraints of all targets, and `more`.
 std::vector<const Constraint*> constraints_and(const std::vector<std::string_view>& more) {
-  std::vector<const Constraint*> constraints;
-  for (const std::string_view name : concatenated({"bias_of_rank_1", "int32_indices", "common_fused_activations",
-                                                   "gather_axis_not_negative", "reverse_one_axis", "no_empty_reshape"},
-                                                  more)) {
-    constraints.push_back(&constraint_named(name));
-  }
-  return constraints;
+  return constraints_named(concatenated({"bias_of_rank_1", "int32_indices", "common_fused_activations",
+                                         "gather_axis_not_negative", "reverse_one_axis", "no_empty_reshape"},
+                                        more));
+}
+
+/// The operators that saturate in all runtimes, and `more`.
+std::vector<Op> saturating_ops_and(const std::vector<Op>& more) {
+  using enum Op;
+  return concatenated({Div, Pow, Square, FullyConnected, Conv2D, DepthwiseConv2D, AveragePool2D, MaxPool2D}, more);
+}
+
+Tool one_compiler() {
+  return {"ONE's compiler",
+          {},
+          constraints_named({"logical_keeps_first_shape", "constant_dimensions", "if_has_an_argument",
+                             "no_float16_constants", "no_cast_only_types"})};
+}
+
+/// It runs the model to calibrate it for quantization.
+Tool one_interpreter() {
+  using namespace takes;
+  using enum Op;
+  // clang-format off
+  return {
+      "ONE's interpreter",
+      {
+          {{TopK, Range, ScatterNd},                                      {}},
+          {{Cast},                                                        numbers | small | boolean | quantized | cast_only},
+          {{Neg, FloorDiv, Sum, Select, SelectV2},                        f32},
+          {{Gather},                                                      f32 | i32},
+          {{Maximum, Minimum, PadV2, MirrorPad},                          f32 | u8 | qu8},
+          {{Slice},                                                       f32 | u8 | q8},
+          {{Pad},                                                         f32 | q8},
+          {{Transpose},                                                   numbers | u8 | i16 | f16 | boolean | qu8 | qi16},
+      },
+      constraints_named({"dequantize_per_tensor"}),
+  };
+  // clang-format on
 }
 
 /// The operators are those that ONE's compiler imports, less those that its interpreter lacks and that have a cheap
@@ -45,8 +83,9 @@ Target target_one() {
   return {
       .name = "one",
       .rows = {
-          {{Cos, Elu, Exp, Floor, Gelu, HardSwish, LeakyRelu, Log, Logistic, Relu, Relu0To1, Relu6, Round, Rsqrt,
-            Sin, Sqrt, Square, Tanh},                                     f32 | quantized},
+          {{Cos, Floor, Gelu, HardSwish, LeakyRelu, Logistic, Relu, Relu0To1, Relu6, Sqrt, Tanh}, f32 | quantized},
+          {{Elu, Exp, Rsqrt, Square},                                     f32 | qu8 | qi16},
+          {{Log, Round, Sign, Sin},                                       f32},
           {{Abs},                                                         f32 | i32 | quantized},
           {{Neg},                                                         numbers | quantized},
           {{LogicalNot},                                                  boolean},
@@ -54,8 +93,9 @@ Target target_one() {
           {{Quantize, Dequantize},                                        f32 | f16 | quantized},
 
           {{Add, Sub, Mul, FloorMod, Less, LessEqual, Greater, GreaterEqual}, numbers | quantized, 4},
-          {{Div, FloorDiv, Pow, SquaredDifference},                       f32 | i32 | quantized, 4},
-          {{Maximum, Minimum},                                            numbers | small | quantized, 4},
+          {{Div, FloorDiv, Pow},                                          f32 | i32 | quantized, 4},
+          {{SquaredDifference},                                           f32 | i32 | qu8 | qi16, 4},
+          {{Maximum, Minimum},                                            numbers | u8 | qu8 | qi16, 4},
           {{Equal, NotEqual},                                             numbers | boolean | quantized, 4},
           {{LogicalAnd, LogicalOr},                                       boolean, 4},
           {{Prelu},                                                       f32 | quantized, 4},
@@ -81,7 +121,9 @@ Target target_one() {
             ResizeNearest},                                               f32 | quantized, 4},
       },
       .constraints = constraints_and({"no_condition_of_rank_1", "prelu_keeps_shape"}),
-      .passes = {"keep_added_infinities", "copy_shared_operands"},
+      .tools = {one_compiler(), one_interpreter()},
+      .saturating_ops = saturating_ops_and({Add, Sub, Mul, TransposeConv}),
+      .passes = {"give_if_an_argument", "copy_shared_operands", "report_extreme_constants"},
       .port_types = stored | cast_only,
       .takes_opaque = true,
   };
@@ -135,11 +177,14 @@ Target target_onert() {
       },
       .constraints = constraints_and({"no_quantize_to_int8", "requantize_only_sign", "dequantize_per_tensor",
                                       "no_empty_tensors", "no_constant_matmul_lhs", "reductions_keep_dims",
-                                      "some_static_shapes", "no_division_by_zero"}),
+                                      "some_static_shapes", "no_division_by_zero", "moderate_rescaling",
+                                      "no_padded_single_window", "slices_begin_inside"}),
+      .saturating_ops = saturating_ops_and({}),
       .passes = {"optimize_for_onert"},
       .port_types = numbers | boolean | q8 | qi16,
       .max_port_rank = 6,
       .max_rank = 6,
+      .takes_empty_inputs = false,
       .overwrites_read_outputs = true,
       .needs_output_shapes_first = true,
   };

@@ -47,6 +47,9 @@ std::vector<std::string> find_blockers(const Target& target, const Model& model)
   std::vector<MissingKernel> rows = missing_kernels();
   std::erase_if(rows, [&](const MissingKernel& row) { return !row.target.empty() && row.target != target.name; });
   std::vector<std::string> lines = find_violations(target, model);
+  for (const auto& [node, reason] : find_gaps(target, model)) {
+    lines.push_back(fmt::format("{}: {}", describe(*node), reason));
+  }
   for (const Graph& graph : model.graphs) {
     for (const Node* node : graph.nodes()) {
       const auto add = [&](std::string_view what) {

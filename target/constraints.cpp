@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "ir/analysis/constants.h"
+#include "ir/ops/window.h"
 #include "support/text.h"
+#include "target/one_imports.h"
 
 namespace circlet {
 namespace {
@@ -73,6 +75,55 @@ bool reads_several_scales(const Node& node) {
   return quantization && quantization->is_per_axis();
 }
 
+/// onert derives its fixed-point factors in float32, and shifts by 32 bits or more for a small one.
+bool rescales_extremely(const Node& node) {
+  const auto &lhs = node.inputs[0]->type.quantization, &rhs = node.inputs[1]->type.quantization;
+  const auto& result = node.output()->type.quantization;
+  if (!lhs || !rhs || !result) return false;
+  const auto is_extreme = [](float factor) { return !(0x1p-31F <= factor && factor <= 0x1p15F); };
+  const float a = lhs->scales[0], y = result->scales[0];
+  return std::ranges::any_of(rhs->scales, [&](float b) {
+    if (node.op != Op::Add && node.op != Op::Sub) return is_extreme(a * b / y);
+    const float common = 2 * std::max(a, b);
+    return is_extreme(std::min(a, b) / common) || is_extreme(common / (y * 0x1p20F));
+  });
+}
+
+/// onert takes a filter as large as the image for a single window, unless there is padding in front.
+bool pads_single_window(const Node& node) {
+  if (node.attributes[attr::padding] != Padding::Same) return false;
+  bool has_second_window = false;
+  for (int64_t axis = 1; const Window& window : windows_of(node.view())) {
+    if (window.dilation > 1 || !may_equal(node.inputs[0]->type.shape[axis++], window.size)) return false;
+    if (window.pads(window.size, Padding::Same)[0] > 0) return false;
+    has_second_window |= window.stride < window.size;
+  }
+  return has_second_window;
+}
+
+bool slices_past_the_end(const Node& node) { return axis_sliced_past_its_end(node).has_value(); }
+
+bool broadcasts_first_operand(const Node& node) {
+  return is_broadcast(node.inputs[0]->type.shape, node.output()->type.shape);
+}
+
+bool has_computed_dimensions(const Node& node) {
+  return std::ranges::any_of(iota(0, std::ssize(node.inputs)), [&](int64_t i) {
+    return role_of(node.op, i) == OperandRole::Dims && !node.inputs[i]->constant;
+  });
+}
+
+bool has_only_a_condition(const Node& node) { return node.inputs.size() == 1; }
+
+bool reads_float16_constant(const Node& node) {
+  return std::ranges::any_of(node.inputs,
+                             [](const Value* x) { return x && x->constant && x->type.dtype == DType::F16; });
+}
+
+bool touches_cast_only_type(const Node& node) {
+  return !is_imported_by_one(node.inputs[0]->type.dtype) || !is_imported_by_one(node.output()->type.dtype);
+}
+
 }  // namespace
 
 std::span<const Constraint> all_constraints() {
@@ -91,11 +142,30 @@ std::span<const Constraint> all_constraints() {
       {"no_empty_tensors", {}, "an empty tensor", touches_empty_tensor},
       {"no_constant_matmul_lhs", {BatchMatMul}, "a constant on the left", has_constant_lhs},
       {"reductions_keep_dims", {Mean, Sum, ReduceMax, ReduceProd, ReduceAny}, "it without keep_dims", drops_odd_axes},
-      {"some_static_shapes", {LogSoftmax, DepthToSpace, TopK, Rope}, "it with a dynamic dimension", has_dynamic_shape},
+      {"some_static_shapes",
+       {LogSoftmax, DepthToSpace, SpaceToDepth, TopK, Rope},
+       "it with a dynamic dimension",
+       has_dynamic_shape},
       {"no_division_by_zero", {Div}, "a division by zero", divides_by_zero},
       {"no_quantize_to_int8", {Quantize}, "it from floats to int8", quantizes_floats_to_int8},
       {"requantize_only_sign", {Quantize}, "it between these integer types", requantizes_oddly},
       {"dequantize_per_tensor", {Dequantize}, "it with a scale for each channel", reads_several_scales},
+      {"moderate_rescaling", {Add, Sub, Mul, Conv2D, DepthwiseConv2D}, "it with these scales", rescales_extremely},
+      {"no_padded_single_window", {Conv2D}, "padding on an image as small as the filter", pads_single_window},
+      // onert moves such a begin to the last element, so the slice has one element where it should have none.
+      {"slices_begin_inside", {StridedSlice}, "a begin that may lie past the end", slices_past_the_end},
+      // ONE gives the result the shape of the first operand.
+      {"logical_keeps_first_shape",
+       {LogicalAnd, LogicalOr},
+       "a broadcast of the first operand",
+       broadcasts_first_operand},
+      {"constant_dimensions",
+       {TopK, ResizeBilinear, ResizeNearest, ScatterNd, Slice, Tile, MirrorPad},
+       "dimensions that are computed",
+       has_computed_dimensions},
+      {"if_has_an_argument", {If}, "it without an operand besides the condition", has_only_a_condition},
+      {"no_float16_constants", {}, "a float16 constant", reads_float16_constant},
+      {"no_cast_only_types", {Cast, Reshape}, "f64, bf16, u16 or u32", touches_cast_only_type},
   };
   return constraints;
 }
@@ -107,6 +177,30 @@ const Constraint& constraint_named(std::string_view name) {
     names.push_back(constraint.name);
   }
   fail("there is no constraint {}{}", quote(name), did_you_mean(name, names));
+}
+
+bool Constraint::forbids(const Node& node) const {
+  return (ops.empty() || std::ranges::count(ops, node.op) > 0) && is_violated_by(node);
+}
+
+bool is_broadcast(const Shape& operand, const Shape& result) {
+  const auto is_alike = [](const Dim& a, const Dim& b) { return a == b || (!a.is_static() && !b.is_static()); };
+  return !std::ranges::equal(operand, result, is_alike);
+}
+
+std::optional<int64_t> axis_sliced_past_its_end(const Node& node) {
+  const auto begins = constant_ints(*node.inputs[1]), ends = constant_ints(*node.inputs[2]);
+  const auto steps = constant_ints(*node.inputs[3]);
+  if (!begins || !ends || !steps) return std::nullopt;
+  for (int64_t axis = 0; axis < std::ssize(*steps); ++axis) {
+    const auto masked = [&](const Key<int64_t>& mask) { return (node.attributes[mask] >> axis & 1) != 0; };
+    const Dim& size = node.inputs[0]->type.shape[axis];
+    const int64_t begin = (*begins)[axis];
+    if (size.is_static() || (*steps)[axis] < 0 || masked(attr::begin_mask) || masked(attr::shrink_axis_mask)) continue;
+    const bool may_begin_outside = begin > 0 && !(size - begin - 1).is_non_negative();
+    if (may_begin_outside && (masked(attr::end_mask) || (*ends)[axis] > 0)) return axis;
+  }
+  return std::nullopt;
 }
 
 bool is_wide_index(const Node& node, size_t operand) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -9,7 +10,7 @@
 namespace circlet {
 
 /// A way to use an operator that some target rejects or, worse, computes wrongly. A target names those that it has,
-/// and passes/legalize/workarounds.cpp has the rewrites for them.
+/// and passes/legalize/*workarounds.cpp have the rewrites for them.
 struct Constraint {
   std::string_view name;
   /// Empty for all.
@@ -17,6 +18,9 @@ struct Constraint {
   /// Completes "the target does not take ...".
   std::string_view what;
   bool (*is_violated_by)(const Node&);
+
+  /// Whether the node is one of `ops`, and violates it.
+  bool forbids(const Node& node) const;
 };
 
 std::span<const Constraint> all_constraints();
@@ -24,6 +28,10 @@ const Constraint& constraint_named(std::string_view name);
 
 /// Whether that operand holds dimensions, axes or indices in a type other than the int32 that kernels expect.
 bool is_wide_index(const Node& node, size_t operand);
+/// Whether broadcasting `operand` to `result` is known to change it.
+bool is_broadcast(const Shape& operand, const Shape& result);
+/// An axis of a STRIDED_SLICE whose constant begin may lie past a dynamic dimension, with an end that does too.
+std::optional<int64_t> axis_sliced_past_its_end(const Node& node);
 inline bool is_empty_tensor(const Value* value) { return value && value->type.shape.elements() == 0; }
 
 }  // namespace circlet

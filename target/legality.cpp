@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "target/deferred_shapes.h"
 #include "target/one_imports.h"
 
 namespace circlet {
@@ -27,7 +28,7 @@ std::string type_phrase(const Type& type) {
   return fmt::format("{}{}", type.quantization ? "quantized " : "", type.dtype);
 }
 
-const Value* of_wrong_type(const Target& target, const Support& row, const Node& node) {
+const Value* of_wrong_type(TypeSet port_types, const Support& row, const Node& node) {
   const bool converts = node.op == Op::Cast || node.op == Op::Reshape;
   std::vector<const Value*> checked;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
@@ -35,8 +36,7 @@ const Value* of_wrong_type(const Target& target, const Support& row, const Node&
   }
   if (converts || node.op == Op::Quantize) checked.push_back(node.output());
   const auto wrong = std::ranges::find_if(checked, [&](const Value* value) {
-    return !row.types.has(value->type) &&
-           !(converts && target.port_types.has(value->type) && is_port_in_any_shape(*value));
+    return !row.types.has(value->type) && !(converts && port_types.has(value->type) && is_port_in_any_shape(*value));
   });
   return wrong == checked.end() ? nullptr : *wrong;
 }
@@ -56,15 +56,14 @@ std::optional<Violation> table_violation(const Target& target, const Node& node)
   using Kind = Violation::Kind;
   const Support* row = target.row(node.op);
   if (!row) return Violation{Kind::Operator, "this operator"};
-  if (const Value* value = of_wrong_type(target, *row, node)) {
+  if (const Value* value = of_wrong_type(target.port_types, *row, node)) {
     return Violation{Kind::Type, fmt::format("it on {}", type_phrase(value->type))};
   }
   if (const Value* value = of_wrong_rank(target, *row, node)) {
     return Violation{Kind::Rank, fmt::format("it at rank {}", value->type.shape.rank())};
   }
   for (const Constraint* constraint : target.constraints) {
-    const bool concerns = constraint->ops.empty() || std::ranges::count(constraint->ops, node.op) > 0;
-    if (concerns && constraint->is_violated_by(node)) return Violation{Kind::Form, std::string(constraint->what)};
+    if (constraint->forbids(node)) return Violation{Kind::Form, std::string(constraint->what)};
   }
   return std::nullopt;
 }
@@ -98,32 +97,29 @@ std::vector<std::string> dynamic_inputs(const Target& target, const Graph& graph
   return lines;
 }
 
-bool has_data_dependent_shape(const Node& node) {
-  for (size_t i = 0; i < node.inputs.size(); ++i) {
-    const OperandRole role = role_of(node.op, i);
-    const bool sets_shape = role == OperandRole::Dims || role == OperandRole::Bound || role == OperandRole::Axes;
-    if (sets_shape && node.inputs[i] && !node.inputs[i]->constant) return true;
+std::vector<std::string> port_violations(const Target& target, const Graph& graph) {
+  std::vector<std::string> lines;
+  const auto add = [&](std::string_view side, const std::string& name, const std::string& what) {
+    lines.push_back(fmt::format("{} {}: the target does not take {}", side, quote(name), what));
+  };
+  const auto check = [&](std::string_view side, const std::string& name, const Type& type) {
+    const bool takes_type = is_known(type.dtype) ? target.port_types.has(type) : target.takes_opaque;
+    if (takes_type && type.shape.rank() <= target.max_port_rank) return;
+    add(side, name, takes_type ? fmt::format("rank {}", type.shape.rank()) : type_phrase(type));
+  };
+  for (const Value* input : graph.inputs()) {
+    check("input", input->name, input->type);
+    if (!target.takes_empty_inputs && is_empty_tensor(input)) add("input", input->name, "a dimension of 0");
   }
-  return false;
+  for (const Output& output : graph.outputs()) check("output", output.name, output.value->type);
+  return lines;
 }
 
-/// The outputs of dynamic shape that follow a node whose shape is computed in the graph.
-std::vector<std::string> late_outputs(const Graph& graph) {
-  std::vector<const Node*> causes(graph.value_count());
-  for (const Node* node : graph.nodes()) {
-    const Node* cause = has_data_dependent_shape(*node) ? node : nullptr;
-    for (const Value* input : node->inputs) cause = input && causes[input->id] ? causes[input->id] : cause;
-    for (const Value* result : node->outputs) causes[result->id] = cause;
-  }
-  std::vector<std::string> lines;
-  for (const auto& [name, value] : graph.outputs()) {
-    if (value->type.shape.is_static() || !causes[value->id]) continue;
-    lines.push_back(
-        fmt::format("output {}: its shape is known only once {} has run: if that follows from a dynamic dimension, "
-                    "fix it with --input_shapes or --dim",
-                    quote(name), describe(*causes[value->id])));
-  }
-  return lines;
+bool is_control_flow(const Use& use) { return use.node->op == Op::If || use.node->op == Op::While; }
+
+bool has_clobbered_operand(const Target& target, const Node& node) {
+  return std::ranges::any_of(iota(0, std::ssize(node.inputs)),
+                             [&](size_t operand) { return is_clobbered(target, Use{&node, operand}); });
 }
 
 }  // namespace
@@ -142,29 +138,59 @@ std::optional<Violation> find_violation(const Target& target, const Node& node) 
   return std::nullopt;
 }
 
+std::optional<Violation> find_violation(const Tool& tool, const Node& node) {
+  using Kind = Violation::Kind;
+  for (const Constraint* constraint : tool.constraints) {
+    if (constraint->forbids(node)) return Violation{Kind::Form, std::string(constraint->what)};
+  }
+  for (const Support& row : tool.rows) {
+    if (std::ranges::count(row.ops, node.op) == 0) continue;
+    if (row.types == TypeSet()) return Violation{Kind::Operator, "this operator"};
+    if (const Value* value = of_wrong_type({}, row, node)) {
+      return Violation{Kind::Type, fmt::format("it on {}", type_phrase(value->type))};
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<Gap> find_gaps(const Target& target, const Model& model) {
+  std::vector<Gap> gaps;
+  for (const Tool& tool : target.tools) {
+    for (const Graph& graph : model.graphs) {
+      for (const Node* node : graph.nodes()) {
+        const std::optional<Violation> found = find_violation(tool, *node);
+        if (found) gaps.push_back({node, fmt::format("{} does not take {}", tool.name, found->what)});
+      }
+    }
+  }
+  return gaps;
+}
+
 bool is_clobbered(const Target& target, const Output& output) {
-  return target.overwrites_read_outputs && output.value->producer && !output.value->uses.empty();
+  const Value& value = *output.value;
+  return target.overwrites_read_outputs && (value.producer || value.constant) && !value.uses.empty();
+}
+
+bool is_clobbered(const Target& target, const Use& use) {
+  if (!target.overwrites_read_outputs || !is_control_flow(use)) return false;
+  const Value& value = *use.node->inputs[use.operand];
+  return value.producer && !std::ranges::all_of(value.uses, is_control_flow);
 }
 
 std::vector<std::string> find_violations(const Target& target, const Model& model) {
   std::vector<std::string> lines = dynamic_inputs(target, model.main());
   const bool has_dynamic_inputs = !lines.empty();
-  const auto check_port = [&](std::string_view side, const std::string& name, const Type& type) {
-    const bool takes_type = is_known(type.dtype) ? target.port_types.has(type) : target.takes_opaque;
-    if (takes_type && type.shape.rank() <= target.max_port_rank) return;
-    lines.push_back(fmt::format("{} {}: the target does not take {}", side, quote(name),
-                                takes_type ? fmt::format("rank {}", type.shape.rank()) : type_phrase(type)));
-  };
-  for (const Value* input : model.main().inputs()) check_port("input", input->name, input->type);
-  for (const Output& output : model.main().outputs()) check_port("output", output.name, output.value->type);
-  if (target.needs_output_shapes_first) lines = concatenated(std::move(lines), late_outputs(model.main()));
+  lines = concatenated(std::move(lines), port_violations(target, model.main()));
+  if (target.needs_output_shapes_first) lines = concatenated(std::move(lines), DeferredShapes(model).violations());
   for (const Graph& graph : model.graphs) {
     for (const Output& output : graph.outputs()) {
       if (!is_clobbered(target, output)) continue;
       lines.push_back(fmt::format("output {}: the target does not take one that is read again", quote(output.name)));
     }
     for (const Node* node : graph.nodes()) {
-      const std::optional<Violation> found = find_violation(target, *node);
+      std::optional<Violation> found = find_violation(target, *node);
+      if (!found && has_clobbered_operand(target, *node))
+        found = {Violation::Kind::Form, "an operand that is read again"};
       if (!found || (has_dynamic_inputs && found->kind == Violation::Kind::DynamicShape)) continue;
       lines.push_back(fmt::format("{}: the target does not take {}", describe(*node), found->what));
     }

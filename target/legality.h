@@ -18,9 +18,18 @@ struct Violation {
 
 /// The first thing that is wrong with a node, in the order of the kinds.
 std::optional<Violation> find_violation(const Target& target, const Node& node);
+std::optional<Violation> find_violation(const Tool& tool, const Node& node);
 
-/// Whether it is an output that the target would overwrite.
+/// A node that the target takes, but one of its tools does not.
+struct Gap {
+  const Node* node;
+  std::string reason;
+};
+std::vector<Gap> find_gaps(const Target& target, const Model& model);
+
+/// Whether it is an output or an operand that the target would overwrite.
 bool is_clobbered(const Target& target, const Output& output);
+bool is_clobbered(const Target& target, const Use& use);
 
 /// All that is wrong with a model as it stands: a line for each node or input, which it names.
 std::vector<std::string> find_violations(const Target& target, const Model& model);
@@ -28,8 +37,8 @@ std::vector<std::string> find_violations(const Target& target, const Model& mode
 /// Throws Unsupported, with the violations, if there are any.
 void require_legal(const Target& target, const Model& model);
 
-/// All that keeps a model from running on a target: its `find_violations`, and the normalizations and CUSTOM operators
-/// that may be written for it on request although it has no kernel for them.
+/// All that keeps a model from running on a target: its `find_violations` and `find_gaps`, and the normalizations and
+/// CUSTOM operators that may be written for it on request although it has no kernel for them.
 std::vector<std::string> find_blockers(const Target& target, const Model& model);
 
 }  // namespace circlet

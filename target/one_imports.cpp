@@ -30,7 +30,7 @@ bool is_imported_by_one(const Node& node) {
   if (node.is_opaque_custom()) return true;
   const std::optional<Op> op = op_named(node.passthrough->name);
   if (!op) return std::ranges::count(imported_without_a_row, node.passthrough->name) > 0;
-  return *op != Op::Sign && !is_misshapen_convolution(node, *op);
+  return !is_misshapen_convolution(node, *op);
 }
 
 bool is_imported_by_one(DType dtype) {

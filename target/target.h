@@ -19,6 +19,7 @@ class TypeSet {
   static constexpr TypeSet quantized(DType dtype) { return TypeSet(plain(dtype).bits_ << 32); }
 
   constexpr TypeSet operator|(TypeSet other) const { return TypeSet(bits_ | other.bits_); }
+  constexpr bool operator==(const TypeSet&) const = default;
   bool has(const Type& type) const {
     return is_known(type.dtype) && (bits_ & (type.quantization ? quantized : plain)(type.dtype).bits_) != 0;
   }
@@ -37,21 +38,35 @@ struct Support {
   int64_t min_rank = 0;
 };
 
+/// A program of a target's toolchain that takes less than the target does. Legalization avoids what it lacks where an
+/// exact form exists. The rest is written all the same, with a notice.
+struct Tool {
+  std::string_view name;
+  /// Only of the operators that it takes on fewer types.
+  std::vector<Support> rows;
+  std::vector<const Constraint*> constraints;
+};
+
 struct Target {
   std::string_view name;
   std::vector<Support> rows;
   std::vector<const Constraint*> constraints;
+  std::vector<Tool> tools = {};
+  /// The operators that give the largest float where the result should be infinite.
+  std::vector<Op> saturating_ops = {};
   /// The names of optional passes that it wants: workarounds for its quirks, and forms that it runs faster.
   std::set<std::string> passes = {};
   /// What a graph's input or output may be, behind a CAST.
-  TypeSet port_types;
+  TypeSet port_types = {};
   int64_t max_port_rank = rank_limit;
   /// Of every tensor but a graph's input or output behind a RESHAPE.
   int64_t max_rank = rank_limit;
   bool needs_static_shapes = false;
-  /// Whether it gives an output's memory away after the last operator that reads it.
+  bool takes_empty_inputs = true;
+  /// Whether it gives a tensor's memory away after the last kernel that reads it, although the tensor is still an
+  /// output, or an operand of IF or WHILE.
   bool overwrites_read_outputs = false;
-  /// Whether it must know the shape of each output before it runs, from the shapes of the inputs.
+  /// Whether it infers shapes before it runs, and has limits on those that it cannot (see deferred_shapes.h).
   bool needs_output_shapes_first = false;
   /// Whether operators without a row pass, if ONE's compiler imports them.
   bool takes_opaque = false;

@@ -20,7 +20,42 @@ Rules only_where(const Pattern::Test& test, Rules rules) {
   return rules;
 }
 
+/// A tool's gap is not worth a larger file, a slower operator, or a shape that can no longer be inferred.
+bool is_cheap_to_rewrite(const Value& result) {
+  constexpr int64_t max_constant_size = 1 << 16;
+  const Node& node = *result.producer;
+  const auto is_large = [](const Value* x) { return x && x->constant && x->constant->size() > max_constant_size; };
+  const bool keeps_constants = node.op == Op::LogicalAnd || node.op == Op::LogicalOr;
+  return !node.is_quantized() && node.op != Op::ScatterNd && !result.symbolic &&
+         (keeps_constants || std::ranges::none_of(node.inputs, is_large));
+}
+
+Rules tool_rules(const Tool& tool) {
+  using Kind = Violation::Kind;
+  const auto lacks = [shared = std::make_shared<const Tool>(tool)](Kind kind) {
+    return [shared, kind](const Value& result) {
+      const std::optional<Violation> found = find_violation(*shared, *result.producer);
+      return found && found->kind == kind && is_cheap_to_rewrite(result);
+    };
+  };
+  const Target types{tool.name, tool.rows, {}};
+  return all_of({
+      only_where(lacks(Kind::Form), all_of({constraint_workarounds(tool.constraints), equivalent_ops(),
+                                            movement_decompositions(), image_decompositions()})),
+      only_where(
+          lacks(Kind::Type),
+          all_of(
+              {equivalent_ops(), {compute_in_other_type(types)}, movement_decompositions(), integer_decompositions()})),
+  });
+}
+
 }  // namespace
+
+Rules gap_rules(const Target& target) {
+  Rules rules;
+  for (const Tool& tool : target.tools) rules = concatenated(std::move(rules), tool_rules(tool));
+  return rules;
+}
 
 Rules legalization_rules(const Target& target, bool optimizes) {
   using Kind = Violation::Kind;
@@ -34,12 +69,16 @@ Rules legalization_rules(const Target& target, bool optimizes) {
   const auto may_canonicalize = [=](const Value& result) {
     return (optimizes || is_illegal(result)) && !disguises_constant(result);
   };
+  // A RESHAPE to or from too high a rank goes away once its neighbours have been rewritten.
+  const auto may_compute_in_float = [=, has_wrong_rank = violates({Kind::Rank})](const Value& result) {
+    return is_illegal(result) && !(result.producer->op == Op::Reshape && has_wrong_rank(result));
+  };
 
   // The cheapest come first.
   return all_of({
       only_where(may_canonicalize,
                  concatenated(concatenated(folding_rules(), reshape_rules()), {remove_lossless_cast()})),
-      only_where(violates({Kind::Form}), constraint_workarounds(target)),
+      only_where(violates({Kind::Form}), constraint_workarounds(target.constraints)),
       only_where(violates({Kind::Rank}), concatenated(rank_patterns(target), {transpose_in_steps(target)})),
       only_where(is_illegal, concatenated({split_activation({})}, equivalent_ops())),
       only_where(violates({Kind::Type}), {compute_in_other_type(target), wrap_by_arithmetic()}),
@@ -47,7 +86,7 @@ Rules legalization_rules(const Target& target, bool optimizes) {
                                           concatenated(movement_decompositions(), image_decompositions()))),
       only_where(violates({Kind::Operator, Kind::Type}), integer_decompositions()),
       only_where(violates({Kind::Type}), {move_in_pieces()}),
-      only_where(is_illegal, {compute_in_float()}),
+      only_where(may_compute_in_float, {compute_in_float()}),
   });
 }
 

@@ -8,4 +8,8 @@ namespace circlet {
 /// what is left. Unless it `optimizes`, a node that the target takes stays as it is.
 Rules legalization_rules(const Target& target, bool optimizes);
 
+/// The rules that rewrite what one of the target's tools lacks, where that is exact and cheap. They expect a legal
+/// graph, since they hide the ranges of integers that legalization needs.
+Rules gap_rules(const Target& target);
+
 }  // namespace circlet

@@ -5,8 +5,20 @@
 
 namespace circlet {
 
-/// For each of the target's constraints that has one, the rule that rewrites a node which violates it.
-Rules constraint_workarounds(const Target& target);
+/// The rewrite of a node that violates a constraint. An operator whose constraint has none is decomposed instead.
+struct Workaround {
+  std::string_view constraint;
+  Rewrite (*rewrite)(const Match&);
+};
+
+std::vector<Workaround> one_workarounds();
+std::vector<Workaround> onert_workarounds();
+
+/// The workarounds for these constraints, as rules.
+Rules constraint_workarounds(const std::vector<const Constraint*>& constraints);
+
+/// Passes the condition of an IF that has no other operand to its branches, which ignore it.
+bool give_if_an_argument(Model& model, PassContext& context);
 
 /// Whether it is the workaround for a constant on the left of BATCH_MATMUL, which folding would undo.
 bool disguises_constant(const Value& value);

@@ -43,7 +43,10 @@ Expr exact_quotient_of(Expr n, Expr d) {
 Rewrite divide_integers(const Match& m) {
   const Expr a = m.input(0), b = m.input(1);
   if (a.dtype() == DType::I32) {
-    if (m.root().op != Op::Div) return {};
+    if (m.root().op == Op::FloorDiv) {
+      const Expr truncated = a / b;
+      return truncated - cast(not_equal(apply(Op::FloorMod, a, b), a - truncated * b), DType::I32);
+    }
     const Expr floored = apply(Op::FloorDiv, a, b);
     return floored + cast((floored < 0) & not_equal(floored * b, a), DType::I32);
   }
@@ -109,6 +112,7 @@ Rules integer_decompositions() {
   Rules rules{
       decomposition("abs_by_max", {Op::Abs},
                     [](const Match& m) -> Rewrite { return maximum(m.input(0), -m.input(0)); }),
+      decomposition("neg_by_sub", {Op::Neg}, [](const Match& m) -> Rewrite { return 0 - m.input(0); }),
       decomposition("relu_by_max", {Op::Relu}, [](const Match& m) -> Rewrite { return maximum(m.input(0), 0); }),
       decomposition("relu6_by_clamp", {Op::Relu6},
                     [](const Match& m) -> Rewrite { return minimum(relu(m.input(0)), 6); }),

@@ -1,0 +1,55 @@
+#include "passes/finalize/notices.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+
+#include "target/legality.h"
+
+namespace circlet {
+namespace {
+
+void notify_of(PassContext& context, const std::vector<const Node*>& nodes, std::string_view text) {
+  const std::string others = nodes.size() == 1 ? "" : fmt::format(" and {} more", nodes.size() - 1);
+  context.remarks.push_back({Remark::Kind::Notice, {}, fmt::format("{}{}: {}", describe(*nodes[0]), others, text)});
+}
+
+bool reads_extreme_constant(const Node& node) {
+  // Weights and embedding tables are not worth reading.
+  if (!node.is_pure() || weights_spec(node.op) || node.op == Op::BatchMatMul || node.op == Op::Gather) return false;
+  const auto is_extreme = [&](float x) {
+    // The quantizer knows this one as the padding of a MAX_POOL_2D.
+    if (node.op == Op::PadV2 && x == std::numeric_limits<float>::lowest()) return false;
+    return std::abs(x) >= std::numeric_limits<float>::max();
+  };
+  return std::ranges::any_of(node.inputs, [&](const Value* input) {
+    if (!input || !input->constant || input->type.dtype != DType::F32 || !input->is_modeled()) return false;
+    const Tensor tensor = input->constant->load();
+    return std::ranges::any_of(tensor.as<const float>(), is_extreme);
+  });
+}
+
+}  // namespace
+
+bool report_gaps(Model& model, PassContext& context) {
+  std::map<std::pair<std::string, Op>, std::vector<const Node*>> causes;
+  for (const auto& [node, reason] : find_gaps(context.target(), model)) causes[{reason, node->op}].push_back(node);
+  for (const auto& [cause, nodes] : causes) notify_of(context, nodes, cause.first);
+  return false;
+}
+
+bool report_extreme_constants(Model& model, PassContext& context) {
+  std::vector<const Node*> readers;
+  for (const Graph& graph : model.graphs) {
+    std::ranges::copy_if(graph.nodes(), std::back_inserter(readers),
+                         [](const Node* node) { return reads_extreme_constant(*node); });
+  }
+  if (readers.empty()) return false;
+  notify_of(context, readers,
+            "ONE's quantizer cannot handle a constant that is infinite or the largest float: "
+            "--mask_value -100 replaces those that only mask a softmax");
+  return false;
+}
+
+}  // namespace circlet

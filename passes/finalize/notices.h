@@ -1,0 +1,15 @@
+#pragma once
+
+// Passes that change nothing, and tell the user what will go wrong in the target's tools.
+
+#include "passes/engine/pass.h"
+
+namespace circlet {
+
+/// One notice for each operator and reason among the nodes that one of the target's tools does not take.
+bool report_gaps(Model& model, PassContext& context);
+
+/// One notice for all constants that hold an infinity or the largest float, which ONE's quantizer cannot scale.
+bool report_extreme_constants(Model& model, PassContext& context);
+
+}  // namespace circlet

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "passes/engine/pass.h"
+
+namespace circlet {
+
+/// Replaces the huge negative constants that only reach a softmax by the option `mask_value`, and says so in a notice.
+/// It is lossy: a row that is masked entirely gets other weights.
+bool replace_masks(Model& model, PassContext& context);
+
+}  // namespace circlet

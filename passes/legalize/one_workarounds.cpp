@@ -1,0 +1,79 @@
+#include "passes/legalize/operands.h"
+#include "passes/legalize/workarounds.h"
+
+namespace circlet {
+namespace {
+
+Rewrite widen_condition(const Match& m) {
+  return reapplied(m, {reshape(m.input(0), m.input(0).shape().widened(m.result().rank())), m.input(1), m.input(2)});
+}
+
+Rewrite put_full_operand_first(const Match& m) {
+  Expr first = m.input(0), second = m.input(1);
+  const Shape& shape = m.result().shape();
+  // A constant would be stored in its broadcast form.
+  if (first.is_constant() || !is_broadcast(second.shape(), shape)) std::swap(first, second);
+  if (is_broadcast(first.shape(), shape)) {
+    const bool only_gains_axes = first.shape().widened(shape.rank()) == shape;
+    first = only_gains_axes ? reshape(first, shape) : broadcast_to(first, shape, m.inputs());
+  }
+  return reapplied(m, {first, second});
+}
+
+/// The largest k elements are the first k of all in order.
+Rewrite sort_and_slice(const Match& m) {
+  if (m.root().op != Op::TopK) return {};
+  Builder& builder = m.builder();
+  const Expr x = m.input(0);
+  const int64_t last = x.rank() - 1;
+  const Expr begin = builder.ints(Ints(x.rank(), 0)), steps = builder.ints(Ints(x.rank(), 1));
+  const Expr end = reshape(m.input(1), {1}) * steps;
+  std::vector<Expr> results = reapplied(m, {x, builder.scalar(static_cast<double>(x.dim(last).value()), DType::I32)});
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Node head{Op::StridedSlice,
+                    {results[i].value(), begin.value(), end.value(), steps.value()},
+                    {attr::end_mask((int64_t{1} << last) - 1)}};
+    results[i] = builder.add_declared(head, {m.root().outputs[i]->type})[0];
+  }
+  return results;
+}
+
+Rewrite compute_in_float32(const Match& m) {
+  if (m.result().dtype() != DType::F16) return {};
+  std::vector<Expr> results = on_converted(m, m.root(), [](Expr x) { return cast(x, DType::F32); });
+  for (Expr& result : results) result = cast(result, DType::F16);
+  return results;
+}
+
+}  // namespace
+
+std::vector<Workaround> one_workarounds() {
+  return {
+      {"no_condition_of_rank_1", widen_condition},
+      {"logical_keeps_first_shape", put_full_operand_first},
+      {"constant_dimensions", sort_and_slice},
+      {"no_float16_constants", compute_in_float32},
+  };
+}
+
+bool give_if_an_argument(Model& model, PassContext& /*context*/) {
+  bool changed = false;
+  for (Graph& graph : model.graphs) {
+    for (const Node* node : graph.nodes()) {
+      if (!constraint_named("if_has_an_argument").forbids(*node)) continue;
+      const Value* condition = node->inputs[0];
+      for (const int64_t branch : {node->attributes[attr::then_graph], node->attributes[attr::else_graph]}) {
+        if (model.graphs[branch].inputs().empty()) model.graphs[branch].add_input(condition->name, condition->type);
+      }
+      std::vector<Value> results;
+      for (const Value* old : node->outputs) results.push_back({.name = old->name, .type = old->type});
+      const Node* call = graph.add_node({Op::If, {condition, condition}, node->attributes, node->origins}, results);
+      for (size_t i = 0; i < results.size(); ++i) graph.replace(node->outputs[i], call->outputs[i]);
+      graph.erase(node);
+      changed = true;
+    }
+  }
+  return changed;
+}
+
+}  // namespace circlet

@@ -1,0 +1,83 @@
+#include <algorithm>
+
+#include "ir/build/quantized.h"
+#include "ir/ops/window.h"
+#include "passes/legalize/operands.h"
+#include "passes/legalize/workarounds.h"
+#include "passes/quantization/quantization.h"
+
+namespace circlet {
+namespace {
+
+Rewrite disguise_lhs(const Match& m) {
+  const Expr lhs = m.input(0), shape = sizes_of(m.builder(), lhs.shape());
+  const Expr copy = m.builder().add_declared({Op::Reshape, {lhs.value(), shape.value()}}, {lhs.type()})[0];
+  return reapplied(m, {copy, m.input(1)});
+}
+
+Rewrite keep_axes(const Match& m) { return as_result(m, reapplied(m, m.inputs(), {attr::keep_dims(true)})[0]); }
+
+/// MUL does not clamp its infinities.
+Rewrite multiply_by_infinity(const Match& m) {
+  if (!is_unfused(m.root())) return {};
+  const Expr divisor = m.input(1), is_zero = equal(divisor, 0);
+  return m.input(0) / select(is_zero, 1, divisor) * select(is_zero, 1 / divisor, 1);
+}
+
+Rewrite quantize_through_uint8(const Match& m) {
+  const Type& type = m.result().type();
+  return quantized(quantized(m.input(0), with_other_sign(type)), type);
+}
+
+Rewrite requantize_through_floats(const Match& m) { return quantized(dequantized(m.input(0)), m.result().type()); }
+
+Rewrite store_as_floats(const Match& m) { return m.input(0).is_constant() ? dequantized_constant(m.input(0)) : Expr(); }
+
+Rewrite pad_explicitly(const Match& m) {
+  std::vector<Expr> operands = m.inputs();
+  Ints pads{0, 0};
+  for (int64_t axis = 1; const Window& window : windows_of(m.root().view())) {
+    const bool pads_all_sizes_alike = window.stride == 1 || window.size == 1;
+    const Dim size = operands[0].dim(axis++);
+    const auto [before, after] = window.pads(pads_all_sizes_alike ? window.size : size.value(), Padding::Same);
+    pads.insert(pads.end(), {before, after});
+  }
+  operands[0] = pad(operands[0], concatenated(pads, {0, 0}));
+  return reapplied(m, operands, m.root().attributes.with(attr::padding(Padding::Valid)));
+}
+
+/// A begin that is moved to a spare last element gives an empty slice, since the slice ends before that element.
+Rewrite slice_before_spare_element(const Match& m) {
+  const int64_t axis = axis_sliced_past_its_end(m.root()).value_or(0), bit = int64_t{1} << axis;
+  const int64_t end_mask = m.root().attributes[attr::end_mask];
+  Ints ends = m.input(2).ints();
+  const Expr head = (end_mask & bit) != 0 ? m.input(0) : slice(m.input(0), axis, 0, ends[axis]);
+  ends[axis] = -1;
+  Node node{Op::StridedSlice, m.root().inputs, m.root().attributes.with(attr::end_mask(end_mask & ~bit))};
+  node.inputs[0] = concat({head, slice(head, axis, -1, std::nullopt)}, axis).value();
+  node.inputs[2] = m.builder().ints(ends).value();
+  return m.builder().add_declared(std::move(node), {m.result().type()});
+}
+
+}  // namespace
+
+std::vector<Workaround> onert_workarounds() {
+  return {
+      {"no_constant_matmul_lhs", disguise_lhs},
+      {"reductions_keep_dims", keep_axes},
+      {"no_division_by_zero", multiply_by_infinity},
+      {"no_quantize_to_int8", quantize_through_uint8},
+      {"requantize_only_sign", requantize_through_floats},
+      {"dequantize_per_tensor", store_as_floats},
+      {"no_padded_single_window", pad_explicitly},
+      {"slices_begin_inside", slice_before_spare_element},
+  };
+}
+
+bool disguises_constant(const Value& value) {
+  const auto is_lhs = [](const Use& use) { return use.node->op == Op::BatchMatMul && use.operand == 0; };
+  return value.producer->op == Op::Reshape && value.producer->inputs[0]->constant &&
+         std::ranges::any_of(value.uses, is_lhs);
+}
+
+}  // namespace circlet
