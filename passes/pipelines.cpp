@@ -131,6 +131,7 @@ std::vector<Phase> compile_pipeline(const PassContext& context) {
            options.optimizes() && p.if_target_wants("optimize_for_onert").is_wanted);
 
   p.phase("finalize");
+  p.once({p.if_target_wants("cast_float16_outputs")});
   p.repeat({"separate_outputs",
             {"protect_outputs", has_target},
             {"protect_arguments", has_target},

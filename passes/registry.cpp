@@ -119,6 +119,7 @@ std::vector<PassInfo> make_registry() {
      [](Model& model, PassContext&) { return pin_signature_tensors(model); }},
     {"unpin_signature_tensors", "Removes those outputs again",
      [](Model& model, PassContext&) { return unpin_signature_tensors(model); }},
+    {"cast_float16_outputs", "Stores constant float16 outputs in float32", cast_float16_outputs},
     {"separate_outputs", "Gives each output a tensor of its own", separate_outputs},
     {"protect_outputs", "Copies outputs that the target would overwrite", protect_outputs},
     {"protect_arguments", "Copies operands of IF and WHILE that the target would overwrite", protect_arguments},

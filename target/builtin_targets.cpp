@@ -123,7 +123,7 @@ Target target_one() {
       .constraints = constraints_and({"no_condition_of_rank_1", "prelu_keeps_shape"}),
       .tools = {one_compiler(), one_interpreter()},
       .saturating_ops = saturating_ops_and({Add, Sub, Mul, TransposeConv}),
-      .passes = {"give_if_an_argument", "copy_shared_operands", "report_extreme_constants"},
+      .passes = {"give_if_an_argument", "cast_float16_outputs", "copy_shared_operands", "report_extreme_constants"},
       .port_types = stored | cast_only,
       .takes_opaque = true,
   };

@@ -16,24 +16,33 @@ bool has_data_dependent_shape(const Node& node) {
   return false;
 }
 
-bool changes_shapes(const Graph& body) {
-  const auto is_kept = [](const Value* before, const Output& after) {
-    return before->type.shape == after.value->type.shape;
-  };
-  return !std::ranges::equal(body.inputs(), body.outputs(), is_kept);
-}
+using Arguments = std::span<const Value* const>;
 
-/// The shape of a result of a branch, with the dimensions of the IF's operands for those of the branch's inputs.
-Shape shape_in_caller(const Node& call, const Graph& branch, size_t result) {
-  Shape shape = branch.outputs()[result].value->type.shape;
-  for (Dim& dim : shape) {
-    for (size_t i = 0; i < branch.inputs().size() && !dim.is_static(); ++i) {
-      const Shape &inner = branch.inputs()[i]->type.shape, &outer = call.inputs[i + 1]->type.shape;
-      const int64_t axis = std::ranges::find(inner, dim) - inner.begin();
-      if (axis < std::min(inner.rank(), outer.rank())) dim = outer[axis];
+/// A dimension of a subgraph's input, or a broadcast of several, in terms of the arguments. Any other stays.
+Dim in_caller(const Dim& dim, const Graph& callee, Arguments arguments) {
+  if (dim.is_static()) return dim;
+  Dim inner = 1, outer = 1;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Shape &parameter = callee.inputs()[i]->type.shape, &argument = arguments[i]->type.shape;
+    for (int64_t axis = 0; axis < std::min(parameter.rank(), argument.rank()); ++axis) {
+      if (parameter[axis].is_static() || broadcast(dim, parameter[axis]) != dim) continue;
+      if (outer != 1 && !may_equal(outer, argument[axis])) return dim;
+      inner = broadcast(inner, parameter[axis]);
+      outer = broadcast(outer, argument[axis]);
     }
   }
+  return inner == dim ? outer : dim;
+}
+
+Shape result_shape(const Graph& callee, size_t result, Arguments arguments) {
+  Shape shape = callee.outputs()[result].value->type.shape;
+  for (Dim& dim : shape) dim = in_caller(dim, callee, arguments);
   return shape;
+}
+
+bool changes_shapes(const Graph& body, Arguments arguments) {
+  return std::ranges::any_of(iota(0, std::ssize(arguments)),
+                             [&](int64_t i) { return result_shape(body, i, arguments) != arguments[i]->type.shape; });
 }
 
 }  // namespace
@@ -72,7 +81,7 @@ DeferredShapes::Causes DeferredShapes::transfer(const Node& node, const Causes& 
     const size_t body = node.attributes[attr::body_graph];
     visit(node.attributes[attr::condition_graph], operands);
     Causes results = visit(body, operands);
-    if (changes_shapes(model_.graphs[body])) std::ranges::replace(results, nullptr, &node);
+    if (changes_shapes(model_.graphs[body], node.inputs)) std::ranges::replace(results, nullptr, &node);
     return results;
   }
   const Node* first = has_data_dependent_shape(node) ? &node : nullptr;
@@ -89,10 +98,11 @@ bool DeferredShapes::is_unallocated_slice(size_t graph, const Node& node) const 
 std::vector<std::pair<size_t, size_t>> DeferredShapes::missized_results(const Node& node) const {
   if (node.op != Op::If) return {};
   const size_t yes = node.attributes[attr::then_graph], no = node.attributes[attr::else_graph];
+  const Arguments arguments = std::span(node.inputs).subspan(1);
   std::vector<std::pair<size_t, size_t>> results;
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     const auto defers = [&](size_t branch) { return cause(branch, model_.graphs[branch].outputs()[i].value); };
-    const auto shape = [&](size_t branch) { return shape_in_caller(node, model_.graphs[branch], i); };
+    const auto shape = [&](size_t branch) { return result_shape(model_.graphs[branch], i, arguments); };
     if (!defers(yes) && !defers(no) && shape(yes) == shape(no)) continue;
     for (const size_t branch : {yes, no}) {
       if (!defers(branch)) results.emplace_back(branch, i);

@@ -56,6 +56,20 @@ std::vector<Workaround> one_workarounds() {
   };
 }
 
+bool cast_float16_outputs(Graph& graph, PassContext& /*context*/) {
+  Builder builder(graph, nullptr);
+  std::vector<Output> outputs = graph.outputs();
+  bool changed = false;
+  for (auto& [name, value] : outputs) {
+    if (!value->constant || value->type.dtype != DType::F16) continue;
+    builder.set_scope(name, {name});
+    value = cast(builder.constant(value->constant->load().converted(DType::F32)), DType::F16).value();
+    changed = true;
+  }
+  graph.set_outputs(std::move(outputs));
+  return changed;
+}
+
 bool give_if_an_argument(Model& model, PassContext& /*context*/) {
   bool changed = false;
   for (Graph& graph : model.graphs) {

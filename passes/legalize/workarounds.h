@@ -17,6 +17,9 @@ std::vector<Workaround> onert_workarounds();
 /// The workarounds for these constraints, as rules.
 Rules constraint_workarounds(const std::vector<const Constraint*>& constraints);
 
+/// Stores each output that is a float16 constant in float32, behind a CAST. No folding may follow.
+bool cast_float16_outputs(Graph& graph, PassContext& context);
+
 /// Passes the condition of an IF that has no other operand to its branches, which ignore it.
 bool give_if_an_argument(Model& model, PassContext& context);
 
