@@ -59,14 +59,14 @@ Tool one_interpreter() {
   return {
       "ONE's interpreter",
       {
-          {{TopK, Range, ScatterNd},                                      {}},
-          {{Cast},                                                        numbers | small | boolean | quantized | cast_only},
-          {{Neg, FloorDiv, Sum, Select, SelectV2},                        f32},
-          {{Gather},                                                      f32 | i32},
-          {{Maximum, Minimum, PadV2, MirrorPad},                          f32 | u8 | qu8},
-          {{Slice},                                                       f32 | u8 | q8},
-          {{Pad},                                                         f32 | q8},
-          {{Transpose},                                                   numbers | u8 | i16 | f16 | boolean | qu8 | qi16},
+          {{TopK, Range, ScatterNd},                        {}},
+          {{Cast},                                          numbers | small | boolean | quantized | cast_only},
+          {{Neg, FloorDiv, Sum, Select, SelectV2},          f32},
+          {{Gather},                                        f32 | i32},
+          {{Maximum, Minimum, PadV2, MirrorPad},            f32 | u8 | qu8},
+          {{Slice},                                         f32 | u8 | q8},
+          {{Pad},                                           f32 | q8},
+          {{Transpose},                                     numbers | u8 | i16 | f16 | boolean | qu8 | qi16},
       },
       constraints_named({"dequantize_per_tensor"}),
   };

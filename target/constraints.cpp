@@ -80,10 +80,10 @@ bool rescales_extremely(const Node& node) {
   const auto &lhs = node.inputs[0]->type.quantization, &rhs = node.inputs[1]->type.quantization;
   const auto& result = node.output()->type.quantization;
   if (!lhs || !rhs || !result) return false;
-  const auto is_extreme = [](float factor) { return !(0x1p-31F <= factor && factor <= 0x1p15F); };
+  const auto is_extreme = [](float factor, float limit = 1) { return !(0x1p-31F <= factor && factor < limit); };
   const float a = lhs->scales[0], y = result->scales[0];
   return std::ranges::any_of(rhs->scales, [&](float b) {
-    if (node.op != Op::Add && node.op != Op::Sub) return is_extreme(a * b / y);
+    if (node.op != Op::Add && node.op != Op::Sub) return is_extreme(a * b / y, 128);
     const float common = 2 * std::max(a, b);
     return is_extreme(std::min(a, b) / common) || is_extreme(common / (y * 0x1p20F));
   });
@@ -101,7 +101,14 @@ bool pads_single_window(const Node& node) {
   return has_second_window;
 }
 
-bool slices_past_the_end(const Node& node) { return axis_sliced_past_its_end(node).has_value(); }
+bool slices_past_the_end(const Node& node) {
+  // An end that is multiplied by a condition is the workaround for a computed begin.
+  const auto is_made_by = [](const Value* value, Op op) { return value->producer && value->producer->op == op; };
+  const Value* end = node.inputs[2];
+  const Value* factor = is_made_by(end, Op::Mul) ? end->producer->inputs[1] : end;
+  const bool is_guarded = is_made_by(factor, Op::Cast) && is_made_by(factor->producer->inputs[0], Op::Less);
+  return !is_guarded && !axes_sliced_past_the_end(node).empty();
+}
 
 bool broadcasts_first_operand(const Node& node) {
   return is_broadcast(node.inputs[0]->type.shape, node.output()->type.shape);
@@ -188,19 +195,20 @@ bool is_broadcast(const Shape& operand, const Shape& result) {
   return !std::ranges::equal(operand, result, is_alike);
 }
 
-std::optional<int64_t> axis_sliced_past_its_end(const Node& node) {
-  const auto begins = constant_ints(*node.inputs[1]), ends = constant_ints(*node.inputs[2]);
-  const auto steps = constant_ints(*node.inputs[3]);
-  if (!begins || !ends || !steps) return std::nullopt;
-  for (int64_t axis = 0; axis < std::ssize(*steps); ++axis) {
+Ints axes_sliced_past_the_end(const Node& node) {
+  const std::optional<Shape> begins = known_dims(*node.inputs[1]);
+  const std::optional<Ints> ends = constant_ints(*node.inputs[2]);
+  const Ints steps = constant_ints(*node.inputs[3]).value_or(Ints());
+  Ints axes = iota(0, std::ssize(steps));
+  std::erase_if(axes, [&](int64_t axis) {
     const auto masked = [&](const Key<int64_t>& mask) { return (node.attributes[mask] >> axis & 1) != 0; };
-    const Dim& size = node.inputs[0]->type.shape[axis];
-    const int64_t begin = (*begins)[axis];
-    if (size.is_static() || (*steps)[axis] < 0 || masked(attr::begin_mask) || masked(attr::shrink_axis_mask)) continue;
-    const bool may_begin_outside = begin > 0 && !(size - begin - 1).is_non_negative();
-    if (may_begin_outside && (masked(attr::end_mask) || (*ends)[axis] > 0)) return axis;
-  }
-  return std::nullopt;
+    if (steps[axis] < 0 || masked(attr::begin_mask) || masked(attr::shrink_axis_mask)) return true;
+    if (ends && !masked(attr::end_mask) && (*ends)[axis] <= 0) return true;
+    if (!begins) return false;
+    const Dim &begin = (*begins)[axis], &size = node.inputs[0]->type.shape[axis];
+    return (0 - begin).is_non_negative() || (size - begin - 1).is_non_negative();
+  });
+  return axes;
 }
 
 bool is_wide_index(const Node& node, size_t operand) {

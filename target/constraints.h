@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -30,8 +29,8 @@ const Constraint& constraint_named(std::string_view name);
 bool is_wide_index(const Node& node, size_t operand);
 /// Whether broadcasting `operand` to `result` is known to change it.
 bool is_broadcast(const Shape& operand, const Shape& result);
-/// An axis of a STRIDED_SLICE whose constant begin may lie past a dynamic dimension, with an end that does too.
-std::optional<int64_t> axis_sliced_past_its_end(const Node& node);
+/// The axes along which a STRIDED_SLICE may both begin and end past the last element.
+Ints axes_sliced_past_the_end(const Node& node);
 inline bool is_empty_tensor(const Value* value) { return value && value->type.shape.elements() == 0; }
 
 }  // namespace circlet

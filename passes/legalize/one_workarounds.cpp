@@ -11,8 +11,10 @@ Rewrite widen_condition(const Match& m) {
 Rewrite put_full_operand_first(const Match& m) {
   Expr first = m.input(0), second = m.input(1);
   const Shape& shape = m.result().shape();
-  // A constant would be stored in its broadcast form.
-  if (first.is_constant() || !is_broadcast(second.shape(), shape)) std::swap(first, second);
+  // A constant is stored in its broadcast form, which saves an operator but must not be large.
+  constexpr int64_t max_stored_size = 1 << 16;
+  const bool is_small = shape.is_static() && shape.elements().value() <= max_stored_size;
+  if (!is_broadcast(second.shape(), shape) || (is_small ? second : first).is_constant()) std::swap(first, second);
   if (is_broadcast(first.shape(), shape)) {
     const bool only_gains_axes = first.shape().widened(shape.rank()) == shape;
     first = only_gains_axes ? reshape(first, shape) : broadcast_to(first, shape, m.inputs());

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 
 #include "ir/build/quantized.h"
 #include "ir/ops/window.h"
@@ -47,9 +48,8 @@ Rewrite pad_explicitly(const Match& m) {
 }
 
 /// A begin that is moved to a spare last element gives an empty slice, since the slice ends before that element.
-Rewrite slice_before_spare_element(const Match& m) {
-  const int64_t axis = axis_sliced_past_its_end(m.root()).value_or(0), bit = int64_t{1} << axis;
-  const int64_t end_mask = m.root().attributes[attr::end_mask];
+Rewrite slice_before_spare_element(const Match& m, int64_t axis) {
+  const int64_t end_mask = m.root().attributes[attr::end_mask], bit = int64_t{1} << axis;
   Ints ends = m.input(2).ints();
   const Expr head = (end_mask & bit) != 0 ? m.input(0) : slice(m.input(0), axis, 0, ends[axis]);
   ends[axis] = -1;
@@ -57,6 +57,33 @@ Rewrite slice_before_spare_element(const Match& m) {
   node.inputs[0] = concat({head, slice(head, axis, -1, std::nullopt)}, axis).value();
   node.inputs[2] = m.builder().ints(ends).value();
   return m.builder().add_declared(std::move(node), {m.result().type()});
+}
+
+/// Where the begin lies past the last element, the end becomes 0.
+Rewrite slice_to_guarded_end(const Match& m, const Ints& axes) {
+  constexpr int64_t far = std::numeric_limits<int32_t>::max();
+  Builder& builder = m.builder();
+  const int64_t count = m.input(3).dim(0).value();
+  int64_t end_mask = m.root().attributes[attr::end_mask];
+  Ints kept(count, 1), opened(count, 0);
+  Shape limits(count, far);
+  for (const int64_t axis : axes) {
+    limits[axis] = m.input(0).dim(axis);
+    if ((end_mask >> axis & 1) != 0) kept[axis] = 0, opened[axis] = far;
+    end_mask &= ~(int64_t{1} << axis);
+  }
+  const Expr end = m.input(2) * builder.ints(kept) + builder.ints(opened);
+  const Expr begin = minimum(m.input(1), far - 1);
+  Node node{Op::StridedSlice, m.root().inputs, m.root().attributes.with(attr::end_mask(end_mask))};
+  node.inputs[2] = (end * cast(begin < sizes_of(builder, limits, {m.input(0)}), DType::I32)).value();
+  return builder.add_declared(std::move(node), {m.result().type()});
+}
+
+/// Constant bounds stay constant, so that onert can still infer the shape beforehand.
+Rewrite keep_slice_empty(const Match& m) {
+  const Ints axes = axes_sliced_past_the_end(m.root());
+  const bool has_constant_bounds = m.input(1).is_constant() && m.input(2).is_constant();
+  return has_constant_bounds ? slice_before_spare_element(m, axes[0]) : slice_to_guarded_end(m, axes);
 }
 
 }  // namespace
@@ -70,7 +97,7 @@ std::vector<Workaround> onert_workarounds() {
       {"requantize_only_sign", requantize_through_floats},
       {"dequantize_per_tensor", store_as_floats},
       {"no_padded_single_window", pad_explicitly},
-      {"slices_begin_inside", slice_before_spare_element},
+      {"slices_begin_inside", keep_slice_empty},
   };
 }
 

@@ -131,9 +131,10 @@ def test_control_flow_on_onert(condition, tmp_path):
 def test_shapes_on_onert(tmp_path):
     graph = """(float[N,1,2,2] x, int64[1] end, float[T,2,4] sequence) => (
         float[N,4,1,1] deep, int64[4] shape, float[N,2,2,2] convolved, float[?,1,2,2] joined, float[1,2,3] state,
-        float[2] k1, float[2] k2, float[3] j1, float[3] j2) {
+        float[2] k1, float[2] k2, float[3] j1, float[3] j2, int64[4] none) {
       deep = SpaceToDepth<blocksize=2>(x)
       head = Slice(x, zero, end)  shape = Shape(head)
+      past = Add(end, end)  tail = Slice(x, past, far)  none = Shape(tail)
       convolved = Conv<pads=[0,0,1,1]>(x, filter)
       nothing = Slice(x, two, far)  joined = Concat<axis=0>(nothing, x)
       all, state = RNN<hidden_size=3>(sequence, w, r)
