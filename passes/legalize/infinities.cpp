@@ -38,7 +38,7 @@ bool makes_nan_of_infinity(Op op) {
 
 /// What becomes of a value.
 struct Observers {
-  /// It is given out, or compared with another tensor.
+  /// It is given out, or compared with another tensor, or a lowering treats it apart if it is infinite.
   bool output = false;
   bool nan_test = false;
   /// A test gives another answer for an infinity than for the largest float.
@@ -69,6 +69,8 @@ Observers observers_of_operand(const Node& node, size_t operand, Observers resul
   }
   if (node.op == If || node.op == While) return {.output = true};
   if (!is_transparent(node.op)) return {};
+  // Lowerings test x - x to find whether x is finite.
+  results.output |= node.op == Sub && node.inputs[0] == node.inputs[1];
   // These give the same for an infinity as for the largest float, or NaN.
   if (has_bounded_result(node.op) || node.op == Exp) results = {.nan_test = results.nan_test};
   results.any_test |= results.nan_test && makes_nan_of_infinity(node.op);

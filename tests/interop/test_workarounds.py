@@ -50,6 +50,15 @@ def test_tests_see_infinities(flags, two_steps, tmp_path):
     check(case, tmp_path, flags, two_steps=two_steps)
 
 
+def test_attention_sees_a_row_that_a_sum_of_masks_hides(tmp_path):
+    graph = """(float[1,1,2,4] x, bool[2,2] keep, float[2,2] positions) => (float[1,1,2,4] y) {
+      mask = Where(keep, zero, minus)  bias = Add(mask, positions)  y = Attention(x, x, x, bias) }"""
+    inputs = [normal(1, 1, 2, 4), np.array([[False, False], [True, True]]), normal(2, 2)]
+    case = text_case(tmp_path, graph, inputs, constants={"zero": np.float32(0), "minus": -INF}, opset=23)
+    case.outputs[0][0, 0, 0] = 0  # as ONNX defines a query that sees no key
+    check(case, tmp_path, "")
+
+
 @pytest.mark.parametrize(("flags", "two_steps"), ON_LITERT)
 def test_litert_keeps_what_is_read_through_another_view(flags, two_steps, tmp_path):
     graph = """(float[4] x) => (float[2,2] y1, float[4] y2, float[2,2] y3, float[1,4] y4) {
