@@ -198,7 +198,9 @@ std::optional<Move> move_for(const Node& node, LayoutSide side, const Ints& perm
   if (node.op == Op::Concatenation) {
     return same_operator(node, iota(0, std::ssize(node.inputs)), perm, perm, axis_in_attribute(perm));
   }
-  return side == result_side || side == input_operand(node.op) ? move_one_operand(node, side, perm) : std::nullopt;
+  return side == result_side || side == info(node.op).operands.find(OperandRole::Data)
+             ? move_one_operand(node, side, perm)
+             : std::nullopt;
 }
 
 bool takes_adjoints(const Node& node) { return node.op == Op::BatchMatMul && is_unfused(node); }

@@ -1,5 +1,6 @@
 // Exact decompositions for integers that fit no type in which the target has the operator. They rely on ADD, SUB and
 // MUL, which wrap, on comparisons and on FLOOR_MOD.
+#include "ir/analysis/ranges.h"
 #include "passes/layout/permutations.h"
 #include "passes/legalize/operands.h"
 #include "passes/legalize/patterns.h"
@@ -51,6 +52,8 @@ Rewrite divide_integers(const Match& m) {
     return floored + cast((floored < 0) & not_equal(floored * b, a), DType::I32);
   }
   const Expr modulus = apply(Op::FloorMod, a, b);
+  const auto is_never_negative = [](Expr x) { return range_of(*x.value()).value_or(Interval()).low >= 0; };
+  if (is_never_negative(a) && is_never_negative(b)) return exact_quotient_of(a - modulus, b);
   const Expr differ = cast(not_equal(modulus, 0) & not_equal(a < 0, b < 0), DType::I64);
   const Expr truncated = exact_quotient_of(a - (modulus - differ * b), b);
   return m.root().op == Op::Div ? truncated : truncated - differ;
