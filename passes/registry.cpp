@@ -91,7 +91,7 @@ std::vector<PassInfo> make_registry() {
      [](Context c) -> Rules { return {lower_norm(NormPlan(c.options()))}; }},
 
     {"make_ports_channels_last", "Does what --nchw_to_nhwc_input_shape and the like ask", make_ports_channels_last},
-    {"assign_layouts", "Moves regions of nodes into the layout that transposes the fewest bytes", assign_layouts},
+    {"assign_layouts", "Moves regions of nodes into the layout that transposes the fewest bytes", layout_assignment()},
     {"cancel_transposes", "Cancels TRANSPOSEs, and makes shuffles and adjoints of them",
      rules({folding, adjoint_rules(), {merge_equal_transposes(), recognize_shuffle()}})},
     {"fold_channel_gathers", "Folds permutations of channels into weights", fold_channel_gathers},

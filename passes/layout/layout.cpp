@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <set>
 
 #include "ir/analysis/constants.h"
@@ -34,10 +35,8 @@ std::string describe_blockers(const Transposition& seed, const Graph& graph) {
   return names.empty() ? "another TRANSPOSE" : fmt::format("{}", fmt::join(names, ", "));
 }
 
-}  // namespace
-
-// One sweep. A node moves at most once in it, so a sweep is linear for each layout that occurs.
-bool assign_layouts(Graph& graph, PassContext& /*context*/) {
+/// One sweep. A node moves at most once in it, so a sweep is linear for each layout that occurs.
+bool move_regions(Graph& graph) {
   const size_t old_nodes = graph.node_count();
   std::set<std::pair<size_t, Ints>> tried;
   const auto mark_tried = [&](const Value* value, const Ints& perm) {
@@ -59,6 +58,24 @@ bool assign_layouts(Graph& graph, PassContext& /*context*/) {
     }
   }
   return changed;
+}
+
+/// The number of nodes, and the bytes that the TRANSPOSEs among them write.
+std::pair<size_t, double> layout_cost(const Graph& graph) {
+  const std::vector<const Node*> nodes = graph.nodes();
+  double bytes = 0;
+  for (const Node* node : nodes)
+    bytes += node->op == Op::Transpose ? static_cast<double>(nominal_bytes(node->output()->type)) : 0;
+  return {nodes.size(), bytes};
+}
+
+}  // namespace
+
+GraphPass layout_assignment() {
+  // Cancelling the TRANSPOSEs can lead back to the graph before a sweep, which would then be repeated for ever.
+  return [swept = std::map<const Graph*, std::set<std::pair<size_t, double>>>()](Graph& graph, PassContext&) mutable {
+    return swept[&graph].insert(layout_cost(graph)).second && move_regions(graph);
+  };
 }
 
 Rule merge_equal_transposes() {

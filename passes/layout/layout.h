@@ -6,7 +6,8 @@ namespace circlet {
 
 /// Moves whole regions of nodes into the layout that transposes the fewest bytes, wherever that is a strict gain.
 /// It leaves TRANSPOSEs for `reshape_rules`, `matmul_rules` and `merge_equal_transposes` to cancel.
-bool assign_layouts(Graph& graph, PassContext& context);
+/// It remembers its sweeps, so each stage needs a copy of its own.
+GraphPass layout_assignment();
 
 /// Two TRANSPOSEs of one value that differ only in axes of size 1 become one and a RESHAPE.
 Rule merge_equal_transposes();

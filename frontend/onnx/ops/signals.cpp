@@ -37,6 +37,7 @@ Expr fourier_transform(Expr x, int64_t length, bool inverse, bool onesided) {
     const int64_t from = column / parts_in, quarter_turns = column % parts_in - row % parts_out;
     const double phase = static_cast<double>(from * (row / parts_out) % length) / static_cast<double>(length);
     const double value = std::cos(full_turn * ((inverse ? phase : -phase) + static_cast<double>(quarter_turns) / 4));
+    if (std::abs(value) < 1e-12) return 0.0;  // A quarter turn is not exact in binary, but its cosine must be.
     const bool stands_for_two = to_real && from != 0 && 2 * from != length;
     return inverse ? value * (stands_for_two ? 2 : 1) / static_cast<double>(length) : value;
   };
