@@ -23,6 +23,11 @@ class RandomGraph:
     dims: dict[str, int]
 
 
+def has_spread(x, axes):
+    """Without it, ONNX Runtime's own norm kernels lose their digits to cancellation."""
+    return (x.array.std(axes) > 0.05 * np.abs(x.array).max(axes)).all()
+
+
 class Motifs(GraphBuilder):
     """Each motif takes a float value, and returns its result, or None if it does not suit that value."""
 
@@ -146,9 +151,9 @@ class Motifs(GraphBuilder):
 
     def norm(self, x):
         epsilon = self.pick(1e-5, 1e-3, 1e-12)
-        if x.array.ndim > 2 and self.chance(0.3):
+        if x.array.ndim > 2 and has_spread(x, tuple(range(2, x.array.ndim))) and self.chance(0.3):
             return self("InstanceNormalization", x, self.weights(x.shape[1]), self.weights(x.shape[1]), epsilon=epsilon)
-        if self.chance(0.3):
+        if has_spread(x, -1) and self.chance(0.3):
             return self("LayerNormalization", x, self.weights(x.shape[-1]), self.weights(x.shape[-1]), epsilon=epsilon)
         axes = self.pick([-1], [self.axis(x)])
         d = self("Sub", x, self("ReduceMean", x, axes=axes)) if self.chance(0.7) else x
