@@ -69,7 +69,7 @@ bool make_channels_last(Model& model, PortKind kind, const std::vector<std::stri
 
 void restore_source_layout(Model& model) {
   for (const PortKind kind : {PortKind::Input, PortKind::Output}) {
-    for (size_t position = 0; position < ports_of(model.main(), kind).size(); ++position) {
+    for (size_t position = 0, count = ports_of(model.main(), kind).size(); position < count; ++position) {
       if (is_recorded(model, kind, position)) transpose_port(model.main(), kind, position, {0, 3, 1, 2});
     }
   }

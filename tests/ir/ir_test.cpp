@@ -71,7 +71,7 @@ TEST(Graph, ReplacingKeepsOutputNamesAndDropsWhatDied) {
   Graph& graph = model.main();
   graph.replace(graph.outputs()[0].value, graph.inputs()[0]);
   EXPECT_TRUE(graph.eliminate_dead_code());
-  EXPECT_EQ(to_text(graph.clone()), "input x: f32[2]\nz = ADD(x, x): f32[2]\noutput x\noutput z\n");
+  EXPECT_EQ(to_text(graph.clone()), "input x: f32[2]\nz = ADD(x, x): f32[2]\noutput x as y\noutput z\n");
   EXPECT_EQ(graph.outputs()[0].name, "y");
 }
 
