@@ -13,7 +13,7 @@ int run_compile_command(int argc, const char* const* argv, Format format) {
   const CommandLine line{
       .program = from_onnx ? "onnx2circle" : "circle2circle",
       .description = from_onnx ? "Converts an ONNX model to Circle. With no flag it optimizes as --O1 does."
-                               : "Rewrites a Circle model. With no flag it changes nothing.",
+                               : "Rewrites a Circle model. With no flag it optimizes nothing.",
       .arguments = {{"input", &request.source.name, from_onnx ? "The ONNX file to read" : "The Circle file to read"},
                     {"output", &*request.output, "The Circle file to write"}},
       .options = option_table(request.options)};
