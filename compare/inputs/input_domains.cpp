@@ -42,6 +42,19 @@ bool tests_truth(const Use& use) {
          is_integer(use.node->input(use.operand)->type.dtype);
 }
 
+/// Whether the use computes 1 - x or x - 1.
+bool is_complement(const Use& use) {
+  const std::optional<double> number = number_beside(use);
+  return (use.node->op == Op::Sub && number == 1) || (use.node->op == Op::Add && number == -1);
+}
+
+bool weighs_or_counts(const Use& use, bool complemented) {
+  const Op op = use.node->op;
+  if (op == Op::Mul) return !number_beside(use);
+  if (op == Op::SelectV2 || op == Op::Select) return complemented;
+  return op == Op::Sum || op == Op::Cumsum;
+}
+
 /// A mask is tested, or becomes a penalty as in (1 - mask) * -10000. Beyond that it only weighs and counts.
 bool is_mask(const Value* input) {
   bool tested = false, complemented = false, computed_with = input->output_count > 0;
@@ -53,11 +66,10 @@ bool is_mask(const Value* input) {
       tested = true;
       return false;
     }
-    const bool complements = (op == Op::Sub && number == 1) || (op == Op::Add && number == -1);
+    const bool complements = is_complement(use);
     complemented |= complements;
     if (complements || passes_on(use)) return true;
-    const bool weighs = (op == Op::Mul && !number) || ((op == Op::SelectV2 || op == Op::Select) && complemented);
-    computed_with |= !weighs && op != Op::Sum && op != Op::Cumsum;
+    computed_with |= !weighs_or_counts(use, complemented);
     return false;
   };
   std::unordered_set<const Value*> seen{input};

@@ -30,7 +30,7 @@ int64_t checked_product(int64_t a, int64_t b) {
 Dim bounded(Dim::Terms terms) {
   size_t factors = 0;
   for (const auto& [symbols, coefficient] : terms) factors += symbols.size();
-  const Dim exact(std::move(terms));
+  Dim exact(std::move(terms));
   if (factors <= max_factors) return exact;
   const Dim forgotten = Dim::unknown();
   return exact.is_non_negative() ? forgotten : forgotten - Dim::unknown();

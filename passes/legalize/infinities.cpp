@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <ranges>
 #include <unordered_map>
 
 #include "ir/analysis/constants.h"
@@ -81,12 +82,12 @@ Observers observers_of_operand(const Node& node, size_t operand, Observers resul
 std::vector<Observers> find_observers(const Graph& graph, const std::vector<const Node*>& nodes) {
   std::vector<Observers> observers(graph.value_count());
   for (const Output& output : graph.outputs()) observers[output.value->id].output = is_float(output.value->type.dtype);
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+  for (const Node* node : std::views::reverse(nodes)) {
     Observers results;
-    for (const Value* result : (*node)->outputs) results.add(observers[result->id]);
-    for (size_t i = 0; i < (*node)->inputs.size(); ++i) {
-      const Value* input = (*node)->inputs[i];
-      if (input && is_float(input->type.dtype)) observers[input->id].add(observers_of_operand(**node, i, results));
+    for (const Value* result : node->outputs) results.add(observers[result->id]);
+    for (size_t i = 0; i < node->inputs.size(); ++i) {
+      const Value* input = node->inputs[i];
+      if (input && is_float(input->type.dtype)) observers[input->id].add(observers_of_operand(*node, i, results));
     }
   }
   return observers;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <unordered_map>
 
 #include "ir/analysis/constants.h"
@@ -24,13 +25,13 @@ class MaskAnalysis {
     for (const Node* node : nodes) {
       for (const Value* result : node->outputs) is_indicator_[result->id] = gives_indicator(*node);
     }
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    for (const Node* node : std::views::reverse(nodes)) {
       MaskFate fate = MaskFate::AddedToScores;
-      for (const Value* result : (*node)->outputs) {
+      for (const Value* result : node->outputs) {
         if (result->output_count > 0) fate = MaskFate::Elsewhere;
         for (const Use& use : result->uses) fate = std::min(fate, fate_of(use));
       }
-      for (const Value* result : (*node)->outputs) fates_[result->id] = fate;
+      for (const Value* result : node->outputs) fates_[result->id] = fate;
     }
   }
 
