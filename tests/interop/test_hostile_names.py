@@ -82,7 +82,7 @@ def test_in_an_onnx_model(name, browser, tmp_path):
     flags = ["--explain", "--verbose", "--verify", "--ln_to_instnorm", "--report", page]
     assert "declined" in printed(0, "onnx2circle", *flags, model, result)
     check_page(browser, page)
-    assert "part at" in printed(1, "value-test", "--report", page, "--print_mae", other, result)
+    assert "first divergence is at" in printed(1, "value-test", "--report", page, "--print_mae", other, result)
     check_page(browser, page)
     json.loads(printed(1, "value-test", "--json", other, result))
     printed(1, "onnx2circle", "--target=npu", model, tmp_path / "refused")
