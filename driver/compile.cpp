@@ -12,6 +12,7 @@
 #include "passes/layout/layout.h"
 #include "passes/pipelines.h"
 #include "support/output_file.h"
+#include "target/target_file.h"
 
 namespace circlet::driver {
 namespace {
@@ -45,10 +46,12 @@ void check_shapes(const Model& model, const CompileOptions& options) {
   }
 }
 
-void require_plain_file(const Model& model) {
+void require_readable_size(const Target& target, const Model& model) {
+  if (target.takes_large_files) return;
   const uint64_t size = plain_circle_size(model);
   require<Unsupported>(size <= largest_flatbuffer,
-                       "onert reads no file above 2 GiB, and this one would have {} bytes: use --target one", size);
+                       "{} reads no file above 2 GiB, and this one would have {} bytes: use --target one", target.name,
+                       size);
 }
 
 void run_pipeline(CompileResult& result, const CompileOptions& options, const Host& host) {
@@ -64,7 +67,7 @@ void run_pipeline(CompileResult& result, const CompileOptions& options, const Ho
   }
   if (options.explain || !options.report.empty())
     result.remarks = concatenated(result.remarks, explain_transposes(result.model));
-  if (result.pipeline.target == "onert") require_plain_file(result.model);
+  if (!result.pipeline.target.empty()) require_readable_size(load_target(result.pipeline.target, host), result.model);
 }
 
 /// The model in the encodings that the options ask for, which no pass reads.
@@ -99,7 +102,7 @@ CompileResult compile(const CompileRequest& request, const Host& caller) {
   // The write would find it too, but only after all the work.
   if (output && !options.save_ops) in_context(*output, [&] { host.before_write(*output); });
   result.source = result.model.clone();
-  if (format == Format::Onnx && result.pipeline.target.empty()) result.pipeline.target = "one";
+  if (format == Format::Onnx && result.pipeline.target.empty()) result.pipeline.target = default_target;
   in_context(source.name, [&] { run_pipeline(result, request.options, host); });
   in_context(source.name, [&] { check_shapes(result.model, request.options); });
 

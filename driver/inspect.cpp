@@ -7,6 +7,7 @@
 #include "passes/norms/plan.h"
 #include "passes/pipelines.h"
 #include "target/legality.h"
+#include "target/target_file.h"
 
 namespace circlet::driver {
 namespace {
@@ -20,7 +21,7 @@ NormKind kind_in_file(const Node& node) {
     case Op::LayerNorm: return NormKind::Layer;
     case Op::GroupNorm: return NormKind::Group;
     case Op::MeanVarianceNorm: return NormKind::MeanVariance;
-    default: return NormPlan({}).choose(node).kind;
+    default: return NormPlan(PassContext()).choose(node).kind;
   }
 }
 
@@ -53,7 +54,7 @@ Inspection summarize(const Model& model) {
 
 std::vector<std::string> check(const Target& target, const Model& model) {
   std::vector<std::string> blockers = find_blockers(target, model);
-  if (target.name == "onert" && plain_circle_size(model) > largest_flatbuffer)
+  if (!target.takes_large_files && plain_circle_size(model) > largest_flatbuffer)
     blockers.emplace_back("the file: the target reads none above 2 GiB");
   return blockers;
 }
@@ -67,7 +68,7 @@ InspectResult inspect(const ModelSource& source, const InspectOptions& options, 
   Model model = read_circle(source, options.import.notifying(host));
   return in_context(source.name, [&]() -> InspectResult {
     if (options.graph) return {.model = std::move(model)};
-    if (options.check) return {.blockers = check(builtin_target(options.target), model)};
+    if (options.check) return {.blockers = check(load_target(options.target, host), model)};
     return {.summary = summarize(model)};
   });
 }

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "passes/one_compat/flags.h"
+#include "target/target_file.h"
 
 namespace circlet::driver {
 namespace {
@@ -35,7 +36,7 @@ Option explain_option(bool& explain) {
 
 OptionTable option_table(PipelineOptions& o) {
   OptionTable table{
-    {"target", &o.target, "Do everything for a destination: one, onert or npu"},
+    {"target", &o.target, "Do everything for a destination: one, onert, npu or a file, MY_NPU.toml"},
     {"O0", &o.O0, "Do not optimize: write the naive import"},
     {"O1", &o.O1, "Fold, simplify and fuse, with stock operators only"},
     {"fuse_layernorm", &o.fuse_layernorm, "Write each LayerNorm as one CUSTOM operator"},
@@ -111,7 +112,8 @@ OptionTable option_table(InspectOptions& o) {
     {"graph", &o.graph, "Print each operator, with its operands and types"},
     {"json", &o.json, "Print the summary, or the result of --check, as JSON"},
     {"check", &o.check, "List all that the target cannot run, and exit with 1 if there is any"},
-    {"target", &o.target, "For --check: one, onert or npu"},
+    {"target", &o.target, "For --check: one, onert, npu or a file, MY_NPU.toml"},
+    {"print_target", &o.print_target, "Print the file of a built-in target, to start your own from"},
     {"operators", &o.operators, "List the operators in the order of the file", advanced},
     {"conv2d_weight", &o.conv2d_weight, "List each convolution with the source of its weights", advanced},
     {"op_version", &o.op_version, "List each kind of operator with its highest version", advanced},
@@ -145,7 +147,7 @@ void validate(const PipelineOptions& options) {
   const double mask = options.mask_value.value_or(-1);
   require<UsageError>(mask < 0 && std::isfinite(static_cast<float>(mask)),
                       "--mask_value takes a finite negative number");
-  if (!options.target.empty()) builtin_target(options.target);
+  if (!options.target.empty()) load_target(options.target);
 }
 
 void validate(const CompileOptions& options) {
@@ -169,7 +171,7 @@ void validate(const InspectOptions& options) {
       options.graph || options.json || options.check || options.import.fixes_shapes() || options.import.cuts();
   require<UsageError>(!options.lists() || !reads_the_graph,
                       "--operators and ONE's other lists go only with each other");
-  if (options.check) builtin_target(options.target);
+  if (options.check) load_target(options.target);
 }
 
 void validate(const ValueTestOptions& options) {

@@ -58,7 +58,7 @@ struct RunOptions {
 
 struct InspectOptions {
   bool graph = false, json = false, check = false;
-  std::string target = {};
+  std::string target = {}, print_target = {};
   ImportOptions import = {};
 
   // The lists of ONE's circle-inspect.

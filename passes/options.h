@@ -9,7 +9,7 @@ namespace circlet {
 
 /// What to do to a model. The members are named as the flags, and with none set nothing changes.
 struct PipelineOptions {
-  /// "one", "onert", "npu", or empty for none.
+  /// The name of a built-in target, the path of a target file, or empty for none.
   std::string target = {};
   bool O0 = false;
   bool O1 = false;

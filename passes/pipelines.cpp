@@ -36,7 +36,7 @@ class PipelineBuilder {
 
   /// A pass that runs only for a target that names it.
   PassChoice if_target_wants(const char* name) const {
-    return {name, context_.has_target() && context_.target().passes.contains(name)};
+    return {name, context_.has_target() && context_.target().workarounds.contains(name)};
   }
 
   std::vector<Phase> phases;
@@ -69,8 +69,7 @@ void add_recognition(PipelineBuilder& p, bool fuses_qdq) {
   p.repeat({"recognize_norms", "canonicalize", "cse"});
 }
 
-void add_optimizations(PipelineBuilder& p, const PipelineOptions& options) {
-  const NormPlan norms(options);
+void add_optimizations(PipelineBuilder& p, const PipelineOptions& options, const NormPlan& norms) {
   const PassChoices simplifying{"simplify", "canonicalize", "cse", "recognize_norms"};
   p.repeat(simplifying, options.optimizes());
   // Each opens the way for the other: a batch norm meets its convolution once the TRANSPOSE between them is gone.
@@ -104,9 +103,10 @@ bool is_execution_plan(const Metadata& entry) { return entry.name == "ONE_execut
 
 std::vector<Phase> compile_pipeline(const PassContext& context) {
   const PipelineOptions& options = context.options();
+  const NormPlan norms(context);
   // Without these, the graph stays as it was read but for what a flag or the target demands.
   const bool canonicalizes =
-      options.optimizes() || options.target == "npu" || options.names_a_norm_form() || options.names_a_layout();
+      options.optimizes() || norms.demands_a_form() || options.names_a_norm_form() || options.names_a_layout();
   const bool has_target = context.has_target();
   const PassChoices legalizing{"cast_before_moving", "legalize", {"cse", options.optimizes()}};
   PipelineBuilder p(context);
@@ -117,7 +117,7 @@ std::vector<Phase> compile_pipeline(const PassContext& context) {
   if (canonicalizes) add_recognition(p, options.optimizes());
 
   p.phase("optimize");
-  if (canonicalizes) add_optimizations(p, options);
+  if (canonicalizes) add_optimizations(p, options, norms);
   p.repeat({"lower_norms"}, !canonicalizes);
   if (selects(options)) add_one_flags(p, options);
   p.repeat({"one_default"});
@@ -135,7 +135,7 @@ std::vector<Phase> compile_pipeline(const PassContext& context) {
   p.repeat({"separate_outputs",
             {"protect_outputs", has_target},
             {"protect_arguments", has_target},
-            {"defer_shapes", has_target && context.target().needs_output_shapes_first},
+            p.if_target_wants("defer_shapes"),
             {"order_nodes", canonicalizes}});
   // A file without a target may run on LiteRT, and any rewrite can bring about what that overwrites.
   p.repeat({"copy_shared_operands"},

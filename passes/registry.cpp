@@ -83,12 +83,12 @@ std::vector<PassInfo> make_registry() {
      rules({float_remainder_rules(), arithmetic_rules()})},
 
     {"recognize_norms", "Makes one NORM of each normalization", [](Context c) {
-       return all_of({norm_recognition_rules(NormPlan(c.options())), norm_parameter_rules(), {norm_between_reshapes()}});
+       return all_of({norm_recognition_rules(NormPlan(c)), norm_parameter_rules(), {norm_between_reshapes()}});
      }},
     {"fold_norm_parameters", "Folds a NORM's scale and shift into the weights after it", fold_norm_parameters},
     {"interleave_group_norms", "Lowers GroupNorms by permuting channels inside weights", interleave_group_norms},
     {"lower_norms", "Writes each NORM in the form that the options ask for",
-     [](Context c) -> Rules { return {lower_norm(NormPlan(c.options()))}; }},
+     [](Context c) -> Rules { return {lower_norm(NormPlan(c))}; }},
 
     {"make_ports_channels_last", "Does what --nchw_to_nhwc_input_shape and the like ask", make_ports_channels_last},
     {"assign_layouts", "Moves regions of nodes into the layout that transposes the fewest bytes", layout_assignment()},

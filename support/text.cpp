@@ -33,6 +33,10 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
 
+bool equal_in_any_case(std::string_view a, std::string_view b) {
+  return std::ranges::equal(a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
+}
+
 std::vector<std::string_view> split_list(std::string_view text, char open, char close) {
   std::vector<std::string_view> items;
   if (trimmed(text).empty()) return items;

@@ -9,6 +9,8 @@ namespace circlet {
 /// Without white space at either end.
 std::string_view trimmed(std::string_view text);
 
+bool equal_in_any_case(std::string_view a, std::string_view b);
+
 /// The trimmed items between the commas that are outside `open` and `close`. Blank text has none.
 std::vector<std::string_view> split_list(std::string_view text, char open = '[', char close = ']');
 

@@ -4,7 +4,6 @@
 
 #include "ir/analysis/constants.h"
 #include "ir/ops/window.h"
-#include "support/text.h"
 #include "target/one_imports.h"
 
 namespace circlet {
@@ -120,6 +119,8 @@ bool has_computed_dimensions(const Node& node) {
   });
 }
 
+bool has_zero_epsilon(const Node& node) { return node.attributes[attr::epsilon] == 0; }
+
 bool has_only_a_condition(const Node& node) { return node.inputs.size() == 1; }
 
 bool reads_float16_constant(const Node& node) {
@@ -153,6 +154,8 @@ std::span<const Constraint> all_constraints() {
        {LogSoftmax, DepthToSpace, SpaceToDepth, TopK, Rope},
        "it with a dynamic dimension",
        has_dynamic_shape},
+      {"static_norms", {Norm, InstanceNorm, RmsNorm}, "it with a dynamic dimension", has_dynamic_shape},
+      {"epsilon_not_zero", {Norm, InstanceNorm, RmsNorm}, "an epsilon of 0, which it reads as 1e-6", has_zero_epsilon},
       {"no_division_by_zero", {Div}, "a division by zero", divides_by_zero},
       {"no_quantize_to_int8", {Quantize}, "it from floats to int8", quantizes_floats_to_int8},
       {"requantize_only_sign", {Quantize}, "it between these integer types", requantizes_oddly},
@@ -178,12 +181,9 @@ std::span<const Constraint> all_constraints() {
 }
 
 const Constraint& constraint_named(std::string_view name) {
-  std::vector<std::string_view> names;
-  for (const Constraint& constraint : all_constraints()) {
-    if (constraint.name == name) return constraint;
-    names.push_back(constraint.name);
-  }
-  fail("there is no constraint {}{}", quote(name), did_you_mean(name, names));
+  const auto found = std::ranges::find(all_constraints(), name, &Constraint::name);
+  require<InternalError>(found != all_constraints().end(), "there is no constraint {}", name);
+  return *found;
 }
 
 bool Constraint::forbids(const Node& node) const {

@@ -125,7 +125,7 @@ bool has_clobbered_operand(const Target& target, const Node& node) {
 }  // namespace
 
 std::optional<Violation> find_violation(const Target& target, const Node& node) {
-  // A normalization is in the form that the flags asked for.
+  // A flag may ask for a form of normalization that the target lacks: see find_unrunnable_norms.
   if (!has(node.op, Trait::Normalizes)) {
     auto found = node.op == Op::Opaque ? opaque_violation(target, node) : table_violation(target, node);
     if (found) return found;
@@ -143,12 +143,11 @@ std::optional<Violation> find_violation(const Tool& tool, const Node& node) {
   for (const Constraint* constraint : tool.constraints) {
     if (constraint->forbids(node)) return Violation{Kind::Form, std::string(constraint->what)};
   }
-  for (const Support& row : tool.rows) {
-    if (std::ranges::count(row.ops, node.op) == 0) continue;
-    if (row.types == TypeSet()) return Violation{Kind::Operator, "this operator"};
-    if (const Value* value = of_wrong_type({}, row, node)) {
-      return Violation{Kind::Type, fmt::format("it on {}", type_phrase(value->type))};
-    }
+  const auto row = tool.operators.find(node.op);
+  if (row == tool.operators.end()) return std::nullopt;
+  if (row->second.types == TypeSet()) return Violation{Kind::Operator, "this operator"};
+  if (const Value* value = of_wrong_type({}, row->second, node)) {
+    return Violation{Kind::Type, fmt::format("it on {}", type_phrase(value->type))};
   }
   return std::nullopt;
 }
@@ -166,13 +165,27 @@ std::vector<Gap> find_gaps(const Target& target, const Model& model) {
   return gaps;
 }
 
+std::vector<Gap> find_unrunnable_norms(const Target& target, const Model& model) {
+  std::vector<Gap> gaps;
+  for (const Graph& graph : model.graphs) {
+    for (const Node* node : graph.nodes()) {
+      const auto found = has(node->op, Trait::Normalizes) ? table_violation(target, *node) : std::nullopt;
+      if (!found) continue;
+      const std::string what =
+          has(node->op, Trait::Custom) ? "this CUSTOM operator: lower it with circle2circle --target" : found->what;
+      gaps.push_back({node, "the target has no kernel for " + what});
+    }
+  }
+  return gaps;
+}
+
 bool is_clobbered(const Target& target, const Output& output) {
   const Value& value = *output.value;
-  return target.overwrites_read_outputs && (value.producer || value.constant) && !value.uses.empty();
+  return target.overwrites_read_outputs() && (value.producer || value.constant) && !value.uses.empty();
 }
 
 bool is_clobbered(const Target& target, const Use& use) {
-  if (!target.overwrites_read_outputs || !is_control_flow(use)) return false;
+  if (!target.overwrites_read_outputs() || !is_control_flow(use)) return false;
   const Value& value = *use.node->inputs[use.operand];
   return value.producer && !std::ranges::all_of(value.uses, is_control_flow);
 }
@@ -181,7 +194,7 @@ std::vector<std::string> find_violations(const Target& target, const Model& mode
   std::vector<std::string> lines = dynamic_inputs(target, model.main());
   const bool has_dynamic_inputs = !lines.empty();
   lines = concatenated(std::move(lines), port_violations(target, model.main()));
-  if (target.needs_output_shapes_first) lines = concatenated(std::move(lines), DeferredShapes(model).violations());
+  if (target.needs_output_shapes_first()) lines = concatenated(std::move(lines), DeferredShapes(model).violations());
   for (const Graph& graph : model.graphs) {
     for (const Output& output : graph.outputs()) {
       if (!is_clobbered(target, output)) continue;
@@ -195,6 +208,19 @@ std::vector<std::string> find_violations(const Target& target, const Model& mode
       lines.push_back(fmt::format("{}: the target does not take {}", describe(*node), found->what));
     }
   }
+  return lines;
+}
+
+std::vector<std::string> find_blockers(const Target& target, const Model& model) {
+  std::vector<Gap> gaps = concatenated(find_gaps(target, model), find_unrunnable_norms(target, model));
+  for (const Graph& graph : model.graphs) {
+    for (const Node* node : graph.nodes()) {
+      if (target.takes_opaque && node->is_opaque_custom())
+        gaps.push_back({node, "the target has no kernel for this CUSTOM operator"});
+    }
+  }
+  std::vector<std::string> lines = find_violations(target, model);
+  for (const auto& [node, reason] : gaps) lines.push_back(fmt::format("{}: {}", describe(*node), reason));
   return lines;
 }
 

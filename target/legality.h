@@ -20,12 +20,15 @@ struct Violation {
 std::optional<Violation> find_violation(const Target& target, const Node& node);
 std::optional<Violation> find_violation(const Tool& tool, const Node& node);
 
-/// A node that the target takes, but one of its tools does not.
+/// A node that is written although the target, or one of its tools, does not take it.
 struct Gap {
   const Node* node;
   std::string reason;
 };
 std::vector<Gap> find_gaps(const Target& target, const Model& model);
+/// The normalizations that the target's table does not take. They are written only on request, or if they are
+/// quantized.
+std::vector<Gap> find_unrunnable_norms(const Target& target, const Model& model);
 
 /// Whether it is an output or an operand that the target would overwrite.
 bool is_clobbered(const Target& target, const Output& output);

@@ -5,8 +5,8 @@
 namespace circlet {
 
 const Support* Target::row(Op op) const {
-  const auto found = std::ranges::find_if(rows, [&](const Support& s) { return std::ranges::count(s.ops, op) > 0; });
-  return found == rows.end() ? nullptr : &*found;
+  const auto found = operators.find(op);
+  return found == operators.end() ? nullptr : &found->second;
 }
 
 bool Target::takes(Op op, DType dtype) const { return row(op) && row(op)->types.has({dtype}); }

@@ -1,12 +1,15 @@
 #pragma once
 
-// What a runtime or an NPU compiler takes, as data.
+// What a runtime or an NPU compiler takes, as data. target_file.h reads it from a file.
 
+#include <array>
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "ir/ops/normalization.h"
 #include "target/constraints.h"
 
 namespace circlet {
@@ -29,33 +32,63 @@ class TypeSet {
   uint64_t bits_ = 0;
 };
 
-/// One row of a target's table.
+/// What a target takes of one operator.
 struct Support {
-  std::vector<Op> ops;
   /// Of the operands that carry data (see `is_data_operand`), and of a CAST's result.
   TypeSet types;
-  int64_t max_rank = rank_limit;
-  int64_t min_rank = 0;
+  int64_t min_rank = 0, max_rank = rank_limit;
 };
+
+using OperatorTable = std::map<Op, Support>;
 
 /// A program of a target's toolchain that takes less than the target does. Legalization avoids what it lacks where an
 /// exact form exists. The rest is written all the same, with a notice.
 struct Tool {
-  std::string_view name;
-  /// Only of the operators that it takes on fewer types.
-  std::vector<Support> rows;
+  std::string name;
+  /// Only those that it takes on fewer types.
+  OperatorTable operators;
   std::vector<const Constraint*> constraints;
 };
 
+/// How a normalization is written.
+enum class NormForm : uint8_t {
+  Primitives,
+  /// INSTANCE_NORM or RMS_NORM where one fits as it stands, otherwise primitives.
+  Fitting,
+  InstanceNorm,
+  BatchedInstanceNorm,
+  RmsNorm,
+  /// The one operator of its kind, CUSTOM or not.
+  Whole,
+};
+
+struct NormPolicy {
+  /// In the order of NormKind.
+  std::array<NormForm, 5> forms = {};
+  /// Whether the output goes to a runtime as it is, and not to a later run of Circlet.
+  bool is_final = false;
+  /// Whether a tiny epsilon outside the root moves inside, so that INSTANCE_NORM or RMS_NORM can hold it.
+  bool moves_epsilon_inside = false;
+
+  NormForm form_of(NormKind kind) const { return forms[static_cast<size_t>(kind)]; }
+};
+
+/// What a target may ask for beyond its constraints. Most are passes of the same name.
+constexpr std::array<std::string_view, 7> workaround_names{
+    "cast_float16_outputs", "copy_shared_operands",    "defer_shapes", "give_if_an_argument", "optimize_for_onert",
+    "protect_read_tensors", "report_extreme_constants"};
+
 struct Target {
-  std::string_view name;
-  std::vector<Support> rows;
-  std::vector<const Constraint*> constraints;
+  /// As the user gave it.
+  std::string name;
+  OperatorTable operators;
+  std::vector<const Constraint*> constraints = {};
   std::vector<Tool> tools = {};
+  NormPolicy norms = {};
   /// The operators that give the largest float where the result should be infinite.
   std::vector<Op> saturating_ops = {};
-  /// The names of optional passes that it wants: workarounds for its quirks, and forms that it runs faster.
-  std::set<std::string> passes = {};
+  /// Some of `workaround_names`.
+  std::set<std::string_view> workarounds = {};
   /// What a graph's input or output may be, behind a CAST.
   TypeSet port_types = {};
   int64_t max_port_rank = rank_limit;
@@ -63,21 +96,23 @@ struct Target {
   int64_t max_rank = rank_limit;
   bool needs_static_shapes = false;
   bool takes_empty_inputs = true;
-  /// Whether it gives a tensor's memory away after the last kernel that reads it, although the tensor is still an
-  /// output, or an operand of IF or WHILE.
-  bool overwrites_read_outputs = false;
-  /// Whether it infers shapes before it runs, and has limits on those that it cannot (see deferred_shapes.h).
-  bool needs_output_shapes_first = false;
-  /// Whether operators without a row pass, if ONE's compiler imports them.
+  /// Whether it reads weights that lie behind the FlatBuffer, as they do above 2 GiB.
+  bool takes_large_files = true;
+  /// Whether operators that Circlet does not model pass, if ONE's compiler imports them.
   bool takes_opaque = false;
+  /// Whether --O0 leaves Erf as a CUSTOM operator.
+  bool takes_unoptimized_erf = false;
 
   /// Null if it lacks the operator.
   const Support* row(Op op) const;
   bool takes(Op op, DType dtype) const;
   int64_t max_rank_of(Op op) const;
-};
 
-/// Throws UsageError if there is none of that name.
-Target builtin_target(const std::string& name);
+  /// Whether it gives a tensor's memory away after the last kernel that reads it, although the tensor is still an
+  /// output, or an operand of IF or WHILE.
+  bool overwrites_read_outputs() const { return workarounds.contains("protect_read_tensors"); }
+  /// Whether it infers shapes before it runs, and has limits on those that it cannot (see deferred_shapes.h).
+  bool needs_output_shapes_first() const { return workarounds.contains("defer_shapes"); }
+};
 
 }  // namespace circlet

@@ -26,6 +26,7 @@ OWNERS = {
     "nanobind/": "python",
     "nlohmann/": "report",
     "onnx/": "frontend",
+    "toml++/": "target",
 }
 # Only the programs act on the whole process.
 PROCESS_HEADERS = {"csignal", "signal.h", "iostream", "malloc.h"}

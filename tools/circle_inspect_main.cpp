@@ -1,6 +1,7 @@
 #include "ir/text/printer.h"
 #include "report/json.h"
 #include "report/text.h"
+#include "target/target_file.h"
 #include "tools/command_line.h"
 
 int main(int argc, char** argv) {
@@ -9,9 +10,15 @@ int main(int argc, char** argv) {
   driver::InspectOptions options;
   const CommandLine line{.program = "circle-inspect",
                          .description = "Says what a Circle model holds and what it costs to run.",
-                         .arguments = {{"FILE", &path, "The Circle file to read"}},
+                         .arguments = {{"FILE", &path, "The Circle file to read", false}},
                          .options = option_table(options)};
   return line.run(argc, argv, [&](const Host& host) {
+    if (!options.print_target.empty()) {
+      require<UsageError>(path.empty(), "--print_target takes no model");
+      print_result(builtin_target_file(options.print_target));
+      return 0;
+    }
+    require<UsageError>(!path.empty(), "FILE is required");
     const auto [summary, model, blockers, listing] = driver::inspect(path, options, host);
     if (summary) print_result((options.json ? inspection_json : inspection_text)(*summary));
     if (model) print_result(to_text(*model));

@@ -34,7 +34,10 @@ bool reads_extreme_constant(const Node& node) {
 
 bool report_gaps(Model& model, PassContext& context) {
   std::map<std::pair<std::string, Op>, std::vector<const Node*>> causes;
-  for (const auto& [node, reason] : find_gaps(context.target(), model)) causes[{reason, node->op}].push_back(node);
+  std::vector<Gap> gaps = find_gaps(context.target(), model);
+  if (!context.options().names_a_norm_form())
+    gaps = concatenated(std::move(gaps), find_unrunnable_norms(context.target(), model));
+  for (const auto& [node, reason] : gaps) causes[{reason, node->op}].push_back(node);
   for (const auto& [cause, nodes] : causes) notify_of(context, nodes, cause.first);
   return false;
 }

@@ -15,7 +15,7 @@ namespace {
 Expr duplicate(Expr x, const PassContext& context) {
   Builder& builder = x.builder();
   Shape shape = x.shape();
-  if (context.has_target() && context.target().needs_output_shapes_first) {
+  if (context.has_target() && context.target().needs_output_shapes_first()) {
     const auto is_dynamic = [](const Dim& dim) { return !dim.is_static(); };
     if (std::ranges::count_if(shape, is_dynamic) <= 1) {
       std::ranges::replace_if(shape, is_dynamic, Dim(-1));

@@ -38,7 +38,7 @@ Rules tool_rules(const Tool& tool) {
       return found && found->kind == kind && is_cheap_to_rewrite(result);
     };
   };
-  const Target types{tool.name, tool.rows, {}};
+  const Target types{tool.name, tool.operators};
   return all_of({
       only_where(lacks(Kind::Form), all_of({constraint_workarounds(tool.constraints), equivalent_ops(),
                                             movement_decompositions(), image_decompositions()})),
@@ -84,6 +84,7 @@ Rules legalization_rules(const Target& target, bool optimizes) {
       only_where(violates({Kind::Type}), {compute_in_other_type(target), wrap_by_arithmetic()}),
       only_where(is_illegal, concatenated(arithmetic_decompositions(),
                                           concatenated(movement_decompositions(), image_decompositions()))),
+      only_where(violates({Kind::Operator, Kind::Type}), alternative_decompositions(target)),
       only_where(violates({Kind::Operator, Kind::Type}), integer_decompositions()),
       only_where(violates({Kind::Type}), {move_in_pieces()}),
       only_where(may_compute_in_float, {compute_in_float()}),

@@ -19,6 +19,10 @@ Rules arithmetic_decompositions();
 Rules integer_decompositions();
 Rules movement_decompositions();
 Rules image_decompositions();
+/// For each common operator that the target lacks, the shortest of several routes to those that it has.
+Rules alternative_decompositions(const Target& target);
+/// The argument at which TANH gives erf(argument).
+Expr atanh_of_erf(Expr argument);
 
 /// The same operator in a type that holds all its values.
 Rule compute_in_other_type(const Target& target);

@@ -192,12 +192,11 @@ constexpr NormLowering layer_norm_operator{as_layer_norm_operator, "CUSTOM Layer
 constexpr NormLowering group_norm_operator{as_group_norm_operator, "CUSTOM GroupNorm"};
 constexpr NormLowering mean_variance_operator{as_mean_variance_operator, "CUSTOM MeanVarianceNormalization"};
 
-const NormLowering& lowering_for(const NormParts& parts, const NormPlan::Choice& choice, const NormPlan& plan) {
+const NormLowering& preferred_lowering(const NormParts& parts, const NormPlan::Choice& choice) {
   const Normalization& norm = parts.norm;
   const bool is_whole = choice.form == NormForm::Whole;
   if (is_whole && choice.kind == NormKind::MeanVariance) return mean_variance_operator;
   if (norm.epsilon_outside || parts.x.dtype() != DType::F32) return primitives;
-  if (plan.avoids_onert_quirks() && !is_whole && (norm.epsilon == 0 || !parts.x.shape().is_static())) return primitives;
   switch (choice.form) {
     case NormForm::Primitives: return primitives;
     case NormForm::InstanceNorm: return instance_norm;
@@ -211,6 +210,16 @@ const NormLowering& lowering_for(const NormParts& parts, const NormPlan::Choice&
   if (choice.kind == NormKind::Layer) return layer_norm_operator;
   if (choice.kind == NormKind::Group) return group_norm_operator;
   return norm.centred ? instance_norm : rms_norm;
+}
+
+/// The preferred one, or primitives if the target would not run it.
+const NormLowering& lowering_for(const Node& node, const NormParts& parts, const NormPlan::Choice& choice,
+                                 const NormPlan& plan) {
+  const NormLowering& preferred = preferred_lowering(parts, choice);
+  if (choice.form == NormForm::Whole) return preferred;
+  const bool is_taken = &preferred == &rms_norm ? plan.takes(Op::RmsNorm, fits_rms_norm(parts) ? parts.x.rank() : 3)
+                                                : plan.takes(Op::InstanceNorm, 4);
+  return (is_taken || choice.is_requested) && !plan.is_constrained(node) ? preferred : primitives;
 }
 
 /// Splits the channels into [groups, channels of a group], and lowers the plain norm that is left.
@@ -253,7 +262,7 @@ Rewrite lower(const Match& m, const NormPlan& plan) {
     norm.epsilon *= norm.epsilon;
     norm.epsilon_outside = false;
   }
-  const NormLowering& lowering = lowering_for(parts, choice, plan);
+  const NormLowering& lowering = lowering_for(m.root(), parts, choice, plan);
   const bool in_groups = norm.groups > 1 && &lowering != &group_norm_operator;
   Rewrite rewrite;
   std::string result(lowering.result);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/norms/parameters.h"
+#include "target/target_file.h"
 
 namespace circlet {
 
@@ -20,11 +21,11 @@ std::vector<NormKind> kinds_of(const Normalization& norm, const Shape& input, co
   return varying.empty() ? std::vector{Instance, Layer} : std::vector{Instance};
 }
 
-NormPlan::NormPlan(const PipelineOptions& options)
-    : optimizes_(options.optimizes()),
-      has_target_(!options.target.empty()),
-      is_npu_(options.target == "npu"),
-      is_onert_(options.target == "onert") {
+NormPlan::NormPlan(const PassContext& context)
+    : optimizes_(context.options().optimizes()),
+      has_target_(context.has_target()),
+      target_(std::make_shared<const Target>(has_target_ ? context.target() : load_target(default_target))) {
+  const PipelineOptions& options = context.options();
   // In the order of NormKind.
   const std::array fused{options.fuse_layernorm, options.fuse_rmsnorm, options.fuse_instnorm, options.fuse_groupnorm,
                          options.fuse_mvn};
@@ -41,13 +42,26 @@ NormPlan::NormPlan(const PipelineOptions& options)
 }
 
 NormForm NormPlan::default_form(NormKind kind) const {
-  if (is_npu_) return kind == NormKind::Rms ? NormForm::RmsNorm : NormForm::InstanceNorm;
-  const bool has_operator = kind == NormKind::Rms || (kind == NormKind::Instance && !is_onert_);
-  return has_operator && optimizes_ ? NormForm::Fitting : NormForm::Primitives;
+  const NormForm form = target_->norms.form_of(kind);
+  return form == NormForm::Fitting && !optimizes_ ? NormForm::Primitives : form;
+}
+
+bool NormPlan::demands_a_form() const {
+  return std::ranges::any_of(target_->norms.forms,
+                             [](NormForm form) { return form != NormForm::Primitives && form != NormForm::Fitting; });
+}
+
+bool NormPlan::takes(Op op, int64_t rank) const {
+  return target_->takes(op, DType::F32) && rank >= target_->row(op)->min_rank && rank <= target_->max_rank_of(op);
+}
+
+bool NormPlan::is_constrained(const Node& node) const {
+  return std::ranges::any_of(target_->constraints, [&](const Constraint* each) { return each->forbids(node); });
 }
 
 bool NormPlan::recognizes(const std::vector<NormKind>& kinds) const {
-  return optimizes_ || is_npu_ || std::ranges::any_of(kinds, [&](NormKind kind) { return asked(kind).has_value(); });
+  return optimizes_ || demands_a_form() ||
+         std::ranges::any_of(kinds, [&](NormKind kind) { return asked(kind).has_value(); });
 }
 
 NormPlan::Choice NormPlan::choose(const Node& node) const {
@@ -64,7 +78,7 @@ NormPlan::Choice NormPlan::choose(const Node& node) const {
   const bool holds_them = form == NormForm::Whole || form == NormForm::Fitting ||
                           (form == NormForm::RmsNorm && kind == NormKind::Rms) ||
                           (form == NormForm::InstanceNorm && kind == NormKind::Instance);
-  return {kind, form, is_final && !holds_them};
+  return {kind, form, is_final && !holds_them, asked(kind) && form != default_form(kind)};
 }
 
 }  // namespace circlet

@@ -12,6 +12,7 @@
 #include "passes/legalize/legalize.h"
 #include "passes/legalize/patterns.h"
 #include "target/legality.h"
+#include "target/target_file.h"
 #include "tests/passes/checks.h"
 
 namespace circlet {
@@ -244,7 +245,7 @@ void expect_same_results(const NodeDraw& d, const Model& after) {
 }
 
 struct Legalizer {
-  explicit Legalizer(const std::string& name) : target(builtin_target(name)) {}
+  explicit Legalizer(const std::string& name) : target(load_target(name)) {}
   Stage stage(bool optimizes) const {
     return {{{"cast_before_moving", pattern_pass({cast_before_moving(target)})},
              {"legalize", pattern_pass(legalization_rules(target, optimizes))}}};

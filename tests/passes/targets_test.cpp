@@ -7,6 +7,7 @@
 #include "ir/text/parser.h"
 #include "passes/legalize/legalize.h"
 #include "target/legality.h"
+#include "target/target_file.h"
 #include "tests/passes/checks.h"
 
 namespace circlet {
@@ -63,7 +64,7 @@ TEST(Targets, ListViolationsWithoutRewriting) {
                                      up = CEIL(x)
                                      y = MAXIMUM(up, x)
                                      output y)");
-  EXPECT_EQ(find_violations(builtin_target("onert"), model),
+  EXPECT_EQ(find_violations(load_target("onert"), model),
             (std::vector<std::string>{"node \"up\" (CEIL): the target does not take this operator",
                                       "node \"y\" (MAXIMUM): the target does not take it at rank 5"}));
 }
@@ -81,7 +82,7 @@ TEST(Targets, ErfIsAccurateRelativeToItsValue) {
 }
 
 TEST(Targets, TransposesOfSixAxesTakeTwoStepsButForOne) {
-  const Target npu = builtin_target("npu");
+  const Target npu = load_target("npu");
   const Stage make_legal{{{"legalize", pattern_pass(legalization_rules(npu, false))}}};
   for (Ints perm = iota(0, 6); std::ranges::next_permutation(perm).found && perm[0] == 0;) {
     Model model = parse_model(fmt::format("input x: f32[2,2,2,2,2,2]\n y = TRANSPOSE(x, {})\n output y", perm));

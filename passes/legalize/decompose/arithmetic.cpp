@@ -16,20 +16,6 @@ Expr mirrored(Expr x) {
   return is_float(x.dtype()) ? -x : x.builder().constant(Tensor::of<int64_t>({}, {-1}).converted(x.dtype())) - x;
 }
 
-/// erf(x) = tanh(x * P(x^2)) on [-4, 4], beyond which it rounds to 1. P is the minimax fit (by Lawson's iteration)
-/// to atanh(erf(x)) / x, weighted for the relative error of erf. That is 1e-7, and under 3e-7 computed in float32.
-Rewrite erf_by_tanh(const Match& m) {
-  constexpr std::array coefficients{-5.66847393e-6, 8.7637316e-5, -6.19784638e-4,
-                                    -1.91830841e-4, 0.102769054,  1.12837923};
-  constexpr double leading = 1.41852126e-7;
-  const Expr x = clamped(m.input(0), -4, 4), squared = square(x);
-  Expr polynomial;
-  for (const double coefficient : coefficients) {
-    polynomial = (polynomial ? squared * polynomial : squared * leading) + coefficient;
-  }
-  return tanh(x * polynomial);
-}
-
 Rewrite sign_by_comparing(const Match& m) {
   const Expr x = m.input(0);
   return cast(cast(x > 0, DType::F32) - cast(x < 0, DType::F32), x.dtype());
@@ -85,6 +71,20 @@ Rule formula(std::string name, Op op, Expr (*of)(Expr, Expr)) {
 
 }  // namespace
 
+/// erf(x) = tanh(x * P(x^2)) on [-4, 4], beyond which it rounds to 1. P is the minimax fit (by Lawson's iteration)
+/// to atanh(erf(x)) / x, weighted for the relative error of erf. That is 1e-7, and under 3e-7 computed in float32.
+Expr atanh_of_erf(Expr argument) {
+  constexpr std::array coefficients{-5.66847393e-6, 8.7637316e-5, -6.19784638e-4,
+                                    -1.91830841e-4, 0.102769054,  1.12837923};
+  constexpr double leading = 1.41852126e-7;
+  const Expr x = clamped(argument, -4, 4), squared = square(x);
+  Expr polynomial;
+  for (const double coefficient : coefficients) {
+    polynomial = (polynomial ? squared * polynomial : squared * leading) + coefficient;
+  }
+  return x * polynomial;
+}
+
 Rules arithmetic_decompositions() {
   return {
       formula("ceil_by_floor", Op::Ceil, [](Expr x) { return -floor(-x); }),
@@ -94,7 +94,7 @@ Rules arithmetic_decompositions() {
       formula("square_by_mul", Op::Square, [](Expr x) { return x * x; }),
       formula("prelu_by_select", Op::Prelu, [](Expr x, Expr slope) { return select(x < 0, x * slope, x); }),
       formula("squared_difference_by_sub", Op::SquaredDifference, [](Expr a, Expr b) { return square(a - b); }),
-      decomposition("erf_by_tanh", {Op::Erf}, erf_by_tanh),
+      formula("erf_by_tanh", Op::Erf, [](Expr x) { return tanh(atanh_of_erf(x)); }),
       decomposition("sign_by_comparing", {Op::Sign}, sign_by_comparing),
       decomposition("min_by_max", {Op::ReduceMin, Op::ArgMin}, min_by_max),
       decomposition("any_by_max", {Op::ReduceAny}, any_by_max),

@@ -1,0 +1,72 @@
+#include "target/target_file.h"
+
+#include <fmt/ranges.h>
+
+#include <filesystem>
+
+#include "support/mapped_file.h"
+#include "support/text.h"
+#include "target/target_keys.h"
+
+namespace circlet {
+namespace {
+
+const std::map<std::string_view, std::string_view>& builtin_files() {
+  static const std::map<std::string_view, std::string_view> files{
+#include "builtin_targets.inc"
+  };
+  return files;
+}
+
+bool is_target_path(const std::string& name) {
+  return equal_in_any_case(std::filesystem::path(name).extension().string(), ".toml");
+}
+
+TargetDescription parse_builtin(const std::string& name) {
+  return describe_target(TomlValue(parse_toml(builtin_target_file(name))), parse_builtin);
+}
+
+/// They are parsed once, since every pipeline needs one.
+TargetDescription load_builtin(const std::string& name) {
+  static const auto parsed = [] {
+    std::map<std::string_view, TargetDescription> by_text;
+    for (const auto& [each, text] : builtin_files()) by_text[text] = parse_builtin(std::string(each));
+    return by_text;
+  }();
+  return parsed.at(builtin_target_file(name));
+}
+
+/// `extenders` are the files that led to this one.
+TargetDescription load_file(const std::filesystem::path& path, std::vector<std::filesystem::path> extenders,
+                            const Host& host) {
+  return in_context(path.string(), [&] {
+    host.before_read(path);
+    const MappedFile file(path);
+    for (const auto& other : extenders) require(!std::filesystem::equivalent(path, other), "it extends itself");
+    extenders.push_back(path);
+    const std::string_view text(reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size());
+    return describe_target(TomlValue(parse_toml(text)), [&](const std::string& base) {
+      return is_target_path(base) ? load_file(path.parent_path() / base, extenders, host) : load_builtin(base);
+    });
+  });
+}
+
+}  // namespace
+
+std::string_view builtin_target_file(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const auto& [each, text] : builtin_files()) {
+    if (each == name) return text;
+    names.push_back(each);
+  }
+  fail<UsageError>("there is no target {}: choose {} or a file that ends in .toml", quote(name),
+                   fmt::join(names, ", "));
+}
+
+Target load_target(const std::string& name, const Host& host) {
+  Target target = (is_target_path(name) ? load_file(name, {}, host) : load_builtin(name)).target;
+  target.name = name;
+  return target;
+}
+
+}  // namespace circlet

@@ -1,0 +1,22 @@
+#pragma once
+
+// Targets as TOML files. docs/target-files.md defines the keys, and builtin/ holds the files that are embedded.
+
+#include <string>
+#include <string_view>
+
+#include "support/host.h"
+#include "target/target.h"
+
+namespace circlet {
+
+inline constexpr const char* default_target = "one";
+
+/// A built-in target by its name, or the file at a path that ends in ".toml". Throws UsageError for another name, and
+/// InvalidInput, with the line and the key, for a mistake in a file.
+Target load_target(const std::string& name, const Host& host = {});
+
+/// Throws UsageError if there is none of that name.
+std::string_view builtin_target_file(std::string_view name);
+
+}  // namespace circlet

@@ -1,0 +1,213 @@
+// What each key of a target file means.
+#include "target/target_keys.h"
+
+#include <algorithm>
+
+namespace circlet {
+namespace {
+
+using Field = const TomlValue&;
+
+template <class T>
+using Names = std::vector<std::pair<std::string_view, T>>;
+
+template <class T>
+const T& look_up(Field at, std::string_view given, std::string_view what, const Names<T>& table) {
+  std::vector<std::string_view> names;
+  names.reserve(table.size());
+  for (const auto& row : table) names.push_back(row.first);
+  return table[at.find(given, what, names)].second;
+}
+
+template <class T>
+std::vector<T> look_up_each(Field list, std::string_view what, const Names<T>& table) {
+  std::vector<T> found;
+  for (Field item : list.items()) found.push_back(look_up(item, item.text(), what, table));
+  return found;
+}
+
+using Reader = std::function<void(Field)>;
+
+/// Reads a table's keys in the order of `readers`, so that their order in the file does not matter.
+void read_keys(Field table, const Names<Reader>& readers) {
+  std::map<const Reader*, TomlValue> given;
+  for (const auto& [key, value] : table.entries()) {
+    if (!given.emplace(&look_up(value, key, "key", readers), value).second) value.reject("it is given twice");
+  }
+  for (const auto& [reader, value] : given) (*reader)(value);
+}
+
+Reader flag(bool& member) {
+  return [&member](Field value) { member = value.boolean(); };
+}
+
+template <class Rank>
+Reader rank(Rank& member) {
+  return [&member](Field value) { member = value.integer(0, rank_limit); };
+}
+
+std::vector<Op> operators_in(Field list) {
+  Names<Op> table;
+  for (const OpInfo& op : all_ops()) {
+    const bool is_builtin = !has(op.op, Trait::Internal) && !has(op.op, Trait::Custom) && op.op != Op::Opaque;
+    if (is_builtin) table.emplace_back(op.name, op.op);
+  }
+  return look_up_each(list, "operator", table);
+}
+
+void add_constraints(Field list, std::vector<const Constraint*>& constraints) {
+  Names<const Constraint*> table;
+  for (const Constraint& constraint : all_constraints()) table.emplace_back(constraint.name, &constraint);
+  for (const Constraint* constraint : look_up_each(list, "constraint", table)) {
+    if (std::ranges::count(constraints, constraint) == 0) constraints.push_back(constraint);
+  }
+}
+
+std::vector<std::string_view> workarounds_in(Field list) {
+  Names<std::string_view> table;
+  for (const std::string_view name : workaround_names) table.emplace_back(name, name);
+  return look_up_each(list, "workaround", table);
+}
+
+Names<TypeSet> element_types() {
+  using enum DType;
+  constexpr auto plain = TypeSet::plain, quantized = TypeSet::quantized;
+  return {{"float32", plain(F32)},    {"float16", plain(F16)},   {"float64", plain(F64)},   {"bfloat16", plain(BF16)},
+          {"int8", plain(I8)},        {"int16", plain(I16)},     {"int32", plain(I32)},     {"int64", plain(I64)},
+          {"uint8", plain(U8)},       {"uint16", plain(U16)},    {"uint32", plain(U32)},    {"uint64", plain(U64)},
+          {"bool", plain(Bool)},      {"qint8", quantized(I8)},  {"quint8", quantized(U8)}, {"qint16", quantized(I16)},
+          {"qint32", quantized(I32)}, {"qint64", quantized(I64)}};
+}
+
+void read_norms(Field table, NormPolicy& norms) {
+  using enum NormForm;
+  const Names<NormForm> forms{{"primitives", Primitives},
+                              {"where_it_fits", Fitting},
+                              {"instance_norm", InstanceNorm},
+                              {"batched_instance_norm", BatchedInstanceNorm},
+                              {"rms_norm", RmsNorm}};
+  const auto form = [&](NormKind kind) -> Reader {
+    return [&, kind](Field value) {
+      const NormForm chosen = look_up(value, value.text(), "form", forms);
+      const bool centres = chosen == InstanceNorm || chosen == BatchedInstanceNorm;
+      if (kind == NormKind::Rms && centres) value.reject("INSTANCE_NORM subtracts the mean, and an RMSNorm does not");
+      norms.forms[static_cast<size_t>(kind)] = chosen;
+    };
+  };
+  read_keys(table, {
+                       {"layer_norm", form(NormKind::Layer)},
+                       {"rms_norm", form(NormKind::Rms)},
+                       {"instance_norm", form(NormKind::Instance)},
+                       {"group_norm", form(NormKind::Group)},
+                       {"mean_variance_norm", form(NormKind::MeanVariance)},
+                       {"epsilon_inside", flag(norms.moves_epsilon_inside)},
+                       {"final", flag(norms.is_final)},
+                   });
+}
+
+class TargetReader {
+ public:
+  TargetDescription read(Field file, const std::function<TargetDescription(const std::string&)>& load_base) {
+    Target& t = result_.target;
+    read_keys(file,
+              {
+                  {"extends",
+                   [&](Field v) { result_ = in_context(v.place(), [&, base = v.text()] { return load_base(base); }); }},
+                  {"type_groups", [&](Field v) { read_type_groups(v); }},
+                  {"only", [&](Field v) { keep_only(operators_in(v)); }},
+                  {"operators", [&](Field v) { read_operators(v, t.operators); }},
+                  {"without",
+                   [&](Field v) {
+                     for (const Op op : operators_in(v)) t.operators.erase(op);
+                   }},
+                  {"max_rank", rank(t.max_rank)},
+                  {"max_port_rank", rank(t.max_port_rank)},
+                  {"port_types", [&](Field v) { t.port_types = types_in(v); }},
+                  {"static_shapes", flag(t.needs_static_shapes)},
+                  {"empty_inputs", flag(t.takes_empty_inputs)},
+                  {"large_files", flag(t.takes_large_files)},
+                  {"opaque_operators", flag(t.takes_opaque)},
+                  {"unoptimized_erf", flag(t.takes_unoptimized_erf)},
+                  {"norms", [&](Field v) { read_norms(v, t.norms); }},
+                  {"constraints", [&](Field v) { add_constraints(v, t.constraints); }},
+                  {"workarounds", [&](Field v) { t.workarounds.merge(as_set(workarounds_in(v))); }},
+                  {"saturating_operators", [&](Field v) { t.saturating_ops = operators_in(v); }},
+                  {"tools", [&](Field v) { read_tools(v); }},
+              });
+    require(!t.operators.empty(),
+            "it has no operators: start it with extends = \"npu\", or list them in [[operators]]");
+    require(t.port_types != TypeSet(), "it has no port_types: list the types that inputs and outputs may have");
+    return std::move(result_);
+  }
+
+ private:
+  static std::set<std::string_view> as_set(const std::vector<std::string_view>& names) {
+    return {names.begin(), names.end()};
+  }
+
+  TypeSet types_in(Field list) const {
+    Names<TypeSet> table = element_types();
+    table.insert(table.end(), result_.type_groups.begin(), result_.type_groups.end());
+    TypeSet types;
+    for (const TypeSet each : look_up_each(list, "type", table)) types = types | each;
+    return types;
+  }
+
+  void read_type_groups(Field table) {
+    for (const auto& [name, list] : table.entries()) {
+      const TypeSet types = types_in(list);
+      result_.type_groups[name] = types;
+    }
+  }
+
+  void keep_only(const std::vector<Op>& ops) {
+    std::erase_if(result_.target.operators, [&](const auto& row) { return std::ranges::count(ops, row.first) == 0; });
+  }
+
+  /// What an entry leaves out stays as it was.
+  void read_operators(Field list, OperatorTable& operators) const {
+    for (Field entry : list.items()) {
+      std::vector<Op> ops;
+      std::optional<TypeSet> types;
+      std::optional<int64_t> min_rank, max_rank;
+      read_keys(entry, {
+                           {"names", [&](Field v) { ops = operators_in(v); }},
+                           {"types", [&](Field v) { types = types_in(v); }},
+                           {"min_rank", rank(min_rank)},
+                           {"max_rank", rank(max_rank)},
+                       });
+      if (ops.empty()) entry.reject("each entry needs names");
+      for (const Op op : ops) {
+        if (!types && !operators.contains(op))
+          entry.reject(fmt::format("{} is new to the target, so it needs types", op));
+        Support& row = operators[op];
+        row = {types.value_or(row.types), min_rank.value_or(row.min_rank), max_rank.value_or(row.max_rank)};
+        if (row.min_rank > row.max_rank) entry.reject(fmt::format("the min_rank of {} is above its max_rank", op));
+      }
+    }
+  }
+
+  void read_tools(Field list) {
+    result_.target.tools.clear();
+    for (Field entry : list.items()) {
+      Tool& tool = result_.target.tools.emplace_back();
+      read_keys(entry, {
+                           {"name", [&](Field v) { tool.name = v.text(); }},
+                           {"operators", [&](Field v) { read_operators(v, tool.operators); }},
+                           {"constraints", [&](Field v) { add_constraints(v, tool.constraints); }},
+                       });
+      if (tool.name.empty()) entry.reject("each entry needs a name");
+    }
+  }
+
+  TargetDescription result_;
+};
+
+}  // namespace
+
+TargetDescription describe_target(const TomlValue& file,
+                                  const std::function<TargetDescription(const std::string&)>& load_base) {
+  return TargetReader().read(file, load_base);
+}
+
+}  // namespace circlet

@@ -1,0 +1,189 @@
+// Target files as users write them, and the routes that legalization finds through what they leave.
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "interpreter/interpreter.h"
+#include "ir/text/parser.h"
+#include "target/legality.h"
+#include "target/target_file.h"
+#include "tests/passes/checks.h"
+#include "tests/support/programs.h"
+
+namespace circlet {
+namespace {
+
+class TargetFiles : public testing::Test {
+ protected:
+  std::string npu_and(const std::string& keys) { return folder.write("my.toml", "extends = 'npu'\n" + keys); }
+
+  /// The message, without the name of the file.
+  std::string mistake_in(const std::string& keys) {
+    const std::string path = npu_and(keys);
+    return try_input([&] { load_target(path); }).value_or(path + ": none").substr(path.size() + 2);
+  }
+
+  Model legalized(const Model& source, const std::string& lacking) {
+    Model model = source.clone();
+    optimize(model, {.target = npu_and(fmt::format("without = [{}]", lacking))});
+    return model;
+  }
+
+  TemporaryFolder folder;
+};
+
+TEST_F(TargetFiles, ChangeOnlyWhatTheyName) {
+  const Target target = load_target(npu_and(R"(without = "gelu"
+                                               [[operators]]
+                                               names = ["Softmax", "ADD"]
+                                               max_rank = 2
+                                               [[operators]]
+                                               names = ["CEIL"]
+                                               types = ["numbers"])"));
+  EXPECT_EQ(target.row(Op::Gelu), nullptr);
+  EXPECT_EQ(target.max_rank_of(Op::Softmax), 2);
+  EXPECT_EQ(target.max_rank_of(Op::Mul), 4);
+  EXPECT_TRUE(target.takes(Op::Add, DType::I64) && !target.takes(Op::Softmax, DType::I64));
+  EXPECT_TRUE(target.takes(Op::Ceil, DType::F32) && target.needs_static_shapes);
+}
+
+TEST_F(TargetFiles, ExtendAFileBesideThemAsWindowsSavesIt) {
+  npu_and("only = ['ADD', 'MUL']");
+  const Target target = load_target(folder.write("B.TOML", "\xEF\xBB\xBFwithout = ['MUL']\r\nextends = 'my.toml'\r\n"));
+  ASSERT_EQ(target.operators.size(), 1);
+  EXPECT_NE(target.row(Op::Add), nullptr);
+}
+
+TEST_F(TargetFiles, MistakesGetTheirLineTheirKeyAndTheNearestName) {
+  const std::vector<std::pair<std::string, std::string>> mistakes{
+      {"whithout = []", R"(line 2: key "whithout": there is no key "whithout": did you mean without?)"},
+      {"without = [\n'GELU',\n'CONV2D']",
+       R"(line 4: key "without": there is no operator "CONV2D": did you mean CONV_2D?)"},
+      {"port_types = ['flaot32']", R"(line 2: key "port_types": there is no type "flaot32": did you mean float32?)"},
+      {"max_rank = '4'", R"(line 2: key "max_rank": it takes a whole number)"},
+      {"static_shapes = 1", R"(line 2: key "static_shapes": it takes true or false)"},
+      {"constraints = ['int32_index']",
+       R"(line 2: key "constraints": there is no constraint "int32_index": did you mean int32_indices?)"},
+      {"[norms]\nlayer_norm = 'x'",
+       R"(line 3: key "norms.layer_norm": there is no form "x": choose from primitives, )"},
+      {"[norms]\nrms_norm = 'instance_norm'", R"(line 3: key "norms.rms_norm": INSTANCE_NORM subtracts the mean)"},
+      {"[[operators]]\nnames = ['CEIL']", R"(line 2: key "operators": CEIL is new to the target, so it needs types)"},
+      {"max_rank = 4\nMAX_RANK = 3", R"(line 3: key "MAX_RANK": it is given twice)"},
+      {"without = [GELU]", "line 2: "},
+  };
+  for (const auto& [keys, start] : mistakes) EXPECT_EQ(mistake_in(keys).substr(0, start.size()), start);
+}
+
+TEST_F(TargetFiles, CannotExtendThemselves) {
+  const std::string path = folder.write("a.toml", "extends = './a.toml'");
+  EXPECT_TRUE(try_input([&] { load_target(path); }).value_or("").ends_with("it extends itself"));
+}
+
+TEST_F(TargetFiles, PrintedOnesCompileAsTheBuiltInOnes) {
+  for (const std::string name : {"one", "onert", "npu"}) {
+    const std::string path = folder.write("t.toml", run_program("circle-inspect", {"--print_target", name}).out);
+    for (const auto& [target, output] : {std::pair(name, "a.circle"), {path, "b.circle"}}) {
+      ASSERT_EQ(run_program("onnx2circle", {"--target", target, "res/encoder/model.onnx", folder / output}).status, 0);
+    }
+    EXPECT_EQ(file_bytes(folder / "a.circle"), file_bytes(folder / "b.circle"));
+    EXPECT_EQ(run_program("circle-inspect", {"--check", "--target", path, folder / "b.circle"}).status, 0);
+  }
+}
+
+TEST_F(TargetFiles, AreNotOverwritten) {
+  const std::string path = npu_and("");
+  EXPECT_NE(run_program("onnx2circle", {"--target", path, "res/encoder/model.onnx", path}).status, 0);
+  EXPECT_EQ(file_bytes(path), "extends = 'npu'\n");
+}
+
+TEST_F(TargetFiles, NormsTakeAFormThatTheTableHas) {
+  const Model source = parse_model(R"(input x: f32[1,3,4]
+                                      n = LayerNorm(x, f32[4]{...}, f32[4]{...}, axis=2, epsilon=0.001)
+                                      y = RMS_NORM(n, f32[4]{...}, epsilon=0.001)
+                                      output y)");
+  const std::vector<std::tuple<std::string, int, int>> choices{
+      {"", 1, 1},
+      {"without = ['INSTANCE_NORM']", 0, 1},
+      {"norms.layer_norm = 'rms_norm'", 0, 2},
+      {"operators = [{ names = ['RMS_NORM'], min_rank = 4 }]", 1, 0}};
+  for (const auto& [keys, instance_norms, rms_norms] : choices) {
+    Model model = source.clone();
+    const std::string path = npu_and(keys);
+    optimize(model, {.target = path});
+    EXPECT_EQ(count_of(model, Op::InstanceNorm), instance_norms) << keys;
+    EXPECT_EQ(count_of(model, Op::RmsNorm), rms_norms) << keys;
+    EXPECT_EQ(find_blockers(load_target(path), model), std::vector<std::string>());
+    EXPECT_TRUE(same_values(source, model));
+  }
+}
+
+TEST_F(TargetFiles, ActivationsKeepTheirValuesOnEveryRoute) {
+  const auto gelu = [](double x) { return x * std::erfc(-x / std::sqrt(2.0)) / 2; };
+  const auto tanh_gelu = [](double x) {
+    return x * (1 + std::tanh(0.7978845608028654 * (x + 0.044715 * x * x * x))) / 2;
+  };
+  const auto logistic = [](double x) { return 1 / (1 + std::exp(-x)); };
+  const std::vector<std::tuple<std::string, std::string, double (*)(double)>> routes{
+      {"GELU(x)", "'GELU'", gelu},
+      {"GELU(x)", "'GELU', 'LOGISTIC'", gelu},
+      {"GELU(x)", "'GELU', 'LOGISTIC', 'TANH'", gelu},
+      {"GELU(x, approximate=1)", "'GELU'", tanh_gelu},
+      {"GELU(x, approximate=1)", "'GELU', 'LOGISTIC'", tanh_gelu},
+      {"LOGISTIC(x)", "'LOGISTIC'", logistic},
+      {"LOGISTIC(x)", "'LOGISTIC', 'EXP'", logistic},
+      {"TANH(x)", "'TANH', 'LOGISTIC'", [](double x) { return std::tanh(x); }},
+      {"ABS(x)", "'ABS', 'NEG'", [](double x) { return std::abs(x); }},
+      {"RELU6(x)", "'RELU6', 'RELU'", [](double x) { return std::clamp(x, 0.0, 6.0); }},
+      {"LEAKY_RELU(x, alpha=2.0)", "'LEAKY_RELU'", [](double x) { return x < 0 ? 2 * x : x; }},
+  };
+  std::vector<float> points{0};
+  for (int i = -100; i < 1400; i += i < 50 ? 1 : 25)
+    points.insert(points.end(), {std::pow(1.05F, static_cast<float>(i)), -std::pow(1.05F, static_cast<float>(i))});
+  const std::vector inputs{Tensor::of({std::ssize(points)}, points)};
+  for (const auto& [formula, lacking, exact] : routes) {
+    const Model source = parse_model(fmt::format("input x: f32[{}]\n y = {}\n output y", points.size(), formula));
+    const Model model = legalized(source, lacking);
+    const std::vector<double> results = Interpreter(model, {Mode::Reference}).run(inputs)[0].to_doubles();
+    for (size_t i = 0; i < points.size(); ++i) {
+      const double expected = exact(points[i]);
+      ASSERT_NEAR(results[i], expected, 5e-7 * std::max(1.0, std::abs(expected)))
+          << formula << " without " << lacking << " at " << points[i];
+    }
+  }
+}
+
+TEST_F(TargetFiles, LayersAndReductionsKeepTheirValues) {
+  const std::vector<std::pair<std::string, std::string>> routes{
+      {"y = BATCH_MATMUL(a, b)", "'BATCH_MATMUL'"},
+      {"y = BATCH_MATMUL(b, a, adjoint_lhs=1, adjoint_rhs=1)", "'BATCH_MATMUL', 'FULLY_CONNECTED'"},
+      {"y = BATCH_MATMUL(a, w)", "'BATCH_MATMUL'"},
+      {"y = FULLY_CONNECTED(a, f32[2,5]{...}, f32[2]{...}, keep_num_dims=1)", "'FULLY_CONNECTED'"},
+      {"y = SOFTMAX(a, beta=-0.5)", "'SOFTMAX'"},
+      {"y = MEAN(a, [0,3], keep_dims=0)", "'MEAN'"},
+      {"p = EXP(a)\n y = RSQRT(p)", "'RSQRT'"},
+      {"p = EXP(a)\n y = SQRT(p)", "'SQRT'"},
+  };
+  for (const auto& [body, lacking] : routes) {
+    const Model source = parse_model(
+        fmt::format("input a: f32[2,1,4,5]\n input b: f32[3,5,6]\n input w: f32[5,2]\n {}\n output y", body));
+    EXPECT_TRUE(same_values(source, legalized(source, lacking))) << body;
+  }
+}
+
+TEST_F(TargetFiles, WithNoRouteEveryStuckOperatorIsNamed) {
+  const Model source = parse_model("input x: f32[2]\n a = TANH(x)\n b = LOGISTIC(a)\n y = SQRT(b)\n output y");
+  const auto refusal = try_input([&] { legalized(source, "'TANH', 'LOGISTIC', 'EXP', 'SQRT', 'RSQRT'"); }).value_or("");
+  for (const char* node : {R"("a" (TANH))", R"("b" (LOGISTIC))", R"("y" (SQRT))"}) {
+    EXPECT_NE(refusal.find(node), refusal.npos) << refusal;
+  }
+}
+
+TEST_F(TargetFiles, ManualListsEveryConstraintAndWorkaround) {
+  const std::string page = file_bytes("docs/target-files.md");
+  std::vector<std::string_view> names(workaround_names.begin(), workaround_names.end());
+  for (const Constraint& constraint : all_constraints()) names.push_back(constraint.name);
+  for (const std::string_view name : names) EXPECT_NE(page.find(fmt::format("`{}`", name)), page.npos) << name;
+}
+
+}  // namespace
+}  // namespace circlet
