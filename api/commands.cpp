@@ -15,7 +15,8 @@ void fill_in(const driver::OptionTable& table, const Options& options) {
     if (is_left_out && std::ranges::count(driver::command_line_only, name) > 0) continue;
     const driver::Option& option = find_option(table, name);
     if (is_left_out) continue;
-    require<UsageError>(!is_given || option.is_switch(), "--{} needs a value", name);
+    // In the words of the command line's parser.
+    require<UsageError>(!is_given || option.is_switch(), "--{}: 1 required VALUE missing", name);
     option.set(std::visit([](const auto& held) { return fmt::format("{}", held); }, value));
   }
 }

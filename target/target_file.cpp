@@ -56,7 +56,7 @@ TargetDescription load_file(const std::filesystem::path& path, std::vector<std::
 std::string_view builtin_target_file(std::string_view name) {
   std::vector<std::string_view> names;
   for (const auto& [each, text] : builtin_files()) {
-    if (each == name) return text;
+    if (equal_in_any_case(each, name)) return text;
     names.push_back(each);
   }
   fail<UsageError>("there is no target {}: choose {} or a file that ends in .toml", quote(name),

@@ -30,7 +30,7 @@ bool is_cheap_to_rewrite(const Value& result) {
          (keeps_constants || std::ranges::none_of(node.inputs, is_large));
 }
 
-Rules tool_rules(const Tool& tool) {
+Rules tool_rules(const Tool& tool, const Target& target) {
   using Kind = Violation::Kind;
   const auto lacks = [shared = std::make_shared<const Tool>(tool)](Kind kind) {
     return [shared, kind](const Value& result) {
@@ -42,10 +42,10 @@ Rules tool_rules(const Tool& tool) {
   return all_of({
       only_where(lacks(Kind::Form), all_of({constraint_workarounds(tool.constraints), equivalent_ops(),
                                             movement_decompositions(), image_decompositions()})),
-      only_where(
-          lacks(Kind::Type),
-          all_of(
-              {equivalent_ops(), {compute_in_other_type(types)}, movement_decompositions(), integer_decompositions()})),
+      only_where(lacks(Kind::Type), all_of({equivalent_ops(),
+                                            {compute_in_other_type(types)},
+                                            movement_decompositions(),
+                                            integer_decompositions(target)})),
   });
 }
 
@@ -53,7 +53,7 @@ Rules tool_rules(const Tool& tool) {
 
 Rules gap_rules(const Target& target) {
   Rules rules;
-  for (const Tool& tool : target.tools) rules = concatenated(std::move(rules), tool_rules(tool));
+  for (const Tool& tool : target.tools) rules = concatenated(std::move(rules), tool_rules(tool, target));
   return rules;
 }
 
@@ -85,7 +85,7 @@ Rules legalization_rules(const Target& target, bool optimizes) {
       only_where(is_illegal, concatenated(arithmetic_decompositions(),
                                           concatenated(movement_decompositions(), image_decompositions()))),
       only_where(violates({Kind::Operator, Kind::Type}), alternative_decompositions(target)),
-      only_where(violates({Kind::Operator, Kind::Type}), integer_decompositions()),
+      only_where(violates({Kind::Operator, Kind::Type}), integer_decompositions(target)),
       only_where(violates({Kind::Type}), {move_in_pieces()}),
       only_where(may_compute_in_float, {compute_in_float()}),
   });

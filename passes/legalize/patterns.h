@@ -16,7 +16,7 @@ Rule transpose_in_steps(const Target& target);
 Rules equivalent_ops();
 /// Decompositions of an operator into several others.
 Rules arithmetic_decompositions();
-Rules integer_decompositions();
+Rules integer_decompositions(const Target& target);
 Rules movement_decompositions();
 Rules image_decompositions();
 /// For each common operator that the target lacks, the shortest of several routes to those that it has.

@@ -105,3 +105,34 @@ def test_fast_forms_on_onert(name, tmp_path):
     converted = convert(case.model, tmp_path, "--target onert")
     assert not CircleFile(converted).operator_counts().keys() & {"FULLY_CONNECTED", "BATCH_MATMUL"}
     case.check(run_onert(converted, case.inputs))
+
+
+BLOCK = """(float[2,3,5,8] x) => (float[2,3,5,5] y) {
+    n = LayerNormalization(x, g)
+    h = MatMul(n, w)
+    a = Gelu(h)
+    s = Sigmoid(x)
+    t = Transpose<perm=[0,1,3,2]>(s)
+    p = MatMul(a, t)
+    u = Tanh(p)
+    y = Softmax(u)
+}"""
+
+
+@pytest.mark.parametrize(
+    "lacking",
+    [
+        ["GELU", "BATCH_MATMUL", "LOGISTIC", "RSQRT"],
+        ["GELU", "BATCH_MATMUL", "FULLY_CONNECTED", "TANH", "SOFTMAX", "MEAN", "SQRT"],
+        ["GELU", "LOGISTIC", "EXP"],
+        ["GELU", "LOGISTIC", "TANH"],
+    ],
+)
+def test_routes_around_missing_operators_on_litert(lacking, tmp_path):
+    target = tmp_path / "lean.toml"
+    target.write_text(f"extends = 'one'\nwithout = {lacking}")
+    constants = {"g": normal(8, seed=1), "w": normal(8, 8, seed=2) / 4}
+    case = text_case(tmp_path, BLOCK, [normal(2, 3, 5, 8)], constants=constants, opset=20)
+    converted = convert(case.model, tmp_path, f"--target {target}")
+    assert not CircleFile(converted).operator_counts().keys() & set(lacking)
+    case.check(run_litert(converted, case.inputs))

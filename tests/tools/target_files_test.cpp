@@ -178,6 +178,12 @@ TEST_F(TargetFiles, WithNoRouteEveryStuckOperatorIsNamed) {
   }
 }
 
+TEST_F(TargetFiles, IntegerDivisionsDoNotBecomeEachOtherForever) {
+  const Model source = parse_model("input a: i32[2]\n input b: i32[2]\n y = DIV(a, b)\n output y");
+  EXPECT_EQ(count_of(legalized(source, "'DIV'"), Op::FloorDiv), 1);
+  EXPECT_THROW(legalized(source, "'DIV', 'FLOOR_DIV'"), Unsupported);
+}
+
 TEST_F(TargetFiles, ManualListsEveryConstraintAndWorkaround) {
   const std::string page = file_bytes("docs/target-files.md");
   std::vector<std::string_view> names(workaround_names.begin(), workaround_names.end());

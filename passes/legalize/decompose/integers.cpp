@@ -41,9 +41,11 @@ Expr exact_quotient_of(Expr n, Expr d) {
 }
 
 /// DIV rounds towards zero and FLOOR_DIV down. They differ by 1 where the quotient is negative and not whole.
-Rewrite divide_integers(const Match& m) {
+Rewrite divide_integers(const Match& m, bool has_int32_division, bool has_int32_floor_division) {
   const Expr a = m.input(0), b = m.input(1);
   if (a.dtype() == DType::I32) {
+    // Each is made of the other, so the target must have that one.
+    if (!(m.root().op == Op::FloorDiv ? has_int32_division : has_int32_floor_division)) return {};
     if (m.root().op == Op::FloorDiv) {
       const Expr truncated = a / b;
       return truncated - cast(not_equal(apply(Op::FloorMod, a, b), a - truncated * b), DType::I32);
@@ -111,7 +113,9 @@ Rewrite fully_connected_by_matmul(const Match& m) {
 
 }  // namespace
 
-Rules integer_decompositions() {
+Rules integer_decompositions(const Target& target) {
+  const auto divide = [truncates = target.takes(Op::Div, DType::I32), floors = target.takes(Op::FloorDiv, DType::I32)](
+                          const Match& m) { return divide_integers(m, truncates, floors); };
   Rules rules{
       decomposition("abs_by_max", {Op::Abs},
                     [](const Match& m) -> Rewrite { return maximum(m.input(0), -m.input(0)); }),
@@ -122,7 +126,7 @@ Rules integer_decompositions() {
       decomposition("extreme_by_select", {Op::Maximum, Op::Minimum}, extreme_by_select),
       decomposition("select_by_arithmetic", {Op::Select, Op::SelectV2}, select_by_arithmetic),
       decomposition("broadcast_by_add", {Op::BroadcastTo}, broadcast_by_add),
-      decomposition("divide_integers", {Op::Div, Op::FloorDiv}, divide_integers),
+      decomposition("divide_integers", {Op::Div, Op::FloorDiv}, divide),
       decomposition("power_by_squaring", {Op::Pow}, power_by_squaring),
       decomposition("reduce_by_halves", {Op::Sum, Op::ReduceProd, Op::ReduceMax}, reduce_by_halves),
       decomposition("mean_by_sum", {Op::Mean}, mean_by_sum),
