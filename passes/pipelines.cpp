@@ -123,6 +123,8 @@ std::vector<Phase> compile_pipeline(const PassContext& context) {
   p.repeat({"one_default"});
 
   p.phase("legalize");
+  // First, since the arithmetic of a route may clamp infinities too.
+  p.repeat({"route_missing_operators"}, has_target);
   p.once({{"restore_infinities", has_target}, p.if_target_wants("give_if_an_argument")});
   p.repeat(legalizing, has_target);
   p.repeat(concatenated({"avoid_gaps"}, legalizing), has_target && !context.target().tools.empty());

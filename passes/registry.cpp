@@ -107,6 +107,8 @@ std::vector<PassInfo> make_registry() {
 
     {"cast_before_moving", "Moves a CAST before data movement that the target lacks in the old type",
      [](Context c) -> Rules { return {cast_before_moving(c.target())}; }},
+    {"route_missing_operators", "Decomposes common operators along the shortest route to the target's",
+     [](Context c) { return alternative_decompositions(c.target()); }},
     {"legalize", "Rewrites or decomposes what the target does not take",
      [](Context c) { return legalization_rules(c.target(), c.options().optimizes()); }},
     {"optimize_for_onert", "Uses the forms that onert runs fastest", rules({onert_optimizations()})},

@@ -136,3 +136,11 @@ def test_routes_around_missing_operators_on_litert(lacking, tmp_path):
     converted = convert(case.model, tmp_path, f"--target {target}")
     assert not CircleFile(converted).operator_counts().keys() & set(lacking)
     case.check(run_litert(converted, case.inputs))
+
+
+def test_routes_keep_the_infinities_that_are_tested_for(tmp_path):
+    target = tmp_path / "lean.toml"
+    target.write_text("extends = 'one'\nwithout = ['LEAKY_RELU', 'ABS']")
+    graph = "(float[4] x) => (bool[4] y) { r = LeakyRelu<alpha=0.5>(x) y = IsInf(r) }"
+    case = text_case(tmp_path, graph, [np.array([-np.inf, -1, 2, np.inf], np.float32)])
+    case.check(run_litert(convert(case.model, tmp_path, f"--target {target}"), case.inputs))

@@ -132,7 +132,7 @@ TEST_F(TargetFiles, ActivationsKeepTheirValuesOnEveryRoute) {
       {"LOGISTIC(x)", "'LOGISTIC'", logistic},
       {"LOGISTIC(x)", "'LOGISTIC', 'EXP'", logistic},
       {"TANH(x)", "'TANH', 'LOGISTIC'", [](double x) { return std::tanh(x); }},
-      {"ABS(x)", "'ABS', 'NEG'", [](double x) { return std::abs(x); }},
+      {"ABS(x)", "'ABS'", [](double x) { return std::abs(x); }},
       {"RELU6(x)", "'RELU6', 'RELU'", [](double x) { return std::clamp(x, 0.0, 6.0); }},
       {"LEAKY_RELU(x, alpha=2.0)", "'LEAKY_RELU'", [](double x) { return x < 0 ? 2 * x : x; }},
   };

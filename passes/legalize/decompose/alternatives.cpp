@@ -94,7 +94,8 @@ std::function<Rewrite(const Match&)> of_input(Expr (*formula)(Expr)) {
   return [formula](const Match& m) -> Rewrite { return formula(m.input(0)); };
 }
 
-/// Of two routes of one length, the first is the more accurate.
+/// Of two routes of one length, the first is the more accurate. NEG has none: restore_infinities builds NEG and ABS,
+/// and a MUL by -1 may clamp the infinity that it looks for.
 std::vector<Alternative> alternatives() {
   using enum Op;
   // clang-format off
@@ -106,7 +107,6 @@ std::vector<Alternative> alternatives() {
     {"tanh_by_logistic",  Tanh,     {Logistic, Mul, Add},                   of_input([](Expr x) { return sigmoid(x * 2) * 2 + -1; })},
     {"rsqrt_by_sqrt",     Rsqrt,    {Sqrt, Div},                            of_input([](Expr x) { return 1 / sqrt(x); })},
     {"sqrt_by_rsqrt",     Sqrt,     {Rsqrt, Div},                           of_input([](Expr x) { return 1 / rsqrt(x); })},
-    {"neg_by_mul",        Neg,      {Mul},                                  of_input([](Expr x) { return x * -1; })},
     {"abs_by_maximum",    Abs,      {Maximum, Neg},                         of_input([](Expr x) { return maximum(-x, x); })},
     {"relu_by_maximum",   Relu,     {Maximum},                              of_input([](Expr x) { return maximum(0, x); })},
     {"relu6_by_minimum",  Relu6,    {Minimum, Relu},                        of_input([](Expr x) { return minimum(6, relu(x)); })},
