@@ -14,24 +14,25 @@ namespace {
 
 using NormCounts = std::map<std::pair<NormKind, std::string>, int64_t>;
 
-NormKind kind_in_file(const Node& node) {
+NormKind kind_in_file(const Node& node, const NormPlan& plan) {
   switch (node.op) {
     case Op::InstanceNorm: return NormKind::Instance;
     case Op::RmsNorm: return NormKind::Rms;
     case Op::LayerNorm: return NormKind::Layer;
     case Op::GroupNorm: return NormKind::Group;
     case Op::MeanVarianceNorm: return NormKind::MeanVariance;
-    default: return NormPlan(PassContext()).choose(node).kind;
+    default: return plan.choose(node).kind;
   }
 }
 
 std::vector<Inspection::Norms> norms_in(const Model& model) {
+  const NormPlan plan{PassContext()};
   NormCounts counts;
   const auto count = [&](const Model& holder, bool is_decomposed) {
     for (const Graph& graph : holder.graphs) {
       for (const Node* node : graph.nodes()) {
         if (!has(node->op, Trait::Normalizes) || (node->op == Op::Norm) != is_decomposed) continue;
-        ++counts[{kind_in_file(*node), is_decomposed ? "primitives" : op_name(*node)}];
+        ++counts[{kind_in_file(*node, plan), is_decomposed ? "primitives" : op_name(*node)}];
       }
     }
   };

@@ -2,12 +2,12 @@
 #include "frontend/onnx/ops/activations.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 
 #include "frontend/onnx/builders/dims.h"
 #include "frontend/onnx/builders/elementary.h"
 #include "frontend/onnx/lowering.h"
+#include "support/text.h"
 
 namespace circlet::from_onnx {
 namespace {
@@ -111,9 +111,7 @@ std::vector<Expr> lower_dropout(Call& call) {
 }  // namespace
 
 Elementwise activation_named(std::string_view name, const ActivationParameters& parameters) {
-  const auto is = [&](std::string_view known) {
-    return std::ranges::equal(name, known, [](unsigned char a, char b) { return std::tolower(a) == std::tolower(b); });
-  };
+  const auto is = [&](std::string_view known) { return equal_in_any_case(name, known); };
   const auto alpha = [&](float fallback) { return parameters("alpha").value_or(fallback); };
   const auto beta = [&](float fallback) { return parameters("beta").value_or(fallback); };
   if (is("Relu")) return relu;
