@@ -70,7 +70,7 @@ CompileLog compile_file(const Source& source, const std::filesystem::path& outpu
   return at_the_boundary([&] {
     driver::CompileRequest request{.source = file_of(source), .output = output};
     const MappedFile file = in_context(request.source.name, [&] { return request.source.open(); });
-    if (looks_like(file.bytes(), Format::Circle)) request.format = Format::Circle;
+    if (looks_like_circle_or_tflite(file.bytes())) request.format = Format::Circle;
     CompileLog log;
     compile(request, options, log);
     return log;
@@ -90,7 +90,7 @@ Model load(const Source& circle) {
     const ModelSource source = file_of(circle);
     const auto copy = in_context(source.name, [&] {
       const MappedFile file = source.open();
-      require_format(file.bytes(), Format::Circle);
+      if (!looks_like(file.bytes(), Format::Tflite)) require_format(file.bytes(), Format::Circle);
       const auto held = std::make_shared<Tensor>(Tensor::copy_of(DType::U8, {std::ssize(file.bytes())}, file.bytes()));
       return MappedFile({held, held->bytes().data()}, file.bytes().size());
     });

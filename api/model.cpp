@@ -51,7 +51,14 @@ Report Model::summary() const {
 void Model::save(const std::filesystem::path& path) const {
   at_the_boundary([&] {
     driver::require_replaceable(path);
-    state_->saves_ops ? driver::write_operator_list(read_circle(state_->file), path) : write_file(path, {bytes()});
+    const std::optional<Format> named = model_format_of(path);
+    if (state_->saves_ops) {
+      driver::write_operator_list(read_circle(state_->file), path);
+    } else if (named && !looks_like(bytes(), *named)) {
+      driver::compile({state_->file, Format::Circle, path});
+    } else {
+      write_file(path, {bytes()});
+    }
   });
 }
 

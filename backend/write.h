@@ -1,5 +1,6 @@
 #pragma once
 
+// A model is written as Circle, or as TFLite if format.h has chosen that.
 // Each file is written under a temporary name and renamed, so a failure leaves an earlier file whole.
 
 #include <string>

@@ -11,11 +11,18 @@
 namespace circlet {
 namespace {
 
-/// Converts stored data to the model's types: the importer turns bfloat16 and float64 into float32.
+/// Converts stored data to the model's types: the importer turns bfloat16 and float64 into float32, and --io_type
+/// int64 into int32.
 std::vector<Tensor> as_imported(std::vector<Tensor> stored, const std::vector<const Value*>& ports) {
   for (size_t i = 0; i < std::min(stored.size(), ports.size()); ++i) {
     const bool is_replaced = stored[i].dtype() == DType::BF16 || stored[i].dtype() == DType::F64;
     if (is_replaced && ports[i]->type.dtype == DType::F32) stored[i] = stored[i].converted(DType::F32);
+    if (stored[i].dtype() == DType::I64 && ports[i]->type.dtype == DType::I32) {
+      const Tensor narrow = stored[i].converted(DType::I32);
+      require(narrow.to_ints() == stored[i].to_ints(), "the data for {} does not fit its type, int32",
+              quote(ports[i]->name));
+      stored[i] = narrow;
+    }
   }
   return stored;
 }

@@ -4,6 +4,7 @@
 #include "data/npy.h"
 #include "support/file_format.h"
 #include "support/mapped_file.h"
+#include "support/text.h"
 
 namespace circlet {
 namespace {
@@ -11,8 +12,7 @@ namespace {
 /// The Python dictionary that heads a .npy file: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
 class NpyHeader {
  public:
-  explicit NpyHeader(std::span<const std::byte> bytes)
-      : text_(reinterpret_cast<const char*>(bytes.data()), bytes.size()) {
+  explicit NpyHeader(std::span<const std::byte> bytes) : text_(as_text(bytes)) {
     std::erase(text_, ' ');
     std::ranges::replace(text_, '"', '\'');
   }

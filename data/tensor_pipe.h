@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "ir/types/tensor.h"
+#include "support/text.h"
 
 namespace circlet {
 
@@ -36,7 +37,7 @@ class TensorPipe {
   int64_t receive_number() const {
     const Tensor tensor = receive();
     if (tensor.dtype() != DType::U8) return tensor.to_ints().at(0);
-    throw InvalidInput({reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size()});
+    throw InvalidInput(std::string(as_text(tensor.bytes())));
   }
 
  private:

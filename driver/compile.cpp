@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "backend/format.h"
 #include "backend/write.h"
 #include "frontend/read.h"
 #include "ir/analysis/statistics.h"
@@ -12,6 +13,7 @@
 #include "passes/layout/layout.h"
 #include "passes/pipelines.h"
 #include "support/output_file.h"
+#include "support/text.h"
 #include "target/target_file.h"
 
 namespace circlet::driver {
@@ -70,6 +72,26 @@ void run_pipeline(CompileResult& result, const CompileOptions& options, const Ho
   if (!result.pipeline.target.empty()) require_readable_size(load_target(result.pipeline.target, host), result.model);
 }
 
+/// The target when the options name none. A file that only changes its format is legalized, but not optimized.
+void choose_target(PipelineOptions& pipeline, const Model& model, const CompileRequest& request) {
+  if (!pipeline.target.empty()) return;
+  const bool is_onnx = request.format == Format::Onnx, was_tflite = model.file_metadata.format == Format::Tflite;
+  const std::optional<Format> named = model_format_of(request.output.value_or(""));
+  if (named.value_or(model.file_metadata.format) != Format::Tflite) {
+    if (is_onnx) pipeline.target = default_target;
+  } else if (!was_tflite || pipeline.O1) {
+    pipeline.O0 |= !is_onnx && !pipeline.O1 && !pipeline.names_a_layout();
+    pipeline.target = default_tflite_target;
+  }
+}
+
+/// That of the output's extension, or else the target's, or else the source's.
+Format output_format(const CompileResult& result, const CompileRequest& request) {
+  if (const std::optional<Format> named = model_format_of(request.output.value_or(""))) return *named;
+  return result.pipeline.target.empty() ? result.model.file_metadata.format
+                                        : load_target(result.pipeline.target).format;
+}
+
 /// The model in the encodings that the options ask for, which no pass reads.
 Model as_stored(Model model, const CompileOptions& options) {
   if (options.save_ops) return model;
@@ -102,11 +124,12 @@ CompileResult compile(const CompileRequest& request, const Host& caller) {
   // The write would find it too, but only after all the work.
   if (output && !options.save_ops) in_context(*output, [&] { host.before_write(*output); });
   result.source = result.model.clone();
-  if (format == Format::Onnx && result.pipeline.target.empty()) result.pipeline.target = default_target;
+  choose_target(result.pipeline, result.model, request);
   in_context(source.name, [&] { run_pipeline(result, request.options, host); });
   in_context(source.name, [&] { check_shapes(result.model, request.options); });
 
-  const Model stored = as_stored(result.model.clone(), options);
+  Model stored = as_stored(result.model.clone(), options);
+  in_context(source.name, [&] { set_file_format(stored, output_format(result, request)); });
   if (!output) {
     result.bytes = in_context(source.name, [&] { return circle_in_memory(stored); });
   } else if (options.save_ops) {
@@ -132,9 +155,7 @@ void write_operator_list(const Model& model, const std::string& path, const Host
   std::string text;
   for (const Graph& graph : model.graphs) {
     for (const Node* node : graph.nodes()) {
-      std::string name = has(node->op, Trait::Custom) ? "custom" : op_name(*node);
-      std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
-      text += fmt::format("Circle.{}\n", name);
+      text += fmt::format("Circle.{}\n", has(node->op, Trait::Custom) ? "custom" : lowercase(op_name(*node)));
     }
   }
   write_file(path + ".ops", text, host);

@@ -19,7 +19,8 @@ struct CompileRequest {
 struct CompileResult {
   /// As it was read, and after the passes.
   Model source, model;
-  /// With the target that was taken: for ONNX it is "one" unless the options name another.
+  /// With the target that was taken: unless the options name one, it is "litert" for a TFLite file, and else "one" for
+  /// ONNX.
   PipelineOptions pipeline = {};
   Remarks remarks = {};
   /// With --verify.

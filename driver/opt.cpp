@@ -6,16 +6,17 @@
 #include "passes/layout/layout.h"
 #include "passes/pipelines.h"
 #include "support/file_format.h"
+#include "support/text.h"
 
 namespace circlet::driver {
 namespace {
 
 Model read_text_or_model(const ModelSource& source, const Host& host) {
   const MappedFile file = in_context(source.name, [&] { return source.open(); });
-  if (looks_like(file.bytes(), Format::Onnx) || looks_like(file.bytes(), Format::Circle)) {
+  if (looks_like(file.bytes(), Format::Onnx) || looks_like_circle_or_tflite(file.bytes())) {
     return read_model(source, {.notify = host.notify});
   }
-  const std::string_view text(reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size());
+  const std::string_view text = as_text(file.bytes());
   if (text.find("{...}") != text.npos) host.notify("constants written as {...} are filled with seeded random numbers");
   Model model = in_context(source.name, [&] { return parse_model(text); });
   require(!model.main().outputs().empty(), "{}: it has no line `output NAME`", source.name);

@@ -12,8 +12,7 @@ namespace circlet::driver {
 namespace {
 
 bool parse_switch(std::string_view text) {
-  std::string word(text);
-  std::ranges::transform(word, word.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  const std::string word = lowercase(text);
   const auto is_among = [&](std::initializer_list<const char*> words) { return std::ranges::count(words, word) > 0; };
   if (is_among({"false", "off", "no", "disable", "f", "n", "-", "0"}) || word.starts_with('-')) return false;
   const bool is_count = word.find_first_not_of("0123456789") == word.npos;

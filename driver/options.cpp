@@ -36,7 +36,7 @@ Option explain_option(bool& explain) {
 
 OptionTable option_table(PipelineOptions& o) {
   OptionTable table{
-    {"target", &o.target, "Do everything for a destination: one, onert, npu or a file, MY_NPU.toml"},
+    {"target", &o.target, "Do everything for a destination: one, onert, npu, litert or a file, MY_NPU.toml"},
     {"O0", &o.O0, "Do not optimize: write the naive import"},
     {"O1", &o.O1, "Fold, simplify and fuse, with stock operators only"},
     {"fuse_layernorm", &o.fuse_layernorm, "Write each LayerNorm as one CUSTOM operator"},
@@ -52,6 +52,7 @@ OptionTable option_table(PipelineOptions& o) {
     {"convert_nchw_to_nhwc", &o.convert_nchw_to_nhwc, "Assign layouts as --O1 does, without its other work", advanced},
     {"nchw_to_nhwc_input_shape", &o.nchw_to_nhwc_input_shape, "Make the inputs of rank 4 channels-last, or with =a,b those named"},
     {"nchw_to_nhwc_output_shape", &o.nchw_to_nhwc_output_shape, "The same for outputs"},
+    {"io_type", &o.io_type, "With int32, narrow the int64 inputs and outputs, and the arithmetic behind them"},
     {"mask_value", &o.mask_value, "Replace the huge negative constants that only reach a softmax by this: -100"},
   };
   for (const OneFlag& flag : one_flags()) table.push_back({std::string(flag.name), &o.one_flags, summary_of(flag), advanced});
@@ -112,7 +113,7 @@ OptionTable option_table(InspectOptions& o) {
     {"graph", &o.graph, "Print each operator, with its operands and types"},
     {"json", &o.json, "Print the summary, or the result of --check, as JSON"},
     {"check", &o.check, "List all that the target cannot run, and exit with 1 if there is any"},
-    {"target", &o.target, "For --check: one, onert, npu or a file, MY_NPU.toml"},
+    {"target", &o.target, "For --check: one, onert, npu, litert or a file, MY_NPU.toml"},
     {"print_target", &o.print_target, "Print the file of a built-in target, to start your own from"},
     {"operators", &o.operators, "List the operators in the order of the file", advanced},
     {"conv2d_weight", &o.conv2d_weight, "List each convolution with the source of its weights", advanced},
@@ -144,6 +145,8 @@ void validate(const PipelineOptions& options) {
     require<UsageError>(exclusive.size() <= 1, "--{} contradict each other: choose one",
                         fmt::join(exclusive, " and --"));
   }
+  require<UsageError>(options.io_type.empty() || options.narrows_ports(), "--io_type takes int32, not {}",
+                      quote(options.io_type));
   const double mask = options.mask_value.value_or(-1);
   require<UsageError>(mask < 0 && std::isfinite(static_cast<float>(mask)),
                       "--mask_value takes a finite negative number");

@@ -1,5 +1,6 @@
 #include "driver/value_test.h"
 
+#include "backend/format.h"
 #include "backend/write.h"
 #include "data/data_sets.h"
 #include "frontend/read.h"
@@ -19,6 +20,7 @@ Model read_in_source_layout(const ModelSource& source, const ImportOptions& impo
 void write_as_it_is(const Model& source, const std::string& path, const Host& host) {
   Model model = source.clone();
   optimize(model, {});
+  set_file_format(model, Format::Circle);
   write_circle(model, path, host);
 }
 
@@ -36,12 +38,13 @@ ValueTestResult value_test(const ValueTestRequest& request, const Host& host) {
   }
   const AnonymousDimScope scope;
 
-  const Model a = read_in_source_layout(reference.watched_by(host), options.import.notifying(host));
+  Model a = read_in_source_layout(reference.watched_by(host), options.import.notifying(host));
+  Model b = candidate ? read_in_source_layout(candidate->watched_by(host), {.notify = host.notify}) : Model();
+  if (candidate) widen_ports_alike(a.main(), b.main());
   std::vector<DataSet> data;
   if (!options.data.empty()) data = read_data_sets(a.main(), options.data, !candidate, options.expected, host);
   if (!candidate) return {{compare_with_data({reference.name, a}, data, comparing)}, comparing.scores};
 
-  const Model b = read_in_source_layout(candidate->watched_by(host), {.notify = host.notify});
   ComparisonReport report = compare_and_probe({reference.name, a}, {candidate->name, b}, comparing, data);
   report.locate(comparing);
   if (!options.report.empty()) report.profile = profile_errors(a, b, report.comparison, report.divergence, comparing);

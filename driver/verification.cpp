@@ -15,8 +15,9 @@ Model in_source_layout(const Model& model) {
 }
 
 ComparisonReport compare_rewritten(const Model& source, const Model& rewritten, const CompareOptions& options) {
-  return compare_and_probe({"the source", in_source_layout(source)}, {"the result", in_source_layout(rewritten)},
-                           options);
+  Model a = in_source_layout(source), b = in_source_layout(rewritten);
+  widen_ports_alike(a.main(), b.main());
+  return compare_and_probe({"the source", a}, {"the result", b}, options);
 }
 
 struct Snapshot {

@@ -31,6 +31,10 @@ std::string describe(const Node& node) {
   return fmt::format("node {} ({})", quote(name), op.substr(1, op.size() - 2));
 }
 
+std::string describe(std::span<const Node* const> nodes) {
+  return describe(*nodes[0]) + (nodes.size() == 1 ? "" : fmt::format(" and {} more", nodes.size() - 1));
+}
+
 Graph Graph::clone(const std::vector<const Node*>& order) const {
   Graph copy;
   copy.name = name;

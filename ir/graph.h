@@ -91,6 +91,8 @@ bool is_unfused(const Node& node);
 std::string op_name(const Node& node);
 /// `node "name" (ADD)`, as errors name it.
 std::string describe(const Node& node);
+/// `node "name" (ADD) and 3 more`. There must be one.
+std::string describe(std::span<const Node* const> nodes);
 
 /// An output keeps its name whichever value comes to compute it.
 struct Output {

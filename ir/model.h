@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "support/file_format.h"
 
 namespace circlet {
 
@@ -33,6 +34,8 @@ struct FileMetadata {
     bool channels_first = false;
     int32_t debug_metadata = -1;
   };
+  /// Circle or TFLite. backend/format.h changes it.
+  Format format = Format::Circle;
   uint32_t version = 0;
   std::vector<std::string> unnamed_metadata = {};
   std::vector<GraphMetadata> graphs = {};

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "support/text.h"
+
 namespace circlet {
 
 /// What to do to a model. The members are named as the flags, and with none set nothing changes.
@@ -31,6 +33,8 @@ struct PipelineOptions {
   std::optional<std::vector<std::string>> nchw_to_nhwc_output_shape = {};
   bool convert_nchw_to_nhwc = false;
 
+  /// "int32", or empty to keep int64 inputs and outputs where the target takes them.
+  std::string io_type = {};
   /// What takes the place of the huge negative constants that only reach a softmax.
   std::optional<double> mask_value = {};
 
@@ -41,6 +45,7 @@ struct PipelineOptions {
     return fuse_layernorm || fuse_rmsnorm || fuse_instnorm || fuse_groupnorm || fuse_mvn || keep_norms ||
            ln_to_instnorm || ln_to_batched_instnorm || ln_to_rmsnorm || decompose_norms;
   }
+  bool narrows_ports() const { return equal_in_any_case(io_type, "int32"); }
   bool optimizes() const { return O1 || (!target.empty() && !O0); }
   bool names_a_layout() const { return convert_nchw_to_nhwc || nchw_to_nhwc_input_shape || nchw_to_nhwc_output_shape; }
   bool assigns_layouts() const { return optimizes() || (!O0 && names_a_layout()); }

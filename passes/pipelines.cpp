@@ -4,6 +4,7 @@
 #include <map>
 
 #include "ir/text/printer.h"
+#include "passes/legalize/patterns.h"
 #include "passes/norms/plan.h"
 #include "passes/one_compat/flags.h"
 #include "passes/quantization/quantization.h"
@@ -92,6 +93,16 @@ void add_one_flags(PipelineBuilder& p, const PipelineOptions& options) {
   p.repeat({"one_fuse_activations"});
 }
 
+/// Lowering a rank merges axes, so the tiles of one round may be too long again. That need not end, hence a fixed
+/// count.
+void add_dimension_limit(PipelineBuilder& p, const PassChoices& legalizing) {
+  for (int round = 0; round < 3; ++round) {
+    p.repeat({"factor_long_dimensions", "fold"});
+    p.once({"tile_long_dimensions"});
+    p.repeat(concatenated({"fold"}, legalizing));
+  }
+}
+
 void run_phases(const std::vector<Phase>& phases, Model& model, PassContext& context, const PassObserver& observer = {},
                 const Host& host = {}) {
   for (const Phase& phase : phases) run_phase(phase, model, context, observer, host);
@@ -108,11 +119,16 @@ std::vector<Phase> compile_pipeline(const PassContext& context) {
   const bool canonicalizes =
       options.optimizes() || norms.demands_a_form() || options.names_a_norm_form() || options.names_a_layout();
   const bool has_target = context.has_target();
+  const bool narrows = options.narrows_ports() || (has_target && !context.target().port_types.has({DType::I64}));
   const PassChoices legalizing{"cast_before_moving", "legalize", {"cse", options.optimizes()}};
   PipelineBuilder p(context);
 
   p.phase("prepare");
-  p.once({"make_ports_channels_last", "pin_signature_tensors", {"replace_masks", options.mask_value.has_value()}});
+  p.repeat({"split_grouped_convolutions"}, has_target && !context.target().takes_grouped_convolutions);
+  p.once({"make_ports_channels_last",
+          {"narrow_ports", narrows},
+          "pin_signature_tensors",
+          {"replace_masks", options.mask_value.has_value()}});
   p.repeat({"one_resolve"}, canonicalizes && selects(options));
   if (canonicalizes) add_recognition(p, options.optimizes());
 
@@ -123,14 +139,17 @@ std::vector<Phase> compile_pipeline(const PassContext& context) {
   p.repeat({"one_default"});
 
   p.phase("legalize");
-  // First, since the arithmetic of a route may clamp infinities too.
+  p.once({{"narrow_arithmetic", narrows}});
+  // Before infinities are restored, since the arithmetic of a route may clamp infinities too.
   p.repeat({"route_missing_operators"}, has_target);
   p.once({{"restore_infinities", has_target}, p.if_target_wants("give_if_an_argument")});
   p.repeat(legalizing, has_target);
   p.repeat(concatenated({"avoid_gaps"}, legalizing), has_target && !context.target().tools.empty());
+  if (has_target && context.target().limits_dimensions()) add_dimension_limit(p, legalizing);
   p.repeat({"fuse_activations"}, canonicalizes);
-  p.repeat(concatenated({"optimize_for_onert"}, legalizing),
-           options.optimizes() && p.if_target_wants("optimize_for_onert").is_wanted);
+  p.repeat(concatenated({"optimize_for_onert"}, legalizing), options.optimizes() &&
+                                                                 p.if_target_wants("optimize_for_onert").is_wanted &&
+                                                                 !context.target().limits_dimensions());
 
   p.phase("finalize");
   p.once({p.if_target_wants("cast_float16_outputs")});
@@ -153,7 +172,8 @@ Remarks optimize(Model& model, const PipelineOptions& options, const PassObserve
   const std::string planned = std::ranges::any_of(model.metadata, is_execution_plan) ? to_text(model.main()) : "";
   run_phases(compile_pipeline(context), model, context, observer, host);
   if (!planned.empty() && to_text(model.main()) != planned) std::erase_if(model.metadata, is_execution_plan);
-  if (context.has_target()) require_legal(context.target(), model);
+  if (context.has_target())
+    require_legal(context.target(), model, [&](const Node& node) { return missing_routes(context.target(), node); });
   return std::move(context.remarks);
 }
 
@@ -178,6 +198,7 @@ void fuse_for_running(Model& model) {
   PassContext context({.O1 = true, .keep_norms = true});
   PipelineBuilder p(context);
   p.phase("fuse");
+  p.repeat({"split_grouped_convolutions"});
   add_recognition(p, false);
   // The form for NPUs is a NORM between TRANSPOSEs, which meets its scale and shift once those are gone.
   p.repeat(concatenated(layout_passes(), {"recognize_norms"}));

@@ -10,6 +10,7 @@
 #include "passes/legalize/infinities.h"
 #include "passes/legalize/legalize.h"
 #include "passes/legalize/masks.h"
+#include "passes/legalize/narrowing.h"
 #include "passes/legalize/onert_optimizations.h"
 #include "passes/legalize/patterns.h"
 #include "passes/legalize/workarounds.h"
@@ -105,12 +106,19 @@ std::vector<PassInfo> make_registry() {
     {"one_fuse_activations", "Does what --fuse_activation_function asks",
      [](Context c) { return selected_rules(c.options(), {fuse_activation(ops_with(Trait::Activates))}); }},
 
+    {"split_grouped_convolutions", "Makes one CONV_2D of each group", rules({{split_grouped_convolution()}})},
+    {"narrow_ports", "Makes the int64 inputs and outputs int32", narrow_ports},
+    {"narrow_arithmetic", "Computes in int32 what fits, and gives a notice of the rest", narrow_arithmetic},
     {"cast_before_moving", "Moves a CAST before data movement that the target lacks in the old type",
      [](Context c) -> Rules { return {cast_before_moving(c.target())}; }},
     {"route_missing_operators", "Decomposes common operators along the shortest route to the target's",
-     [](Context c) { return alternative_decompositions(c.target()); }},
+     [](Context c) { return alternative_decompositions(c.target(), Infinities::NotYetRestored); }},
     {"legalize", "Rewrites or decomposes what the target does not take",
      [](Context c) { return legalization_rules(c.target(), c.options().optimizes()); }},
+    {"factor_long_dimensions", "Reshapes a dimension above the target's limit into shorter ones",
+     [](Context c) { return factoring_rules(c.target()); }},
+    {"tile_long_dimensions", "Cuts an operator with such a dimension into tiles",
+     [](Context c) { return tiling_rules(c.target()); }},
     {"optimize_for_onert", "Uses the forms that onert runs fastest", rules({onert_optimizations()})},
     {"avoid_gaps", "Rewrites what one of the target's tools lacks", [](Context c) { return gap_rules(c.target()); }},
     {"give_if_an_argument", "Gives each IF an operand besides its condition", give_if_an_argument},

@@ -18,7 +18,7 @@ bool is_page_or_empty(const std::filesystem::path& path) {
   const std::streamsize size = std::ifstream(path, std::ios::binary).read(start.data(), start.size()).gcount();
   if (size == 0 || std::string_view(start.data(), size) == "<!doctype") return true;
   const auto bytes = std::as_bytes(std::span(start));
-  const bool is_model = looks_like(bytes, Format::Onnx) || looks_like(bytes, Format::Circle);
+  const bool is_model = looks_like(bytes, Format::Onnx) || looks_like_circle_or_tflite(bytes);
   return !is_model && (path.extension() == ".html" || path.extension() == ".htm");
 }
 

@@ -2,16 +2,32 @@
 
 // What the Circle reader and writer agree on beyond the schema.
 
+#include <algorithm>
 #include <string>
+#include <utility>
 
 #include "schema/circle_generated.h"
 
 namespace circlet::schema {
 
-/// The byte decides unless it is 127, as in ONE: old files have a negative byte and no int32.
-inline circle::BuiltinOperator builtin_of(const circle::OperatorCode& code) {
+/// In Circle the byte decides unless it is 127, as in ONE: old files have a negative byte and no int32.
+/// In TFLite the larger of the two does.
+inline circle::BuiltinOperator builtin_of(const circle::OperatorCode& code, bool is_tflite = false) {
   const auto narrow = static_cast<circle::BuiltinOperator>(code.deprecated_builtin_code());
+  if (is_tflite) return std::max(narrow, code.builtin_code());
   return narrow == circle::BuiltinOperator::PLACEHOLDER_FOR_GREATER_OP_CODES ? code.builtin_code() : narrow;
+}
+
+/// What an OperatorCode's byte holds for it.
+inline int8_t narrow_code_of(circle::BuiltinOperator builtin) {
+  const bool fits = std::in_range<int8_t>(static_cast<int32_t>(builtin));
+  return static_cast<int8_t>(fits ? builtin : circle::BuiltinOperator::PLACEHOLDER_FOR_GREATER_OP_CODES);
+}
+
+/// Whether its quantization has details that Circle and TFLite number and lay out differently, as that by blocks has.
+inline bool has_unportable_details(const circle::Tensor& tensor) {
+  return tensor.quantization() &&
+         tensor.quantization()->details_type() > circle::QuantizationDetails::CustomQuantization;
 }
 
 /// ONE ignores an operator's version. LiteRT's kernels start at 1, but for this one.

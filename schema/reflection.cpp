@@ -161,4 +161,13 @@ void Record::add(const Field& field, const Content& content) {
   }
 }
 
+bool has_later_fields(const reflection::Object& type, const void* table) {
+  const auto& fields = *static_cast<const flatbuffers::Table*>(table);
+  const int vtable_size = flatbuffers::ReadScalar<flatbuffers::voffset_t>(fields.GetVTable());
+  for (int slot = flatbuffers::FieldIndexToOffset(type.fields()->size()); slot < vtable_size; slot += 2) {
+    if (fields.CheckField(slot)) return true;
+  }
+  return false;
+}
+
 }  // namespace circlet::schema

@@ -26,6 +26,9 @@ bool admits(const reflection::Field& field, int64_t value);
 /// The first union in a verified table, or below it, whose tag the schema lacks. The verifier lets those pass.
 std::optional<std::string> find_unknown_tag(const reflection::Object& type, const void* table);
 
+/// Whether a verified table has a field past those of its type, as one from a later schema may.
+bool has_later_fields(const reflection::Object& type, const void* table);
+
 /// Builds one table from fields that are set by name, in any order.
 class Record {
  public:

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "support/error.h"
+#include "support/text.h"
 
 namespace circlet {
 namespace {
@@ -19,7 +20,7 @@ struct FileKind {
 
 constexpr auto file_kinds = std::to_array<FileKind>({
     {"a Circle model", 4, "CIR0", Format::Circle},
-    {"a TFLite model", 4, "TFL3"},
+    {"a TFLite model", 4, "TFL3", Format::Tflite},
     {"an ONNX Runtime (.ort) model", 4, "ORTM"},
     {"a NumPy array", 0, "\x93NUMPY", Format::Npy},
     {"a Git LFS pointer (`git lfs pull` fetches the real file)", 0, "version https://git-lfs"},
@@ -32,7 +33,7 @@ constexpr auto file_kinds = std::to_array<FileKind>({
 });
 
 const FileKind* kind_of_file(std::span<const std::byte> file) {
-  const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
+  const std::string_view text = as_text(file);
   const auto* kind = std::ranges::find_if(file_kinds, [&](const FileKind& row) {
     return text.size() > row.offset && text.substr(row.offset).starts_with(row.mark);
   });
@@ -54,6 +55,12 @@ void require_format(std::span<const std::byte> file, Format format) {
   } else {
     require(format == Format::Onnx, "it is not {}", wanted);
   }
+}
+
+std::optional<Format> model_format_of(const std::filesystem::path& path) {
+  const std::string extension = lowercase(path.extension().string());
+  if (extension == ".tflite") return Format::Tflite;
+  return extension == ".circle" ? std::optional(Format::Circle) : std::nullopt;
 }
 
 }  // namespace circlet

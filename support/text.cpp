@@ -33,8 +33,24 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
 
-bool equal_in_any_case(std::string_view a, std::string_view b) {
-  return std::ranges::equal(a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
+std::string lowercase(std::string_view text) {
+  std::string lower(text);
+  std::ranges::transform(lower, lower.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return lower;
+}
+
+bool equal_in_any_case(std::string_view a, std::string_view b) { return lowercase(a) == lowercase(b); }
+
+std::string shell_word(std::string_view text) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("_-=,./:").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  std::string word = "'";
+  for (const unsigned char c : text) {
+    word += c == '\'' ? std::string("'\\''") : std::string(1, std::iscntrl(c) != 0 ? '?' : static_cast<char>(c));
+  }
+  return word + "'";
 }
 
 std::vector<std::string_view> split_list(std::string_view text, char open, char close) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,5 +19,14 @@ std::vector<std::string_view> split_list(std::string_view text, char open = '[',
 /// ": did you mean NAME?" with `prefix` before the one of `names` that `given` is likely a typo of. Otherwise empty.
 std::string did_you_mean(std::string_view given, const std::vector<std::string_view>& names,
                          std::string_view prefix = "");
+
+std::string lowercase(std::string_view text);
+
+inline std::string_view as_text(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+/// One argument of a command that the user is to copy, in single quotes unless a shell reads it as it is.
+std::string shell_word(std::string_view text);
 
 }  // namespace circlet

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "ir/metadata/dim_names.h"
+#include "ir/ops/window.h"
+#include "support/text.h"
 #include "target/deferred_shapes.h"
 #include "target/one_imports.h"
 
@@ -52,16 +55,51 @@ const Value* of_wrong_rank(const Target& target, const Support& row, const Node&
   return nullptr;
 }
 
+/// Such as "quantized i8 with weights of quantized i8 by channel, giving quantized i16".
+std::string signature_phrase(const Node& node) {
+  std::vector<std::string> operands;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (!node.inputs[i] || !is_data_operand(node.op, i)) continue;
+    const Type& type = node.inputs[i]->type;
+    operands.push_back(type_phrase(type) +
+                       (type.quantization && type.quantization->is_per_axis() ? " by channel" : ""));
+  }
+  return fmt::format("{}, giving {}", fmt::join(operands, " and "), type_phrase(node.output()->type));
+}
+
+std::optional<std::string> wrong_types(TypeSet port_types, const Support& row, const Node& node) {
+  if (node.is_quantized() && !row.signatures.empty()) {
+    const bool matches =
+        std::ranges::any_of(row.signatures, [&](const TypeSignature& each) { return each.matches(node); });
+    return matches ? std::nullopt : std::optional(signature_phrase(node));
+  }
+  const Value* value = of_wrong_type(port_types, row, node);
+  return value ? std::optional(type_phrase(value->type)) : std::nullopt;
+}
+
+std::optional<Violation> dimension_violation(const Target& target, const Node& node) {
+  using enum Op;
+  if (!target.limits_dimensions()) return std::nullopt;
+  const bool only_copies = std::ranges::count(std::array{Reshape, Slice, StridedSlice, Concatenation}, node.op) > 0;
+  for (const Value* value : tensors_of(node)) {
+    if (only_copies && is_port(*value)) continue;
+    for (const Dim& dim : value->type.shape) {
+      if (target.is_too_long(dim)) return Violation{Violation::Kind::Dimension, fmt::format("a dimension of {}", dim)};
+    }
+  }
+  return std::nullopt;
+}
+
 std::optional<Violation> table_violation(const Target& target, const Node& node) {
   using Kind = Violation::Kind;
   const Support* row = target.row(node.op);
   if (!row) return Violation{Kind::Operator, "this operator"};
-  if (const Value* value = of_wrong_type(target.port_types, *row, node)) {
-    return Violation{Kind::Type, fmt::format("it on {}", type_phrase(value->type))};
-  }
+  if (const auto types = wrong_types(target.port_types, *row, node)) return Violation{Kind::Type, "it on " + *types};
   if (const Value* value = of_wrong_rank(target, *row, node)) {
     return Violation{Kind::Rank, fmt::format("it at rank {}", value->type.shape.rank())};
   }
+  if (!target.takes_grouped_convolutions && is_grouped_convolution(node.view()))
+    return Violation{Kind::Form, "it in groups"};
   for (const Constraint* constraint : target.constraints) {
     if (constraint->forbids(node)) return Violation{Kind::Form, std::string(constraint->what)};
   }
@@ -70,10 +108,12 @@ std::optional<Violation> table_violation(const Target& target, const Node& node)
 
 std::optional<Violation> opaque_violation(const Target& target, const Node& node) {
   using Kind = Violation::Kind;
-  if (!target.takes_opaque || !is_imported_by_one(node)) return Violation{Kind::Operator, "this operator"};
+  const bool is_for_one = target.format == Format::Circle;
+  if (!target.takes_opaque || (is_for_one && !is_imported_by_one(node)))
+    return Violation{Kind::Operator, "this operator"};
   for (const Value* value : tensors_of(node)) {
     const int64_t rank = value->type.shape.rank();
-    if (!is_imported_by_one(value->type.dtype)) {
+    if (is_for_one && !is_imported_by_one(value->type.dtype)) {
       return Violation{Kind::Type, fmt::format("it on {}", type_phrase(value->type))};
     }
     if (rank > target.max_rank) return Violation{Kind::Rank, fmt::format("it at rank {}", rank)};
@@ -81,20 +121,36 @@ std::optional<Violation> opaque_violation(const Target& target, const Node& node
   return std::nullopt;
 }
 
+/// The flags that would make the inputs static, with 1 for each dimension.
+std::string flags_that_fix(const std::vector<const Value*>& inputs) {
+  std::vector<std::string> dims, shapes;
+  for (const Value* input : inputs) {
+    const Shape& shape = input->type.shape;
+    Ints example;
+    for (const Dim& dim : shape) {
+      example.push_back(dim.is_static() ? dim.value() : 1);
+      if (!is_named(dim)) continue;
+      for (const std::string& name : free_symbols_of(dim)) {
+        if (std::ranges::count(dims, name + "=1") == 0) dims.push_back(name + "=1");
+      }
+    }
+    const auto is_unnamed = [](const Dim& dim) { return !dim.is_static() && !is_named(dim); };
+    if (std::ranges::any_of(shape, is_unnamed)) shapes.push_back(input->name + to_string(example));
+  }
+  const auto flag = [](const char* name, const std::vector<std::string>& items) {
+    return items.empty() ? "" : fmt::format(" {} {}", name, shell_word(fmt::format("{}", fmt::join(items, ","))));
+  };
+  return flag("--dim", dims) + flag("--input_shapes", shapes);
+}
+
 /// A dynamic dimension makes nearly every node illegal, so only the inputs that it comes from are named.
 std::vector<std::string> dynamic_inputs(const Target& target, const Graph& graph) {
-  std::vector<std::string> lines;
-  if (!target.needs_static_shapes) return lines;
-  for (const Value* input : graph.inputs()) {
-    std::vector<std::string> dynamic;
-    for (const Dim& dim : input->type.shape) {
-      if (!dim.is_static()) dynamic.push_back(quote(to_string(dim)));
-    }
-    if (dynamic.empty()) continue;
-    lines.push_back(fmt::format("input {}: fix its dynamic {} {} with --input_shapes or --dim", quote(input->name),
-                                dynamic.size() == 1 ? "dimension" : "dimensions", fmt::join(dynamic, " and ")));
-  }
-  return lines;
+  std::vector<const Value*> inputs = graph.inputs();
+  std::erase_if(inputs, [](const Value* input) { return input->type.shape.is_static(); });
+  if (!target.needs_static_shapes || inputs.empty()) return {};
+  return {fmt::format("input {}{}: the target needs static shapes: put your sizes into{}", quote(inputs[0]->name),
+                      inputs.size() == 1 ? "" : fmt::format(" and {} more", inputs.size() - 1),
+                      flags_that_fix(inputs))};
 }
 
 std::vector<std::string> port_violations(const Target& target, const Graph& graph) {
@@ -122,6 +178,35 @@ bool has_clobbered_operand(const Target& target, const Node& node) {
                              [&](size_t operand) { return is_clobbered(target, Use{&node, operand}); });
 }
 
+/// All that is wrong with a model, but for single nodes.
+std::vector<std::string> model_violations(const Target& target, const Model& model) {
+  std::vector<std::string> lines =
+      concatenated(dynamic_inputs(target, model.main()), port_violations(target, model.main()));
+  if (target.needs_output_shapes_first()) lines = concatenated(std::move(lines), DeferredShapes(model).violations());
+  for (const Graph& graph : model.graphs) {
+    for (const Output& output : graph.outputs()) {
+      if (!is_clobbered(target, output)) continue;
+      lines.push_back(fmt::format("output {}: the target does not take one that is read again", quote(output.name)));
+    }
+  }
+  return lines;
+}
+
+std::vector<Gap> illegal_nodes(const Target& target, const Model& model) {
+  const bool has_dynamic_inputs = !dynamic_inputs(target, model.main()).empty();
+  std::vector<Gap> gaps;
+  for (const Graph& graph : model.graphs) {
+    for (const Node* node : graph.nodes()) {
+      std::optional<Violation> found = find_violation(target, *node);
+      if (!found && has_clobbered_operand(target, *node))
+        found = {Violation::Kind::Form, "an operand that is read again"};
+      if (!found || (has_dynamic_inputs && found->kind == Violation::Kind::DynamicShape)) continue;
+      gaps.push_back({node, "the target does not take " + found->what});
+    }
+  }
+  return gaps;
+}
+
 }  // namespace
 
 std::optional<Violation> find_violation(const Target& target, const Node& node) {
@@ -135,7 +220,7 @@ std::optional<Violation> find_violation(const Target& target, const Node& node) 
       return Violation{Violation::Kind::DynamicShape, "a result whose shape is known only at run time"};
     }
   }
-  return std::nullopt;
+  return dimension_violation(target, node);
 }
 
 std::optional<Violation> find_violation(const Tool& tool, const Node& node) {
@@ -146,9 +231,7 @@ std::optional<Violation> find_violation(const Tool& tool, const Node& node) {
   const auto row = tool.operators.find(node.op);
   if (row == tool.operators.end()) return std::nullopt;
   if (row->second.types == TypeSet()) return Violation{Kind::Operator, "this operator"};
-  if (const Value* value = of_wrong_type({}, row->second, node)) {
-    return Violation{Kind::Type, fmt::format("it on {}", type_phrase(value->type))};
-  }
+  if (const auto types = wrong_types({}, row->second, node)) return Violation{Kind::Type, "it on " + *types};
   return std::nullopt;
 }
 
@@ -190,24 +273,21 @@ bool is_clobbered(const Target& target, const Use& use) {
   return value.producer && !std::ranges::all_of(value.uses, is_control_flow);
 }
 
-std::vector<std::string> find_violations(const Target& target, const Model& model) {
-  std::vector<std::string> lines = dynamic_inputs(target, model.main());
-  const bool has_dynamic_inputs = !lines.empty();
-  lines = concatenated(std::move(lines), port_violations(target, model.main()));
-  if (target.needs_output_shapes_first()) lines = concatenated(std::move(lines), DeferredShapes(model).violations());
-  for (const Graph& graph : model.graphs) {
-    for (const Output& output : graph.outputs()) {
-      if (!is_clobbered(target, output)) continue;
-      lines.push_back(fmt::format("output {}: the target does not take one that is read again", quote(output.name)));
-    }
-    for (const Node* node : graph.nodes()) {
-      std::optional<Violation> found = find_violation(target, *node);
-      if (!found && has_clobbered_operand(target, *node))
-        found = {Violation::Kind::Form, "an operand that is read again"};
-      if (!found || (has_dynamic_inputs && found->kind == Violation::Kind::DynamicShape)) continue;
-      lines.push_back(fmt::format("{}: the target does not take {}", describe(*node), found->what));
-    }
+std::vector<std::string> summarized(const std::vector<Gap>& gaps) {
+  std::map<std::pair<std::string, std::string>, std::vector<const Node*>> causes;
+  for (const auto& [node, reason] : gaps) causes[{reason, op_name(*node)}].push_back(node);
+  std::vector<std::string> lines;
+  for (const auto& [node, reason] : gaps) {
+    const std::vector<const Node*>& alike = causes[{reason, op_name(*node)}];
+    if (alike[0] == node) lines.push_back(fmt::format("{}: {}", describe(alike), reason));
   }
+  return lines;
+}
+
+std::vector<std::string> find_violations(const Target& target, const Model& model) {
+  std::vector<std::string> lines = model_violations(target, model);
+  for (const auto& [node, reason] : illegal_nodes(target, model))
+    lines.push_back(fmt::format("{}: {}", describe(*node), reason));
   return lines;
 }
 
@@ -224,10 +304,14 @@ std::vector<std::string> find_blockers(const Target& target, const Model& model)
   return lines;
 }
 
-void require_legal(const Target& target, const Model& model) {
+void require_legal(const Target& target, const Model& model, const std::function<std::string(const Node&)>& advice) {
   // Once the dimensions are static, legalization may well remove the other violations.
   std::vector<std::string> lines = dynamic_inputs(target, model.main());
-  if (lines.empty()) lines = find_violations(target, model);
+  if (lines.empty()) {
+    std::vector<Gap> gaps = illegal_nodes(target, model);
+    for (auto& [node, reason] : gaps) reason += advice(*node);
+    lines = concatenated(model_violations(target, model), summarized(gaps));
+  }
   require<Unsupported>(lines.empty(), "it cannot be written for target {}:\n  {}", target.name,
                        fmt::join(lines, "\n  "));
 }

@@ -10,7 +10,7 @@
 namespace circlet {
 
 struct Violation {
-  enum class Kind : uint8_t { Operator, Type, Rank, Form, DynamicShape };
+  enum class Kind : uint8_t { Operator, Type, Rank, Form, DynamicShape, Dimension };
   Kind kind;
   /// Completes "the target does not take ...".
   std::string what;
@@ -25,6 +25,9 @@ struct Gap {
   const Node* node;
   std::string reason;
 };
+/// One line for all nodes of one operator that have the same reason.
+std::vector<std::string> summarized(const std::vector<Gap>& gaps);
+
 std::vector<Gap> find_gaps(const Target& target, const Model& model);
 /// The normalizations that the target's table does not take. They are written only on request, or if they are
 /// quantized.
@@ -37,8 +40,8 @@ bool is_clobbered(const Target& target, const Use& use);
 /// All that is wrong with a model as it stands: a line for each node or input, which it names.
 std::vector<std::string> find_violations(const Target& target, const Model& model);
 
-/// Throws Unsupported, with the violations, if there are any.
-void require_legal(const Target& target, const Model& model);
+/// Throws Unsupported if there are any. The message gives each cause once, followed by the `advice` for its node.
+void require_legal(const Target& target, const Model& model, const std::function<std::string(const Node&)>& advice);
 
 /// All that keeps a model from running on a target: its `find_violations` and `find_gaps`, and the normalizations and
 /// CUSTOM operators that may be written for it on request although it has no kernel for them.

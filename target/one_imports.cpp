@@ -15,7 +15,7 @@ constexpr auto imported_without_a_row = std::to_array<std::string_view>({
     "UNPACK", "WHERE", "ZEROS_LIKE"});
 // clang-format on
 
-/// Such as a grouped one, or one with the wrong multiplier.
+/// Such as one whose filter does not span the channels, or one with the wrong multiplier.
 bool is_misshapen_convolution(const Node& node, Op op) {
   if ((op != Op::Conv2D && op != Op::DepthwiseConv2D) || !node.input(0) || !node.input(1)) return false;
   const Shape &image = node.inputs[0]->type.shape, &filter = node.inputs[1]->type.shape;

@@ -13,4 +13,19 @@ bool Target::takes(Op op, DType dtype) const { return row(op) && row(op)->types.
 
 int64_t Target::max_rank_of(Op op) const { return row(op) ? std::min(max_rank, row(op)->max_rank) : max_rank; }
 
+bool TypeSignature::matches(const Node& node) const {
+  const auto allows = [](TypeSet types, const Type& type) { return types == TypeSet() || types.has(type); };
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (!node.inputs[i] || !is_data_operand(node.op, i)) continue;
+    const Type& type = node.inputs[i]->type;
+    const OperandRole role = role_of(node.op, i);
+    if (!allows(role == OperandRole::Weights ? weights : role == OperandRole::Bias ? bias : data, type)) return false;
+    if (role == OperandRole::Weights && !is_per_channel && type.quantization && type.quantization->is_per_axis())
+      return false;
+  }
+  // Comparisons and searches give plain numbers.
+  const Type& first = node.output()->type;
+  return (!first.quantization && !is_float(first.dtype)) || allows(result, first);
+}
+
 }  // namespace circlet

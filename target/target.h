@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "ir/ops/normalization.h"
+#include "support/file_format.h"
 #include "target/constraints.h"
 
 namespace circlet {
@@ -22,6 +23,7 @@ class TypeSet {
   static constexpr TypeSet quantized(DType dtype) { return TypeSet(plain(dtype).bits_ << 32); }
 
   constexpr TypeSet operator|(TypeSet other) const { return TypeSet(bits_ | other.bits_); }
+  constexpr TypeSet without(TypeSet other) const { return TypeSet(bits_ & ~other.bits_); }
   constexpr bool operator==(const TypeSet&) const = default;
   bool has(const Type& type) const {
     return is_known(type.dtype) && (bits_ & (type.quantization ? quantized : plain)(type.dtype).bits_) != 0;
@@ -32,11 +34,22 @@ class TypeSet {
   uint64_t bits_ = 0;
 };
 
+/// The types that one quantized kernel takes together. An empty set allows any.
+struct TypeSignature {
+  TypeSet data, weights, bias, result;
+  /// Whether the weights may have a scale for each output channel.
+  bool is_per_channel = false;
+
+  bool matches(const Node& node) const;
+};
+
 /// What a target takes of one operator.
 struct Support {
   /// Of the operands that carry data (see `is_data_operand`), and of a CAST's result.
   TypeSet types;
   int64_t min_rank = 0, max_rank = rank_limit;
+  /// If there are any, they and not `types` judge a quantized node.
+  std::vector<TypeSignature> signatures = {};
 };
 
 using OperatorTable = std::map<Op, Support>;
@@ -94,11 +107,16 @@ struct Target {
   int64_t max_port_rank = rank_limit;
   /// Of every tensor but a graph's input or output behind a RESHAPE.
   int64_t max_rank = rank_limit;
+  /// Of every tensor but a graph's input or output that is only reshaped, sliced or concatenated.
+  int64_t max_dimension = element_limit;
+  /// What a file is written as if its name does not say.
+  Format format = Format::Circle;
   bool needs_static_shapes = false;
+  bool takes_grouped_convolutions = false;
   bool takes_empty_inputs = true;
   /// Whether it reads weights that lie behind the FlatBuffer, as they do above 2 GiB.
   bool takes_large_files = true;
-  /// Whether operators that Circlet does not model pass, if ONE's compiler imports them.
+  /// Whether operators that Circlet does not model pass. In Circle, ONE's compiler must also import them.
   bool takes_opaque = false;
   /// Whether --O0 leaves Erf as a CUSTOM operator.
   bool takes_unoptimized_erf = false;
@@ -107,6 +125,8 @@ struct Target {
   const Support* row(Op op) const;
   bool takes(Op op, DType dtype) const;
   int64_t max_rank_of(Op op) const;
+  bool limits_dimensions() const { return max_dimension < element_limit; }
+  bool is_too_long(const Dim& dim) const { return dim.is_static() && dim.value() > max_dimension; }
 
   /// Whether it gives a tensor's memory away after the last kernel that reads it, although the tensor is still an
   /// output, or an operand of IF or WHILE.

@@ -44,8 +44,7 @@ TargetDescription load_file(const std::filesystem::path& path, std::vector<std::
     const MappedFile file(path);
     for (const auto& other : extenders) require(!std::filesystem::equivalent(path, other), "it extends itself");
     extenders.push_back(path);
-    const std::string_view text(reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size());
-    return describe_target(TomlValue(parse_toml(text)), [&](const std::string& base) {
+    return describe_target(TomlValue(parse_toml(as_text(file.bytes()))), [&](const std::string& base) {
       return is_target_path(base) ? load_file(path.parent_path() / base, extenders, host) : load_builtin(base);
     });
   });

@@ -46,14 +46,16 @@ Reader rank(Rank& member) {
   return [&member](Field value) { member = value.integer(0, rank_limit); };
 }
 
-std::vector<Op> operators_in(Field list) {
+Names<Op> builtin_operators() {
   Names<Op> table;
   for (const OpInfo& op : all_ops()) {
     const bool is_builtin = !has(op.op, Trait::Internal) && !has(op.op, Trait::Custom) && op.op != Op::Opaque;
     if (is_builtin) table.emplace_back(op.name, op.op);
   }
-  return look_up_each(list, "operator", table);
+  return table;
 }
+
+std::vector<Op> operators_in(Field list) { return look_up_each(list, "operator", builtin_operators()); }
 
 void add_constraints(Field list, std::vector<const Constraint*>& constraints) {
   Names<const Constraint*> table;
@@ -63,10 +65,10 @@ void add_constraints(Field list, std::vector<const Constraint*>& constraints) {
   }
 }
 
-std::vector<std::string_view> workarounds_in(Field list) {
+void add_workarounds(Field list, std::set<std::string_view>& workarounds) {
   Names<std::string_view> table;
   for (const std::string_view name : workaround_names) table.emplace_back(name, name);
-  return look_up_each(list, "workaround", table);
+  for (const std::string_view name : look_up_each(list, "workaround", table)) workarounds.insert(name);
 }
 
 Names<TypeSet> element_types() {
@@ -77,6 +79,62 @@ Names<TypeSet> element_types() {
           {"uint8", plain(U8)},       {"uint16", plain(U16)},    {"uint32", plain(U32)},    {"uint64", plain(U64)},
           {"bool", plain(Bool)},      {"qint8", quantized(I8)},  {"quint8", quantized(U8)}, {"qint16", quantized(I16)},
           {"qint32", quantized(I32)}, {"qint64", quantized(I64)}};
+}
+
+/// In a signature, as on a data sheet, a narrow integer is a quantized one. So is any integer of a bias.
+TypeSet signature_type(Field at, std::string_view name, bool is_bias = false) {
+  const TypeSet named = look_up(at, name, "type", element_types());
+  for (const DType dtype : {DType::I8, DType::U8, DType::I16, DType::I32, DType::I64}) {
+    if (named == TypeSet::plain(dtype) && (is_bias || byte_width(dtype) <= 2)) return TypeSet::quantized(dtype);
+  }
+  return named;
+}
+
+TypeSignature read_signature(Field table) {
+  TypeSignature signature;
+  const auto read_weights = [&](Field value) {
+    const std::string text = value.text();
+    const size_t slash = text.find('/');
+    signature.weights = signature_type(value, trimmed(std::string_view(text).substr(0, slash)));
+    if (slash == text.npos) return;
+    signature.is_per_channel = look_up<bool>(value, trimmed(std::string_view(text).substr(slash + 1)), "granularity",
+                                             {{"tensor", false}, {"channel", true}});
+  };
+  read_keys(table,
+            {
+                {"data",
+                 [&](Field v) { signature.data = signature.weights = signature.result = signature_type(v, v.text()); }},
+                {"weights", read_weights},
+                {"bias", [&](Field v) { signature.bias = signature_type(v, v.text(), true); }},
+                {"result", [&](Field v) { signature.result = signature_type(v, v.text()); }},
+            });
+  if (signature.data == TypeSet()) table.reject("each signature needs the type of its data");
+  return signature;
+}
+
+void remove_types(Target& target, TypeSet types) {
+  target.port_types = target.port_types.without(types);
+  for (auto& [op, row] : target.operators) {
+    row.types = row.types.without(types);
+    std::erase_if(row.signatures, [&](const TypeSignature& each) {
+      return std::ranges::any_of(std::array{each.data, each.weights, each.bias, each.result},
+                                 [&](TypeSet one) { return one.without(types) != one; });
+    });
+  }
+}
+
+/// The names of operators, types, constraints and workarounds differ from each other.
+void remove_each(Field list, Target& target) {
+  Names<std::function<void()>> table;
+  for (const auto& row : builtin_operators())
+    table.emplace_back(row.first, [&, op = row.second] { target.operators.erase(op); });
+  for (const auto& row : element_types())
+    table.emplace_back(row.first, [&, types = row.second] { remove_types(target, types); });
+  for (const Constraint& each : all_constraints())
+    table.emplace_back(each.name, [&, constraint = &each] { std::erase(target.constraints, constraint); });
+  for (const std::string_view name : workaround_names)
+    table.emplace_back(name, [&, name] { target.workarounds.erase(name); });
+  for (const auto& remove : look_up_each(list, "operator, type, constraint or workaround", table)) remove();
 }
 
 void read_norms(Field table, NormPolicy& norms) {
@@ -116,10 +174,14 @@ class TargetReader {
                   {"type_groups", [&](Field v) { read_type_groups(v); }},
                   {"only", [&](Field v) { keep_only(operators_in(v)); }},
                   {"operators", [&](Field v) { read_operators(v, t.operators); }},
-                  {"without",
+                  {"without", [&](Field v) { remove_each(v, t); }},
+                  {"format",
                    [&](Field v) {
-                     for (const Op op : operators_in(v)) t.operators.erase(op);
+                     t.format = look_up<Format>(v, v.text(), "format",
+                                                {{"circle", Format::Circle}, {"tflite", Format::Tflite}});
                    }},
+                  {"max_dimension", [&](Field v) { t.max_dimension = v.integer(2, element_limit); }},
+                  {"grouped_convolutions", flag(t.takes_grouped_convolutions)},
                   {"max_rank", rank(t.max_rank)},
                   {"max_port_rank", rank(t.max_port_rank)},
                   {"port_types", [&](Field v) { t.port_types = types_in(v); }},
@@ -130,7 +192,7 @@ class TargetReader {
                   {"unoptimized_erf", flag(t.takes_unoptimized_erf)},
                   {"norms", [&](Field v) { read_norms(v, t.norms); }},
                   {"constraints", [&](Field v) { add_constraints(v, t.constraints); }},
-                  {"workarounds", [&](Field v) { t.workarounds.merge(as_set(workarounds_in(v))); }},
+                  {"workarounds", [&](Field v) { add_workarounds(v, t.workarounds); }},
                   {"saturating_operators", [&](Field v) { t.saturating_ops = operators_in(v); }},
                   {"tools", [&](Field v) { read_tools(v); }},
               });
@@ -141,10 +203,6 @@ class TargetReader {
   }
 
  private:
-  static std::set<std::string_view> as_set(const std::vector<std::string_view>& names) {
-    return {names.begin(), names.end()};
-  }
-
   TypeSet types_in(Field list) const {
     Names<TypeSet> table = element_types();
     table.insert(table.end(), result_.type_groups.begin(), result_.type_groups.end());
@@ -170,18 +228,28 @@ class TargetReader {
       std::vector<Op> ops;
       std::optional<TypeSet> types;
       std::optional<int64_t> min_rank, max_rank;
+      std::optional<std::vector<TypeSignature>> signatures;
       read_keys(entry, {
                            {"names", [&](Field v) { ops = operators_in(v); }},
                            {"types", [&](Field v) { types = types_in(v); }},
+                           {"signatures",
+                            [&](Field v) {
+                              std::ranges::transform(v.items(), std::back_inserter(signatures.emplace()),
+                                                     read_signature);
+                            }},
                            {"min_rank", rank(min_rank)},
                            {"max_rank", rank(max_rank)},
                        });
       if (ops.empty()) entry.reject("each entry needs names");
       for (const Op op : ops) {
-        if (!types && !operators.contains(op))
-          entry.reject(fmt::format("{} is new to the target, so it needs types", op));
+        if (!types && !signatures && !operators.contains(op))
+          entry.reject(fmt::format("{} is new to the target, so it needs types or signatures", op));
         Support& row = operators[op];
-        row = {types.value_or(row.types), min_rank.value_or(row.min_rank), max_rank.value_or(row.max_rank)};
+        row = {types.value_or(row.types), min_rank.value_or(row.min_rank), max_rank.value_or(row.max_rank),
+               signatures.value_or(row.signatures)};
+        for (const TypeSignature& each : signatures.value_or(std::vector<TypeSignature>())) {
+          if (each.weights == each.data || !weights_spec(op)) row.types = row.types | each.data;
+        }
         if (row.min_rank > row.max_rank) entry.reject(fmt::format("the min_rank of {} is above its max_rank", op));
       }
     }

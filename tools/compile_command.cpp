@@ -14,8 +14,10 @@ int run_compile_command(int argc, const char* const* argv, Format format) {
       .program = from_onnx ? "onnx2circle" : "circle2circle",
       .description = from_onnx ? "Converts an ONNX model to Circle. With no flag it optimizes as --O1 does."
                                : "Rewrites a Circle model. With no flag it optimizes nothing.",
-      .arguments = {{"input", &request.source.name, from_onnx ? "The ONNX file to read" : "The Circle file to read"},
-                    {"output", &*request.output, "The Circle file to write"}},
+      .arguments = {{"input", &request.source.name,
+                     from_onnx ? "The ONNX file to read" : "The Circle or TFLite file to read"},
+                    {"output", &*request.output,
+                     "The file to write: TFLite if its name ends in .tflite, and Circle if in .circle"}},
       .options = option_table(request.options)};
   return line.run(argc, argv, [&](const Host& host) {
     std::FILE* const stream = result_stream({*request.output, request.options.report});

@@ -4,15 +4,12 @@
 
 #include "backend/circle/constant_loader.h"
 #include "ir/types/constant_views.h"
+#include "support/text.h"
 
 namespace circlet::circle_writer {
 namespace {
 
-std::string_view text_of_bytes(std::span<const std::byte> bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
-size_t hash_of_bytes(std::span<const std::byte> bytes) { return std::hash<std::string_view>()(text_of_bytes(bytes)); }
+size_t hash_of_bytes(std::span<const std::byte> bytes) { return std::hash<std::string_view>()(as_text(bytes)); }
 
 size_t hash_of_sample(std::span<const std::byte> bytes) {
   constexpr size_t pieces = 16, piece_bytes = 64;
@@ -72,7 +69,7 @@ bool EqualConstants::add(const Value& value, const Tensor& data) {
   const size_t hash = hash_of_bytes(bytes);
   for (auto [entry, end] = by_hash.equal_range(hash); entry != end; ++entry) {
     const Tensor earlier = loaded(entry->second);
-    if (text_of_bytes(earlier.bytes()) != text_of_bytes(bytes)) continue;
+    if (as_text(earlier.bytes()) != as_text(bytes)) continue;
     originals_.emplace(storage_of(*value.constant), storage_of(*entry->second->constant));
     return true;
   }

@@ -2,6 +2,7 @@
 
 #include "backend/circle/options.h"
 #include "backend/circle/tensor_list.h"
+#include "backend/tflite/versions.h"
 
 namespace circlet::circle_writer {
 namespace {
@@ -16,8 +17,9 @@ const circle::Tensor* source_of(const Value* value) {
 /// A node's passthrough data no longer applies once a rule has changed its operator.
 bool keeps_source(const Node& node) { return node.passthrough && node.passthrough->name == op_name(node); }
 
-Pools::Code code_of(const Node& node) {
-  if (keeps_source(node)) {
+Pools::Code code_of(const Node& node, Format format) {
+  const bool derives_version = format == Format::Tflite && node.op != Op::Opaque;
+  if (keeps_source(node) && !derives_version) {
     const circle::OperatorCode& code = *schema::passthrough_code(node.passthrough->table);
     return {schema::builtin_of(code), flatbuffers::GetString(code.custom_code()), code.version()};
   }
@@ -25,7 +27,7 @@ Pools::Code code_of(const Node& node) {
           "Circle has no such operator: it must be lowered first");
   if (has(node.op, Trait::Custom)) return {circle::BuiltinOperator::CUSTOM, to_string(node.op), 1};
   const auto builtin = static_cast<circle::BuiltinOperator>(schema::enum_value("BuiltinOperator", info(node.op).name));
-  return {builtin, "", schema::first_version(builtin)};
+  return {builtin, "", derives_version ? tflite_version_of(node) : schema::first_version(builtin)};
 }
 
 class SubgraphWriter {
@@ -62,7 +64,7 @@ class SubgraphWriter {
     const circle::Operator* source =
         keeps_source(node) ? schema::passthrough_operator(node.passthrough->table) : nullptr;
     Record record(builder_, schema::table_named("Operator"), source);
-    record.set("opcode_index", pools_.code_index(code_of(node)));
+    record.set("opcode_index", pools_.code_index(code_of(node, pools_.format())));
     record.set("outputs", builder_.CreateVector(tensors_.indices(node.outputs)));
     if (source && node.op == Op::Opaque) {
       write_opaque_operands(node, *source, record);

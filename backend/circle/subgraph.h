@@ -18,7 +18,9 @@ class Pools {
   /// The builtin, the custom code and the version.
   using Code = std::tuple<circle::BuiltinOperator, std::string, int32_t>;
 
-  explicit Pools(const EqualConstants& equal) : equal_(equal) {}
+  Pools(const EqualConstants& equal, Format format) : equal_(equal), format_(format) {}
+
+  Format format() const { return format_; }
 
   int64_t code_index(const Code& code);
   /// Buffer 0 stands for no data, so the first constant has buffer 1.
@@ -30,6 +32,7 @@ class Pools {
 
  private:
   const EqualConstants& equal_;
+  Format format_;
   std::vector<Code> codes_;
   std::map<Code, int64_t> code_indices_;
   std::vector<const Value*> constants_;

@@ -9,9 +9,11 @@
 #include "backend/write.h"
 #include "ir/metadata/dim_names.h"
 #include "ir/metadata/origin_tables.h"
+#include "schema/conventions.h"
 #include "schema/reflection.h"
 #include "support/host.h"
 #include "support/output_file.h"
+#include "support/text.h"
 
 namespace circlet {
 namespace circle_writer {
@@ -47,7 +49,7 @@ struct NoFile {
 class FileLayout {
  public:
   FileLayout(const Model& model, Reach reach, EqualConstants& equal)
-      : model_(model), reach_(reach), equal_(equal), pools_(equal) {
+      : model_(model), reach_(reach), equal_(equal), pools_(equal, model.file_metadata.format) {
     build_structure();
     size_ = builder_.GetSize();
     for (const Value* value : streamed_) {
@@ -56,6 +58,9 @@ class FileLayout {
       starts_.push_back(size_ + flatbuffers::PaddingBytes(size_, schema::data_alignment));
       size_ = starts_.back() + value->constant->byte_size();
     }
+    // XNNPACK reads a vector's length past the end of a constant, which must still be inside the mapped file.
+    constexpr uint64_t overread_bytes = 128;
+    if (pools_.format() == Format::Tflite) size_ += overread_bytes;
   }
 
   uint64_t size() const { return size_; }
@@ -78,6 +83,7 @@ class FileLayout {
       file.write(data.bytes());
       progress.advance(data.bytes().size());
     }
+    if (!has_duplicates) file.pad_to(size_);
     return !has_duplicates;
   }
 
@@ -107,7 +113,8 @@ class FileLayout {
         .set("operator_codes", builder_.CreateVector(operator_codes()))
         .set("subgraphs", builder_.CreateVector(subgraphs))
         .set("buffers", builder_.CreateVector(buffers_));
-    circle::FinishModelBuffer(builder_, root.finish<circle::Model>());
+    builder_.Finish(root.finish<circle::Model>(),
+                    pools_.format() == Format::Tflite ? "TFL3" : circle::ModelIdentifier());
   }
 
   void add_constant_buffers() {
@@ -119,7 +126,7 @@ class FileLayout {
       constexpr uint64_t max_inline_bytes = 16;
       if (reach_ == Reach::Far && size <= max_inline_bytes) {
         const Tensor data = loaded(value);
-        add_buffer({reinterpret_cast<const char*>(data.bytes().data()), size});
+        add_buffer(as_text(data.bytes()));
         continue;
       }
       streamed_.push_back(value);
@@ -151,9 +158,7 @@ class FileLayout {
   std::vector<Offset<circle::OperatorCode>> operator_codes() {
     std::vector<Offset<circle::OperatorCode>> codes;
     for (const auto& [builtin, custom, version] : pools_.codes()) {
-      const bool fits_byte = std::in_range<int8_t>(static_cast<int32_t>(builtin));
-      const auto narrow = fits_byte ? builtin : circle::BuiltinOperator::PLACEHOLDER_FOR_GREATER_OP_CODES;
-      codes.push_back(circle::CreateOperatorCode(builder_, static_cast<int8_t>(narrow),
+      codes.push_back(circle::CreateOperatorCode(builder_, schema::narrow_code_of(builtin),
                                                  custom.empty() ? 0 : builder_.CreateString(custom), version, builtin));
     }
     return codes;

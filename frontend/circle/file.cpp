@@ -6,6 +6,7 @@
 #include "ir/types/mapped_constant.h"
 #include "schema/reflection.h"
 #include "support/file_format.h"
+#include "support/text.h"
 
 namespace circlet::circle_reader {
 
@@ -13,12 +14,13 @@ CircleFile::CircleFile(MappedFile mapping) : mapping_(std::move(mapping)) {
   constexpr flatbuffers::uoffset_t max_depth = 64, max_tables = 1 << 24;
   constexpr uint64_t base_allowance = 1 << 24, allowance_per_byte = 16;
   const std::span<const std::byte> bytes = mapping_.bytes();
-  require_format(bytes, Format::Circle);
+  if (!is_tflite()) require_format(bytes, Format::Circle);
   // The FlatBuffer of a longer file lies in its first 2 GiB.
   const size_t size = std::min<size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), size, max_depth,
                                  std::min<size_t>(size, max_tables));
-  require(circle::VerifyModelBuffer(verifier), "it is a truncated or damaged Circle file");
+  require(verifier.VerifyBuffer<circle::Model>(nullptr), "it is a truncated or damaged {} file",
+          is_tflite() ? "TFLite" : "Circle");
   allowance_ = base_allowance + allowance_per_byte * size;
 }
 
@@ -45,7 +47,7 @@ std::string CircleFile::text(const flatbuffers::String* string) {
 
 std::string CircleFile::text(std::span<const std::byte> bytes) {
   spend(bytes.size());
-  return bytes.empty() ? "" : std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  return std::string(as_text(bytes));
 }
 
 std::string CircleFile::finish(flatbuffers::FlatBufferBuilder& builder, flatbuffers::Offset<void> table) {

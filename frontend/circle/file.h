@@ -10,16 +10,22 @@
 
 #include "ir/graph.h"
 #include "schema/conventions.h"
+#include "support/file_format.h"
 #include "support/mapped_file.h"
 
 namespace circlet::circle_reader {
 
-/// A mapped Circle file that has passed the FlatBuffers verifier, with bounds-checked accessors.
+/// A mapped Circle or TFLite file that has passed the FlatBuffers verifier, with bounds-checked accessors.
 class CircleFile {
  public:
   explicit CircleFile(MappedFile mapping);
 
   const circle::Model& root() const { return *circle::GetModel(mapping_.bytes().data()); }
+  bool is_tflite() const { return looks_like(mapping_.bytes(), Format::Tflite); }
+  /// TFLite has no data format, and uses its slot for something else.
+  bool is_channels_first(const circle::SubGraph& graph) const {
+    return !is_tflite() && graph.deprecated_data_format() != circle::DataFormat::CHANNELS_LAST;
+  }
   /// Empty for a buffer without data.
   std::span<const std::byte> buffer(int64_t index) const;
   std::span<const std::byte> range(uint64_t offset, uint64_t size) const { return mapping_.bytes(offset, size); }

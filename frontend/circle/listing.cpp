@@ -22,7 +22,7 @@ void list_subgraph(CircleFile& file, const circle::SubGraph& graph, CircleListin
   }
   for (const circle::Operator* op : file.list(graph.operators())) {
     const circle::OperatorCode& code = item_at(file.root().operator_codes(), op->opcode_index(), "operator code");
-    const circle::BuiltinOperator builtin = schema::builtin_of(code);
+    const circle::BuiltinOperator builtin = schema::builtin_of(code, file.is_tflite());
     CircleListing::Operator listed{circle::EnumNameBuiltinOperator(builtin), code.version()};
     if (builtin == circle::BuiltinOperator::CUSTOM) listed.name += fmt::format("({})", file.text(code.custom_code()));
     if (builtin == circle::BuiltinOperator::CONV_2D || builtin == circle::BuiltinOperator::DEPTHWISE_CONV_2D) {

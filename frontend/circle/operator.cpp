@@ -85,7 +85,7 @@ OperatorReader::OperatorReader(CircleFile& file, const circle::Operator& source)
     : file_(file),
       source_(source),
       code_(item_at(file.root().operator_codes(), source.opcode_index(), "operator code")),
-      builtin_(schema::builtin_of(code_)),
+      builtin_(schema::builtin_of(code_, file.is_tflite())),
       name_(builtin_ == circle::BuiltinOperator::CUSTOM ? file.text(code_.custom_code())
                                                         : circle::EnumNameBuiltinOperator(builtin_)) {
   // ONE would take it for ADD, and TFLite for what the int32 says.
@@ -93,6 +93,12 @@ OperatorReader::OperatorReader(CircleFile& file, const circle::Operator& source)
           "its operator code has builtin_code {} but no deprecated_builtin_code, which is the one that ONE reads",
           static_cast<int32_t>(code_.builtin_code()));
   if (name_.empty()) name_ = fmt::format("builtin {}", static_cast<int32_t>(builtin_));
+  const reflection::Object* options =
+      schema::union_member("BuiltinOptions", static_cast<int64_t>(source.builtin_options_type()));
+  if (file.is_tflite() && options && source.builtin_options()) {
+    require<Unsupported>(!schema::has_later_fields(*options, source.builtin_options()),
+                         "its {} have a field that is newer than Circlet", options->name()->string_view());
+  }
 }
 
 std::optional<Node> OperatorReader::modelled(Graph& graph, std::vector<const Value*> inputs,
@@ -150,6 +156,7 @@ std::shared_ptr<const Passthrough> OperatorReader::passthrough(bool with_options
   }
   const auto alone = [&](Record& record) { return builder.CreateVector(std::vector{record.finish()}); };
   Record code(builder, schema::table_named("OperatorCode"), &code_), subgraph(builder, schema::table_named("SubGraph"));
+  if (file_.is_tflite()) code.set("deprecated_builtin_code", int64_t{schema::narrow_code_of(builtin_)});
   Record model(builder, schema::table_named("Model"));
   model.set("operator_codes", alone(code)).set("subgraphs", alone(subgraph.set("operators", alone(copy))));
   return std::make_shared<const Passthrough>(Passthrough{.table = file_.finish(builder, model.finish()),

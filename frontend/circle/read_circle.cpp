@@ -72,12 +72,12 @@ Graph read_graph(CircleFile& file, const circle::SubGraph& source, const Model& 
 
 Model read_file(CircleFile& file) {
   const circle::Model& root = file.root();
-  Model model{.description = file.text(root.description()), .file_metadata = {root.version()}};
+  Model model{.description = file.text(root.description()),
+              .file_metadata = {file.is_tflite() ? Format::Tflite : Format::Circle, root.version()}};
   in_context("metadata", [&] { read_metadata(file, model); });
   for (const circle::SubGraph* source : file.list(root.subgraphs())) {
     model.graphs.push_back(read_graph(file, *source, model));
-    model.file_metadata.graphs.push_back(
-        {source->deprecated_data_format() != circle::DataFormat::CHANNELS_LAST, source->debug_metadata_index()});
+    model.file_metadata.graphs.push_back({file.is_channels_first(*source), source->debug_metadata_index()});
   }
   for (const circle::SignatureDef* source : file.list(root.signature_defs())) {
     model.signatures.push_back(read_signature(file, *source));
@@ -91,7 +91,7 @@ Model read_file(CircleFile& file) {
 
 Model read_circle(const ModelSource& source, const ImportOptions& options) {
   return in_context(source.name, [&] {
-    require(options.keep_ops.empty(), "--keep_ops names ONNX operators, but it is a Circle file");
+    require(options.keep_ops.empty(), "--keep_ops names ONNX operators, but it is no ONNX model");
     circle_reader::CircleFile file(source.open());
     Model model = circle_reader::read_file(file);
     circle_reader::select_part(model, options);

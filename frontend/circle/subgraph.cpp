@@ -156,7 +156,7 @@ class SubgraphReader {
     for (const int32_t output : outputs) results.push_back(read_tensor(file_, tensor(output), true));
 
     OperatorReader reader(file_, source);
-    const bool channels_last = source_.deprecated_data_format() == circle::DataFormat::CHANNELS_LAST;
+    const bool channels_last = !file_.is_channels_first(source_);
     std::optional<Node> node = channels_last ? reader.modelled(graph_, operands(inputs), results) : std::nullopt;
     for (const int32_t input : inputs) {
       if (node && input != -1) require_defined(input);

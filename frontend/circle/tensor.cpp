@@ -1,6 +1,7 @@
 #include "frontend/circle/tensor.h"
 
 #include "ir/types/sparsity.h"
+#include "schema/conventions.h"
 #include "schema/reflection.h"
 
 namespace circlet::circle_reader {
@@ -59,6 +60,13 @@ bool has_extra_fields(const circle::Tensor& tensor, const Type& type) {
          (parameters && (!type.quantization || parameters->min() || parameters->max()));
 }
 
+/// For a tensor of a TFLite file, whose `external_buffer` has the slot of Circle's `compression_type`.
+void require_portable(const circle::Tensor& tensor) {
+  const auto& fields = *static_cast<const flatbuffers::Table*>(static_cast<const void*>(&tensor));
+  require<Unsupported>(!fields.CheckField(circle::Tensor::VT_COMPRESSION_TYPE), "its data lies in an external buffer");
+  require<Unsupported>(!schema::has_unportable_details(tensor), "it is quantized in blocks or along several axes");
+}
+
 Ints read_ints(CircleFile& file, const auto* vector) {
   const auto numbers = file.list(vector);
   return {numbers.begin(), numbers.end()};
@@ -95,6 +103,7 @@ Value read_tensor(CircleFile& file, const circle::Tensor& tensor, bool is_fed) {
       [&] { return "tensor " + quote(value.name); },
       [&] {
         require_known_tags("Tensor", &tensor);
+        if (file.is_tflite()) require_portable(tensor);
         const int64_t data_size = std::ssize(file.buffer(tensor.buffer()));
         const bool has_data = data_size > 0 && !is_fed;
         Type& type = value.type = {static_cast<DType>(tensor.type()), read_shape(file, tensor, has_data)};

@@ -3,6 +3,7 @@
 #include "interpreter/fast/gemm.h"
 #include "interpreter/fast/kernels.h"
 #include "interpreter/fast/patches.h"
+#include "ir/ops/window.h"
 
 namespace circlet::fast {
 namespace {
@@ -58,7 +59,7 @@ std::optional<Prepared> fully_connected(const Node& node, ThreadPool& threads) {
 }
 
 std::optional<Prepared> conv(const Node& node, ThreadPool& threads) {
-  if (!ImagePatches::suit(node)) return std::nullopt;
+  if (!ImagePatches::suit(node) || is_grouped_convolution(node.view())) return std::nullopt;
   return layer_of_units(node, threads, [&threads](const KernelCall& call, const auto&, const auto&, const auto& use) {
     use(ImagePatches(call, 0, threads).all());
   });

@@ -1,6 +1,7 @@
 // Convolutions and pools.
 #include <limits>
 
+#include "interpreter/evaluate.h"
 #include "interpreter/reference/kernels.h"
 #include "interpreter/reference/matrix.h"
 #include "interpreter/reference/numbers.h"
@@ -29,9 +30,24 @@ Tensors pool(const KernelCall& call, double identity, Combine combine, bool aver
   });
 }
 
+Tensors grouped_conv(const KernelCall& call, int64_t groups) {
+  const auto parts = [&](const Tensor& x, double axis) {
+    return evaluate(Op::Split, Tensors{Tensor::filled(DType::I32, {}, axis), x}, {attr::num_splits(groups)});
+  };
+  Tensors images = parts(call.operand(0), 3);
+  const Tensors filters = parts(call.operand(1), 0);
+  const Attributes attributes = call.attributes.with(attr::activation(Activation::None));
+  for (int64_t i = 0; i < groups; ++i) images[i] = evaluate(Op::Conv2D, Tensors{images[i], filters[i]}, attributes)[0];
+  return on_floats(call.operand(0).dtype(), [&]<class T>() {
+    return with_bias(call, 2, TypedTensor<T>(evaluate(Op::Concatenation, images, {attr::axis(3)})[0]));
+  });
+}
+
 }  // namespace
 
 Tensors conv(const KernelCall& call) {
+  const int64_t channels = call.operand(0).extents()[3], spanned = call.operand(1).extents()[3];
+  if (channels != spanned) return grouped_conv(call, channels / spanned);
   return on_floats(call.operand(0).dtype(), [&]<class T>() {
     const TypedTensor<T> filter = call.read<T>(1), y = call.make<T>();
     const int64_t units = y.extents()[3];

@@ -46,6 +46,8 @@ class RangeAnalysis {
   Interval operator()(const Value& value);
   /// Bounds that cover all of `dims`.
   Interval operator()(const Shape& dims) const;
+  /// Takes these bounds on a value for granted. It must come before any query about what follows from the value.
+  void assume(const Value& value, const Interval& bounds) { known_[&value] = bounds; }
   /// Forgets all that depends on the graph's inputs, and starts again from these bounds on them.
   void assume(std::span<const Value* const> inputs, std::span<const Interval> bounds);
 

@@ -5,6 +5,7 @@
 
 #include "ir/analysis/constants.h"
 #include "ir/build/fold.h"
+#include "support/text.h"
 
 namespace circlet {
 namespace {
@@ -14,9 +15,8 @@ constexpr char derived_mark = '#';
 constexpr const char* made_up = "constant";
 
 /// From a name that is derived already, only the source's part is kept.
-std::string derived_name(const std::string& name, std::string what) {
-  std::ranges::transform(what, what.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return name.substr(0, name.find(derived_mark)) + derived_mark + what;
+std::string derived_name(const std::string& name, std::string_view what) {
+  return name.substr(0, name.find(derived_mark)) + derived_mark + lowercase(what);
 }
 
 /// The constant of the source model that a fold's result is mostly made of, if there is one.

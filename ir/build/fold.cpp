@@ -5,6 +5,7 @@
 #include "ir/analysis/constants.h"
 #include "ir/analysis/cost.h"
 #include "ir/text/printer.h"
+#include "support/text.h"
 
 namespace circlet {
 namespace {
@@ -42,7 +43,7 @@ std::string cache_key_of(const OpView& view) {
     if (input && input->constant->byte_size() <= max_inline_bytes) {
       const Tensor tensor = input->constant->load();
       operand = to_string(tensor.type());
-      operand.append(reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size());
+      operand += as_text(tensor.bytes());
     }
     cache_key += fmt::format("({}:{})", operand.size(), operand);
   }

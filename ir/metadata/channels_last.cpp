@@ -19,29 +19,10 @@ bool is_recorded(const Model& model, PortKind kind, size_t position) {
   return record != model.metadata.end() && record->bytes.find(record_line(kind, position)) != std::string::npos;
 }
 
-std::vector<Output> ports_of(const Graph& graph, PortKind kind) {
-  if (kind == PortKind::Output) return graph.outputs();
-  std::vector<Output> ports;
-  for (const Value* input : graph.inputs()) ports.push_back({input->name, input});
-  return ports;
-}
-
-/// The port becomes its old self, transposed by `perm`.
 void transpose_port(Graph& graph, PortKind kind, size_t position, const Ints& perm) {
-  std::vector<Output> ports = ports_of(graph, kind);
-  const auto [name, old] = ports[position];
-  Builder builder(graph, nullptr);
-  builder.set_scope(name, {name});
-  const Value* transposed = transpose(builder(old), perm).value();
-  if (kind == PortKind::Output) {
-    ports[position].value = transposed;
-    return graph.set_outputs(std::move(ports));
-  }
-  std::vector<const Value*> inputs = graph.inputs();
-  inputs[position] = graph.add_value({.name = name, .type = transposed->type});
-  graph.erase(transposed->producer);
-  graph.replace(old, transpose(builder(inputs[position]), inverse(perm)).value());
-  graph.set_inputs(std::move(inputs));
+  convert_port(
+      graph, kind, position, [&](Expr x) { return transpose(x, perm); },
+      [&](Expr x) { return transpose(x, inverse(perm)); });
 }
 
 }  // namespace

@@ -7,11 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "ir/build/ports.h"
 #include "ir/model.h"
 
 namespace circlet {
-
-enum class PortKind : uint8_t { Input, Output };
 
 /// Turns the named inputs or outputs (with no name, all of rank 4) from NCHW into NHWC by a TRANSPOSE.
 /// One that the model records as NHWC already stays. Throws for a name that is missing or not of rank 4.

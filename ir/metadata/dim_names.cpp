@@ -6,6 +6,12 @@ namespace circlet {
 
 bool is_named(const Dim& dim) { return !dim.is_static() && to_string(dim).find('?') == std::string::npos; }
 
+std::vector<std::string> free_symbols_of(const Dim& dim) {
+  std::vector<std::string> names;
+  for (const auto& [symbols, coefficient] : dim.terms()) names = concatenated(std::move(names), symbols);
+  return names;
+}
+
 void update_dim_names(std::vector<Metadata>& metadata, const std::vector<const Value*>& inputs) {
   Metadata entry{std::string(dim_names_entry), {}};
   bool any = false;

@@ -39,4 +39,8 @@ std::array<Window, 2> windows_of(const OpView& view) {
   return windows;
 }
 
+bool is_grouped_convolution(const OpView& view) {
+  return view.op == Op::Conv2D && !may_equal(view.inputs[0]->type.shape[3], view.inputs[1]->type.shape[3]);
+}
+
 }  // namespace circlet

@@ -31,6 +31,21 @@ Ints strides_of(const Ints& extents) {
   return strides;
 }
 
+Ints factors_within(int64_t number, int64_t limit) {
+  Ints factors;
+  while (number > limit) {
+    int64_t largest = 1;
+    for (int64_t low = 2; low * low <= number && low <= limit; ++low) {
+      if (number % low == 0) largest = std::max(largest, number / low <= limit ? number / low : low);
+    }
+    if (largest == 1) return {};
+    factors.insert(factors.begin(), largest);
+    number /= largest;
+  }
+  factors.insert(factors.begin(), number);
+  return factors;
+}
+
 int64_t resolve_axis(int64_t axis, int64_t rank) {
   require(-rank <= axis && axis < rank, "axis {} is out of range for rank {}", axis, rank);
   return axis < 0 ? axis + rank : axis;

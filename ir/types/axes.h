@@ -21,6 +21,9 @@ int64_t product(const Ints& values);
 /// The distance between neighbours along each axis of a row-major array.
 Ints strides_of(const Ints& extents);
 
+/// Few numbers up to `limit` whose product is `number`, the largest last. Empty if it has a larger prime factor.
+Ints factors_within(int64_t number, int64_t limit);
+
 /// Counts a negative axis from the end. Throws if it is out of range.
 int64_t resolve_axis(int64_t axis, int64_t rank);
 /// The same for a set of axes, which comes back sorted and without repeats.

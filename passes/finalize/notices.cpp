@@ -10,11 +10,6 @@
 namespace circlet {
 namespace {
 
-void notify_of(PassContext& context, const std::vector<const Node*>& nodes, std::string_view text) {
-  const std::string others = nodes.size() == 1 ? "" : fmt::format(" and {} more", nodes.size() - 1);
-  context.remarks.push_back({Remark::Kind::Notice, {}, fmt::format("{}{}: {}", describe(*nodes[0]), others, text)});
-}
-
 bool reads_extreme_constant(const Node& node) {
   // Weights and embedding tables are not worth reading.
   if (!node.is_pure() || weights_spec(node.op) || node.op == Op::BatchMatMul || node.op == Op::Gather) return false;
@@ -32,13 +27,15 @@ bool reads_extreme_constant(const Node& node) {
 
 }  // namespace
 
+void notify_of(PassContext& context, const std::vector<const Node*>& nodes, std::string_view text) {
+  context.remarks.push_back({Remark::Kind::Notice, {}, fmt::format("{}: {}", describe(nodes), text)});
+}
+
 bool report_gaps(Model& model, PassContext& context) {
-  std::map<std::pair<std::string, Op>, std::vector<const Node*>> causes;
   std::vector<Gap> gaps = find_gaps(context.target(), model);
   if (!context.options().names_a_norm_form())
     gaps = concatenated(std::move(gaps), find_unrunnable_norms(context.target(), model));
-  for (const auto& [node, reason] : gaps) causes[{reason, node->op}].push_back(node);
-  for (const auto& [cause, nodes] : causes) notify_of(context, nodes, cause.first);
+  for (const std::string& line : summarized(gaps)) context.remarks.push_back({Remark::Kind::Notice, {}, line});
   return false;
 }
 

@@ -6,6 +6,9 @@
 
 namespace circlet {
 
+/// `node "a" (ADD) and 3 more: text`. There must be a node.
+void notify_of(PassContext& context, const std::vector<const Node*>& nodes, std::string_view text);
+
 /// One notice for each operator and reason among the nodes that one of the target's tools does not take.
 bool report_gaps(Model& model, PassContext& context);
 

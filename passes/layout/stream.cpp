@@ -6,6 +6,7 @@
 #include "ir/analysis/constants.h"
 #include "ir/build/op_builders.h"
 #include "ir/ops/slicing.h"
+#include "ir/ops/window.h"
 
 namespace circlet {
 namespace {
@@ -103,7 +104,8 @@ void ChannelStream::block(const Node& node) {
 
 void ChannelStream::enter(const Node* node, const Value* through) {
   if (node == bridge_) return;
-  if (!node->is_pure() || has_scale_per_channel(through->type)) return block(*node);
+  if (!node->is_pure() || has_scale_per_channel(through->type) || is_grouped_convolution(node->view()))
+    return block(*node);
   if (node->op == Op::Shape) return through == node->output() ? block(*node) : void();
   const OperandSpec* weights = weights_spec(node->op);
   if (weights && weights->input_axis != weights->output_axis) return enter_layer(node, through);

@@ -20,6 +20,13 @@ Rules only_where(const Pattern::Test& test, Rules rules) {
   return rules;
 }
 
+Pattern::Test violating(const Target& target, std::vector<Violation::Kind> kinds) {
+  return [shared = std::make_shared<const Target>(target), kinds = std::move(kinds)](const Value& result) {
+    const std::optional<Violation> found = find_violation(*shared, *result.producer);
+    return found && std::ranges::count(kinds, found->kind) > 0;
+  };
+}
+
 /// A tool's gap is not worth a larger file, a slower operator, or a shape that can no longer be inferred.
 bool is_cheap_to_rewrite(const Value& result) {
   constexpr int64_t max_constant_size = 1 << 16;
@@ -59,12 +66,7 @@ Rules gap_rules(const Target& target) {
 
 Rules legalization_rules(const Target& target, bool optimizes) {
   using Kind = Violation::Kind;
-  const auto violates = [shared = std::make_shared<const Target>(target)](std::vector<Kind> kinds) {
-    return [shared, kinds = std::move(kinds)](const Value& result) {
-      const std::optional<Violation> found = find_violation(*shared, *result.producer);
-      return found && std::ranges::count(kinds, found->kind) > 0;
-    };
-  };
+  const auto violates = [&](std::vector<Kind> kinds) { return violating(target, std::move(kinds)); };
   const Pattern::Test is_illegal = violates({Kind::Operator, Kind::Type, Kind::Rank, Kind::Form});
   const auto may_canonicalize = [=](const Value& result) {
     return (optimizes || is_illegal(result)) && !disguises_constant(result);
@@ -84,11 +86,24 @@ Rules legalization_rules(const Target& target, bool optimizes) {
       only_where(violates({Kind::Type}), {compute_in_other_type(target), wrap_by_arithmetic()}),
       only_where(is_illegal, concatenated(arithmetic_decompositions(),
                                           concatenated(movement_decompositions(), image_decompositions()))),
-      only_where(violates({Kind::Operator, Kind::Type}), alternative_decompositions(target)),
+      only_where(violates({Kind::Operator, Kind::Type}), alternative_decompositions(target, Infinities::Restored)),
       only_where(violates({Kind::Operator, Kind::Type}), integer_decompositions(target)),
       only_where(violates({Kind::Type}), {move_in_pieces()}),
       only_where(may_compute_in_float, {compute_in_float()}),
   });
+}
+
+Rules factoring_rules(const Target& target) {
+  return only_where(violating(target, {Violation::Kind::Dimension}), factoring_patterns(target));
+}
+
+Rules tiling_rules(const Target& target) {
+  return only_where(violating(target, {Violation::Kind::Dimension}), all_of({tiling_patterns(target),
+                                                                             {split_activation({})},
+                                                                             equivalent_ops(),
+                                                                             movement_decompositions(),
+                                                                             arithmetic_decompositions(),
+                                                                             image_decompositions()}));
 }
 
 }  // namespace circlet

@@ -12,4 +12,9 @@ Rules legalization_rules(const Target& target, bool optimizes);
 /// graph, since they hide the ranges of integers that legalization needs.
 Rules gap_rules(const Target& target);
 
+/// The rules that reshape a node with a dimension above the target's limit, and those that cut it into tiles. They
+/// expect a graph that is otherwise legal.
+Rules factoring_rules(const Target& target);
+Rules tiling_rules(const Target& target);
+
 }  // namespace circlet

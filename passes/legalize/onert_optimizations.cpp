@@ -34,14 +34,6 @@ double multiplications(const Match& m) {
   return static_cast<double>(multiply_add_loops(m.root().view(), m.result().shape()).elements().value());
 }
 
-/// With the activation of the matched node. `weights` holds a row for each channel of the result.
-Expr pointwise_conv(const Match& m, Expr image, Expr weights, Expr bias = {}) {
-  const Dim depth = image.dim(3), units = element_count(weights) / depth.value();
-  const Attribute activation = attr::activation(m.root().attributes[attr::activation]);
-  return m.builder().add(Op::Conv2D, {image, reshape(weights, {units, 1, 1, depth}), bias},
-                         {attr::padding(Padding::Valid), attr::stride_h(1), attr::stride_w(1), activation});
-}
-
 Rewrite fully_connected_by_conv(const Match& m) {
   const Expr x = m.input(0), weights = m.input(1);
   const Dim& depth = weights.dim(1);

@@ -39,6 +39,13 @@ Expr as_result(const Match& m, Expr y) {
 
 Ints axes_of(const Match& m) { return resolve_axes(m.input(1).ints(), m.input(0).rank()); }
 
+Expr pointwise_conv(const Match& m, Expr image, Expr weights, Expr bias) {
+  const Dim depth = image.dim(3), units = weights.shape().elements() / depth;
+  const Attribute activation = attr::activation(m.root().attributes[attr::activation]);
+  return m.builder().add(Op::Conv2D, {image, reshape(weights, {units, 1, 1, depth}), bias},
+                         {attr::padding(Padding::Valid), attr::stride_h(1), attr::stride_w(1), activation});
+}
+
 Expr around(Expr x, int64_t axis) {
   const Shape& shape = x.shape();
   return reshape(x, {shape.part(0, axis).elements(), shape[axis], shape.part(axis + 1, x.rank()).elements()});

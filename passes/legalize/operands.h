@@ -23,6 +23,9 @@ Expr as_result(const Match& m, Expr y);
 
 /// The axes that the second operand of the matched node names.
 Ints axes_of(const Match& m);
+/// A 1x1 CONV_2D with the activation of the matched node. `weights` holds a row for each channel of the result.
+Expr pointwise_conv(const Match& m, Expr image, Expr weights, Expr bias = {});
+
 /// x as [outer, x.dim(axis), inner].
 Expr around(Expr x, int64_t axis);
 /// A dynamic dimension is read from `like`.

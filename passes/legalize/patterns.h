@@ -11,6 +11,9 @@ namespace circlet {
 /// The same operator on fewer axes, in steps if need be.
 Rules rank_patterns(const Target& target);
 Rule transpose_in_steps(const Target& target);
+/// The same operator on more axes that are shorter, or on tiles.
+Rules factoring_patterns(const Target& target);
+Rules tiling_patterns(const Target& target);
 
 /// An operator as one or two others, with no CAST.
 Rules equivalent_ops();
@@ -19,8 +22,15 @@ Rules arithmetic_decompositions();
 Rules integer_decompositions(const Target& target);
 Rules movement_decompositions();
 Rules image_decompositions();
+/// One CONV_2D for each group.
+Rule split_grouped_convolution();
+/// Whether the pass restore_infinities has run.
+enum class Infinities : uint8_t { NotYetRestored, Restored };
 /// For each common operator that the target lacks, the shortest of several routes to those that it has.
-Rules alternative_decompositions(const Target& target);
+Rules alternative_decompositions(const Target& target, Infinities infinities);
+/// What the target would need for such a route around a node, as the end of a sentence. Empty if there is none.
+std::string missing_routes(const Target& target, const Node& node);
+Rewrite softmax_by_exp(const Match& m);
 /// The argument at which TANH gives erf(argument).
 Expr atanh_of_erf(Expr argument);
 

@@ -2,56 +2,12 @@
 #include <algorithm>
 
 #include "ir/ops/slicing.h"
+#include "passes/legalize/axis_groups.h"
 #include "passes/legalize/operands.h"
 #include "passes/legalize/patterns.h"
 
 namespace circlet {
 namespace {
-
-/// What an operator does with each axis. Equal numbers mean that it treats them alike.
-using Roles = Ints;
-constexpr int64_t role_dropped = -1, role_apart = -2;
-
-/// The axes that become one, for each axis that is left. There is at least one.
-using AxisGroups = std::vector<Ints>;
-
-AxisGroups groups_of(const Roles& roles) {
-  AxisGroups groups;
-  for (const int64_t axis : iota(0, std::ssize(roles))) {
-    if (roles[axis] == role_dropped) continue;
-    if (groups.empty() || roles[axis] == role_apart || roles[axis] != roles[groups.back()[0]]) groups.emplace_back();
-    groups.back().push_back(axis);
-  }
-  return groups.empty() ? AxisGroups(1) : groups;
-}
-
-/// `x` is first widened to `rank`.
-Expr merged(Expr x, const AxisGroups& groups, int64_t rank) {
-  Shape shape;
-  for (const Ints& group : groups) shape.push_back(gathered(x.shape().widened(rank), group).elements());
-  return reshape(x, shape);
-}
-
-/// `role` for each of `axes`, and one other role for the rest.
-Roles roles_along(const Shape& shape, const Ints& axes, int64_t role) {
-  Roles roles;
-  for (const Dim& size : shape) roles.push_back(size == 1 ? role_dropped : 0);
-  for (const int64_t axis : axes) roles[axis] = role;
-  return roles;
-}
-
-/// The role of an axis is the set of operands that are repeated along it.
-Roles broadcast_roles(const std::vector<Expr>& operands, const Shape& result) {
-  Roles roles = roles_along(result, {}, 0);
-  for (size_t i = 0; i < operands.size(); ++i) {
-    const Shape shape = operands[i].shape().widened(result.rank());
-    for (size_t axis = 0; axis < roles.size(); ++axis) {
-      if (roles[axis] < 0 || shape[axis] == result[axis]) continue;
-      roles[axis] = shape[axis] == 1 ? roles[axis] | int64_t{1} << i : role_apart;
-    }
-  }
-  return roles;
-}
 
 /// For elementwise operators, and for the batches of BATCH_MATMUL.
 Rewrite merge_broadcast_axes(const Match& m, int64_t limit) {

@@ -219,7 +219,10 @@ const NormLowering& lowering_for(const Node& node, const NormParts& parts, const
   if (choice.form == NormForm::Whole) return preferred;
   const bool is_taken = &preferred == &rms_norm ? plan.takes(Op::RmsNorm, fits_rms_norm(parts) ? parts.x.rank() : 3)
                                                 : plan.takes(Op::InstanceNorm, 4);
-  return (is_taken || choice.is_requested) && !plan.is_constrained(node) ? preferred : primitives;
+  // INSTANCE_NORM has two axes for the elements of one mean, and RMS_NORM has one.
+  const Dim length = elements_along(parts.x, parts.norm.axes) / parts.norm.groups;
+  const bool fits = plan.fits_in_axes(length, &preferred == &rms_norm ? 1 : 2);
+  return ((is_taken && fits) || choice.is_requested) && !plan.is_constrained(node) ? preferred : primitives;
 }
 
 /// Splits the channels into [groups, channels of a group], and lowers the plain norm that is left.

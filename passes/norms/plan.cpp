@@ -55,6 +55,12 @@ bool NormPlan::takes(Op op, int64_t rank) const {
   return target_->takes(op, DType::F32) && rank >= target_->row(op)->min_rank && rank <= target_->max_rank_of(op);
 }
 
+bool NormPlan::fits_in_axes(const Dim& elements, size_t axes) const {
+  if (!target_->is_too_long(elements)) return true;
+  const Ints factors = factors_within(elements.value(), target_->max_dimension);
+  return !factors.empty() && factors.size() <= axes;
+}
+
 bool NormPlan::is_constrained(const Node& node) const {
   return std::ranges::any_of(target_->constraints, [&](const Constraint* each) { return each->forbids(node); });
 }

@@ -46,6 +46,8 @@ class NormPlan {
   bool moves_epsilon_inside() const { return target_->norms.moves_epsilon_inside; }
   /// Whether the target's table has that normalization operator in float32 at that rank.
   bool takes(Op op, int64_t rank) const;
+  /// Whether so many axes, none longer than the target allows, can hold that many elements.
+  bool fits_in_axes(const Dim& elements, size_t axes) const;
   /// Whether a constraint of the target rules out every operator for this NORM node.
   bool is_constrained(const Node& node) const;
 

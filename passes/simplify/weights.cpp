@@ -226,6 +226,7 @@ void LinearOp::append(Op op, Expr parameter) {
 bool LinearOp::can_prepend(bool with_shift) const {
   if (node_->op == Op::FullyConnected) return input_.rank() > 0 && input_.dim(-1) == weights_.dim(1);
   if (node_->op == Op::DepthwiseConv2D && node_->attributes[attr::depth_multiplier] != 1) return false;
+  if (is_grouped_convolution(node_->view())) return false;
   if (!with_shift) return true;
   const auto [down, across] = windows_of(node_->view());
   const bool unpadded = node_->attributes[attr::padding] == Padding::Valid || down.size * across.size == 1;

@@ -49,7 +49,7 @@ TEST(Targets, DoNotNarrowFloat64) {
 TEST(Targets, NpuNamesTheDynamicDimensionsAndTheFlags) {
   EXPECT_EQ(refusal_of("input x: f32[batch,3,n]\n y = EXP(x)\n output y", "--target npu"),
             "it cannot be written for target npu:\n"
-            "  input \"x\": fix its dynamic dimensions \"batch\" and \"n\" with --input_shapes or --dim");
+            "  input \"x\": the target needs static shapes: put your sizes into --dim batch=1,n=1");
 }
 
 TEST(Targets, OnertRefusesAnOutputWhoseShapeIsNotKnownBeforehand) {

@@ -120,7 +120,7 @@ TEST_F(Inspect, CheckListsEverything) {
                                                   output y)"));
   const ProgramResult result = run_program("circle-inspect", {"--check", "--target", "npu", file});
   EXPECT_EQ(result.status, 1);
-  EXPECT_EQ(result.out, R"(input "x": fix its dynamic dimension "n" with --input_shapes or --dim
+  EXPECT_EQ(result.out, R"(input "x": the target needs static shapes: put your sizes into --dim n=1
 node "up" (CEIL): the target does not take this operator
 node "norm" (INSTANCE_NORM): the target has no kernel for it at rank 3
 node "y" (LayerNorm): the target has no kernel for this CUSTOM operator: lower it with circle2circle --target

@@ -10,19 +10,15 @@
 namespace circlet::from_onnx {
 namespace {
 
-/// Circle has no grouped convolution, but for one channel a group.
 Expr convolve_plane(Expr image, Expr filter, Expr bias, int64_t groups, const Attributes& attributes) {
   Builder& builder = image.builder();
   if (groups > 1 && filter.dim(3) == 1) {
     return builder.add(Op::DepthwiseConv2D, {image, transpose(filter, {3, 1, 2, 0}), bias},
                        attributes.with(attr::depth_multiplier(filter.dim(0).value() / groups)));
   }
-  const auto images = split(image, 3, groups), filters = split(filter, 0, groups), biases = split(bias, 0, groups);
-  std::vector<Expr> parts;
-  for (int64_t i = 0; i < groups; ++i) {
-    parts.push_back(builder.add(Op::Conv2D, {images[i], filters[i], biases[i]}, attributes));
-  }
-  return concat(parts, 3);
+  // The groups follow from the channels, so their number must be known.
+  if (groups > 1) image = reshape(image, image.shape().with({3}, filter.dim(3) * groups), {image});
+  return builder.add(Op::Conv2D, {image, filter, bias}, attributes);
 }
 
 /// Convolves a channels-last image that is padded already. A volume is a batch of planes for each plane of the filter.

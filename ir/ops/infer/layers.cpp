@@ -76,8 +76,12 @@ Types rope(const OpView& view) {
 Types conv(const OpView& view) {
   const Operands x = view;
   const Shape& filter = x.shape(1, 4);
-  require<Unsupported>(may_equal(filter[3], x.shape(0, 4)[3]), "the filter {} does not span the channels of {}", filter,
-                       x.shape(0));
+  const Dim& channels = x.shape(0, 4)[3];
+  if (is_grouped_convolution(view)) {
+    const Dim groups = channels / max(filter[3], 1);
+    require<Unsupported>(groups != 0 && groups * filter[3] == channels && filter[0] / groups * groups == filter[0],
+                         "the filter {} does not divide the channels of {} into groups", filter, x.shape(0));
+  }
   check_weights(x, 0, 2, filter[0]);
   return {windowed_type(x, filter[0])};
 }

@@ -24,21 +24,22 @@ Expr gelu_factor(const Match& m) { return maximum(-6, m.input(0)); }
 Rewrite gelu_by_logistic(const Match& m) { return gelu_factor(m) * sigmoid(gelu_argument(m) * 2); }
 Rewrite gelu_by_tanh(const Match& m) { return gelu_factor(m) * (tanh(gelu_argument(m)) * 0.5 + 0.5); }
 
-Rewrite softmax_by_exp(const Match& m) {
-  const float beta = m.root().attributes[attr::beta];
-  const Expr x = beta == 1 ? m.input(0) : m.input(0) * beta;
-  const Expr powers = exp(x - reduce(Op::ReduceMax, x, {-1}));
-  return powers / sum(powers, {-1});
-}
-
 Rewrite leaky_relu_by_relu(const Match& m) {
   return relu(m.input(0)) + minimum(0, m.input(0)) * m.root().attributes[attr::alpha];
 }
 
 Rewrite float_mean_by_sum(const Match& m) {
-  const auto count = static_cast<double>(gathered(m.input(0).shape(), axes_of(m)).elements().value());
-  return reduce(Op::Sum, m.input(0), axes_of(m), m.root().attributes[attr::keep_dims]) / count;
+  const Expr x = m.input(0), count = sizes_of(m.builder(), {gathered(x.shape(), axes_of(m)).elements()}, {x});
+  return reduce(Op::Sum, x, axes_of(m), m.root().attributes[attr::keep_dims]) / cast(reshape(count, {}), DType::F32);
 }
+
+/// Runtimes pass a NaN on only from the second operand.
+Rewrite float_extreme_by_select(const Match& m) {
+  const Expr a = m.input(0), b = m.input(1);
+  return select(m.root().op == Op::Maximum ? a > b : a < b, a, b);
+}
+
+Rewrite sub_by_add(const Match& m) { return m.input(0) + m.input(1) * -1; }
 
 /// The matrices of x, each as a tensor of rank 2, in the order of a batch that x is broadcast to.
 std::vector<Expr> matrices_of(Expr x, const Shape& batch) {
@@ -76,10 +77,8 @@ Rewrite batch_matmul_by_fully_connected(const Match& m) {
 
 Rewrite fully_connected_by_pointwise_conv(const Match& m) {
   const Expr x = m.input(0), weights = m.input(1);
-  const Dim &units = weights.dim(0), &depth = weights.dim(1);
-  const Expr image = reshape(x, {1, 1, x.shape().elements() / depth, depth});
-  return as_result(m, m.builder().add(Op::Conv2D, {image, reshape(weights, {units, 1, 1, depth}), m.input(2)},
-                                      {attr::padding(Padding::Valid), attr::stride_h(1), attr::stride_w(1)}));
+  const Dim& depth = weights.dim(1);
+  return as_result(m, pointwise_conv(m, reshape(x, {1, 1, x.shape().elements() / depth, depth}), weights, m.input(2)));
 }
 
 struct Alternative {
@@ -88,14 +87,15 @@ struct Alternative {
   /// The arithmetic that it builds. RESHAPE and the like are left to fail by name.
   std::vector<Op> builds;
   std::function<Rewrite(const Match&)> rewrite;
+  /// Whether it may clamp an infinity that the operator itself would pass on, and that restore_infinities looks for.
+  bool clamps = false;
 };
 
 std::function<Rewrite(const Match&)> of_input(Expr (*formula)(Expr)) {
   return [formula](const Match& m) -> Rewrite { return formula(m.input(0)); };
 }
 
-/// Of two routes of one length, the first is the more accurate. NEG has none: restore_infinities builds NEG and ABS,
-/// and a MUL by -1 may clamp the infinity that it looks for.
+/// Of two routes of one length, the first is the more accurate.
 std::vector<Alternative> alternatives() {
   using enum Op;
   // clang-format off
@@ -111,8 +111,12 @@ std::vector<Alternative> alternatives() {
     {"relu_by_maximum",   Relu,     {Maximum},                              of_input([](Expr x) { return maximum(0, x); })},
     {"relu6_by_minimum",  Relu6,    {Minimum, Relu},                        of_input([](Expr x) { return minimum(6, relu(x)); })},
     {"leaky_relu_by_relu", LeakyRelu, {Relu, Minimum, Mul, Add},            leaky_relu_by_relu},
+    {"neg_by_mul",        Neg,      {Mul},                                  of_input([](Expr x) { return x * -1; }), true},
+    {"sub_by_add",        Sub,      {Add, Mul},                             sub_by_add},
+    {"maximum_by_select", Maximum,  {SelectV2, Greater},                    float_extreme_by_select},
+    {"minimum_by_select", Minimum,  {SelectV2, Less},                       float_extreme_by_select},
     {"softmax_by_exp",    Softmax,  {ReduceMax, Sub, Exp, Sum, Div},        softmax_by_exp},
-    {"float_mean_by_sum",       Mean,     {Sum, Div},                             float_mean_by_sum},
+    {"float_mean_by_sum", Mean,     {Sum, Div},                             float_mean_by_sum},
     {"batch_matmul_by_fully_connected",   BatchMatMul,    {FullyConnected}, batch_matmul_by_fully_connected},
     {"fully_connected_by_pointwise_conv", FullyConnected, {Conv2D},         fully_connected_by_pointwise_conv},
   };
@@ -123,24 +127,53 @@ bool computes_in_float32(const Value& result) {
   return result.type.dtype == DType::F32 && !result.producer->is_quantized();
 }
 
-}  // namespace
-
-Rules alternative_decompositions(const Target& target) {
+/// Breadth first: each round builds only on the rounds before it, so no route has a cycle.
+std::vector<Alternative> shortest_routes(const Target& target, Infinities infinities) {
   std::set<Op> reached;
   for (const auto& [op, row] : target.operators) {
     if (target.takes(op, DType::F32)) reached.insert(op);
   }
-  // Breadth first: each round builds only on the rounds before it, so no route has a cycle.
-  Rules rules;
+  std::vector<Alternative> routes;
   for (std::set<Op> before; before != reached;) {
     before = reached;
-    for (const auto& [name, op, builds, rewrite] : alternatives()) {
-      const bool is_buildable = std::ranges::all_of(builds, [&](Op part) { return before.contains(part); });
-      if (is_buildable && reached.insert(op).second)
-        rules.push_back({name, m_op(op).where(computes_in_float32), rewrite});
+    for (const Alternative& route : alternatives()) {
+      if (route.clamps && infinities == Infinities::Restored) continue;
+      const bool is_buildable = std::ranges::all_of(route.builds, [&](Op part) { return before.contains(part); });
+      if (is_buildable && reached.insert(route.op).second) routes.push_back(route);
     }
   }
+  return routes;
+}
+
+}  // namespace
+
+Rewrite softmax_by_exp(const Match& m) {
+  const float beta = m.root().attributes[attr::beta];
+  const Expr x = beta == 1 ? m.input(0) : m.input(0) * beta;
+  const Expr powers = exp(x - reduce(Op::ReduceMax, x, {-1}));
+  return powers / sum(powers, {-1});
+}
+
+Rules alternative_decompositions(const Target& target, Infinities infinities) {
+  Rules rules;
+  for (const Alternative& route : shortest_routes(target, infinities)) {
+    rules.push_back({route.name, m_op(route.op).where(computes_in_float32), route.rewrite});
+  }
   return rules;
+}
+
+std::string missing_routes(const Target& target, const Node& node) {
+  if (node.outputs.empty() || !computes_in_float32(*node.output()) || target.takes(node.op, DType::F32)) return "";
+  const std::vector<Alternative> usable = shortest_routes(target, Infinities::NotYetRestored);
+  std::vector<std::string> needs;
+  for (Alternative& route : alternatives()) {
+    std::erase_if(route.builds, [&](Op part) {
+      return target.takes(part, DType::F32) || std::ranges::count(usable, part, &Alternative::op) > 0;
+    });
+    if (route.op == node.op && !route.builds.empty())
+      needs.push_back(fmt::format("{}", fmt::join(route.builds, " and ")));
+  }
+  return needs.empty() ? "" : fmt::format(", and a route around it needs {}", fmt::join(needs, ", or "));
 }
 
 }  // namespace circlet

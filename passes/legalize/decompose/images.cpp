@@ -102,4 +102,16 @@ Rules image_decompositions() {
   };
 }
 
+Rule split_grouped_convolution() {
+  const auto is_grouped = [](const Value& y) { return is_grouped_convolution(y.producer->view()); };
+  return {"split_grouped_convolution", m_any_op({Op::Conv2D}).where(is_grouped), [](const Match& m) -> Rewrite {
+            const int64_t groups = (m.input(0).dim(3) / m.input(1).dim(3)).value();
+            const Expr bias = m.input(2) ? reshape(m.input(2), {m.result().dim(3)}) : Expr();
+            const auto images = split(m.input(0), 3, groups), filters = split(m.input(1), 0, groups);
+            std::vector<Expr> parts = bias ? split(bias, 0, groups) : std::vector<Expr>(groups);
+            for (int64_t i = 0; i < groups; ++i) parts[i] = reapplied(m, {images[i], filters[i], parts[i]})[0];
+            return concat(parts, 3);
+          }};
+}
+
 }  // namespace circlet
