@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import onert
 import onnxruntime
+from ai_edge_litert import interpreter as litert
 from numpy.typing import NDArray
 
 from bench.contest import Contender
@@ -91,6 +92,15 @@ def onnx_runtime(model: Path, job: Job, threads: int = 1) -> Contender:
 def on_onert(model: Path, job: Job) -> Contender:
     session = onert.infer.session(str(model))
     return timed(lambda: session.infer(list(job.inputs)), lambda outputs: job.check(outputs[0]))
+
+
+def on_litert(model: Path, job: Job) -> Contender:
+    """On one thread, with the default delegate."""
+    session = litert.Interpreter(str(model), num_threads=1)
+    session.allocate_tensors()
+    for port, array in zip(session.get_input_details(), job.inputs, strict=True):
+        session.set_tensor(port["index"], array)
+    return timed(session.invoke, lambda _: job.check(session.get_tensor(session.get_output_details()[0]["index"])))
 
 
 def memcpy(array: Array) -> Contender:

@@ -134,7 +134,7 @@ void remove_each(Field list, Target& target) {
     table.emplace_back(each.name, [&, constraint = &each] { std::erase(target.constraints, constraint); });
   for (const std::string_view name : workaround_names)
     table.emplace_back(name, [&, name] { target.workarounds.erase(name); });
-  for (const auto& remove : look_up_each(list, "operator, type, constraint or workaround", table)) remove();
+  for (const auto& remove : look_up_each(list, "name", table)) remove();
 }
 
 void read_norms(Field table, NormPolicy& norms) {

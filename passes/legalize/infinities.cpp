@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 #include <ranges>
+#include <set>
 #include <unordered_map>
 
 #include "ir/analysis/constants.h"
@@ -160,25 +161,45 @@ Expr with_saturation_undone(const Match& m, Expr y) {
   return select(is_infinite, select(y > 0, y.builder().scalar(INFINITY), -INFINITY), y);
 }
 
+/// XNNPACK's approximations give a number for the EXP or the LOG of a NaN and the LOG of infinity, and NaN for
+/// RSQRT(0).
+Expr with_special_values(Op op, Expr x, Expr y) {
+  if (op == Op::Rsqrt) return select(equal(x, 0), y.builder().scalar(INFINITY), y);
+  return select(op == Op::Exp ? equal(x, x) : x < INFINITY, y, x);
+}
+
+bool is_guarded(const Value& y) {
+  if (!y.has_one_use() || y.uses[0].node->op != Op::SelectV2) return false;
+  const Node* test = y.uses[0].node->inputs[0]->producer;
+  return test && test->input(0) == y.producer->inputs[0];
+}
+
 /// Decides which nodes to restore.
 class RestorationPlan {
  public:
-  RestorationPlan(const Graph& graph, const std::vector<Op>& saturating_ops) : sources_(graph.value_count()) {
+  RestorationPlan(const Graph& graph, const Target& target) : sources_(graph.value_count()) {
     const std::vector<const Node*> nodes = graph.nodes();
     observers_ = find_observers(graph, nodes);
     for (const Value* input : graph.inputs()) sources_[input->id] = InfinitySource::Data;
     for (const Node* node : nodes) {
-      const auto is_observed = [&](const Value* y) { return observers_[y->id].output || observers_[y->id].any_test; };
+      const auto is_observed = [&](const Value* y) {
+        return observers_[y->id].output || observers_[y->id].any_test || observers_[y->id].nan_test;
+      };
       if (std::ranges::none_of(node->outputs, is_observed)) continue;
       const InfinitySource source = source_of_results(*node);
       for (const Value* result : node->outputs) sources_[result->id] = source;
-      const bool saturates = std::ranges::count(saturating_ops, node->op) > 0;
-      if (saturates && node->output()->type.dtype == DType::F32 && !is_restored(*node->output())) decide(*node);
+      if (target.workarounds.contains("guard_special_values") && meets_special_values(*node)) guarded.insert(node->id);
+      const bool saturates = std::ranges::count(target.saturating_ops, node->op) > 0;
+      const Observers& observers = observers_[node->output()->id];
+      if (!saturates || !(observers.output || observers.any_test)) continue;
+      if (node->output()->type.dtype == DType::F32 && !is_restored(*node->output())) decide(*node);
     }
   }
 
   /// By node id: the operands for `with_infinite_terms`, or none for `with_saturation_undone`.
   std::unordered_map<size_t, Ints> terms;
+  /// The ids of the nodes for `with_special_values`.
+  std::set<size_t> guarded;
 
  private:
   InfinitySource source_of(const Value* value) {
@@ -207,6 +228,12 @@ class RestorationPlan {
     return source;
   }
 
+  bool meets_special_values(const Node& node) {
+    if (!is_among(node.op, {Op::Exp, Op::Log, Op::Rsqrt}) || node.is_quantized() || is_guarded(*node.output()))
+      return false;
+    return node.op == Op::Rsqrt ? may_vanish(node.inputs[0]) : source_of(node.inputs[0]) != InfinitySource::Overflow;
+  }
+
   void decide(const Node& node) {
     const Value& y = *node.output();
     const Observers& observers = observers_[y.id];
@@ -229,11 +256,14 @@ class RestorationPlan {
 }  // namespace
 
 bool restore_infinities(Graph& graph, PassContext& context) {
-  const RestorationPlan plan(graph, context.target().saturating_ops);
-  if (plan.terms.empty()) return false;
-  const auto is_planned = [&](const Value& y) { return plan.terms.contains(y.producer->id); };
+  const RestorationPlan plan(graph, context.target());
+  if (plan.terms.empty() && plan.guarded.empty()) return false;
+  const auto is_planned = [&](const Value& y) {
+    return plan.terms.contains(y.producer->id) || plan.guarded.contains(y.producer->id);
+  };
   const auto restore = [&](const Match& m) -> Rewrite {
     const Expr y = reapplied(m, m.inputs())[0];
+    if (plan.guarded.contains(m.root().id)) return with_special_values(m.root().op, m.input(0), y);
     const Ints& terms = plan.terms.at(m.root().id);
     return terms.empty() ? with_saturation_undone(m, y) : with_infinite_terms(m, y, terms);
   };

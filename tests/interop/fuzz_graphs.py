@@ -14,7 +14,7 @@ import onnx
 
 from harness.cases import TOLERANCE
 from harness.random_graphs import random_graph
-from harness.runtimes import _infer_on_onert, run_circlet, run_litert
+from harness.runtimes import _infer_on_onert, run_circlet, run_litert, run_tflite
 from harness.tools import ROOT, call_tool
 
 RUN_SECONDS = 20
@@ -28,6 +28,7 @@ class Setting:
     """The flags for circle2circle, if it runs."""
     may_refuse: bool = False
     needs_static_shapes: bool = False
+    suffix: str = ".circle"
 
 
 SETTINGS = {
@@ -36,6 +37,8 @@ SETTINGS = {
     "two_steps": Setting("--O0", run_litert, second_step="--O1"),
     "interpreter": Setting("", run_circlet),
     "npu": Setting("--target npu", run_litert, may_refuse=True, needs_static_shapes=True),
+    "litert": Setting("--target litert", run_tflite, suffix=".tflite"),
+    "short": Setting(f"--target {ROOT}/tests/interop/short.toml", run_litert, may_refuse=True, needs_static_shapes=True),
     "onert": Setting("--target onert", _infer_on_onert, may_refuse=True),
 }
 
@@ -101,7 +104,7 @@ def fuzz(seeds, folder):
                     onnx.save_tensor(onnx.numpy_helper.from_array(array), data / f"{kind}_{position}.pb")
             for name, setting in SETTINGS.items():
                 try:
-                    outcome = try_setting(graph, setting, source, source.with_name(f"{name}.circle"), sandbox)
+                    outcome = try_setting(graph, setting, source, source.with_name(name + setting.suffix), sandbox)
                 except (AssertionError, RuntimeError, ValueError, subprocess.TimeoutExpired) as error:
                     outcome, has_failed = "failed", True
                     print(f"{source.parent}, {name}: {' '.join(str(error).split())[:300]}", flush=True)

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from harness.node_tests import node_tests
-from harness.runtimes import run_circlet, run_litert
-from harness.tools import ROOT
+from harness.runtimes import run_circlet, run_litert, run_tflite
+from harness.tools import ROOT, run_tool
 
 # A ratchet: raise it whenever more tests convert.
 AT_LEAST = 1593
@@ -45,18 +45,23 @@ def mismatch(case, run):
     return None
 
 
-def report_litert_mismatches(cases, pipe):
+def run_as_tflite(circle, inputs):
+    run_tool("onnx2circle", circle.with_suffix(".onnx"), circle.with_suffix(".tflite"))
+    return run_tflite(circle.with_suffix(".tflite"), inputs)
+
+
+def report_litert_mismatches(cases, run, pipe):
     for case in cases:
-        pipe.send(mismatch(case, run_litert))
+        pipe.send(mismatch(case, run))
 
 
-def litert_mismatches(cases):
+def litert_mismatches(cases, run):
     """One child process runs them all. If LiteRT aborts it, another goes on from the next case."""
     mismatches = []
     while len(mismatches) < len(cases):
         reader, writer = multiprocessing.Pipe(duplex=False)
         child = multiprocessing.get_context("spawn").Process(
-            target=report_litert_mismatches, args=(cases[len(mismatches) :], writer)
+            target=report_litert_mismatches, args=(cases[len(mismatches) :], run, writer)
         )
         child.start()
         writer.close()
@@ -85,6 +90,7 @@ def test_all_are_right_on_the_interpreter(converted):
     assert not any(mismatches), "\n".join(filter(None, mismatches))
 
 
-def test_all_are_right_on_litert(converted):
-    mismatches = litert_mismatches(converted)
+@pytest.mark.parametrize("run", [run_litert, run_as_tflite])
+def test_all_are_right_on_litert(converted, run):
+    mismatches = litert_mismatches(converted, run)
     assert not any(mismatches), "\n".join(filter(None, mismatches))

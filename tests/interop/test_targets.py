@@ -8,7 +8,7 @@ import pytest
 
 from harness.cases import Case, normal, text_case
 from harness.circle_file import CircleFile
-from harness.runtimes import run_litert, run_onert
+from harness.runtimes import run_litert, run_onert, run_tflite
 from harness.side_by_side import SideBySide
 from harness.single_nodes import OPERATORS, draw
 from harness.tools import convert, run_tool
@@ -32,10 +32,10 @@ def nodes_of(name, ranks):
 
 def check_on_runtime(nodes, target, folder, *, dynamic_batch=False):
     nodes = [(name, node) for name, node in nodes if target != "onert" or fits_onert(node)]
-    source, legal = SideBySide(nodes, dynamic_batch=dynamic_batch), folder / "legal.circle"
+    source, legal = SideBySide(nodes, dynamic_batch=dynamic_batch), folder / ("legal.tflite" if target == "litert" else "legal.circle")
     source.write(folder / "source.circle")
     run_tool("circle2circle", "--target", target, folder / "source.circle", legal)
-    results = (run_onert if target == "onert" else run_litert)(legal, source.inputs)
+    results = {"onert": run_onert, "litert": run_tflite}.get(target, run_litert)(legal, source.inputs)
     mismatches = []
     for result, (name, right) in zip(results, source.outputs, strict=True):
         try:
@@ -45,7 +45,7 @@ def check_on_runtime(nodes, target, folder, *, dynamic_batch=False):
     assert not mismatches
 
 
-@pytest.mark.parametrize(("target", "ranks"), [("one", range(8)), ("onert", range(7)), ("npu", (5, 6))])
+@pytest.mark.parametrize(("target", "ranks"), [("one", range(8)), ("onert", range(7)), ("npu", (5, 6)), ("litert", range(8))])
 def test_operators_at_every_type_and_rank(target, ranks, tmp_path):
     check_on_runtime([node for name in OPERATORS for node in nodes_of(name, ranks)], target, tmp_path)
 

@@ -23,7 +23,7 @@ std::string refusal_of(std::string_view graph, const std::string& flags) {
   return "";
 }
 
-TEST(Targets, RefuseEveryOffendingNodeByName) {
+TEST(Targets, SayEachCauseOnceWithACount) {
   EXPECT_EQ(refusal_of(R"(input a: i64[3]
                           input b: i64[3]
                           p = POW(a, b)
@@ -31,8 +31,7 @@ TEST(Targets, RefuseEveryOffendingNodeByName) {
                           output q)",
                        "--target one"),
             "it cannot be written for target one:\n"
-            "  node \"p\" (POW): the target does not take it on i64\n"
-            "  node \"q\" (POW): the target does not take it on i64");
+            "  node \"p\" (POW) and 1 more: the target does not take it on i64");
 }
 
 TEST(Targets, RefuseQuantizedWeightsOnPlainIntegers) {

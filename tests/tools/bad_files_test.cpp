@@ -96,7 +96,6 @@ TEST_F(BadFiles, OtherKindsOfFile) {
   const std::pair<std::string, const char*> rows[] = {
       {"", "the file is empty"},
       {"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"},
-      {std::string(good).replace(4, 4, "TFL3"), "a TFLite model"},
   };
   for (const auto& [bytes, cause] : rows) {
     expect_refusal_by_all("onnx2circle", folder.write("m.onnx", bytes), cause);

@@ -57,8 +57,7 @@ TEST_F(TargetFiles, ExtendAFileBesideThemAsWindowsSavesIt) {
 TEST_F(TargetFiles, MistakesGetTheirLineTheirKeyAndTheNearestName) {
   const std::vector<std::pair<std::string, std::string>> mistakes{
       {"whithout = []", R"(line 2: key "whithout": there is no key "whithout": did you mean without?)"},
-      {"without = [\n'GELU',\n'CONV2D']",
-       R"(line 4: key "without": there is no operator "CONV2D": did you mean CONV_2D?)"},
+      {"without = [\n'GELU',\n'CONV2D']", R"(line 4: key "without": there is no name "CONV2D": did you mean CONV_2D?)"},
       {"port_types = ['flaot32']", R"(line 2: key "port_types": there is no type "flaot32": did you mean float32?)"},
       {"max_rank = '4'", R"(line 2: key "max_rank": it takes a whole number)"},
       {"static_shapes = 1", R"(line 2: key "static_shapes": it takes true or false)"},
@@ -176,6 +175,40 @@ TEST_F(TargetFiles, WithNoRouteEveryStuckOperatorIsNamed) {
   for (const char* node : {R"("a" (TANH))", R"("b" (LOGISTIC))", R"("y" (SQRT))"}) {
     EXPECT_NE(refusal.find(node), refusal.npos) << refusal;
   }
+}
+
+TEST_F(TargetFiles, ARefusalSaysWhatARouteWouldNeed) {
+  const Model source = parse_model("input x: f32[2]\n y = LOGISTIC(x)\n output y");
+  const auto refusal = try_input([&] { legalized(source, "'TANH', 'LOGISTIC', 'EXP'"); }).value_or("");
+  EXPECT_TRUE(refusal.ends_with("this operator, and a route around it needs EXP, or TANH")) << refusal;
+}
+
+TEST_F(TargetFiles, SignaturesJudgeQuantizedOperators) {
+  const Target target = load_target(npu_and(R"([[operators]]
+                                               names = ["FULLY_CONNECTED"]
+                                               signatures = [{ data = "int16", weights = "INT8/channel" },
+                                                             { data = "uint8" }])"));
+  const auto violations = [&](const std::string& data, const std::string& weights) {
+    return find_violations(target, parse_model(fmt::format("input x: {0}[1,2]<0.5,0>\n input w: {1}[3,2]<0.5,0>\n"
+                                                           "y = FULLY_CONNECTED(x, w)\n output y",
+                                                           data, weights)));
+  };
+  EXPECT_TRUE(violations("i16", "i8").empty());
+  EXPECT_TRUE(violations("u8", "u8").empty());
+  EXPECT_TRUE(violations("i8", "i8").at(0).ends_with("it on quantized i8 and quantized i8, giving quantized i8"));
+}
+
+TEST_F(TargetFiles, WithoutInt64NarrowsPortsAndArithmetic) {
+  Model model = parse_model(R"(input mask: i64[4]
+                               hidden = SUB(i64[]{1}, mask)
+                               y = CAST(hidden): f32[4]
+                               output y
+                               output hidden)");
+  const Remarks remarks = optimize(model, {.target = npu_and("without = ['int64', 'int32_indices']")});
+  for (const Node* node : model.main().nodes()) {
+    for (const Value* value : concatenated(node->inputs, node->outputs)) EXPECT_NE(value->type.dtype, DType::I64);
+  }
+  EXPECT_TRUE(remarks.at(0).text.ends_with(R"(are int32: "mask", "hidden")")) << remarks.at(0).text;
 }
 
 TEST_F(TargetFiles, IntegerDivisionsDoNotBecomeEachOtherForever) {

@@ -141,22 +141,41 @@ Rewrite tile_table(const Match& m, int64_t limit) {
   return found;
 }
 
-/// The elements begin, begin + step, ... of `x`, taken from the parts of a CONCATENATION if it is one along `axis`.
-Expr picked(Expr x, int64_t axis, int64_t begin, int64_t count, int64_t step) {
+/// One STRIDED_SLICE, which keeps every axis.
+Expr sliced(Expr x, const std::vector<AxisRange>& ranges) {
+  Ints begins, ends, steps;
+  bool is_whole = true;
+  for (int64_t axis = 0; const auto& [begin, count, step, dropped] : ranges) {
+    const int64_t end = begin.value() + (count.value() - 1) * step + (step > 0 ? 1 : -1),
+                  length = x.dim(axis++).value();
+    begins.push_back(begin.value());
+    ends.push_back(end < 0 ? -length - 1 : end);
+    steps.push_back(step);
+    is_whole &= count == length && step == 1;
+  }
+  Builder& builder = x.builder();
+  return is_whole ? x
+                  : builder.add(Op::StridedSlice, {x, builder.ints(begins), builder.ints(ends), builder.ints(steps)});
+}
+
+/// The same, but from the parts of a CONCATENATION along `axis`, if `x` is one.
+Expr sliced_from_parts(Expr x, std::vector<AxisRange> ranges, int64_t axis) {
   const Node* joint = defining_op(x.value(), Op::Concatenation);
-  const bool is_joined = joint && axis_option(*joint) == axis;
+  if (!joint || axis_option(*joint) != axis) return sliced(x, ranges);
+  AxisRange& range = ranges[axis];
+  Dim left = range.count;
   std::vector<Expr> parts;
-  for (const Value* source : is_joined ? joint->inputs : std::vector{x.value()}) {
-    const int64_t length = source->type.shape[axis].value();
-    const int64_t here = std::clamp<int64_t>(ceil_div(length - begin, step).value(), 0, count);
-    if (here > 0) parts.push_back(slice(x.builder()(source), axis, begin, begin + (here - 1) * step + 1, step));
-    begin += here * step - length;
-    count -= here;
+  for (const Value* part : joint->inputs) {
+    const Dim& length = part->type.shape[axis];
+    range.count = min(max(ceil_div(length - range.begin, range.step), 0), left);
+    if (range.count != 0) parts.push_back(sliced(x.builder()(part), ranges));
+    range.begin = range.begin + range.count * range.step - length;
+    left = left - range.count;
   }
   return concat(parts, axis);
 }
 
-/// A slice becomes one for each axis, the long ones first. Along those it reads tiles, and gives tiles.
+/// Along a long axis, a slice reads tiles and gives tiles.
 Rewrite tile_slice(const Match& m, int64_t limit) {
   const std::vector<AxisRange> ranges = slice_ranges(m.root().view());
   const Node* joint = defining_op(m.input(0).value(), Op::Concatenation);
@@ -170,13 +189,9 @@ Rewrite tile_slice(const Match& m, int64_t limit) {
   const int64_t axis = axes[0];
   const AxisRange& range = ranges[axis];
   const TileBuilder build = [&](int64_t begin, int64_t end) {
-    Expr y = picked(m.input(0), axis, range.begin.value() + begin * range.step, end - begin, range.step);
-    for (const int64_t other : other_axes({axis}, y.rank())) {
-      const int64_t first = ranges[other].begin.value(), step = ranges[other].step;
-      const int64_t last = first + (ranges[other].count.value() - 1) * step + (step > 0 ? 1 : -1);
-      y = slice(y, other, first, last < 0 ? std::nullopt : std::optional(last), step);
-    }
-    return y;
+    std::vector<AxisRange> part = ranges;
+    part[axis] = {range.begin + begin * range.step, end - begin, range.step};
+    return sliced_from_parts(m.input(0), part, axis);
   };
   return as_result(m, concat(tiles(range.count, limit, build), axis));
 }

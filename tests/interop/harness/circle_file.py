@@ -28,7 +28,7 @@ def byte_size(tensor):
 class CircleFile:
     def __init__(self, path):
         content = path.read_bytes()
-        assert circle.Model.Model.ModelBufferHasIdentifier(content, 0)
+        assert content[4:8] == (b"TFL3" if path.suffix == ".tflite" else b"CIR0")
         self.model = circle.Model.ModelT.InitFromPackedBuf(content, 0)
         self.main = self.model.subgraphs[0]
 

@@ -1,4 +1,4 @@
-"""Each function runs a Circle file on a list of arrays and returns its outputs."""
+"""Each function runs a Circle or TFLite file on a list of arrays and returns its outputs."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
@@ -20,14 +20,25 @@ def run_litert(path, inputs):
         model_content=file.to_bytes(b"TFL3"),
         experimental_op_resolver_type=litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
     )
-    feed = {int(index): value for index, value in zip(file.main.inputs, inputs, strict=True)}
+    return _run_session(session, file.main.inputs, inputs)
+
+
+def _run_session(session, ports, inputs):
+    feed = {int(index): value for index, value in zip(ports, inputs, strict=True)}
     for index, value in feed.items():
         session.resize_tensor_input(index, value.shape, strict=True)
     session.allocate_tensors()
     for index, value in feed.items():
         session.set_tensor(index, value)
     session.invoke()
-    return [session.get_tensor(int(index)) for index in file.main.outputs]
+    return [session.get_tensor(port["index"]) for port in session.get_output_details()]
+
+
+def run_tflite(path, inputs, *, delegates=True):
+    """The file as it is, and by default with XNNPACK, as a user runs it."""
+    resolver = litert.OpResolverType.AUTO if delegates else litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    session = litert.Interpreter(str(path), experimental_op_resolver_type=resolver)
+    return _run_session(session, [port["index"] for port in session.get_input_details()], inputs)
 
 
 def _infer_on_onert(path, inputs):

@@ -18,9 +18,9 @@ def run_tool(name, *arguments):
     return done.stdout.decode()
 
 
-def convert(model, folder, flags="", *, two_steps=False):
-    """Writes `folder`/model.circle. With `two_steps` the flags go to circle2circle."""
-    result = folder / "model.circle"
+def convert(model, folder, flags="", *, two_steps=False, name="model.circle"):
+    """Writes a file into `folder`. With `two_steps` the flags go to circle2circle."""
+    result = folder / name
     if two_steps:
         run_tool("onnx2circle", model, folder / "plain.circle")
         run_tool("circle2circle", *flags.split(), folder / "plain.circle", result)

@@ -1,0 +1,52 @@
+"""Our TFLite file beside onnx2tf's, on LiteRT. Both have channels-last inputs and outputs, as onnx2tf writes them."""
+
+import os
+import shutil
+import subprocess
+import venv
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from bench.contenders import ROOT, Array, Job, convert, on_litert, run
+from bench.contest import Goal, Result, Series, Setting, compare, take_turns
+from bench.networks import NETWORKS, model_file, stored_job
+
+PEER = ROOT / "build" / "onnx2tf"
+# onnx2tf downloads sample images unless a file of this name is in its working folder.
+SAMPLES = "calibration_image_sample_data_20x128x128x3_float32.npy"
+
+
+def by_onnx2tf(source: Path, folder: Path) -> Path:
+    if not (PEER / "bin/onnx2tf").exists():
+        venv.create(PEER, with_pip=True)
+        run(PEER / "bin/pip", "install", "--quiet", "--requirement", ROOT / "bench/requirements-onnx2tf.txt")
+    np.save(folder / SAMPLES, np.random.default_rng(0).random((20, 128, 128, 3), np.float32))
+    shutil.copy(source, folder / "peer.onnx")  # It simplifies the model in place.
+    environment = os.environ | {"PATH": f"{PEER / 'bin'}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run(["onnx2tf", "-i", "peer.onnx", "-n"], cwd=folder, env=environment, check=True, capture_output=True)
+    return folder / "saved_model" / "peer_float32.tflite"
+
+
+def channels_last(array: Array) -> Array:
+    return np.ascontiguousarray(np.moveaxis(array, 1, -1)) if array.ndim == 4 else array
+
+
+def for_litert(name: str, setting: Setting) -> list[Result]:
+    source, converted = model_file(name, setting.models), setting.scratch / "model.tflite"
+    convert(source, converted, "--nchw_to_nhwc_input_shape", "--nchw_to_nhwc_output_shape")
+    stored = stored_job(source)
+    job = Job([channels_last(array) for array in stored.inputs], channels_last(stored.answer))
+    contenders = [on_litert(converted, job), on_litert(by_onnx2tf(source, setting.scratch), job)]
+    ours, theirs = take_turns(contenders, setting.rounds)
+    return [compare(f"{NETWORKS[name].title} on LiteRT", "onnx2tf's file", ours, theirs, Goal(1))]
+
+
+SERIES = [
+    Series(
+        {f"litert/{name}": partial(for_litert, name) for name in ("vit_base", "resnet50", "sd_vae_decoder")},
+        "Geometric mean on LiteRT",
+        Goal(1.15),
+    )
+]
