@@ -16,8 +16,9 @@ inline constexpr uint64_t largest_flatbuffer = (uint64_t{1} << 31) - 2;
 
 /// No operator may be Internal. An output that is an input or an earlier output is written as that tensor, under
 /// that name. In a file longer than `largest_plain_file`, buffers refer to their data by file offset.
-void write_circle(const Model& model, const std::string& path, const Host& host = {},
-                  uint64_t largest_plain_file = largest_flatbuffer);
+/// Returns the size of the file.
+uint64_t write_circle(const Model& model, const std::string& path, const Host& host = {},
+                      uint64_t largest_plain_file = largest_flatbuffer);
 /// The same bytes, in memory.
 MappedFile circle_in_memory(const Model& model);
 /// How long the file would be at most with all its constants inside the FlatBuffer.

@@ -1,5 +1,6 @@
 """Our TFLite file beside onnx2tf's, on LiteRT. Both have channels-last inputs and outputs, as onnx2tf writes them."""
 
+import hashlib
 import os
 import shutil
 import subprocess
@@ -19,6 +20,11 @@ SAMPLES = "calibration_image_sample_data_20x128x128x3_float32.npy"
 
 
 def by_onnx2tf(source: Path, folder: Path) -> Path:
+    """It takes many minutes, so the file is kept."""
+    with source.open("rb") as file:
+        kept = ROOT / "build" / "networks" / f"onnx2tf-{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}.tflite"
+    if kept.exists():
+        return kept
     if not (PEER / "bin/onnx2tf").exists():
         venv.create(PEER, with_pip=True)
         run(PEER / "bin/pip", "install", "--quiet", "--requirement", ROOT / "bench/requirements-onnx2tf.txt")
@@ -26,7 +32,9 @@ def by_onnx2tf(source: Path, folder: Path) -> Path:
     shutil.copy(source, folder / "peer.onnx")  # It simplifies the model in place.
     environment = os.environ | {"PATH": f"{PEER / 'bin'}{os.pathsep}{os.environ['PATH']}"}
     subprocess.run(["onnx2tf", "-i", "peer.onnx", "-n"], cwd=folder, env=environment, check=True, capture_output=True)
-    return folder / "saved_model" / "peer_float32.tflite"
+    kept.parent.mkdir(exist_ok=True)
+    shutil.move(folder / "saved_model" / "peer_float32.tflite", kept)
+    return kept
 
 
 def channels_last(array: Array) -> Array:

@@ -1,7 +1,8 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(HDF5 REQUIRED IMPORTED_TARGET hdf5)
+pkg_check_modules(MINIZIP REQUIRED IMPORTED_TARGET minizip)
 
-circlet_library(data PUBLIC circlet_frontend PRIVATE ${CMAKE_DL_LIBS})
+circlet_library(data PUBLIC circlet_frontend PRIVATE PkgConfig::MINIZIP ${CMAKE_DL_LIBS})
 
 # The library looks for this program in its own folder.
 add_executable(circlet-read-hdf5 read_hdf5_main.cpp)

@@ -3,23 +3,20 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "data/file_list.h"
 #include "data/hdf5.h"
 #include "data/npy.h"
 #include "data/numbered_files.h"
 #include "frontend/read.h"
+#include "ir/build/ports.h"
 #include "support/file_format.h"
 #include "support/mapped_file.h"
+#include "support/text.h"
 
 namespace circlet {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// The tensors for all inputs, or for all outputs.
-struct Sample {
-  std::string name;
-  std::vector<Tensor> tensors;
-};
 
 /// STEM, with any of the suffixes that a tensor's file has. Empty if there is no such file.
 std::string tensor_file_at(const std::string& stem) {
@@ -32,20 +29,31 @@ std::string tensor_file_at(const std::string& stem) {
 /// Reads the inputs of a graph, or its outputs.
 class SampleReader {
  public:
-  SampleReader(std::string kind, const std::vector<const Value*>& ports, const Host& host)
-      : kind_(std::move(kind)), host_(host) {
-    for (const Value* port : ports) types_.push_back(port->type);
+  SampleReader(const Graph& graph, PortKind kind, const Host& host)
+      : kind_(kind == PortKind::Input ? "input" : "output"), host_(host) {
+    for (const auto& [name, value] : ports_of(graph, kind)) {
+      names_.push_back(name);
+      types_.push_back(value->type);
+    }
   }
 
-  std::vector<Sample> read(const std::string& path) const {
-    if (fs::is_directory(path)) return in_folder(path);
+  void read(const std::string& path, const SampleVisitor& visit) const {
+    if (fs::is_directory(path)) return in_folder(path, visit);
     if (!fs::exists(path)) {
       require(!tensor_file_at(path + "0").empty(), "{0}: there is no such file or folder, and no {0}0", path);
-      return {{path, numbered(path)}};
+      return visit({path, numbered(path)}, 1);
     }
     const MappedFile file = in_context(path, [&] { return MappedFile(path); });
-    const bool is_hdf5 = looks_like(file.bytes(), Format::Hdf5) || path.ends_with(".h5");
-    return is_hdf5 ? in_hdf5(path) : std::vector<Sample>{{path, read_tensor_file(path, types_)}};
+    if (looks_like(file.bytes(), Format::Hdf5) || path.ends_with(".h5")) return in_hdf5(path, visit);
+    const std::string suffix = lowercase(fs::path(path).extension().string());
+    if (suffix == ".txt" || suffix == ".lst" || suffix == ".list") return in_list(path, as_text(file.bytes()), visit);
+    visit({path, read_tensor_file(path, types_)}, 1);
+  }
+
+  std::vector<DataSet> read(const std::string& path) const {
+    std::vector<DataSet> sets;
+    read(path, [&](DataSet sample, int64_t) { sets.push_back(std::move(sample)); });
+    return sets;
   }
 
   /// The folders of ONNX's layout, which hold inputs and outputs side by side. None for any other layout.
@@ -62,6 +70,7 @@ class SampleReader {
   /// One tensor that has its own type, or raw ones of `types`.
   std::vector<Tensor> read_tensor_file(const std::string& path, std::span<const Type> types) const {
     host_.before_read(path);
+    if (is_npz_path(path)) return read_npz(path, names_);
     if (path.ends_with(".pb")) return {read_tensor_proto(path)};
     const MappedFile file = in_context(path, [&] { return MappedFile(path); });
     if (path.ends_with(".npy") || looks_like(file.bytes(), Format::Npy)) return {read_npy(path)};
@@ -95,36 +104,50 @@ class SampleReader {
     return position < types_.size() ? std::span(types_).subspan(position, 1) : std::span<const Type>();
   }
 
-  std::vector<Sample> in_folder(const std::string& root) const {
-    std::vector<Sample> samples;
-    for (const std::string& folder : test_data_folders(root)) {
-      samples.push_back({folder, numbered(fs::path(folder) / (kind_ + "_"))});
-    }
-    if (!samples.empty()) return samples;
-    for (const std::string& path : entries_of(root)) {
-      if (fs::is_regular_file(path)) samples.push_back({path, read_tensor_file(path, types_)});
-    }
-    require(!samples.empty(), "{}: it holds no {}_0.pb, test_data_set_0 or other file", root, kind_);
-    return samples;
+  void in_folder(const std::string& root, const SampleVisitor& visit) const {
+    const std::vector<std::string> folders = test_data_folders(root);
+    for (const std::string& folder : folders)
+      visit({folder, numbered(fs::path(folder) / (kind_ + "_"))}, std::ssize(folders));
+    if (!folders.empty()) return;
+    std::vector<std::string> files = entries_of(root);
+    std::erase_if(files, [](const std::string& path) { return !fs::is_regular_file(path); });
+    require(!files.empty(), "{}: it holds no {}_0.pb, test_data_set_0 or other file", root, kind_);
+    for (const std::string& path : files) visit({path, read_tensor_file(path, types_)}, std::ssize(files));
   }
 
-  std::vector<Sample> in_hdf5(const std::string& path) const {
+  void in_hdf5(const std::string& path, const SampleVisitor& visit) const {
     host_.before_read(path);
-    const Hdf5Samples file = read_hdf5(path);
-    require(!file.samples.empty(), "{}: it holds no sample", path);
-    std::vector<Sample> samples;
-    for (std::vector<Tensor> tensors : file.samples) {
-      const std::string name = fmt::format("{}, sample {}", path, samples.size());
-      for (size_t i = 0; file.is_raw && i < std::min(tensors.size(), types_.size()); ++i) {
-        tensors[i] = in_context(name, [&] { return from_raw(tensors[i].bytes(), type_at(i))[0]; });
+    int64_t index = 0;
+    read_hdf5(path, [&](Hdf5Sample sample) {
+      const std::string name = fmt::format("{}, sample {}", path, index++);
+      for (size_t i = 0; sample.is_raw && i < std::min(sample.tensors.size(), types_.size()); ++i) {
+        sample.tensors[i] = in_context(name, [&] { return from_raw(sample.tensors[i].bytes(), type_at(i))[0]; });
       }
-      samples.push_back({name, std::move(tensors)});
+      visit({name, std::move(sample.tensors)}, sample.count);
+    });
+  }
+
+  /// ONE's list file: a sample on each line, as one file for each port.
+  void in_list(const std::string& path, std::string_view text, const SampleVisitor& visit) const {
+    host_.before_read(path);
+    const std::vector<ListLine> lines =
+        in_context(path, [&] { return parse_file_list(text, fs::path(path).parent_path()); });
+    for (const ListLine& line : lines) {
+      const std::vector<std::string>& files = line.files;
+      DataSet sample{fmt::format("{}, line {}", path, line.number), {}};
+      for (size_t i = 0; i < files.size(); ++i) {
+        const auto read = [&, &file = files[i]] {
+          return read_tensor_file(file, files.size() == 1 ? std::span(types_) : type_at(i));
+        };
+        sample.inputs = concatenated(std::move(sample.inputs), in_context(sample.name, read));
+      }
+      visit(std::move(sample), std::ssize(lines));
     }
-    return samples;
   }
 
   std::string kind_;
   const Host& host_;
+  std::vector<std::string> names_;
   std::vector<Type> types_;
 };
 
@@ -132,20 +155,19 @@ class SampleReader {
 
 std::vector<DataSet> read_data_sets(const Graph& graph, const std::string& path, bool with_outputs,
                                     const std::string& expected, const Host& host) {
-  std::vector<DataSet> sets;
-  for (Sample& sample : SampleReader("input", graph.inputs(), host).read(path)) {
-    sets.push_back({sample.name, std::move(sample.tensors)});
-  }
+  std::vector<DataSet> sets = SampleReader(graph, PortKind::Input, host).read(path);
   if (!with_outputs) return sets;
   require(!expected.empty() || !SampleReader::test_data_folders(path).empty(),
           "{}: it holds no outputs to compare with: give a second model, or --expected", path);
-  std::vector<const Value*> results;
-  for (const Output& output : graph.outputs()) results.push_back(output.value);
-  std::vector<Sample> outputs = SampleReader("output", results, host).read(expected.empty() ? path : expected);
+  std::vector<DataSet> outputs = SampleReader(graph, PortKind::Output, host).read(expected.empty() ? path : expected);
   require(outputs.size() == sets.size(), "{} holds {} samples, but {} holds {}", path, sets.size(), expected,
           outputs.size());
-  for (size_t i = 0; i < sets.size(); ++i) sets[i].outputs = std::move(outputs[i].tensors);
+  for (size_t i = 0; i < sets.size(); ++i) sets[i].outputs = std::move(outputs[i].inputs);
   return sets;
+}
+
+void for_each_sample(const Graph& graph, const std::string& path, const SampleVisitor& visit, const Host& host) {
+  SampleReader(graph, PortKind::Input, host).read(path, visit);
 }
 
 void write_inputs(const std::vector<Tensor>& inputs, const std::string& folder, const Host& host) {

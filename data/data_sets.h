@@ -22,6 +22,11 @@ struct DataSet {
 std::vector<DataSet> read_data_sets(const Graph& graph, const std::string& path, bool with_outputs,
                                     const std::string& expected = {}, const Host& host = {});
 
+/// Gets each sample, and how many there are.
+using SampleVisitor = std::function<void(DataSet sample, int64_t count)>;
+/// Reads the same inputs, but holds only one sample at a time.
+void for_each_sample(const Graph& graph, const std::string& path, const SampleVisitor& visit, const Host& host = {});
+
 /// As input_N.npy in a folder, which is made if need be. Earlier ones with higher numbers are removed.
 void write_inputs(const std::vector<Tensor>& inputs, const std::string& folder, const Host& host = {});
 

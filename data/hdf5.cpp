@@ -41,28 +41,28 @@ pid_t start_hdf5_reader(std::string path, int output) {
 
 }  // namespace
 
-Hdf5Samples read_hdf5(const std::string& path) {
-  return in_context(path, [&] {
-    require_format(MappedFile(path).bytes(), Format::Hdf5);
-    std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0) fail("cannot read it: {}", std::strerror(errno));
-    // The pipe closes first, so that the reader ends even if it has more to say.
-    pid_t child = 0;
-    const auto reap = [](const pid_t* id) {
-      if (*id > 0) waitpid(*id, nullptr, 0);
-    };
-    const std::unique_ptr<pid_t, decltype(reap)> reaper(&child);
-    const TensorPipe pipe(ends[0], "r");
-    child = start_hdf5_reader(path, ends[1]);
+void read_hdf5(const std::string& path, const std::function<void(Hdf5Sample)>& visit) {
+  in_context(path, [&] { require_format(MappedFile(path).bytes(), Format::Hdf5); });
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail("{}: cannot read it: {}", path, std::strerror(errno));
+  // The pipe closes first, so that the reader ends even if it has more to say.
+  pid_t child = 0;
+  const auto reap = [](const pid_t* id) {
+    if (*id > 0) waitpid(*id, nullptr, 0);
+  };
+  const std::unique_ptr<pid_t, decltype(reap)> reaper(&child);
+  const TensorPipe pipe(ends[0], "r");
+  child = in_context(path, [&] { return start_hdf5_reader(path, ends[1]); });
 
-    Hdf5Samples file{.is_raw = pipe.receive_number() != 0};
-    file.samples.resize(pipe.receive_number());
-    for (std::vector<Tensor>& sample : file.samples) {
-      sample.resize(pipe.receive_number());
-      for (Tensor& tensor : sample) tensor = pipe.receive();
-    }
-    return file;
-  });
+  const auto number = [&] { return in_context(path, [&] { return pipe.receive_number(); }); };
+  const bool is_raw = number() != 0;
+  const int64_t count = number();
+  require(count > 0, "{}: it holds no sample", path);
+  for (int64_t i = 0; i < count; ++i) {
+    std::vector<Tensor> tensors(number());
+    for (Tensor& tensor : tensors) tensor = in_context(path, [&] { return pipe.receive(); });
+    visit({std::move(tensors), is_raw, count});
+  }
 }
 
 }  // namespace circlet

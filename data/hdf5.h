@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -7,14 +8,16 @@
 
 namespace circlet {
 
-struct Hdf5Samples {
-  /// By sample, the tensors in the order of a model's inputs or outputs.
-  std::vector<std::vector<Tensor>> samples;
+struct Hdf5Sample {
+  /// In the order of a model's inputs or outputs.
+  std::vector<Tensor> tensors;
   /// Whether they are bare bytes, which take their types from the model.
-  bool is_raw = false;
+  bool is_raw;
+  /// How many samples the file holds.
+  int64_t count;
 };
 
 /// Reads either of ONE's layouts: the datasets /value/SAMPLE/POSITION, or one sample as /00000-NAME, /00001-NAME, ...
-Hdf5Samples read_hdf5(const std::string& path);
+void read_hdf5(const std::string& path, const std::function<void(Hdf5Sample)>& visit);
 
 }  // namespace circlet

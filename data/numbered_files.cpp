@@ -53,6 +53,7 @@ Type settled_type(const Value& input, const InputShapes& shapes) {
 }  // namespace
 
 std::vector<Tensor> from_raw(std::span<const std::byte> bytes, std::span<const Type> types) {
+  require_fetched(bytes);
   const int64_t needed = std::transform_reduce(types.begin(), types.end(), int64_t{0}, std::plus(), raw_size);
   require(std::ssize(bytes) == needed, "it has {} bytes, but raw data for {} has {}{}", bytes.size(),
           fmt::join(types, " and "), needed,
@@ -71,6 +72,10 @@ NumberedInputs read_numbered_inputs(const Graph& graph, const std::string& prefi
   std::vector<std::string> names(inputs.size());
   std::ranges::transform(inputs, names.begin(), &Value::name);
   for (const auto& [name, extents] : shapes) require_names("--input_shapes", "input", {name}, names);
+  if (is_npz_path(prefix)) {
+    host.before_read(prefix);
+    return {read_npz(prefix, names), true};
+  }
   NumberedInputs result;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::string raw = raw_path(prefix, i), npy = npy_path(prefix, i, inputs.size());

@@ -89,16 +89,6 @@ std::vector<Tensor> read_numbered_sample(hid_t values, const std::string& name) 
   return tensors;
 }
 
-Hdf5Samples read_value_group(hid_t file) {
-  const Hdf5Handle values(H5Gopen2(file, own_member(file, "value"), H5P_DEFAULT));
-  Hdf5Samples result{.is_raw = H5Aexists(*values, "rawData") > 0};
-  for (hsize_t index = 0, count = member_count(*values); index < count; ++index) {
-    const std::string number = std::to_string(index);
-    result.samples.push_back(in_context("/value/" + number, [&] { return read_numbered_sample(*values, number); }));
-  }
-  return result;
-}
-
 std::vector<Tensor> read_named_sample(hid_t file) {
   std::vector<Tensor> tensors;
   for (hsize_t position = 0, count = member_count(file); position < count; ++position) {
@@ -109,23 +99,29 @@ std::vector<Tensor> read_named_sample(hid_t file) {
   return tensors;
 }
 
-Hdf5Samples read_samples(const std::string& path) {
-  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);  // Or the library prints its own stack.
-  const Hdf5Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
-  if (H5Lexists(*file, "value", H5P_DEFAULT) > 0) return read_value_group(*file);
-  return {{read_named_sample(*file)}};
-}
-
 /// Sends `is_raw`, the number of samples, and for each the number of its tensors and those.
 void send_samples(const TensorPipe& pipe, const std::string& path) {
-  alarm(10 + (std::filesystem::file_size(path) >> 20));
-  const Hdf5Samples file = read_samples(path);
-  pipe.send_number(file.is_raw ? 1 : 0);
-  pipe.send_number(std::ssize(file.samples));
-  for (const std::vector<Tensor>& sample : file.samples) {
+  const auto seconds = static_cast<unsigned>(10 + (std::filesystem::file_size(path) >> 20));
+  alarm(seconds);
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);  // Or the library prints its own stack.
+  const Hdf5Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
+  const bool is_numbered = H5Lexists(*file, "value", H5P_DEFAULT) > 0;
+  const Hdf5Handle group(H5Gopen2(*file, is_numbered ? own_member(*file, "value") : "/", H5P_DEFAULT));
+  const auto count = static_cast<int64_t>(is_numbered ? member_count(*group) : 1);
+  pipe.send_number(is_numbered && H5Aexists(*group, "rawData") > 0 ? 1 : 0);
+  pipe.send_number(count);
+  for (int64_t index = 0; index < count; ++index) {
+    const std::string number = std::to_string(index);
+    const std::vector<Tensor> sample =
+        is_numbered ? in_context("/value/" + number, [&] { return read_numbered_sample(*group, number); })
+                    : read_named_sample(*file);
+    // The other side takes its time over each sample.
+    alarm(0);
     pipe.send_number(std::ssize(sample));
     for (const Tensor& tensor : sample) pipe.send(tensor);
+    alarm(seconds);
   }
+  alarm(0);
 }
 
 }  // namespace

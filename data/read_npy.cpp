@@ -82,6 +82,8 @@ Tensor from_column_major(const Tensor& source) {
   return result;
 }
 
+}  // namespace
+
 Tensor parse_npy(const MappedFile& file) {
   constexpr size_t version_at = 6, length_at = 8;
   require_format(file.bytes(), Format::Npy);
@@ -97,8 +99,6 @@ Tensor parse_npy(const MappedFile& file) {
   if (header.is_big_endian()) swap_byte_order(tensor);
   return header.is_column_major() ? from_column_major(tensor) : tensor;
 }
-
-}  // namespace
 
 Tensor read_npy(const std::string& path) {
   return in_context(path, [&] { return parse_npy(MappedFile(path)); });

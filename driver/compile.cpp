@@ -92,6 +92,16 @@ Format output_format(const CompileResult& result, const CompileRequest& request)
                                         : load_target(result.pipeline.target).format;
 }
 
+uint64_t size_of_files(const std::set<std::string>& paths) {
+  uint64_t total = 0;
+  for (const std::string& path : paths) {
+    std::error_code error;
+    const uint64_t size = std::filesystem::file_size(path, error);
+    if (!error) total += size;
+  }
+  return total;
+}
+
 /// The model in the encodings that the options ask for, which no pass reads.
 Model as_stored(Model model, const CompileOptions& options) {
   if (options.save_ops) return model;
@@ -117,13 +127,16 @@ CompileResult compile(const CompileRequest& request, const Host& caller) {
   const auto start = std::chrono::steady_clock::now();
   const AnonymousDimScope scope;
 
-  const ModelSource watched = source.watched_by(host);
+  std::set<std::string> files;
+  ModelSource watched = source;
+  watched.before_read = [&](const std::string& path) { host.before_read(*files.insert(path).first); };
   const ImportOptions import = options.import.notifying(options.mute_warnings ? Host() : host);
   CompileResult result{.model = format == Format::Onnx ? read_onnx(watched, import) : read_circle(watched, import),
                        .pipeline = options.pipeline};
   // The write would find it too, but only after all the work.
   if (output && !options.save_ops) in_context(*output, [&] { host.before_write(*output); });
   result.source = result.model.clone();
+  result.source_bytes = source.in_memory ? source.in_memory->bytes().size() : size_of_files(files);
   choose_target(result.pipeline, result.model, request);
   in_context(source.name, [&] { run_pipeline(result, request.options, host); });
   in_context(source.name, [&] { check_shapes(result.model, request.options); });
@@ -132,10 +145,11 @@ CompileResult compile(const CompileRequest& request, const Host& caller) {
   in_context(source.name, [&] { set_file_format(stored, output_format(result, request)); });
   if (!output) {
     result.bytes = in_context(source.name, [&] { return circle_in_memory(stored); });
+    result.result_bytes = result.bytes->bytes().size();
   } else if (options.save_ops) {
     write_operator_list(stored, *output, host);
   } else {
-    write_circle(stored, *output, host);
+    result.result_bytes = write_circle(stored, *output, host);
   }
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return result;

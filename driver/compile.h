@@ -27,6 +27,8 @@ struct CompileResult {
   std::optional<ComparisonReport> verification = {};
   /// If the request has no output.
   std::optional<MappedFile> bytes = {};
+  /// Of the source with its external data, and of the result.
+  uint64_t source_bytes = 0, result_bytes = 0;
   double seconds = 0;
 };
 

@@ -86,7 +86,7 @@ struct FieldSetter {
       require<UsageError>(open != item.npos && item.ends_with(']'), "it takes a list such as a[1,3],b[2]");
       Ints extents;
       for (const std::string_view dim : split_list(item.substr(open + 1, item.size() - open - 2)))
-        extents.push_back(parse_dimension(item, dim));
+        extents.push_back(dim == "-1" ? -1 : parse_dimension(item, dim));
       add_entry(*shapes, item.substr(0, open), std::move(extents));
     }
   }

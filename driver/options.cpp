@@ -15,9 +15,12 @@ constexpr auto advanced = Option::Visibility::Advanced;
 // clang-format off
 OptionTable import_option_table(ImportOptions& o) {
   return {
-    {"input_shapes", &o.input_shapes, "Fix the shapes of inputs: ids[1,128],mask[1,128]"},
+    {"input_shapes", &o.input_shapes, "Fix the shapes of inputs, but for each -1: ids[1,128],mask[1,128]"},
     {"dim", &o.dims, "Fix a dynamic dimension by its name: batch=1"},
     {"dynamic_batch_to_single_batch", &o.dynamic_batch_to_single_batch, "Fix each input's first dimension at 1, if it is dynamic"},
+    {"fix_input", &o.fix_input, "Make an input a constant: use_cache_branch=true or scales=[0.5,1]"},
+    {"max_detections", &o.max_detections, "Pad the result of each NonMaxSuppression to this many rows, and add a count"},
+    {"random_inputs", &o.random_inputs, "Make the noise of each random operator an input"},
     {"inputs", &o.inputs, "Start the model at these tensors: a,b"},
     {"outputs", &o.outputs, "End the model at these tensors: c,d", Option::Visibility::Common, "change_outputs"},
     {"keep_ops", &o.keep_ops, "Write these ONNX operators or functions whole, as CUSTOM operators: A,B"},

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,12 @@ struct ImportOptions {
   std::map<std::string, int64_t> dims = {};
   bool dynamic_batch_to_single_batch = false;
 
+  /// The inputs that become constants, each as "name=1" or "name=[0.5,1]".
+  std::vector<std::string> fix_input = {};
+  /// How many rows each NonMaxSuppression gives, whatever it finds.
+  std::optional<int64_t> max_detections = {};
+  /// Whether each random operator reads a new input.
+  bool random_inputs = false;
   /// The tensors that become the inputs, and the outputs. An empty list leaves those of the model.
   std::vector<std::string> inputs = {}, outputs = {};
 

@@ -54,15 +54,13 @@ std::vector<ShapeSpecializer::Input> ShapeSpecializer::fixed(std::vector<Input> 
   for (Input& input : inputs) {
     input_names_.insert(input.name);
     for (const Dim& size : input.shape.value_or(Shape())) {
-      if (is_named(size)) dim_names_.insert(to_string(size));
+      if (!is_named(size)) continue;
+      dim_names_.insert(to_string(size));
+      for (const std::string& part : symbols_of(as_formula(size))) dim_names_.insert(part);
     }
     const auto given = options_.input_shapes.find(input.name);
     if (given == options_.input_shapes.end()) continue;
-    in_context("--input_shapes: input " + quote(input.name), [&] {
-      check_limits(given->second);
-      if (input.shape) learn(*input.shape, given->second);
-    });
-    input.shape = given->second;
+    in_context("--input_shapes: input " + quote(input.name), [&] { input.shape = learn(input.shape, given->second); });
   }
   for (const Input& input : inputs) {
     const bool has_dynamic_batch = input.shape && input.shape->rank() > 0 && !input.shape->front().is_static();
@@ -70,22 +68,41 @@ std::vector<ShapeSpecializer::Input> ShapeSpecializer::fixed(std::vector<Input> 
   }
   for (Input& input : inputs) {
     if (!input.shape) continue;
-    for (Dim& size : *input.shape) {
-      if (const auto known = dims_.find(to_string(size)); !size.is_static() && known != dims_.end()) {
-        size = known->second;
-      }
-    }
+    for (Dim& size : *input.shape) size = value_of(size);
   }
   return inputs;
 }
 
-void ShapeSpecializer::learn(const Shape& declared, const Ints& given) {
-  require(may_equal(declared, given), "{} contradicts the model's {}", given, declared);
+Dim ShapeSpecializer::value_of(const Dim& dim) const {
+  if (dim.is_static()) return dim;
+  if (const auto known = dims_.find(to_string(dim)); known != dims_.end()) return known->second;
+  Dim sum = 0;
+  for (const auto& [symbols, coefficient] : as_formula(dim).terms()) {
+    Dim product = coefficient;
+    for (const std::string& symbol : symbols) {
+      if (!dims_.contains(symbol)) return dim;
+      product = product * dims_.at(symbol);
+    }
+    sum = sum + product;
+  }
+  require(sum.value() >= 0, "--dim: {} comes to {}", quote(to_string(dim)), sum);
+  return sum;
+}
+
+Shape ShapeSpecializer::learn(const std::optional<Shape>& declared, const Ints& given) {
+  Shape shape = given;
+  require(!declared || declared->size() == given.size(), "{} contradicts the model's {}", given,
+          declared.value_or(shape));
   for (size_t axis = 0; axis < given.size(); ++axis) {
-    if (declared[axis].is_static()) continue;
-    const auto& [name, size] = *dims_.emplace(to_string(declared[axis]), given[axis]).first;
+    const Dim own = declared ? (*declared)[axis] : Dim::unknown();
+    if (given[axis] == -1) shape[axis] = own;
+    require(may_equal(own, shape[axis]), "{} contradicts the model's {}", given, declared.value_or(shape));
+    if (own.is_static() || given[axis] == -1) continue;
+    const auto& [name, size] = *dims_.emplace(to_string(own), given[axis]).first;
     require(size == given[axis], "{} makes {} {}, but it is also given as {}", given, quote(name), given[axis], size);
   }
+  check_limits(shape);
+  return shape;
 }
 
 void ShapeSpecializer::require_all_found() const {

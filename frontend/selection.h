@@ -35,7 +35,9 @@ class ShapeSpecializer {
   void require_all_found() const;
 
  private:
-  void learn(const Shape& declared, const Ints& given);
+  /// The shape that `given` stands for, in which -1 leaves a dimension as it is declared.
+  Shape learn(const std::optional<Shape>& declared, const Ints& given);
+  Dim value_of(const Dim& dim) const;
 
   const ImportOptions& options_;
   std::map<std::string, int64_t> dims_;

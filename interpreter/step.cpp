@@ -1,5 +1,6 @@
 #include "interpreter/step.h"
 
+#include "interpreter/noise.h"
 #include "interpreter/quantization.h"
 #include "interpreter/reference/kernels.h"
 
@@ -52,10 +53,12 @@ Step::Step(const Node& node, Runtime& runtime)
   if (runtime.mode == Mode::Fast && !node.is_quantized()) {
     kernel_ = fast::prepare(node, runtime.threads).value_or(kernel_);
   }
+  if (has(node.op, Trait::Random)) kernel_.run = noise_kernel(attributes_);
   if (kernel_.activates) attributes_.set(attr::activation(Activation::None));
 }
 
 Tensors Step::run(Tensors operands) const {
+  if (has(node_.op, Trait::Random)) return {run_kernel(operands)[0].converted(runtime_.held_as(DType::F32))};
   return dequantizes_ ? run_dequantized(std::move(operands)) : run_kernel(operands);
 }
 

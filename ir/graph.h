@@ -82,7 +82,7 @@ struct Node {
   /// Whether it is a CUSTOM operator that has no row in ops.def.
   bool is_opaque_custom() const { return op == Op::Opaque && passthrough && passthrough->is_custom; }
   /// Whether its results are all that it does. Only such a node may be merged, moved or erased.
-  bool is_pure() const { return op != Op::Opaque && op != Op::If && op != Op::While; }
+  bool is_pure() const { return op != Op::Opaque && op != Op::If && op != Op::While && !has(op, Trait::Random); }
 };
 
 /// Whether a node computes just its operator's formula: it has no fused activation and does not requantize.

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "ir/text/printer.h"
-#include "passes/legalize/patterns.h"
+#include "passes/legalize/advice.h"
 #include "passes/norms/plan.h"
 #include "passes/one_compat/flags.h"
 #include "passes/quantization/quantization.h"
@@ -170,10 +170,11 @@ Remarks optimize(Model& model, const PipelineOptions& options, const PassObserve
   require_one_flags_supported(options, model);
   // ONE's execution plan holds only for the graph that it was made for.
   const std::string planned = std::ranges::any_of(model.metadata, is_execution_plan) ? to_text(model.main()) : "";
+  const Advice advice(model);
   run_phases(compile_pipeline(context), model, context, observer, host);
   if (!planned.empty() && to_text(model.main()) != planned) std::erase_if(model.metadata, is_execution_plan);
   if (context.has_target())
-    require_legal(context.target(), model, [&](const Node& node) { return missing_routes(context.target(), node); });
+    require_legal(context.target(), model, [&](const Node& node) { return advice(context.target(), node); });
   return std::move(context.remarks);
 }
 

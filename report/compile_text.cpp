@@ -5,6 +5,11 @@
 namespace circlet {
 namespace {
 
+std::string size_text(uint64_t bytes) {
+  const auto number = static_cast<double>(bytes);
+  return number < 1e6 ? fmt::format("{:.1f} kB", number / 1e3) : fmt::format("{:.1f} MB", number / 1e6);
+}
+
 std::string closing_table(const driver::CompileResult& result) {
   const ModelStatistics before = statistics_of(result.source), after = statistics_of(result.model);
   std::string text;
@@ -18,6 +23,7 @@ std::string closing_table(const driver::CompileResult& result) {
   row("operators", total_of(before.operators), total_of(after.operators));
   row("transposes", before.count_of(Op::Transpose), after.count_of(Op::Transpose));
   row("bytes transposed", brief(before.transposed_bytes), brief(after.transposed_bytes));
+  row("file size", size_text(result.source_bytes), size_text(result.result_bytes));
   row("norms found", "", std::ranges::count(result.remarks, Remark::Kind::NormLowered, &Remark::kind));
   row("time", "", fmt::format("{:.2f} s", result.seconds));
   if (result.verification) text += "verify: " + value_test_outcome(*result.verification);

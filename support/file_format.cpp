@@ -23,8 +23,8 @@ constexpr auto file_kinds = std::to_array<FileKind>({
     {"a TFLite model", 4, "TFL3", Format::Tflite},
     {"an ONNX Runtime (.ort) model", 4, "ORTM"},
     {"a NumPy array", 0, "\x93NUMPY", Format::Npy},
-    {"a Git LFS pointer (`git lfs pull` fetches the real file)", 0, "version https://git-lfs"},
-    {"a zip archive (such as a PyTorch checkpoint or an .npz)", 0, "PK\3\4"},
+    {"a Git LFS pointer (`git lfs pull` fetches the real file)", 0, "version https://git-lfs", Format::LfsPointer},
+    {"a zip archive (such as a PyTorch checkpoint or an .npz)", 0, "PK\3\4", Format::Npz},
     {"a gzip archive", 0, "\x1f\x8b"},
     {"an HDF5 file", 0, "\x89HDF", Format::Hdf5},
     {"a GGUF model", 0, "GGUF"},
@@ -55,6 +55,10 @@ void require_format(std::span<const std::byte> file, Format format) {
   } else {
     require(format == Format::Onnx, "it is not {}", wanted);
   }
+}
+
+void require_fetched(std::span<const std::byte> file) {
+  if (looks_like(file, Format::LfsPointer)) fail("it looks like {}", kind_of_file(file)->name);
 }
 
 std::optional<Format> model_format_of(const std::filesystem::path& path) {

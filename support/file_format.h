@@ -8,13 +8,16 @@
 
 namespace circlet {
 
-enum class Format : uint8_t { Onnx, Circle, Tflite, Npy, Hdf5 };
+enum class Format : uint8_t { Onnx, Circle, Tflite, Npy, Npz, Hdf5, LfsPointer };
 
 /// Whether a file begins as files of that format do.
 bool looks_like(std::span<const std::byte> file, Format format);
 /// Throws, without naming the file, if it is empty or of another kind: "it looks like a TFLite model, not ...".
 /// ONNX has no magic number, so a file of no known kind passes for it.
 void require_format(std::span<const std::byte> file, Format format);
+
+/// For a file that may hold any bytes: throws if it is a Git LFS pointer.
+void require_fetched(std::span<const std::byte> file);
 
 /// Circle extends TFLite, so one reader and one writer serve both.
 inline bool looks_like_circle_or_tflite(std::span<const std::byte> file) {

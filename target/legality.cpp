@@ -123,6 +123,10 @@ std::optional<Violation> opaque_violation(const Target& target, const Node& node
 
 /// The flags that would make the inputs static, with 1 for each dimension.
 std::string flags_that_fix(const std::vector<const Value*>& inputs) {
+  const auto is_a_dimension = [&](const std::string& name) {
+    return std::ranges::any_of(
+        inputs, [&](const Value* input) { return std::ranges::count(input->type.shape, Dim::symbol(name)) > 0; });
+  };
   std::vector<std::string> dims, shapes;
   for (const Value* input : inputs) {
     const Shape& shape = input->type.shape;
@@ -130,7 +134,9 @@ std::string flags_that_fix(const std::vector<const Value*>& inputs) {
     for (const Dim& dim : shape) {
       example.push_back(dim.is_static() ? dim.value() : 1);
       if (!is_named(dim)) continue;
-      for (const std::string& name : free_symbols_of(dim)) {
+      // A name such as "seq-len" is no formula, since no other dimension is called "seq".
+      const std::vector<std::string> parts = symbols_of(as_formula(dim));
+      for (const std::string& name : std::ranges::all_of(parts, is_a_dimension) ? parts : symbols_of(dim)) {
         if (std::ranges::count(dims, name + "=1") == 0) dims.push_back(name + "=1");
       }
     }
@@ -201,6 +207,9 @@ std::vector<Gap> illegal_nodes(const Target& target, const Model& model) {
       if (!found && has_clobbered_operand(target, *node))
         found = {Violation::Kind::Form, "an operand that is read again"};
       if (!found || (has_dynamic_inputs && found->kind == Violation::Kind::DynamicShape)) continue;
+      // Only the node at which a shape becomes dynamic is a cause.
+      const auto is_dynamic = [](const Value* x) { return x && x->producer && !x->type.shape.is_static(); };
+      if (found->kind == Violation::Kind::DynamicShape && std::ranges::any_of(node->inputs, is_dynamic)) continue;
       gaps.push_back({node, "the target does not take " + found->what});
     }
   }

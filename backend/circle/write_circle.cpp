@@ -238,18 +238,21 @@ uint64_t plain_circle_size(const Model& model) {
   return FileLayout(model, Reach::Near, equal).size();
 }
 
-void write_circle(const Model& model, const std::string& path, const Host& host, uint64_t largest_plain_file) {
+uint64_t write_circle(const Model& model, const std::string& path, const Host& host, uint64_t largest_plain_file) {
   std::error_code ignored;
   const bool can_begin_again = !std::filesystem::is_other(path, ignored);
+  uint64_t size = 0;
   in_context(path, [&] {
     circle_writer::with_layout(model, largest_plain_file, [&](auto& layout) {
       if (circle_writer::NoFile trial; !can_begin_again && !layout.write(trial, {})) return false;
       OutputFile file(path, host);
       if (!layout.write(file, host)) return false;
       file.commit();
+      size = layout.size();
       return true;
     });
   });
+  return size;
 }
 
 MappedFile circle_in_memory(const Model& model) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "frontend/fixed_inputs.h"
 #include "frontend/selection.h"
 #include "interpreter/evaluate.h"
 #include "ir/build/fold.h"
@@ -84,6 +85,23 @@ Graph with_dims(const Graph& graph, ShapeSpecializer& specializer) {
   return replay.finish(graph.outputs());
 }
 
+void fix_inputs(Graph& graph, const ImportOptions& options) {
+  const Values all = graph.inputs();
+  std::vector<std::string> names(all.size());
+  std::ranges::transform(all, names.begin(), &Value::name);
+  const FixedInputs fixed(options, names);
+  Values left = all;
+  std::erase_if(left, [&](const Value* input) { return fixed.has(input->name); });
+  graph.set_inputs(left);
+  Builder builder(graph, evaluate);
+  for (const Value* input : all) {
+    if (!fixed.has(input->name)) continue;
+    graph.replace(input, in_context("input " + quote(input->name), [&] {
+                           return fixed.value(builder, input->name, input->type);
+                         }).value());
+  }
+}
+
 /// The inputs and results that have these names.
 Values tensors_named(const Graph& graph, std::string_view flag, const std::vector<std::string>& names) {
   Values all = graph.inputs(), found;
@@ -126,13 +144,18 @@ Graph extract_part(const Graph& graph, const ImportOptions& options) {
 }  // namespace
 
 void select_part(Model& model, const ImportOptions& options) {
-  if (!options.fixes_shapes() && !options.cuts()) return;
+  require<UsageError>(!options.max_detections && !options.random_inputs,
+                      "--max_detections and --random_inputs are for ONNX models");
+  if (!options.fixes_shapes() && !options.cuts() && options.fix_input.empty()) return;
   Graph& graph = model.main();
   ShapeSpecializer specializer(options);
   if (options.fixes_shapes()) graph = with_dims(graph, specializer);
   if (options.cuts()) {
     graph = extract_part(graph, options);
     if (options.fixes_shapes()) graph = with_dims(graph, specializer);
+  }
+  fix_inputs(graph, options);
+  if (options.cuts() || !options.fix_input.empty()) {
     std::erase_if(model.signatures, [](const Signature& signature) { return signature.graph == 0; });
   }
   specializer.require_all_found();

@@ -19,6 +19,8 @@ Builder& Call::builder() const { return scope_.builder(); }
 
 Import& Call::import() const { return scope_.import(); }
 
+bool Call::is_in_main_graph() const { return &scope_.graph() == &import().source.graph; }
+
 Expr Call::input(size_t index) {
   const Expr value = optional_input(index);
   require(static_cast<bool>(value), "input {} is missing", index);

@@ -23,6 +23,8 @@ class Call {
   Builder& builder() const;
   Import& import() const;
   const std::string& name() const { return node_.name; }
+  const std::string& output_name() const { return node_.outputs.at(0); }
+  bool is_in_main_graph() const;
   int64_t opset() const { return node_.opset; }
 
   Expr input(size_t index);

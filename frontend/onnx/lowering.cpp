@@ -17,6 +17,7 @@ constexpr std::array families{
     constant_lowerings,
     control_flow_lowerings,
     convolution_lowerings,
+    detection_lowerings,
     einsum_lowerings,
     fused_lowerings,
     grid_lowerings,
@@ -27,6 +28,7 @@ constexpr std::array families{
     normalization_lowerings,
     pool_lowerings,
     quantized_lowerings,
+    random_lowerings,
     recurrent_lowerings,
     reduction_lowerings,
     region_lowerings,
@@ -34,9 +36,11 @@ constexpr std::array families{
     resizing_lowerings,
     scatter_lowerings,
     search_lowerings,
+    sequence_lowerings,
     signal_lowerings,
     slicing_lowerings,
     transcendental_lowerings,
+    transformer_lowerings,
 };
 // clang-format on
 

@@ -34,6 +34,7 @@ Lowerings bitwise_lowerings();
 Lowerings constant_lowerings();
 Lowerings control_flow_lowerings();
 Lowerings convolution_lowerings();
+Lowerings detection_lowerings();
 Lowerings einsum_lowerings();
 Lowerings fused_lowerings();
 Lowerings grid_lowerings();
@@ -44,6 +45,7 @@ Lowerings matrix_lowerings();
 Lowerings normalization_lowerings();
 Lowerings pool_lowerings();
 Lowerings quantized_lowerings();
+Lowerings random_lowerings();
 Lowerings recurrent_lowerings();
 Lowerings reduction_lowerings();
 Lowerings region_lowerings();
@@ -51,9 +53,11 @@ Lowerings reshaping_lowerings();
 Lowerings resizing_lowerings();
 Lowerings scatter_lowerings();
 Lowerings search_lowerings();
+Lowerings sequence_lowerings();
 Lowerings signal_lowerings();
 Lowerings slicing_lowerings();
 Lowerings transcendental_lowerings();
+Lowerings transformer_lowerings();
 
 /// The rows of all families, by their `op`.
 const std::map<std::string_view, const Lowering*>& all_lowerings();

@@ -1,3 +1,5 @@
+#include "frontend/fixed_inputs.h"
+#include "frontend/onnx/builders/sequences.h"
 #include "frontend/onnx/half_gelu.h"
 #include "frontend/onnx/lowering.h"
 #include "frontend/onnx/scope.h"
@@ -19,14 +21,27 @@ Expr add_input(Import& import, const Port& port) {
 }
 
 std::vector<Expr> add_inputs(Import& import) {
-  std::vector<Expr> inputs;
-  for (const Port& port : import.source.graph.inputs) {
-    inputs.push_back(in_context("input " + quote(port.name), [&] { return add_input(import, port); }));
+  const std::vector<Port>& ports = import.source.graph.inputs;
+  std::vector<std::string> names(ports.size());
+  std::ranges::transform(ports, names.begin(), &Port::name);
+  const FixedInputs fixed(import.options, names);
+  std::vector<Expr> inputs(ports.size());
+  // The fixed ones come last, since they may read their dimensions from the others.
+  for (const bool is_fixed : {false, true}) {
+    for (size_t i = 0; i < ports.size(); ++i) {
+      if (fixed.has(names[i]) != is_fixed) continue;
+      inputs[i] = in_context("input " + quote(names[i]), [&] {
+        if (!is_fixed) return add_input(import, ports[i]);
+        const Type type{dtype_numbered(ports[i].element_type), ports[i].shape.value_or(Shape())};
+        return import.floats.computed(fixed.value(import.builder, names[i], type));
+      });
+    }
   }
   return inputs;
 }
 
 void add_output(Import& import, const Port& port, Expr value) {
+  require<Unsupported>(!import.sequences.contains(value.value()), "only tensors are supported");
   // A declared shape is often stale, and runtimes ignore it.
   const DType declared = port.element_type == 0 ? value.dtype() : dtype_numbered(port.element_type);
   require(declared == value.dtype() || (is_float(declared) && is_float(value.dtype())),
@@ -52,8 +67,14 @@ std::vector<Graph> graphs_of(const SourceModel& source, const ImportOptions& opt
   for (size_t i = 0; i < ports.size(); ++i) {
     in_context("output " + quote(ports[i].name), [&] { add_output(import, ports[i], outputs[i]); });
   }
+  for (const auto& [name, count] : import.detection_counts) {
+    require<Unsupported>(!count->producer || !count->producer->erased,
+                         "--max_detections: {} would be computed inside a branch or a loop", quote(name));
+    graph.add_output(name, count);
+  }
   import.floats.notify(options);
   graph.eliminate_dead_code();
+  require_sequences_resolved(import);
   if (import.floats.computes_in_halves()) {
     restore_gelu_constants(graph);
     std::ranges::for_each(import.subgraphs, restore_gelu_constants);
@@ -69,7 +90,9 @@ Model import_file(const ModelSource& file, const ImportOptions& options) {
                                source.opset, newest_opset));
   }
   select_part(source, options, [&](const SourceModel& part) {
-    return graphs_of(part, {.keep_ops = options.keep_ops})[0].outputs()[0].value->type;
+    return graphs_of(part, {.max_detections = options.max_detections, .keep_ops = options.keep_ops})[0]
+        .outputs()[0]
+        .value->type;
   });
   Model model{graphs_of(source, options)};
   verify(model);

@@ -19,7 +19,11 @@ struct Import {
   Builder& builder;
   Floats floats{source};
   QuantizationTracker quantization = {};
-  int64_t inlined_nodes = 0;
+  /// The items of each sequence, by the value that stands for it: see builders/sequences.h.
+  std::unordered_map<const Value*, std::vector<Expr>> sequences = {};
+  /// The outputs that --max_detections adds.
+  std::vector<Output> detection_counts = {};
+  int64_t inlined_nodes = 0, random_nodes = 0;
   /// What IF and WHILE call. They follow the main graph in the model.
   std::vector<Graph> subgraphs = {};
 };

@@ -11,6 +11,8 @@ Tensors run(const KernelCall& call) {
 #undef CIRCLET_KERNEL
     // These need more than their operands, and the interpreter sees to them.
     case Op::Quantize:
+    case Op::RandomNormal:
+    case Op::RandomUniform:
     case Op::If:
     case Op::While:
     case Op::Opaque: break;

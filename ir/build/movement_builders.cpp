@@ -16,17 +16,43 @@ Expr read_dim(const Dim& dim, const std::vector<Expr>& sources) {
   return {};
 }
 
+/// Reads a product of symbols from a source with a dimension that is a multiple of it, plus a number.
+Expr solve_for(const std::vector<std::string>& symbols, const std::vector<Expr>& sources) {
+  const Dim wanted(Dim::Terms{{symbols, 1}});
+  if (const Expr whole = read_dim(wanted, sources)) return whole;
+  for (const Expr& source : sources) {
+    for (const Dim& dim : source.shape()) {
+      Dim::Terms terms = dim.terms();
+      const int64_t factor = terms[symbols], offset = terms[{}];
+      if (factor == 0 || terms.size() != 2) continue;
+      const Expr multiple =
+          offset == 0 ? read_dim(dim, {source}) : read_dim(dim, {source}) - static_cast<double>(offset);
+      return factor == 1 ? multiple : apply(Op::FloorDiv, multiple, static_cast<double>(factor));
+    }
+  }
+  return {};
+}
+
+Expr read_product(const std::vector<std::string>& symbols, const std::vector<Expr>& sources) {
+  Expr product;
+  for (const std::string& symbol : symbols) {
+    const Expr factor = solve_for({symbol}, sources);
+    if (!factor) {
+      if (const Expr whole = solve_for(symbols, sources)) return whole;
+      refuse_dynamic(Dim::symbol(symbol));
+    }
+    product = product ? product * factor : factor;
+  }
+  return product;
+}
+
 Expr compute_dim(Builder& builder, const Dim& dim, const std::vector<Expr>& sources) {
   if (dim.is_static()) return builder.ints({dim.value()});
   if (const Expr whole = read_dim(dim, sources)) return whole;
   Expr total;
   for (const auto& [symbols, coefficient] : dim.terms()) {
     Expr term = coefficient != 1 || symbols.empty() ? builder.ints({coefficient}) : Expr();
-    for (const std::string& symbol : symbols) {
-      const Expr factor = read_dim(Dim::symbol(symbol), sources);
-      if (!factor) fail<Unsupported>("it needs a static dimension where the model has {}", quote(symbol));
-      term = term ? term * factor : factor;
-    }
+    if (const Expr product = read_product(symbols, sources)) term = term ? term * product : product;
     total = total ? total + term : term;
   }
   return total;

@@ -1,12 +1,32 @@
 #include "ir/metadata/dim_names.h"
 
+#include <algorithm>
+#include <charconv>
 #include <sstream>
+
+#include "support/text.h"
 
 namespace circlet {
 
-bool is_named(const Dim& dim) { return !dim.is_static() && to_string(dim).find('?') == std::string::npos; }
+Dim as_formula(const Dim& dim) {
+  const std::string name = to_string(dim);
+  const auto is_word = [](std::string_view text) {
+    return !text.empty() && std::ranges::all_of(text, [](unsigned char c) { return std::isalnum(c) || c == '_'; });
+  };
+  Dim sum = 0, product = 1;
+  for (size_t begin = 0, end = 0; begin <= name.size(); begin = end + 1) {
+    end = std::min(name.find_first_of("+-*", begin), name.size());
+    const std::string word(trimmed(std::string_view(name).substr(begin, end - begin)));
+    if (!is_word(word)) return dim;
+    int32_t number = 0;
+    const auto [rest, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+    product = product * (error == std::errc() && *rest == '\0' ? Dim(number) : Dim::symbol(word));
+    if (name[end] != '*') sum = sum + std::exchange(product, name[end] == '-' ? -1 : 1);
+  }
+  return sum;
+}
 
-std::vector<std::string> free_symbols_of(const Dim& dim) {
+std::vector<std::string> symbols_of(const Dim& dim) {
   std::vector<std::string> names;
   for (const auto& [symbols, coefficient] : dim.terms()) names = concatenated(std::move(names), symbols);
   return names;

@@ -10,10 +10,9 @@ namespace circlet {
 
 inline constexpr std::string_view dim_names_entry = "circlet.size_names";
 
-/// Whether a dimension is dynamic and has a name from the model, and not one that `Dim::unknown` made up.
-bool is_named(const Dim& dim);
-/// The names that `--dim` must give to fix a dimension of an input.
-std::vector<std::string> free_symbols_of(const Dim& dim);
+/// A dimension whose name is a formula, such as "past + 2*length", as that formula. Any other stays as it is.
+Dim as_formula(const Dim& dim);
+std::vector<std::string> symbols_of(const Dim& dim);
 
 /// Replaces the entry, or leaves none if no input has a symbolic dimension.
 void update_dim_names(std::vector<Metadata>& metadata, const std::vector<const Value*>& inputs);

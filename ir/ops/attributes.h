@@ -107,6 +107,7 @@ inline constexpr Key<MirrorMode> mirror_mode{"mode"};
 inline constexpr Key<int64_t> then_graph{"then_subgraph_index"}, else_graph{"else_subgraph_index"};
 inline constexpr Key<int64_t> condition_graph{"cond_subgraph_index"}, body_graph{"body_subgraph_index"};
 
+inline constexpr Key<int64_t> seed{"seed"}, seed2{"seed2"};
 inline constexpr Key<float> epsilon{"epsilon"};
 inline constexpr Key<Ints> axes{"axes"};
 inline constexpr Key<bool> centred{"centred"}, epsilon_outside{"epsilon_outside"};

@@ -21,7 +21,7 @@ enum class Op : uint8_t {
 #undef CIRCLET_OP
 };
 
-enum class Trait : uint16_t {  // NOLINT(performance-enum-size): the ninth trait should need no other change.
+enum class Trait : uint16_t {
   None = 0,
   Elementwise = 1 << 0,  ///< Each result depends on one element of each operand, after broadcasting.
   Commutative = 1 << 1,
@@ -31,6 +31,7 @@ enum class Trait : uint16_t {  // NOLINT(performance-enum-size): the ninth trait
   Normalizes = 1 << 5,  ///< See normalization.h.
   Custom = 1 << 6,      ///< Written as CUSTOM under its name, with its attributes in a FlexBuffer.
   Internal = 1 << 7,    ///< Must be lowered before writing.
+  Random = 1 << 8,      ///< Gives other results each time, so it is never folded or merged.
 };
 
 /// An operator applied to operands, of which an optional one may be null.

@@ -16,9 +16,12 @@ std::string number_text(float number) {
 
 std::string type_text(const Type& type, TextStyle style) {
   const std::shared_ptr<const Quantization>& q = type.quantization;
-  if (style != TextStyle::Complete || !q || !q->is_per_axis()) return to_string(type);
-  return fmt::format("{}{}<axis {} [{}] {}>", type.dtype, type.shape, q->axis, fmt::join(q->scales, ","),
-                     q->zero_points);
+  std::string text = to_string(type);
+  // Unlike a message, the text tells which unnamed dimensions are equal.
+  const std::string shape = fmt::format("[{}]", fmt::join(type.shape, ","));
+  text.replace(text.find('['), to_string(type.shape).size(), shape);
+  if (style != TextStyle::Complete || !q || !q->is_per_axis()) return text;
+  return fmt::format("{}{}<axis {} [{}] {}>", type.dtype, shape, q->axis, fmt::join(q->scales, ","), q->zero_points);
 }
 
 std::string constant_text(const Type& type, const Constant& constant, TextStyle style) {

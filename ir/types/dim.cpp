@@ -80,7 +80,7 @@ AnonymousDimScope::AnonymousDimScope() : outer_count_(std::exchange(anonymous_di
 AnonymousDimScope::~AnonymousDimScope() { anonymous_dims = std::max(anonymous_dims, outer_count_); }
 
 int64_t Dim::value() const {
-  if (terms_) fail<Unsupported>("it needs a static dimension where the model has {}", quote(to_string(*this)));
+  if (terms_) refuse_dynamic(*this);
   return value_;
 }
 
@@ -157,6 +157,15 @@ Dim broadcast(const Dim& a, const Dim& b) {
 }
 
 bool may_equal(const Dim& a, const Dim& b) { return !a.is_static() || !b.is_static() || a == b; }
+
+bool is_named(const Dim& dim) { return !dim.is_static() && to_string(dim).find('?') == std::string::npos; }
+
+void refuse_dynamic(const Dim& dim) {
+  if (is_named(dim)) fail<Unsupported>("it needs a static dimension where the model has {}", quote(to_string(dim)));
+  fail<Unsupported>("it needs a static dimension, which --input_shapes gives unless the size depends on the data");
+}
+
+std::string label_of(const Dim& dim) { return dim.is_static() || is_named(dim) ? to_string(dim) : "?"; }
 
 std::string to_string(const Dim& dim) {
   if (dim.is_static()) return std::to_string(dim.value());

@@ -62,6 +62,13 @@ Dim max(const Dim& a, const Dim& b);
 Dim broadcast(const Dim& a, const Dim& b);
 /// False only if the two are known to differ.
 bool may_equal(const Dim& a, const Dim& b);
+/// Whether it is dynamic, and made only of dimensions that the model names.
+bool is_named(const Dim& dim);
+/// Throws Unsupported, for what needs a static dimension.
+[[noreturn]] void refuse_dynamic(const Dim& dim);
+
+/// For users, to whom the number of an unnamed dimension means nothing: that is just "?".
+std::string label_of(const Dim& dim);
 std::string to_string(const Dim& dim);
 
 }  // namespace circlet

@@ -49,7 +49,11 @@ bool may_equal(const Shape& a, const Shape& b) {
   return std::ranges::equal(a, b, [](const Dim& x, const Dim& y) { return may_equal(x, y); });
 }
 
-std::string to_string(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ",")); }
+std::string to_string(const Shape& shape) {
+  std::vector<std::string> labels(shape.size());
+  std::ranges::transform(shape, labels.begin(), label_of);
+  return fmt::format("[{}]", fmt::join(labels, ","));
+}
 
 bool same_quantization(const Type& a, const Type& b) {
   return a.quantization && b.quantization ? *a.quantization == *b.quantization : a.quantization == b.quantization;

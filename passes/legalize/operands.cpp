@@ -4,7 +4,7 @@ namespace circlet {
 
 Expr data_of(const Match& m) {
   size_t operand = 0;
-  while (!is_data_operand(m.root().op, operand)) ++operand;
+  while (operand + 1 < m.root().inputs.size() && !is_data_operand(m.root().op, operand)) ++operand;
   return m.input(operand);
 }
 

@@ -75,7 +75,8 @@ TEST(Kernels, GiveTheExpectedValuesInEveryMode) {
 }
 
 TEST(Kernels, EveryOperatorHasACase) {
-  std::set<std::string> tested{"IF", "WHILE", "OPAQUE"};  // In interpreter_test.cpp.
+  std::set<std::string> tested{"IF", "WHILE", "OPAQUE", "RANDOM_STANDARD_NORMAL",
+                               "RANDOM_UNIFORM"};  // In interpreter_test.cpp.
   for (const KernelCase& each : read_kernel_cases()) tested.insert(each.call.substr(0, each.call.find('(')));
   for (const OpInfo& row : all_ops()) EXPECT_TRUE(tested.contains(std::string(row.name))) << row.name;
 }

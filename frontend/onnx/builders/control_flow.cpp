@@ -1,6 +1,7 @@
 #include "frontend/onnx/builders/control_flow.h"
 
 #include "frontend/onnx/builders/dims.h"
+#include "frontend/onnx/builders/sequences.h"
 #include "frontend/onnx/builders/subgraph_builder.h"
 
 namespace circlet::from_onnx {
@@ -181,6 +182,7 @@ std::vector<Expr> choose(Call& call, Expr condition, const Branch& if_true, cons
   if (condition.is_constant()) return is_surely(condition, true) ? if_true() : if_false();
   const SubgraphBuilder subgraph(call.import());
   const std::vector<Expr> yes = if_true(), no = if_false();
+  require_no_sequence(call.import(), concatenated(yes, no));
   require(yes.size() == no.size(), "one branch has {} outputs, the other {}", yes.size(), no.size());
   std::vector<Type> types;
   for (size_t i = 0; i < yes.size(); ++i) {
@@ -203,6 +205,7 @@ LoopValues repeat(Call& call, Expr count, const LoopValues& start, const LoopBod
     if (std::optional<LoopValues> result = unrolled(call.builder(), count.ints()[0], start, body)) return *result;
     attempt.abandon();
   }
+  require_no_sequence(call.import(), start.state);
   return WhileLoop(call, count).build(start, body);
 }
 

@@ -81,6 +81,40 @@ Expr dim_list(Builder& builder, const std::vector<Expr>& sizes) {
   return sizes.empty() ? builder.ints({}) : concat(sizes, 0);
 }
 
+Expr part_of(Expr x, int64_t axis, Expr begin, Expr length) {
+  Builder& builder = x.builder();
+  axis = resolve_axis(axis, x.rank());
+  if (begin.is_constant() && length.is_constant()) return slice(x, axis, begin.ints()[0], (begin + length).ints()[0]);
+  const auto on_axis = [&](Expr bound) {
+    std::vector<Expr> bounds(x.rank(), builder.ints({0}));
+    bounds[axis] = bound;
+    return concat(bounds, 0);
+  };
+  const int64_t others = (int64_t{1} << x.rank()) - 1 - (int64_t{1} << axis);
+  const Expr y =
+      builder.add(Op::StridedSlice, {x, on_axis(begin), on_axis(begin + length), builder.ints(Ints(x.rank(), 1))},
+                  {attr::begin_mask(others), attr::end_mask(others)});
+  // The slice's type does not know that it lies inside x.
+  const std::optional<Dim> known = known_dim(length);
+  const Expr exact =
+      known ? if_dims_available([&] { return reshape(y, x.shape().with({axis}, *known), {x}); }) : Expr();
+  return exact ? exact : y;
+}
+
+std::vector<Expr> split_by_lengths(Expr x, int64_t axis, Expr lengths) {
+  std::vector<Expr> parts;
+  Expr begin = x.builder().ints({0});
+  for (int64_t i = 0; i < lengths.shape().elements().value(); ++i) {
+    const Expr length = dim_at(lengths, i, x);
+    require(!length.is_constant() || length.ints()[0] >= 0, "a length is negative");
+    parts.push_back(part_of(x, axis, begin, length));
+    begin = begin + length;
+  }
+  require(may_equal(known_dim(begin).value_or(x.dim(axis)), x.dim(axis)), "the lengths do not add up to {}",
+          label_of(x.dim(axis)));
+  return parts;
+}
+
 Expr count_to(Expr end, int64_t step) {
   Builder& builder = end.builder();
   return builder.add(Op::Range, {builder.scalar(0, DType::I32), reshape(end, {}), builder.scalar(step, DType::I32)});

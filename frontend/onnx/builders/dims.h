@@ -27,6 +27,11 @@ Expr dim_of(Expr x, int64_t axis);
 std::optional<Dim> known_dim(Expr size);
 /// The dimensions as one vector, which may be empty.
 Expr dim_list(Builder& builder, const std::vector<Expr>& sizes);
+/// x[..., begin:begin + length, ...], where both are dimensions and the slice lies inside x.
+Expr part_of(Expr x, int64_t axis, Expr begin, Expr length);
+/// The parts of x along `axis`, with the lengths in an integer vector.
+std::vector<Expr> split_by_lengths(Expr x, int64_t axis, Expr lengths);
+
 /// 0, step, 2 step... below the dimension `end`, as an int32 vector.
 Expr count_to(Expr end, int64_t step = 1);
 /// 0, 1, 2... along `axis` of x, as int32 in a shape that broadcasts against x.

@@ -1,6 +1,7 @@
 #include "frontend/onnx/builders/indices.h"
 
 #include "frontend/onnx/builders/dims.h"
+#include "frontend/onnx/builders/elementary.h"
 
 namespace circlet::from_onnx {
 
@@ -52,6 +53,14 @@ std::pair<Expr, Expr> top_k(Expr x, Expr k) {
     for (Expr& result : results) result = builder.add(Op::StridedSlice, {result, begin, steps * k, steps}, masks);
   }
   return {results[0], results[1]};
+}
+
+Expr sorting_order(Expr x) { return top_k(is_float(x.dtype()) ? -x : complement(x), dim_of(x, 0)).second; }
+
+/// A stable sort brings those places to the front, in order.
+Expr nonzero_places(Expr x) {
+  const Expr marks = cast(cast(flatten_leading(x, x.rank()), DType::Bool), DType::I32);
+  return top_k(marks, sum(marks, {0})).second;
 }
 
 Expr running_totals(Expr x, int64_t axis, const Combine& combine) {

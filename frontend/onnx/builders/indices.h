@@ -21,6 +21,11 @@ Expr gather_elements(Expr x, Expr indices, int64_t axis);
 /// The `k` (as in dims.h) largest along the last axis, and their int32 positions. Equal ones keep their order.
 std::pair<Expr, Expr> top_k(Expr x, Expr k);
 
+/// The int32 positions that sort a vector, the least element first. Equal ones keep their order.
+Expr sorting_order(Expr x);
+/// Where a tensor, read as a vector, is not zero.
+Expr nonzero_places(Expr x);
+
 /// Combines the totals of two neighbouring runs, whose ends lie `distance` apart.
 using Combine = std::function<Expr(Expr earlier, Expr later, int64_t distance)>;
 /// The running totals of an associative operation along a static dimension n, in log2(n) rounds.

@@ -5,22 +5,12 @@
 #include "frontend/onnx/builders/control_flow.h"
 #include "frontend/onnx/builders/dims.h"
 #include "frontend/onnx/builders/elementary.h"
+#include "frontend/onnx/builders/heads.h"
 #include "frontend/onnx/lowering.h"
 #include "ir/analysis/constants.h"
 
 namespace circlet::from_onnx {
 namespace {
-
-/// [batch, tokens, heads * size] as [batch, tokens, heads, size].
-Expr split_heads(Expr x, int64_t heads) {
-  require(x.rank() == 3 && heads > 0 && may_equal(x.dim(2) / heads * heads, x.dim(2)), "{} does not hold {} heads",
-          x.shape(), heads);
-  return reshape(x, {x.dim(0), x.dim(1), heads, x.dim(2) / heads});
-}
-
-Expr merge_heads(Expr x) { return reshape(x, {x.dim(0), x.dim(1), x.dim(2) * x.dim(3)}); }
-
-Expr swap_heads_and_tokens(Expr x) { return transpose(x, {0, 2, 1, 3}); }
 
 /// An operand as [batch, heads, tokens, size].
 Expr heads_first(Call& call, size_t index, std::string_view count) {
@@ -28,15 +18,6 @@ Expr heads_first(Call& call, size_t index, std::string_view count) {
   if (x.rank() != 4) return swap_heads_and_tokens(split_heads(x, call.get<int64_t>(count)));
   call.ignore({count});
   return x;
-}
-
-/// A product in which groups of heads of `x` share one head of `shared`. They become its rows, so nothing is copied.
-Expr grouped_matmul(Expr x, Expr shared, bool adjoint) {
-  const Dim &heads = x.dim(1), &groups = shared.dim(1);
-  if (heads == groups) return matmul(x, shared, false, adjoint);
-  require(groups.value() > 0 && heads.value() % groups.value() == 0, "{} heads cannot share {}", heads, groups);
-  const Expr y = matmul(reshape(x, {x.dim(0), groups, heads / groups * x.dim(2), x.dim(3)}), shared, false, adjoint);
-  return reshape(y, {y.dim(0), heads, x.dim(2), y.dim(3)}, {x});
 }
 
 /// Which keys each query sees, and what is added to the scores of those. ONNX hides a key by adding -infinity, which
@@ -195,21 +176,7 @@ Expr lower_rotary_embedding(Call& call) {
     return unsqueeze(rows, {given.rank() == 4 ? 1 : 2});
   };
   const Expr cosine = table(call.input(1)), sine = table(call.input(2));
-  const bool interleaved = call.flag("interleaved");
-  const Expr a = interleaved ? slice(x, 3, 0, 2 * half, 2) : slice(x, 3, 0, half);
-  const Expr b = interleaved ? slice(x, 3, 1, 2 * half, 2) : slice(x, 3, half, 2 * half);
-  const auto turned = [&](Op op, Expr along, Expr across) {
-    const Expr first = along * cosine;
-    return apply(op, first, across * sine);
-  };
-  std::vector<Expr> parts{turned(Op::Sub, a, b), turned(Op::Add, b, a)};
-  if (2 * half < size) parts.push_back(slice(x, 3, 2 * half, {}));
-  Expr y = concat(parts, 3);
-  if (interleaved) {
-    Ints sources = iota(0, size);
-    for (int64_t i = 0; i < 2 * half; ++i) sources[i] = i / 2 + i % 2 * half;
-    y = gather(y, call.builder().ints(sources), 3);
-  }
+  const Expr y = rotate(x, cosine, sine, call.flag("interleaved"));
   return given.rank() == 4 ? y : merge_heads(y);
 }
 

@@ -46,8 +46,7 @@ std::vector<Expr> as_skip_norm(Call& call) {
   return {normalize(total, norm, call.input(2), centred ? call.optional_input(3) : Expr()), {}, {}, total};
 }
 
-Expr lower_fused_group_norm(Call& call) {
-  const Expr x = call.input(0);
+Expr group_normalized(Call& call, Expr x) {
   require(x.rank() == 4, "its input must be of rank 4, but is {}", x.shape());
   const int64_t axis = call.flag("channels_last", true) ? 3 : 1;
   const Normalization norm{.axes = {1, 2, 3},
@@ -57,6 +56,29 @@ Expr lower_fused_group_norm(Call& call) {
   const auto parameter = [&](size_t index) { return unsqueeze(call.input(index), iota(1, 4 - axis)); };
   const Expr scale = parameter(1), y = normalize(x, norm, scale, parameter(2));
   return call.flag("activation") ? silu(y) : y;
+}
+
+std::vector<Expr> lower_skip_group_norm(Call& call) {
+  const Expr x = call.input(0), skip = call.optional_input(4);
+  require<Unsupported>(call.flag("channels_last", true), "it must be channels-last");
+  const Expr total =
+      affine(affine(x, {}, skip && skip.rank() == 2 ? unsqueeze(skip, {1, 2}) : skip), {}, call.optional_input(3));
+  return {group_normalized(call, total), total};
+}
+
+Expr lower_bias_split_gelu(Call& call) {
+  const std::vector<Expr> halves = split(call.input(0) + call.input(1), -1, 2);
+  return halves[0] * apply(Op::Gelu, halves[1]);
+}
+
+Expr lower_gemm_fast_gelu(Call& call) {
+  return apply(Op::Gelu, affine(matmul(call.input(0), call.input(1)), {}, call.optional_input(2)),
+               {attr::approximate(true)});
+}
+
+Expr lower_nhwc_conv(Call& call) {
+  return channels_last(
+      call.lower_as("Conv", {channels_first(call.input(0)), channels_first(call.input(1)), call.optional_input(2)}));
 }
 
 /// A depthwise convolution along time that continues from the samples of the call before.
@@ -85,13 +107,18 @@ Lowerings fused_lowerings() {
       {"CausalConvWithState", lower_causal_conv, "Weights of a static shape."},
       {"GeGLU", [](Call& call) { return as_plain("Gelu", call) * call.input(1); }},
       {"SwiGLU", [](Call& call) { return as_plain("Swish", call) * call.input(1); }},
+      {"com.microsoft.BiasAdd", [](Call& call) { return call.input(0) + call.input(1) + call.input(2); }},
       {"com.microsoft.BiasGelu", as_biased_gelu<false>},
+      {"com.microsoft.BiasSplitGelu", lower_bias_split_gelu},
       {"com.microsoft.FastGelu", as_biased_gelu<true>},
       {"com.microsoft.FusedConv", lower_fused_conv, "As Conv."},
       {"com.microsoft.FusedGemm", lower_fused_gemm},
       {"com.microsoft.Gelu", as_biased_gelu<false>},
-      {"com.microsoft.GroupNorm", lower_fused_group_norm},
+      {"com.microsoft.GemmFastGelu", lower_gemm_fast_gelu},
+      {"com.microsoft.GroupNorm", [](Call& call) { return group_normalized(call, call.input(0)); }},
+      {"com.microsoft.NhwcConv", lower_nhwc_conv, "As Conv."},
       {"com.microsoft.QuickGelu", lower_quick_gelu},
+      {"com.microsoft.SkipGroupNorm", lower_skip_group_norm, "Channels-last."},
       {"com.microsoft.SkipLayerNormalization", as_skip_norm<true>, no_statistics},
       {"com.microsoft.SkipSimplifiedLayerNormalization", as_skip_norm<false>, no_statistics},
   };

@@ -63,12 +63,13 @@ Expr lower_dequantize(Call& call) {
   return tracker_of(call).dequantize(x, params);
 }
 
-std::vector<Expr> lower_dynamic_quantize(Call& call) {
-  const Expr x = call.input(0), all = reshape(x, {x.shape().elements()});
+/// The integers, their scale and their zero point.
+std::vector<Expr> dynamically_quantized(Expr x) {
+  const Expr all = reshape(x, {x.shape().elements()});
   const Expr low = minimum(reduce(Op::ReduceMin, all, {0}, false), 0);
   const Expr high = maximum(reduce(Op::ReduceMax, all, {0}, false), 0);
   const Expr range = high - low, is_flat = equal(range, 0), scale = select(is_flat, 1, range / 255);
-  const Expr zero_point = nearest_integers(-low / scale, call.builder().scalar(0, DType::U8));
+  const Expr zero_point = nearest_integers(-low / scale, x.builder().scalar(0, DType::U8));
   return {nearest_integers(x / scale, zero_point), scale, zero_point};
 }
 
@@ -116,6 +117,26 @@ Expr lower_integer_product(Call& call) {
   const QuantParams left = params_along(product.lhs_axis, lhs.rank(), one, call.optional_input(2), lhs.dtype());
   const QuantParams right = params_along(product.rhs_axis, rhs.rank(), one, call.optional_input(3), rhs.dtype());
   return exact_product(call, product, lhs, left.zero_point, rhs, right.zero_point);
+}
+
+/// What ONNX Runtime's optimizer makes of a MatMulInteger with the scales and the bias after it.
+Expr scaled_integer_product(Call& call, Expr lhs, const QuantParams& left, Expr rhs_scale, Expr rhs_zero, Expr bias) {
+  const Expr rhs = call.input(1);
+  const QuantParams right = params_along(-1, rhs.rank(), rhs_scale, rhs_zero, rhs.dtype());
+  const Expr sums = exact_product(call, integer_matmul, lhs, left.zero_point, rhs, right.zero_point);
+  return affine(cast(sums, DType::F32), left.scale * right.scale, bias);
+}
+
+Expr lower_dynamic_quantize_matmul(Call& call) {
+  const std::vector<Expr> lhs = dynamically_quantized(call.input(0));
+  return scaled_integer_product(call, lhs[0], {lhs[1], lhs[2]}, call.input(2), call.optional_input(3),
+                                call.optional_input(4));
+}
+
+Expr lower_matmul_integer_to_float(Call& call) {
+  const Expr lhs = call.input(0);
+  const QuantParams left = params_along(-2, lhs.rank(), call.input(2), call.optional_input(4), lhs.dtype());
+  return scaled_integer_product(call, lhs, left, call.input(3), call.optional_input(5), call.optional_input(6));
 }
 
 /// The scale of an int32 bias is the product of the scales of the two operands.
@@ -191,12 +212,14 @@ Lowerings quantized_lowerings() {
   static constexpr Lowering table[] = {
       {"ConvInteger", lower_integer_product<integer_conv>, short_sums},
       {"DequantizeLinear", lower_dequantize, whole_bytes},
-      {"DynamicQuantizeLinear", lower_dynamic_quantize},
+      {"DynamicQuantizeLinear", [](Call& call) { return dynamically_quantized(call.input(0)); }},
       {"MatMulInteger", lower_integer_product<integer_matmul>, short_sums},
       {"QLinearConv", lower_qlinear_product<integer_conv>, short_sums},
       {"QLinearMatMul", lower_qlinear_product<integer_matmul>, short_sums},
       {"QuantizeLinear", lower_quantize, whole_bytes},
       {"com.microsoft.DequantizeLinear", lower_dequantize, whole_bytes},
+      {"com.microsoft.DynamicQuantizeMatMul", lower_dynamic_quantize_matmul, short_sums},
+      {"com.microsoft.MatMulIntegerToFloat", lower_matmul_integer_to_float, short_sums},
       {"com.microsoft.QGemm", lower_qgemm},
       {"com.microsoft.QLinearAdd", [](Call& call) { return qlinear_binary(call, Op::Add); }},
       {"com.microsoft.QLinearAveragePool", [](Call& call) { return qlinear_pool(call, "AveragePool"); }},

@@ -55,60 +55,12 @@ Expr lower_col2im(Call& call) {
   return y;
 }
 
-/// One of the two pixels between which each sample lies along an axis.
-struct Tap {
-  Expr index, weight;
-};
-
-/// A sample that lies more than a pixel outside has no weight.
-std::array<Tap, 2> taps_around(Expr at, Expr size) {
-  const Expr last = cast(size - 1, at.dtype()), after_start = at >= -1;
-  const Expr inside = cast(after_start & (at <= last + 1), at.dtype());
-  const Expr clamped = minimum(maximum(at, 0), last), low = floor(clamped), share = (clamped - low) * inside;
-  return {{{low, inside - share}, {minimum(low + 1, last), share}}};
-}
-
-/// Samples each region bilinearly on a grid, and pools the samples of each bin.
-Expr lower_roi_align(Call& call) {
-  const Expr x = call.input(0), boxes = call.input(1) * call.number("spatial_scale", 1);
-  require(x.rank() == 4 && may_equal(boxes.shape(), {Dim::unknown(), 4}), "boxes {} do not fit the input {}",
-          boxes.shape(), x.shape());
-  const int64_t samples = call.integer("sampling_ratio", 0);
-  require<Unsupported>(samples > 0, "sampling_ratio 0 makes the number of samples depend on the data");
-  const bool half_pixel = call.opset() >= 16 && call.choice("coordinate_transformation_mode",
-                                                            {"half_pixel", "output_half_pixel"}) == "half_pixel";
-  const std::vector<Expr> edges = split(half_pixel ? boxes - 0.5 : boxes, 1, 4);
-  const auto along = [&](int64_t axis, std::string_view bins) {
-    const Expr start = edges[3 - axis], extent = edges[5 - axis] - start;
-    const int64_t count = (Dim(call.integer(bins, 1)) * samples).value();
-    const Expr fractions = (cast(count_to(call.builder().ints({count})), x.dtype()) + 0.5) / count;
-    const Expr at = start + (half_pixel ? extent : maximum(extent, 1)) * fractions;
-    return taps_around(unsqueeze(at, {4 - axis}), dim_of(x, axis));
-  };
-  const Expr image = to_image(x), batch = unsqueeze(call.input(2), {1, 2});
-  const auto rows = along(2, "output_height"), columns = along(3, "output_width");
-  std::vector<Expr> corners;
-  for (const Tap& row : rows) {
-    for (const Tap& column : columns) {
-      const Expr pixels = gather_at(image, {batch, row.index, column.index});
-      corners.push_back(pixels * unsqueeze(row.weight * column.weight, {3}));
-    }
-  }
-  // ONNX's maximum runs over the weighted corners, and not over the samples that they add up to.
-  const bool averages = call.choice("mode", {"avg", "max"}) == "avg";
-  const Attributes bin{attr::padding(Padding::Valid), attr::stride_h(samples), attr::stride_w(samples),
-                       attr::filter_height(samples), attr::filter_width(samples)};
-  const Expr grid = combine(averages ? Op::Add : Op::Maximum, corners);
-  return from_image(apply(averages ? Op::AveragePool2D : Op::MaxPool2D, grid, bin), 4);
-}
-
 }  // namespace
 
 Lowerings region_lowerings() {
   static constexpr Lowering table[] = {
       {"CenterCropPad", lower_center_crop_pad, "A constant shape, and static dimensions along its axes."},
       {"Col2Im", lower_col2im, "Constant shapes of the image and the block."},
-      {"RoiAlign", lower_roi_align, "A sampling_ratio above 0."},
   };
   return table;
 }

@@ -67,7 +67,18 @@ std::vector<Expr> lower_split(Call& call) {
   const Dim& size = x.dim(axis);
   if (!given && (call.opset() < 18 || size / count * count == size)) return split(x, axis, count);
 
+  if (given && !given.is_constant()) {
+    require(given.shape().elements() == count, "it has {} outputs, but the lengths {}", count, given.shape());
+    return split_by_lengths(x, axis, given);
+  }
   // Without lengths, the last part is the shorter one.
+  if (!given && !size.is_static()) {
+    const Expr whole = dim_of(x, axis),
+               length = apply(Op::FloorDiv, whole + static_cast<double>(count - 1), static_cast<double>(count));
+    std::vector<Expr> lengths(count, length);
+    lengths.back() = whole - length * static_cast<double>(count - 1);
+    return split_by_lengths(x, axis, concat(lengths, 0));
+  }
   Ints lengths = given ? given.ints() : Ints(count, ceil_div(size, count).value());
   if (!given) lengths.back() = size.value() - (count - 1) * lengths[0];
   const Dim total = std::accumulate(lengths.begin(), lengths.end(), Dim(0));

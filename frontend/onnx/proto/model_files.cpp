@@ -41,7 +41,9 @@ const MappedFile& ModelFiles::external(const std::string& location) {
   require(relative.is_relative() && !lies_in(relative, ".."), "it lies outside the model's folder");
   const fs::path folder = without_links(folder_), file = without_links(folder / relative);
   require(lies_in(file, folder) || lies_in_same_cache(file, folder), "it is a link that leaves the model's folder");
-  return externals_.try_emplace(file, file.string()).first->second;
+  const MappedFile& data = externals_.try_emplace(file, file.string()).first->second;
+  require_fetched(data.bytes());
+  return data;
 }
 
 void ModelFiles::expand(int64_t stored, int64_t elements) {

@@ -76,6 +76,16 @@ Types top_k(const OpView& view) {
   return {x.type(0).with(shape), {DType::I32, shape}};
 }
 
+Types selected_boxes(const OpView& view) {
+  const Operands x = view;
+  require(may_equal(x.shape(0), {x.shape(1, 1)[0], 4}), "boxes {} do not fit scores {}", x.shape(0), x.shape(1));
+  for (const size_t operand : {2, 3, 4})
+    require(x.shape(operand).elements() == 1, "input {} must be one number", operand);
+  return {{DType::I32, x.dims(2)}, {DType::I32}};
+}
+
+Types noise(const OpView& view) { return {{DType::F32, Operands(view).dims(0)}}; }
+
 Types norm(const OpView& view) {
   const Operands x = view;
   normalization_of(x);

@@ -1,5 +1,7 @@
 // Exact decompositions for integers that fit no type in which the target has the operator. They rely on ADD, SUB and
 // MUL, which wrap, on comparisons and on FLOOR_MOD.
+#include <cmath>
+
 #include "ir/analysis/ranges.h"
 #include "passes/layout/permutations.h"
 #include "passes/legalize/operands.h"
@@ -86,6 +88,38 @@ Rewrite reduce_by_halves(const Match& m) {
   return as_result(m, x);
 }
 
+/// The bits of an int64 from `low` up to `high`, as a float32. From the top they keep the sign.
+Expr bits_of(Expr x, int low, int high) {
+  const auto lowest = [&](int count) { return count >= 64 ? x : apply(Op::FloorMod, x, std::ldexp(1.0, count)); };
+  return cast(low == 0 ? lowest(high) : lowest(high) - lowest(low), DType::F32);
+}
+
+/// Along a dynamic dimension, each byte is summed in int32, which holds the sum of 2^23 of them.
+Rewrite sum_by_bytes(const Match& m) {
+  if (m.result().dtype() != DType::I64) return {};
+  Expr total;
+  for (int low = 0; low < 64; low += 8) {
+    const Expr bytes = cast(bits_of(m.input(0), low, low + 8) * std::ldexp(1.0, -low), DType::I32);
+    const Expr part = cast(reapplied(m, {bytes, m.input(1)})[0], DType::I64) * std::ldexp(1.0, low);
+    total = total ? total + part : part;
+  }
+  return total;
+}
+
+/// Finds the largest top piece, and then among the elements that have it the largest next one.
+Rewrite max_by_pieces(const Match& m) {
+  if (m.result().dtype() != DType::I64) return {};
+  Expr total, is_largest;
+  for (int low = 44; low >= 0; low -= 22) {
+    Expr piece = bits_of(m.input(0), low, low + 22);
+    if (is_largest) piece = select(is_largest, piece, -1);
+    const Expr largest = reduce(Op::ReduceMax, piece, axes_of(m));
+    is_largest = equal(piece, largest);
+    total = total ? total + cast(largest, DType::I64) : cast(largest, DType::I64);
+  }
+  return as_result(m, total);
+}
+
 Rewrite mean_by_sum(const Match& m) {
   const Expr x = cast(m.input(0), DType::I64);
   const Expr count = reshape(sizes_of(m.builder(), {gathered(x.shape(), axes_of(m)).elements()}, {x}), {});
@@ -129,6 +163,8 @@ Rules integer_decompositions(const Target& target) {
       decomposition("divide_integers", {Op::Div, Op::FloorDiv}, divide),
       decomposition("power_by_squaring", {Op::Pow}, power_by_squaring),
       decomposition("reduce_by_halves", {Op::Sum, Op::ReduceProd, Op::ReduceMax}, reduce_by_halves),
+      decomposition("sum_by_bytes", {Op::Sum}, sum_by_bytes),
+      decomposition("max_by_pieces", {Op::ReduceMax}, max_by_pieces),
       decomposition("mean_by_sum", {Op::Mean}, mean_by_sum),
       decomposition("arg_max_by_comparing", {Op::ArgMax}, arg_max_by_comparing),
       decomposition("matmul_by_sum", {Op::BatchMatMul}, matmul_by_sum),
