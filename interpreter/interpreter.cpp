@@ -77,7 +77,7 @@ void check_symbolic_dims(const Graph& graph, const Tensors& inputs) {
     const Value& input = *graph.inputs()[i];
     for (int64_t axis = 0; axis < inputs[i].rank(); ++axis) {
       const Dim& dim = input.type.shape[axis];
-      if (dim.is_static()) continue;
+      if (dim.is_static() || !input.is_used()) continue;
       const int64_t extent = inputs[i].extents()[axis], known = bindings.emplace(dim.terms(), extent).first->second;
       if (known == extent) continue;
       fail("input {} has the dimension {} for {}, which is {} elsewhere", quote(input.name), extent,

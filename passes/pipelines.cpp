@@ -174,7 +174,8 @@ Remarks optimize(Model& model, const PipelineOptions& options, const PassObserve
   run_phases(compile_pipeline(context), model, context, observer, host);
   if (!planned.empty() && to_text(model.main()) != planned) std::erase_if(model.metadata, is_execution_plan);
   if (context.has_target())
-    require_legal(context.target(), model, [&](const Node& node) { return advice(context.target(), node); });
+    require_legal(context.target(), model,
+                  [&](const Node& node) { return advice(context.target(), node, context.remarks); });
   return std::move(context.remarks);
 }
 

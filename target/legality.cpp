@@ -282,13 +282,14 @@ bool is_clobbered(const Target& target, const Use& use) {
   return value.producer && !std::ranges::all_of(value.uses, is_control_flow);
 }
 
-std::vector<std::string> summarized(const std::vector<Gap>& gaps) {
+std::vector<std::string> summarized(const std::vector<Gap>& gaps, const NodeAdvice& advice) {
   std::map<std::pair<std::string, std::string>, std::vector<const Node*>> causes;
   for (const auto& [node, reason] : gaps) causes[{reason, op_name(*node)}].push_back(node);
   std::vector<std::string> lines;
   for (const auto& [node, reason] : gaps) {
     const std::vector<const Node*>& alike = causes[{reason, op_name(*node)}];
-    if (alike[0] == node) lines.push_back(fmt::format("{}: {}", describe(alike), reason));
+    if (alike[0] == node)
+      lines.push_back(fmt::format("{}: {}{}", describe(alike), reason, advice ? advice(*node) : ""));
   }
   return lines;
 }
@@ -313,14 +314,11 @@ std::vector<std::string> find_blockers(const Target& target, const Model& model)
   return lines;
 }
 
-void require_legal(const Target& target, const Model& model, const std::function<std::string(const Node&)>& advice) {
+void require_legal(const Target& target, const Model& model, const NodeAdvice& advice) {
   // Once the dimensions are static, legalization may well remove the other violations.
   std::vector<std::string> lines = dynamic_inputs(target, model.main());
-  if (lines.empty()) {
-    std::vector<Gap> gaps = illegal_nodes(target, model);
-    for (auto& [node, reason] : gaps) reason += advice(*node);
-    lines = concatenated(model_violations(target, model), summarized(gaps));
-  }
+  if (lines.empty())
+    lines = concatenated(model_violations(target, model), summarized(illegal_nodes(target, model), advice));
   require<Unsupported>(lines.empty(), "it cannot be written for target {}:\n  {}", target.name,
                        fmt::join(lines, "\n  "));
 }

@@ -25,8 +25,10 @@ struct Gap {
   const Node* node;
   std::string reason;
 };
+/// Ends a sentence about a node with what the user can do.
+using NodeAdvice = std::function<std::string(const Node&)>;
 /// One line for all nodes of one operator that have the same reason.
-std::vector<std::string> summarized(const std::vector<Gap>& gaps);
+std::vector<std::string> summarized(const std::vector<Gap>& gaps, const NodeAdvice& advice = {});
 
 std::vector<Gap> find_gaps(const Target& target, const Model& model);
 /// The normalizations that the target's table does not take. They are written only on request, or if they are
@@ -41,7 +43,7 @@ bool is_clobbered(const Target& target, const Use& use);
 std::vector<std::string> find_violations(const Target& target, const Model& model);
 
 /// Throws Unsupported if there are any. The message gives each cause once, followed by the `advice` for its node.
-void require_legal(const Target& target, const Model& model, const std::function<std::string(const Node&)>& advice);
+void require_legal(const Target& target, const Model& model, const NodeAdvice& advice);
 
 /// All that keeps a model from running on a target: its `find_violations` and `find_gaps`, and the normalizations and
 /// CUSTOM operators that may be written for it on request although it has no kernel for them.

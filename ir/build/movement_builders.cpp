@@ -46,9 +46,32 @@ Expr read_product(const std::vector<std::string>& symbols, const std::vector<Exp
   return product;
 }
 
+/// Reads `dim` as a multiple of a product of one source's dimensions. A size such as (H + 2) * (W / 2) has symbols that
+/// may be found nowhere.
+Expr read_merged_dim(const Dim& dim, Expr source) {
+  Shape dynamic = source.shape();
+  std::erase_if(dynamic, [](const Dim& each) { return each.is_static(); });
+  for (size_t subset = 1; subset < size_t{1} << dynamic.size(); ++subset) {
+    Shape factors;
+    for (size_t i = 0; i < dynamic.size(); ++i) {
+      if ((subset >> i & 1) != 0) factors.push_back(dynamic[i]);
+    }
+    const Dim product = factors.elements();
+    const int64_t multiple = dim.terms().rbegin()->second / product.terms().rbegin()->second;
+    if (product * multiple != dim) continue;
+    Expr size = multiple == 1 ? Expr() : source.builder().ints({multiple});
+    for (const Dim& factor : factors) size = size ? size * read_dim(factor, {source}) : read_dim(factor, {source});
+    return size;
+  }
+  return {};
+}
+
 Expr compute_dim(Builder& builder, const Dim& dim, const std::vector<Expr>& sources) {
   if (dim.is_static()) return builder.ints({dim.value()});
   if (const Expr whole = read_dim(dim, sources)) return whole;
+  for (const Expr& source : sources) {
+    if (const Expr product = read_merged_dim(dim, source)) return product;
+  }
   Expr total;
   for (const auto& [symbols, coefficient] : dim.terms()) {
     Expr term = coefficient != 1 || symbols.empty() ? builder.ints({coefficient}) : Expr();

@@ -1,6 +1,7 @@
 #include "passes/legalize/advice.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "passes/legalize/patterns.h"
 #include "support/text.h"
@@ -26,7 +27,7 @@ Advice::Advice(const Model& source) {
   }
 }
 
-std::string Advice::operator()(const Target& target, const Node& node) const {
+std::string Advice::operator()(const Target& target, const Node& node, const Remarks& remarks) const {
   if (has(node.op, Trait::Random)) return ": --random_inputs makes its noise an input";
   for (const std::string& origin : node.origins) {
     const auto found = detection_inputs_.find(origin);
@@ -35,6 +36,12 @@ std::string Advice::operator()(const Target& target, const Node& node) const {
     return fmt::format(": {}--outputs {} cuts the model before it",
                        is_dynamic ? "--max_detections 100 pads the result, and " : "",
                        shell_word(fmt::format("{}", fmt::join(found->second, ","))));
+  }
+  for (const Remark& remark : std::views::reverse(remarks)) {
+    const bool is_about_it =
+        remark.kind == Remark::Kind::Declined && !node.origins.empty() && remark.origins == node.origins;
+    if (is_about_it && remark.text.starts_with(lowercase(op_name(node)) + "_"))
+      return fmt::format(" ({})", remark.text);
   }
   return missing_routes(target, node);
 }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "ir/model.h"
+#include "passes/engine/remark.h"
 #include "target/target.h"
 
 namespace circlet {
@@ -15,7 +16,7 @@ class Advice {
   explicit Advice(const Model& source);
 
   /// The end of a sentence, or nothing.
-  std::string operator()(const Target& target, const Node& node) const;
+  std::string operator()(const Target& target, const Node& node, const Remarks& remarks) const;
 
  private:
   /// By the origin of a NON_MAX_SUPPRESSION_V4, the tensors that the source's node reads.

@@ -34,7 +34,10 @@ std::vector<Expr> on_converted(const Match& m, const Node& node, const std::func
 Expr as_result(const Match& m, Expr y) {
   std::vector<Expr> sources = m.inputs();
   std::erase_if(sources, [](Expr source) { return !source; });
-  return reshape(y, m.result().shape(), sources);
+  Expr result;
+  if (!try_input([&] { result = reshape(y, m.result().shape(), sources); })) return result;
+  // An operand that has been rebuilt has other names for its unnamed dimensions than the result has.
+  return reshape(y, info(m.root().op).infer ? infer_types(m.root().view())[0].shape : m.result().shape(), sources);
 }
 
 Ints axes_of(const Match& m) { return resolve_axes(m.input(1).ints(), m.input(0).rank()); }

@@ -7,37 +7,6 @@
 namespace circlet {
 namespace {
 
-/// `dim` as a multiple of a product of dynamic dimensions of `source`, read at run time. Empty if it is none.
-Expr product_of_dims(const Dim& dim, Expr source) {
-  Shape dynamic = source.shape();
-  std::erase_if(dynamic, [](const Dim& each) { return each.is_static(); });
-  for (size_t subset = 1; !dim.is_static() && subset < size_t{1} << dynamic.size(); ++subset) {
-    Shape factors;
-    for (size_t i = 0; i < dynamic.size(); ++i) {
-      if ((subset >> i & 1) != 0) factors.push_back(dynamic[i]);
-    }
-    const Dim product = factors.elements();
-    const int64_t multiple = dim.terms().rbegin()->second / product.terms().rbegin()->second;
-    if (product * multiple != dim) continue;
-    Expr size = source.builder().ints({multiple});
-    for (const Dim& factor : factors) size = size * sizes_of(source.builder(), {factor}, {source});
-    return size;
-  }
-  return {};
-}
-
-/// A RESHAPE whose axes merge those of `source`. A size such as (H/2) * (W/2) may be found in no single tensor.
-Expr merge_axes(Expr x, const Shape& shape, Expr source) {
-  Expr result;
-  if (!try_input([&] { result = reshape(x, shape, {source}); })) return result;
-  std::vector<Expr> sizes;
-  for (const Dim& dim : shape) {
-    const Expr product = product_of_dims(dim, source);
-    sizes.push_back(product ? product : sizes_of(x.builder(), {dim}, {source}));
-  }
-  return x.builder().add(Op::Reshape, {x, concat(sizes, 0)});
-}
-
 /// x with its axes sorted by role, so that a RESHAPE can then make one axis of each role.
 /// Neighbours of one role are merged first, which keeps the TRANSPOSE at a low rank.
 class Sorted {
@@ -56,10 +25,10 @@ class Sorted {
   }
 
   Expr as(const Shape& shape) const {
-    return merge_axes(is_identity(perm_) ? x_ : transpose(merge_axes(x_, merged_, x_), perm_), shape, x_);
+    return reshape(is_identity(perm_) ? x_ : transpose(reshape(x_, merged_), perm_), shape, {x_});
   }
   Expr restore(Expr y) const {
-    if (!is_identity(perm_)) y = transpose(merge_axes(y, gathered(merged_, perm_), x_), inverse(perm_));
+    if (!is_identity(perm_)) y = transpose(reshape(y, gathered(merged_, perm_), {x_}), inverse(perm_));
     return reshape_like(y, x_);
   }
 
@@ -233,9 +202,8 @@ Expr lower_in_groups(const NormParts& parts, const NormLowering& lowering) {
   const Dim before = shape.part(1, channel).elements(), after = shape.part(channel + 1, shape.rank()).elements();
   const Dim width = shape[channel] / norm.groups * after;
   NormParts inner = parts;
-  inner.x = merge_axes(parts.x,
-                       before == 1 ? Shape{shape[0], norm.groups, width} : Shape{shape[0], before, norm.groups, width},
-                       parts.x);
+  inner.x =
+      reshape(parts.x, before == 1 ? Shape{shape[0], norm.groups, width} : Shape{shape[0], before, norm.groups, width});
   inner.norm = {before == 1 ? Ints{2} : Ints{1, 3}, norm.epsilon, norm.centred, norm.epsilon_outside};
   inner.scale = inner.shift = {};
   return affine(reshape_like(lowering.build(inner), parts.x), parts.scale, parts.shift);

@@ -164,7 +164,7 @@ Refusals refusals_up_to(const std::string& tensor, const std::string& path, cons
   for (std::getline(lines, line); std::getline(lines, line);) {
     std::smatch what;
     const bool is_shape = line.find("known only") != line.npos;
-    const bool has_form = std::regex_search(line, what, std::regex("does not take (it on |it at )?(.*)"));
+    const bool has_form = std::regex_search(line, what, std::regex("does not take (it on |it at )?([^:(]*[^:( ])"));
     refusals.insert(is_shape ? "computed shapes" : has_form ? what[2].str() : line);
   }
   return refusals;
@@ -182,6 +182,11 @@ std::map<std::string, std::map<std::string, Refusals>, std::less<>> refusals_in_
       for (const std::string target : {"one", "onert", "npu"}) {
         std::map<std::string, Refusals> by_tensor;
         for (const onnx::NodeProto& node : proto.graph().node()) {
+          // A sequence is no output, so its operators are judged by what reads it.
+          if (std::regex_match(node.op_type(), std::regex("Sequence(Construct|Empty|Erase|Insert)|SplitToSequence"))) {
+            all[node.op_type()];
+            continue;
+          }
           const std::string& result = *std::ranges::find_if_not(node.output(), &std::string::empty);
           Refusals own = by_tensor[result] = refusals_up_to(result, path, target);
           for (const std::string& input : node.input())

@@ -84,8 +84,8 @@ TEST(Mutants, OfTensorFilesAreReadOrRefused) {
   write_npy(Tensor::filled(DType::I16, {2, 3}, 1), folder / "small.npy");
   read_mutants(folder / "small.npy", read_npy);
   read_mutants("res/encoder/test_data_set_0/input_0.pb", read_tensor_proto);
-  read_mutants("tests/tools/hdf5/named.h5", read_hdf5);
-  read_mutants("tests/tools/hdf5/typed.h5", read_hdf5);
+  read_mutants("tests/tools/hdf5/named.h5", [](const std::string& path) { read_hdf5(path, [](const Hdf5Sample&) {}); });
+  read_mutants("tests/tools/hdf5/typed.h5", [](const std::string& path) { read_hdf5(path, [](const Hdf5Sample&) {}); });
 }
 
 TEST(Mutants, ThatCrashAReaderAreDamagedFiles) {

@@ -13,7 +13,7 @@ from harness.runtimes import run_circlet, run_litert, run_tflite
 from harness.tools import ROOT, run_tool
 
 # A ratchet: raise it whenever more tests convert.
-AT_LEAST = 1593
+AT_LEAST = 1613
 # Of each output's largest finite value.
 TOLERANCE, FLOAT16_TOLERANCE = 1e-3, 1e-2
 

@@ -160,7 +160,7 @@ TEST(Signatures, EachTargetHasOrDecomposesEachOperator) {
   for (const Model& single : single_nodes()) {
     const Op op = single.main().nodes()[0]->op;
     if (has(op, Trait::Internal) || !info(op).operands.find(OperandRole::Data)) continue;
-    for (const char* target : {"one", "onert"}) {
+    for (const char* target : {"one", "onert", "litert"}) {
       Model model = with_data_as_input(single);
       const std::string error = error_of([&] { optimize(model, {.target = target}); });
       EXPECT_EQ(error.find("does not take this operator"), error.npos) << to_text(single) << error;

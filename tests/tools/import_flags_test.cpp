@@ -81,7 +81,7 @@ InputShapes parse_input_shapes(std::string_view text) {
 TEST(InputShapes, TakeBlanksAndAnyName) {
   EXPECT_EQ(parse_input_shapes(" past.0/key:0 [1, 2] , x[0][3],s[]"),
             (InputShapes{{"past.0/key:0", {1, 2}}, {"x[0]", {3}}, {"s", {}}}));
-  for (const char* text : {"x", "x[1", "x[-1]", "x[1,,2]", "x[1],x[1]"}) {
+  for (const char* text : {"x", "x[1", "x[-2]", "x[1,,2]", "x[1],x[1]"}) {
     EXPECT_THROW(parse_input_shapes(text), UsageError) << text;
   }
 }

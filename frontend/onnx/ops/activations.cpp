@@ -132,7 +132,7 @@ Elementwise activation_named(std::string_view name, const ActivationParameters& 
 Lowerings activation_lowerings() {
   static constexpr Lowering table[] = {
       {"Celu", lower_celu},
-      {"Dropout", lower_dropout},
+      {"Dropout", lower_dropout, "No training, unless the ratio is 0."},
       {"Elu", [](Call& call) { return elu(call.input(0), call.number("alpha", 1)); }},
       {"Gelu", lower_gelu},
       {"HardSigmoid", lower_hard_sigmoid},

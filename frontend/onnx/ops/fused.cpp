@@ -112,7 +112,7 @@ Lowerings fused_lowerings() {
       {"com.microsoft.BiasSplitGelu", lower_bias_split_gelu},
       {"com.microsoft.FastGelu", as_biased_gelu<true>},
       {"com.microsoft.FusedConv", lower_fused_conv, "As Conv."},
-      {"com.microsoft.FusedGemm", lower_fused_gemm},
+      {"com.microsoft.FusedGemm", lower_fused_gemm, "An activation that is one of those of LSTM."},
       {"com.microsoft.Gelu", as_biased_gelu<false>},
       {"com.microsoft.GemmFastGelu", lower_gemm_fast_gelu},
       {"com.microsoft.GroupNorm", [](Call& call) { return group_normalized(call, call.input(0)); }},

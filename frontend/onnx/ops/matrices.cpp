@@ -76,7 +76,7 @@ Expr lower_det(Call& call) {
 Lowerings matrix_lowerings() {
   static constexpr Lowering table[] = {
       {"Det", lower_det, "A static dimension of at most 128."},
-      {"Gemm", lower_gemm},
+      {"Gemm", lower_gemm, "Integers only with a whole alpha and beta."},
       {"GroupedMatMul", lower_grouped_matmul},
       {"MatMul", [](Call& call) { return numpy_matmul(call.input(0), call.input(1)); }},
       {"com.microsoft.FusedMatMul", lower_fused_matmul},

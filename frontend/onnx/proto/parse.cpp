@@ -47,6 +47,8 @@ class ProtoConverter {
   template <class Proto>
   ProtoConverter(const Proto& owner, std::shared_ptr<ModelFiles> files, std::map<std::string, int64_t> opsets = {})
       : files_(std::move(files)), opsets_(std::move(opsets)) {
+    // ONNX Runtime's optimizer does not always name its own domain, which has one version.
+    opsets_.emplace(domain_prefix("com.microsoft"), 1);
     for (const auto& opset : owner.opset_import()) opsets_[domain_prefix(opset.domain())] = opset.version();
   }
 

@@ -61,6 +61,12 @@ Rewrite cumsum_by_mask(const Match& m) {
   return as_result(m, sum(select(counts, unsqueeze(x, {1}), 0), {2}));
 }
 
+Rewrite rope_by_halves(const Match& m) {
+  const Expr x = m.input(0);
+  const int64_t half = x.dim(3).value() / 2;
+  return x * m.input(2) + concat({-slice(x, 3, half, {}), slice(x, 3, 0, half)}, 3) * m.input(1);
+}
+
 Rule formula(std::string name, Op op, Expr (*of)(Expr)) {
   return decomposition(std::move(name), {op}, [of](const Match& m) -> Rewrite { return of(m.input(0)); });
 }
@@ -97,6 +103,7 @@ Rules arithmetic_decompositions() {
       formula("erf_by_tanh", Op::Erf, [](Expr x) { return tanh(atanh_of_erf(x)); }),
       decomposition("sign_by_comparing", {Op::Sign}, sign_by_comparing),
       decomposition("min_by_max", {Op::ReduceMin, Op::ArgMin}, min_by_max),
+      decomposition("rope_by_halves", {Op::Rope}, rope_by_halves),
       decomposition("any_by_max", {Op::ReduceAny}, any_by_max),
       decomposition("log_softmax_by_sum", {Op::LogSoftmax}, log_softmax_by_sum),
       decomposition("cumsum_by_doubling", {Op::Cumsum}, cumsum_by_doubling),
