@@ -11,22 +11,6 @@
 namespace circlet {
 namespace {
 
-/// Converts stored data to the model's types: the importer turns bfloat16 and float64 into float32, and --io_type
-/// int64 into int32.
-std::vector<Tensor> as_imported(std::vector<Tensor> stored, const std::vector<const Value*>& ports) {
-  for (size_t i = 0; i < std::min(stored.size(), ports.size()); ++i) {
-    const bool is_replaced = stored[i].dtype() == DType::BF16 || stored[i].dtype() == DType::F64;
-    if (is_replaced && ports[i]->type.dtype == DType::F32) stored[i] = stored[i].converted(DType::F32);
-    if (stored[i].dtype() == DType::I64 && ports[i]->type.dtype == DType::I32) {
-      const Tensor narrow = stored[i].converted(DType::I32);
-      require(narrow.to_ints() == stored[i].to_ints(), "the data for {} does not fit its type, int32",
-              quote(ports[i]->name));
-      stored[i] = narrow;
-    }
-  }
-  return stored;
-}
-
 Comparison run_samples(const Graph& graph, int64_t count, const CompareOptions& options,
                        const std::function<SampleResult(int64_t)>& attempt) {
   Comparison comparison;
@@ -44,18 +28,11 @@ Comparison run_samples(const Graph& graph, int64_t count, const CompareOptions& 
 
 /// Tries each binding of the dynamic dimensions in turn. Runs start at the first two alternately.
 SampleResult try_generated(ModelPair& pair, int64_t run, const CompareOptions& options) {
-  const Graph& graph = pair.graph(Side::Reference);
   InputGenerator generator(options.seed, run);
   SampleResult sample{fmt::format("run {} ({})", run + 1, generator.kind())};
   for (size_t attempt = 0; attempt < ModelPair::binding_choices; ++attempt) {
     sample.binding = (run % 2 + attempt) % ModelPair::binding_choices;
-    const DimBindings dims = pair.dim_bindings(sample.binding);
-    const std::vector<InputDomain>& domains = pair.input_domains(sample.binding);
-    sample.inputs.clear();
-    for (size_t i = 0; i < domains.size(); ++i) {
-      const Type& type = graph.inputs()[i]->type;
-      sample.inputs.push_back(generator.draw(type.dtype, dims(type.shape), domains[i]));
-    }
+    sample.inputs = pair.draw_inputs(generator, sample.binding);
     std::vector<Tensor> expected;
     if (const auto why = rejection([&] { expected = pair.run(Side::Reference, Mode::Fast, sample.inputs); })) {
       if (attempt == 0) sample.why_skipped = *why;
@@ -83,7 +60,7 @@ int all_cores() { return static_cast<int>(std::max(1U, std::thread::hardware_con
 
 Comparison compare_models(const NamedModel& a, const NamedModel& b, const CompareOptions& options,
                           const std::vector<DataSet>& data) {
-  ModelPair pair(a, b, options.threads);
+  ModelPair pair(a, b, options);
   return compare_models(pair, options, data);
 }
 
@@ -102,7 +79,7 @@ Comparison compare_models(ModelPair& pair, const CompareOptions& options, const 
 }
 
 Comparison compare_with_data(const NamedModel& model, const std::vector<DataSet>& data, const CompareOptions& options) {
-  ModelRunner runner(model, options.threads);
+  ModelRunner runner(model, options);
   const Graph& graph = model.model.main();
   std::vector<const Value*> outputs;
   for (const Output& output : graph.outputs()) outputs.push_back(output.value);

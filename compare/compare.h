@@ -9,6 +9,7 @@
 #include "compare/inputs/input_generator.h"
 #include "compare/metrics/scores.h"
 #include "data/data_sets.h"
+#include "interpreter/interpreter.h"
 #include "ir/model.h"
 #include "support/host.h"
 
@@ -22,6 +23,7 @@ struct CompareOptions {
   int64_t runs = InputGenerator::kinds;
   Tolerance tolerance = {};
   int threads = 1;
+  double max_loop_work = default_loop_work;
   /// Computed for each output. With any, the comparison goes on past a mismatch, since they are means over all inputs.
   std::vector<Score> scores = {};
   Host host = {};

@@ -2,6 +2,11 @@
 
 namespace circlet {
 
+Outcome ComparisonReport::outcome() const {
+  if (min_sqnr) return quantization->lowest_sqnr() >= *min_sqnr ? Outcome::Equal : Outcome::Different;
+  return mismatch ? Outcome::Different : comparison.outcome();
+}
+
 void ComparisonReport::locate(const CompareOptions& options) {
   if (mismatch) divergence = find_first_divergence(*mismatch, options);
 }
@@ -10,7 +15,7 @@ ComparisonReport compare_and_probe(const NamedModel& a, const NamedModel& b, con
                                    const std::vector<DataSet>& data) {
   // Matched tensors are told apart by their addresses, even where a model is compared with itself.
   const Model copy = b.model.clone();
-  ModelPair models(a, {b.name, copy}, options.threads);
+  ModelPair models(a, {b.name, copy}, options);
   Comparison comparison = compare_models(models, options, data);
   if (comparison.first_mismatch())
     return {.comparison = comparison, .mismatch = Mismatch{{a.model.clone(), b.model.clone()}, comparison}};

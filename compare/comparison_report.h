@@ -3,6 +3,7 @@
 #include "compare/matching/divergence.h"
 #include "compare/matching/error_profile.h"
 #include "compare/matching/norm_probes.h"
+#include "compare/quantized/quantization_error.h"
 
 namespace circlet {
 
@@ -21,7 +22,11 @@ struct ComparisonReport {
   /// Empty unless someone asks for it, since it costs a further run of both.
   ErrorProfile profile = {};
 
-  Outcome outcome() const { return mismatch ? Outcome::Different : comparison.outcome(); }
+  /// If only B is quantized, or with `min_sqnr`, which then decides the outcome.
+  std::optional<QuantizationError> quantization = {};
+  std::optional<double> min_sqnr = {};
+
+  Outcome outcome() const;
   /// Finds the first divergence, which costs further runs of both models.
   void locate(const CompareOptions& options);
 };

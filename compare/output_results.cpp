@@ -105,6 +105,20 @@ std::map<size_t, Evidence> gather_evidence(ModelPair& pair, const SampleRun& run
   return evidence;
 }
 
+/// Integer kernels round otherwise than real numbers do, and one step grows from layer to layer. That is no
+/// instability, but neither is an output that has visibly moved equal.
+Verdict visible_verdict(Verdict verdict, const Metrics& metrics, const ModelPair& pair) {
+  constexpr double visible_peir = 0.01, least_cosine = 0.98;
+  const auto computes_in_integers = [](const Node* node) {
+    return node->is_quantized() && node->op != Op::Quantize && node->op != Op::Dequantize &&
+           !has(node->op, Trait::MovesData);
+  };
+  if (verdict == Verdict::Unstable && metrics.cosine >= least_cosine &&
+      std::ranges::any_of(pair.graph(Side::Candidate).nodes(), computes_in_integers))
+    verdict = Verdict::Rounding;
+  return verdict == Verdict::Rounding && metrics.peir > visible_peir ? Verdict::Approximate : verdict;
+}
+
 }  // namespace
 
 std::vector<OutputResult> judge_pair(ModelPair& pair, const std::vector<Tensor>& inputs, const std::vector<Tensor>& a32,
@@ -128,7 +142,7 @@ std::vector<OutputResult> judge_pair(ModelPair& pair, const std::vector<Tensor>&
   }
   if (doubtful.empty()) return output_results;
   for (const auto& [output, evidence] : gather_evidence(pair, {inputs, a32, b32}, doubtful, generator, options)) {
-    output_results[output].verdict = verdict_from(evidence);
+    output_results[output].verdict = visible_verdict(verdict_from(evidence), *output_results[output].metrics, pair);
     output_results[output].reason = to_string(evidence);
   }
   return output_results;

@@ -45,7 +45,8 @@ Ints match_inputs(const Graph& a, const Graph& b) {
 
 }  // namespace
 
-ModelRunner::ModelRunner(NamedModel subject, int threads) : subject_(std::move(subject)), threads_(threads) {
+ModelRunner::ModelRunner(NamedModel subject, const CompareOptions& options)
+    : subject_(std::move(subject)), options_{.threads = options.threads, .max_loop_work = options.max_loop_work} {
   in(Mode::Fast);
 }
 
@@ -57,13 +58,14 @@ std::vector<Tensor> ModelRunner::run(Mode mode, const std::vector<Tensor>& input
 
 Interpreter& ModelRunner::in(Mode mode) {
   return in_context(subject_.name, [&]() -> Interpreter& {
-    return interpreters_.try_emplace(mode, subject_.model, InterpreterOptions{mode, threads_}).first->second;
+    options_.mode = mode;
+    return interpreters_.try_emplace(mode, subject_.model, options_).first->second;
   });
 }
 
-ModelPair::ModelPair(const NamedModel& a, const NamedModel& b, int threads)
-    : a_(a, threads),
-      b_(b, threads),
+ModelPair::ModelPair(const NamedModel& a, const NamedModel& b, const CompareOptions& options)
+    : a_(a, options),
+      b_(b, options),
       input_order_(match_inputs(a.model.main(), b.model.main())),
       output_order_(match_ports(a.model.main().outputs(), b.model.main().outputs(), &Output::name)) {}
 
@@ -79,6 +81,16 @@ const std::vector<InputDomain>& ModelPair::input_domains(size_t choice) {
   if (!domains_.contains(choice))
     domains_[choice] = circlet::input_domains(graph(Side::Reference), dim_bindings(choice));
   return domains_[choice];
+}
+
+std::vector<Tensor> ModelPair::draw_inputs(InputGenerator& generator, size_t choice) {
+  const DimBindings dims = dim_bindings(choice);
+  std::vector<Tensor> tensors;
+  for (const InputDomain& domain : input_domains(choice)) {
+    const Type& type = graph(Side::Reference).inputs()[tensors.size()]->type;
+    tensors.push_back(generator.draw(type.dtype, dims(type.shape), domain));
+  }
+  return tensors;
 }
 
 std::vector<Output> ModelPair::outputs(Side side) const {

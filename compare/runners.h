@@ -16,7 +16,7 @@ namespace circlet {
 /// Sets up each mode but the fast one only when it is first needed. Errors name the model.
 class ModelRunner {
  public:
-  ModelRunner(NamedModel subject, int threads);
+  ModelRunner(NamedModel subject, const CompareOptions& options);
 
   const Model& model() const { return subject_.model; }
   std::vector<Tensor> run(Mode mode, const std::vector<Tensor>& inputs, const Interpreter::Observer& observer = {});
@@ -25,7 +25,7 @@ class ModelRunner {
   Interpreter& in(Mode mode);
 
   NamedModel subject_;
-  int threads_;
+  InterpreterOptions options_;
   std::map<Mode, Interpreter> interpreters_;
 };
 
@@ -36,7 +36,7 @@ class ModelPair {
  public:
   static constexpr size_t binding_choices = 6;
 
-  ModelPair(const NamedModel& a, const NamedModel& b, int threads);
+  ModelPair(const NamedModel& a, const NamedModel& b, const CompareOptions& options);
 
   const Model& model(Side side) const { return (side == Side::Reference ? a_ : b_).model(); }
   const Graph& graph(Side side) const { return model(side).main(); }
@@ -45,6 +45,7 @@ class ModelPair {
   DimBindings dim_bindings(size_t choice) const;
   /// Of A, under that choice.
   const std::vector<InputDomain>& input_domains(size_t choice);
+  std::vector<Tensor> draw_inputs(InputGenerator& generator, size_t choice);
   /// This and `run` on B need as many outputs in both models.
   std::vector<Output> outputs(Side side) const;
   std::vector<Tensor> run(Side side, Mode mode, const std::vector<Tensor>& inputs,

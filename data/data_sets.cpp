@@ -180,4 +180,18 @@ void write_inputs(const std::vector<Tensor>& inputs, const std::string& folder, 
   for (size_t stale = inputs.size(); fs::remove(path(stale));) ++stale;
 }
 
+std::vector<Tensor> as_imported(std::vector<Tensor> stored, const std::vector<const Value*>& ports) {
+  for (size_t i = 0; i < std::min(stored.size(), ports.size()); ++i) {
+    const bool is_replaced = stored[i].dtype() == DType::BF16 || stored[i].dtype() == DType::F64;
+    if (is_replaced && ports[i]->type.dtype == DType::F32) stored[i] = stored[i].converted(DType::F32);
+    if (stored[i].dtype() == DType::I64 && ports[i]->type.dtype == DType::I32) {
+      const Tensor narrow = stored[i].converted(DType::I32);
+      require(narrow.to_ints() == stored[i].to_ints(), "the data for {} does not fit its type, int32",
+              quote(ports[i]->name));
+      stored[i] = narrow;
+    }
+  }
+  return stored;
+}
+
 }  // namespace circlet

@@ -30,4 +30,8 @@ void for_each_sample(const Graph& graph, const std::string& path, const SampleVi
 /// As input_N.npy in a folder, which is made if need be. Earlier ones with higher numbers are removed.
 void write_inputs(const std::vector<Tensor>& inputs, const std::string& folder, const Host& host = {});
 
+/// Converts stored data to the model's types: the importer turns bfloat16 and float64 into float32, and --io_type
+/// int64 into int32.
+std::vector<Tensor> as_imported(std::vector<Tensor> stored, const std::vector<const Value*>& ports);
+
 }  // namespace circlet

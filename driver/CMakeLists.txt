@@ -1,1 +1,1 @@
-circlet_library(driver PUBLIC circlet_frontend circlet_backend circlet_passes circlet_compare)
+circlet_library(driver PUBLIC circlet_frontend circlet_backend circlet_passes circlet_compare circlet_quantize)

@@ -6,6 +6,7 @@
 
 #include "backend/format.h"
 #include "backend/write.h"
+#include "compare/quantized/float_twin.h"
 #include "frontend/read.h"
 #include "ir/analysis/statistics.h"
 #include "ir/metadata/origin_tables.h"
@@ -56,17 +57,33 @@ void require_readable_size(const Target& target, const Model& model) {
                        size);
 }
 
+/// It checks the exact rewrites, so a lossy request is left out of a second run.
+ComparisonReport verified(const CompileResult& result, const Host& host) {
+  PipelineOptions exact = result.pipeline;
+  exact.quantize = exact.weights = "";
+  if (result.pipeline.is_lossy()) exact.input_type = exact.output_type = {};
+  const auto rewrite = [&](Model& model, const PassObserver& observer) { optimize(model, exact, observer); };
+  Model rewritten = (result.pipeline.is_lossy() ? result.source : result.model).clone();
+  if (result.pipeline.is_lossy()) rewrite(rewritten, {});
+  return verify_rewrite(result.source, rewritten, rewrite, {.threads = all_cores(), .host = host});
+}
+
 void run_pipeline(CompileResult& result, const CompileOptions& options, const Host& host) {
   const PassObserver tracing = options.verbose ? tracing_changes(result.model, host) : nullptr;
-  result.remarks = optimize(result.model, result.pipeline, tracing, host);
+  const RecordedRanges recorded = recorded_ranges(result.model.main());
+  require<UsageError>(
+      result.pipeline.quantize.empty() || !options.quantization.calibration.empty() || !recorded.empty(),
+      "--quantize needs samples of the model's real inputs: give them with --calibration");
+  const LossyStep quantize = [&](Model& model, PassContext& context) {
+    result.quantization = quantize_model(model, context, options.quantization, recorded, host);
+  };
+  result.remarks =
+      optimize(result.model, result.pipeline, tracing, host, result.pipeline.is_lossy() ? quantize : nullptr);
   for (const Remark& remark : result.remarks) {
     if (remark.kind == Remark::Kind::Notice && !options.mute_warnings) host.notify(remark.text);
   }
   std::erase_if(result.remarks, [](const Remark& remark) { return remark.kind == Remark::Kind::Notice; });
-  if (options.verify) {
-    const auto again = [&](Model& model, const PassObserver& observer) { optimize(model, result.pipeline, observer); };
-    result.verification = verify_rewrite(result.source, result.model, again, {.threads = all_cores(), .host = host});
-  }
+  if (options.verify) result.verification = verified(result, host);
   if (options.explain || !options.report.empty())
     result.remarks = concatenated(result.remarks, explain_transposes(result.model));
   if (!result.pipeline.target.empty()) require_readable_size(load_target(result.pipeline.target, host), result.model);
@@ -78,8 +95,9 @@ void choose_target(PipelineOptions& pipeline, const Model& model, const CompileR
   const bool is_onnx = request.format == Format::Onnx, was_tflite = model.file_metadata.format == Format::Tflite;
   const std::optional<Format> named = model_format_of(request.output.value_or(""));
   if (named.value_or(model.file_metadata.format) != Format::Tflite) {
-    if (is_onnx) pipeline.target = default_target;
-  } else if (!was_tflite || pipeline.O1) {
+    pipeline.O0 |= !is_onnx && pipeline.is_lossy() && !pipeline.O1;
+    if (is_onnx || pipeline.is_lossy()) pipeline.target = default_target;
+  } else if (!was_tflite || pipeline.O1 || pipeline.is_lossy()) {
     pipeline.O0 |= !is_onnx && !pipeline.O1 && !pipeline.names_a_layout();
     pipeline.target = default_tflite_target;
   }
@@ -100,6 +118,19 @@ uint64_t size_of_files(const std::set<std::string>& paths) {
     if (!error) total += size;
   }
   return total;
+}
+
+/// Weights that were stored in few bits may have been widened for a target that cannot read them.
+void report_growth(const CompileResult& result, const Host& host) {
+  constexpr uint64_t least_growth = 64 << 10;
+  const uint64_t before = result.source_bytes, after = result.result_bytes;
+  if (after < before + std::max(least_growth, before / 10) ||
+      !(result.source.had_half_weights || is_quantized(result.source)))
+    return;
+  host.notify(
+      fmt::format("the file grows from {:.1f} MB to {:.1f} MB, since the target does not read all weights as they were "
+                  "stored: --weights stores them in a form that it reads",
+                  static_cast<double>(before) / 1e6, static_cast<double>(after) / 1e6));
 }
 
 /// The model in the encodings that the options ask for, which no pass reads.
@@ -124,6 +155,10 @@ CompileResult compile(const CompileRequest& request, const Host& caller) {
   const auto& [source, format, output, options] = request;
   validate(options);
   if (output) require_replaceable(*output);
+  const std::string& saved = options.quantization.save_config;
+  for (const std::string& other : {output.value_or(""), source.name, options.report, options.quantization.config})
+    require<UsageError>(saved.empty() || other.empty() || !is_same_file(saved, other),
+                        "{}: --save_config would overwrite {}", saved, other);
   const auto start = std::chrono::steady_clock::now();
   const AnonymousDimScope scope;
 
@@ -151,6 +186,8 @@ CompileResult compile(const CompileRequest& request, const Host& caller) {
   } else {
     result.result_bytes = write_circle(stored, *output, host);
   }
+  if (!saved.empty()) write_file(saved, result.quantization.config, host);
+  if (!options.mute_warnings) report_growth(result, host);
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return result;
 }

@@ -25,6 +25,7 @@ struct CompileResult {
   Remarks remarks = {};
   /// With --verify.
   std::optional<ComparisonReport> verification = {};
+  QuantizeResult quantization = {};
   /// If the request has no output.
   std::optional<MappedFile> bytes = {};
   /// Of the source with its external data, and of the result.

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "passes/one_compat/flags.h"
+#include "passes/quantization/quantization.h"
 #include "target/target_file.h"
 
 namespace circlet::driver {
@@ -31,15 +32,19 @@ Option report_option(std::string& path) {
   return {"report", &path, "Write what was done and found as one self-contained HTML page"};
 }
 
+Option loop_work_option(double& work) {
+  return {"max_loop_work", &work, "Stop a WHILE after so many operations: inf never does", advanced};
+}
+
 Option explain_option(bool& explain) {
-  return {"explain", &explain, "Say what each norm became, why rules declined, and why each Transpose is left"};
+  return {"explain", &explain, "Say what each norm became, why rules declined, and why each Transpose or float operator is left"};
 }
 
 }  // namespace
 
 OptionTable option_table(PipelineOptions& o) {
   OptionTable table{
-    {"target", &o.target, "Do everything for a destination: one, onert, npu, litert or a file, MY_NPU.toml"},
+    {"target", &o.target, "Do everything for a destination: one, onert, npu, litert, ethos-u55, ethos-u85 or a file, MY_NPU.toml"},
     {"O0", &o.O0, "Do not optimize: write the naive import"},
     {"O1", &o.O1, "Fold, simplify and fuse, with stock operators only"},
     {"fuse_layernorm", &o.fuse_layernorm, "Write each LayerNorm as one CUSTOM operator"},
@@ -55,8 +60,12 @@ OptionTable option_table(PipelineOptions& o) {
     {"convert_nchw_to_nhwc", &o.convert_nchw_to_nhwc, "Assign layouts as --O1 does, without its other work", advanced},
     {"nchw_to_nhwc_input_shape", &o.nchw_to_nhwc_input_shape, "Make the inputs of rank 4 channels-last, or with =a,b those named"},
     {"nchw_to_nhwc_output_shape", &o.nchw_to_nhwc_output_shape, "The same for outputs"},
-    {"io_type", &o.io_type, "With int32, narrow the int64 inputs and outputs, and the arithmetic behind them"},
-    {"mask_value", &o.mask_value, "Replace the huge negative constants that only reach a softmax by this: -100"},
+    {"kv_cache", &o.kv_cache, "Give a decoder a cache of this many rows, and static shapes"},
+      {"tokens", &o.tokens, "How many tokens it takes in a step. 1,32 writes a graph for each. The default is 1"},
+      {"io_type", &o.io_type, "With int32, narrow the int64 inputs and outputs, and the arithmetic behind them"},
+    {"input_type", &o.input_type, "The type of the float inputs, or of each input: float32, uint8, int8 or int16"},
+      {"output_type", &o.output_type, "The same for outputs"},
+      {"mask_value", &o.mask_value, "Replace the huge negative constants that only reach a softmax by this: -100"},
   };
   for (const OneFlag& flag : one_flags()) table.push_back({std::string(flag.name), &o.one_flags, summary_of(flag), advanced});
   return table;
@@ -64,7 +73,13 @@ OptionTable option_table(PipelineOptions& o) {
 
 OptionTable option_table(CompileOptions& o) {
   return concatenated(concatenated(option_table(o.pipeline), import_option_table(o.import)), {
-    {"verify", &o.verify, "Write only if the values held, and otherwise name the pass that changed them"},
+    {"quantize", &o.pipeline.quantize, "Compute in integers: uint8, int8 or int16. It needs --calibration"},
+      {"weights", &o.pipeline.weights, "Store only the weights in fewer bits: float16, int8 or int4"},
+      {"calibration", &o.quantization.calibration, "Samples of the real inputs: a folder, an HDF5 file or a list of files"},
+      {"max_int16_share", &o.quantization.max_int16_share, "How much of the layers' multiply-adds an 8-bit model may do in 16 bits"},
+      {"config", &o.quantization.config, "A JSON file, as ONE's, that sets the types of some layers"},
+      {"save_config", &o.quantization.save_config, "Write the type that each layer got as such a file"},
+      {"verify", &o.verify, "Write only if the values held, and otherwise name the pass that changed them"},
     explain_option(o.explain),
     report_option(o.report),
     {"verbose", &o.verbose, "Name each pass that changed the model, and the operators that came and went", advanced, "V"},
@@ -90,7 +105,9 @@ OptionTable option_table(ValueTestOptions& o) {
     {"runs", &o.compare.runs, "How many inputs to generate"},
     {"rtol", &o.compare.tolerance.relative, "The tolerance, as a fraction of each output's range"},
     {"atol", &o.compare.tolerance.absolute, "An absolute error that is tolerated on top"},
-    {"save", &o.save, "A folder for a reproducer: the input that shows a difference, and both models cut down to it"},
+    {"min_sqnr", &o.min_sqnr, "For a quantized B: pass if each output has this SQNR in decibels, whatever the tolerance"},
+      loop_work_option(o.compare.max_loop_work),
+      {"save", &o.save, "A folder for a reproducer: the input that shows a difference, and both models cut down to it"},
     {"json", &o.json, "Print the report as JSON"},
     report_option(o.report),
   };
@@ -107,7 +124,8 @@ OptionTable option_table(RunOptions& o) {
     {"profile", &o.profile, "Print the time of each kind of operator, and the slowest nodes"},
     {"no-fuse", &o.no_fuse, "Run each operator as it is written"},
     {"reference", &o.reference, "The same, with the reference kernels instead of the fast ones"},
-    {"input_shapes", &o.input_shapes, "The shapes of raw inputs that have dynamic dimensions: a[1,3],b[2]"},
+    loop_work_option(o.max_loop_work),
+      {"input_shapes", &o.input_shapes, "The shapes of raw inputs that have dynamic dimensions: a[1,3],b[2]"},
   };
 }
 
@@ -116,7 +134,7 @@ OptionTable option_table(InspectOptions& o) {
     {"graph", &o.graph, "Print each operator, with its operands and types"},
     {"json", &o.json, "Print the summary, or the result of --check, as JSON"},
     {"check", &o.check, "List all that the target cannot run, and exit with 1 if there is any"},
-    {"target", &o.target, "For --check: one, onert, npu, litert or a file, MY_NPU.toml"},
+    {"target", &o.target, "For --check: one, onert, npu, litert, ethos-u55, ethos-u85 or a file, MY_NPU.toml"},
     {"print_target", &o.print_target, "Print the file of a built-in target, to start your own from"},
     {"operators", &o.operators, "List the operators in the order of the file", advanced},
     {"conv2d_weight", &o.conv2d_weight, "List each convolution with the source of its weights", advanced},
@@ -150,6 +168,17 @@ void validate(const PipelineOptions& options) {
   }
   require<UsageError>(options.io_type.empty() || options.narrows_ports(), "--io_type takes int32, not {}",
                       quote(options.io_type));
+  for (const std::string& name : concatenated(options.input_type, options.output_type)) {
+    require<UsageError>(dtype_of_option(name).has_value(),
+                        "--input_type and --output_type take float32, uint8, int8 or int16, not {}", quote(name));
+  }
+  require<UsageError>(options.kv_cache || options.tokens.empty(), "--tokens goes with --kv_cache");
+  require<UsageError>(options.kv_cache.value_or(1) > 0, "--kv_cache takes a positive number of rows");
+  for (const int64_t count : options.tokens) {
+    require<UsageError>(count > 0 && count <= *options.kv_cache, "--tokens takes 1 to {}, the rows of the cache",
+                        *options.kv_cache);
+    require<UsageError>(std::ranges::count(options.tokens, count) == 1, "--tokens: {} is given twice", count);
+  }
   const double mask = options.mask_value.value_or(-1);
   require<UsageError>(mask < 0 && std::isfinite(static_cast<float>(mask)),
                       "--mask_value takes a finite negative number");
@@ -157,7 +186,26 @@ void validate(const PipelineOptions& options) {
 }
 
 void validate(const CompileOptions& options) {
+  using enum DType;
   validate(options.pipeline);
+  const auto& [calibration, config, save_config, max_int16_share] = options.quantization;
+  const std::string &activations = options.pipeline.quantize, &weights = options.pipeline.weights;
+  const auto is_among = [](const std::string& name, const std::vector<DType>& dtypes) {
+    return name.empty() || std::ranges::count(dtypes, dtype_of_option(name)) > 0;
+  };
+  require<UsageError>(is_among(activations, {U8, I8, I16}), "--quantize takes uint8, int8 or int16, not {}",
+                      quote(activations));
+  require<UsageError>(is_among(weights, {F16, I8, I4}), "--weights takes float16, int8 or int4, not {}",
+                      quote(weights));
+  require<UsageError>(activations.empty() || weights.empty(),
+                      "--quantize and --weights contradict each other: choose one");
+  require<UsageError>(activations.empty() || !options.pipeline.kv_cache,
+                      "--kv_cache goes with --weights, and not with --quantize");
+  require<UsageError>(calibration.empty() || options.pipeline.is_lossy(),
+                      "--calibration goes with --quantize or --weights");
+  require<UsageError>((config.empty() && save_config.empty()) || !activations.empty(),
+                      "--config and --save_config go with --quantize");
+  require<UsageError>(max_int16_share >= 0 && max_int16_share <= 1, "--max_int16_share takes 0 to 1");
   require<UsageError>(options.sparsify_tensor.empty() || !options.sparse_format.block_size.empty(),
                       "--sparsify_tensor: it needs --sparsify_block_size");
 }
@@ -165,6 +213,7 @@ void validate(const CompileOptions& options) {
 void validate(const RunOptions& options) {
   constexpr int64_t max_threads = 1024;
   require<UsageError>(options.threads > 0 && options.threads <= max_threads, "--threads takes 1 to {}", max_threads);
+  require<UsageError>(options.max_loop_work > 0, "--max_loop_work takes a positive number");
   require<UsageError>(options.repeat.value_or(1) > 0, "--repeat takes a positive count");
 }
 
@@ -181,6 +230,8 @@ void validate(const InspectOptions& options) {
 }
 
 void validate(const ValueTestOptions& options) {
+  require<UsageError>(std::isfinite(options.min_sqnr.value_or(0)), "--min_sqnr must be finite");
+  require<UsageError>(options.compare.max_loop_work > 0, "--max_loop_work takes a positive number");
   require<UsageError>(options.compare.runs > 0, "--runs must be at least 1");
   for (const double bound : {options.compare.tolerance.relative, options.compare.tolerance.absolute}) {
     require<UsageError>(std::isfinite(bound) && bound >= 0, "--rtol and --atol must be finite and not negative");

@@ -10,13 +10,16 @@
 #include "compare/compare.h"
 #include "driver/option_table.h"
 #include "frontend/import_options.h"
+#include "interpreter/interpreter.h"
 #include "passes/options.h"
+#include "quantize/quantize.h"
 
 namespace circlet::driver {
 
 struct CompileOptions {
   PipelineOptions pipeline = {};
   ImportOptions import = {};
+  QuantizeOptions quantization = {};
   bool verify = false;
   bool explain = false;
   /// The path of an HTML page to write.
@@ -34,6 +37,8 @@ struct ValueTestOptions {
   /// Stored inputs, and the outputs unless they lie beside those: see data/data_sets.h.
   std::string data = {}, expected = {};
   CompareOptions compare = {.threads = all_cores()};
+  /// The SQNR in decibels that each output must reach. It takes the place of the tolerance.
+  std::optional<double> min_sqnr = {};
   /// The flags --print_KEY that were given.
   std::set<std::string> printed_scores = {};
   /// The shapes and the part of the reference model that are compared.
@@ -47,6 +52,7 @@ struct ValueTestOptions {
 struct RunOptions {
   int64_t threads = 1;
   bool reference = false, no_fuse = false;
+  double max_loop_work = default_loop_work;
 
   // For runs on files.
   std::optional<int64_t> repeat = {};

@@ -14,6 +14,7 @@ Model read_for_running(const ModelSource& source, const RunOptions& options, con
   validate(options);
   const AnonymousDimScope scope;
   Model model = read_model(source.watched_by(host), {.notify = host.notify});
+  in_context(source.name, [&] { resolve_onnx_quantization(model); });
   if (!options.no_fuse && !options.reference) in_context(source.name, [&] { fuse_for_running(model); });
   return model;
 }
@@ -46,8 +47,8 @@ Runner::Runner(const ModelSource& source, const RunOptions& options, const Host&
       options_(options),
       model_(read_for_running(source, options, host)),
       interpreter_(in_context(name_, [&] {
-        return Interpreter(model_,
-                           {options.reference ? Mode::Reference : Mode::Fast, static_cast<int>(options.threads)});
+        return Interpreter(model_, {options.reference ? Mode::Reference : Mode::Fast, static_cast<int>(options.threads),
+                                    InterpreterOptions().max_subgraph_steps, options.max_loop_work});
       })) {}
 
 std::vector<Tensor> Runner::run(const std::vector<Tensor>& inputs, const Interpreter::Observer& observer) {

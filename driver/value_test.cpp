@@ -2,6 +2,9 @@
 
 #include "backend/format.h"
 #include "backend/write.h"
+#include "compare/output_results.h"
+#include "compare/quantized/float_twin.h"
+#include "compare/runners.h"
 #include "data/data_sets.h"
 #include "frontend/read.h"
 #include "ir/metadata/channels_last.h"
@@ -12,7 +15,10 @@ namespace {
 
 Model read_in_source_layout(const ModelSource& source, const ImportOptions& import) {
   Model model = read_model(source, import);
-  in_context(source.name, [&] { restore_source_layout(model); });
+  in_context(source.name, [&] {
+    restore_source_layout(model);
+    resolve_onnx_quantization(model);
+  });
   return model;
 }
 
@@ -24,12 +30,34 @@ void write_as_it_is(const Model& source, const std::string& path, const Host& ho
   write_circle(model, path, host);
 }
 
+/// For --min_sqnr: the metrics and the scores of each output, with the verdict that its SQNR gives.
+ComparisonReport compare_by_sqnr(const NamedModel& a, const NamedModel& b, const std::vector<DataSet>& data,
+                                 double min_sqnr, const CompareOptions& options) {
+  ComparisonReport report{.quantization = measure_quantization_error(a, b, data, options), .min_sqnr = min_sqnr};
+  for (const auto& output : report.quantization->outputs) report.comparison.outputs.push_back(output.name);
+  if (data.empty()) return report;
+  ModelPair pair(a, b, options);
+  for (const DataSet& sample : data) {
+    const std::vector<Tensor> inputs = as_imported(sample.inputs, pair.inputs(Side::Reference));
+    std::vector<OutputResult> results = judge_stored(a.model.main(), pair.run(Side::Reference, Mode::Fast, inputs),
+                                                     pair.run(Side::Candidate, Mode::Fast, inputs), options);
+    for (size_t i = 0; i < results.size(); ++i) {
+      results[i].verdict =
+          report.quantization->outputs[i].ratio.decibels() >= min_sqnr ? Verdict::Approximate : Verdict::Different;
+      results[i].reason.clear();
+    }
+    report.comparison.samples.push_back({sample.name, inputs, std::move(results)});
+  }
+  return report;
+}
+
 }  // namespace
 
 ValueTestResult value_test(const ValueTestRequest& request, const Host& host) {
   const auto& [reference, candidate, options] = request;
   require<UsageError>(candidate || !options.data.empty(), "give a second model, or --data");
   require<UsageError>(!candidate || options.expected.empty(), "give a second model or --expected, not both");
+  require<UsageError>(candidate || !options.min_sqnr, "--min_sqnr needs a second model");
   validate(options);
   CompareOptions comparing = options.compare;
   comparing.host = host;
@@ -40,12 +68,20 @@ ValueTestResult value_test(const ValueTestRequest& request, const Host& host) {
 
   Model a = read_in_source_layout(reference.watched_by(host), options.import.notifying(host));
   Model b = candidate ? read_in_source_layout(candidate->watched_by(host), {.notify = host.notify}) : Model();
+  const bool measures_sqnr = candidate && (options.min_sqnr || (is_quantized(b) && !is_quantized(a)));
   if (candidate) widen_ports_alike(a.main(), b.main());
+  if (measures_sqnr || (candidate && !have_ports_alike(a.main(), b.main())))
+    use_float_ports(a.main()), use_float_ports(b.main());
   std::vector<DataSet> data;
   if (!options.data.empty()) data = read_data_sets(a.main(), options.data, !candidate, options.expected, host);
   if (!candidate) return {{compare_with_data({reference.name, a}, data, comparing)}, comparing.scores};
 
-  ComparisonReport report = compare_and_probe({reference.name, a}, {candidate->name, b}, comparing, data);
+  const NamedModel first{reference.name, a}, second{candidate->name, b};
+  if (options.min_sqnr) return {compare_by_sqnr(first, second, data, *options.min_sqnr, comparing), comparing.scores};
+  ComparisonReport report = compare_and_probe(first, second, comparing, data);
+  // Models that cannot be measured, as with outputs of other shapes, have their verdict already.
+  if (measures_sqnr)
+    try_input([&] { report.quantization = measure_quantization_error(first, second, data, comparing); });
   report.locate(comparing);
   if (!options.report.empty()) report.profile = profile_errors(a, b, report.comparison, report.divergence, comparing);
   return {std::move(report), comparing.scores};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compare/quantized/float_twin.h"
 #include "ir/metadata/channels_last.h"
 #include "passes/finalize/signatures.h"
 
@@ -17,6 +18,8 @@ Model in_source_layout(const Model& model) {
 ComparisonReport compare_rewritten(const Model& source, const Model& rewritten, const CompareOptions& options) {
   Model a = in_source_layout(source), b = in_source_layout(rewritten);
   widen_ports_alike(a.main(), b.main());
+  // --input_type and --output_type change them.
+  if (!have_ports_alike(a.main(), b.main())) use_float_ports(a.main()), use_float_ports(b.main());
   return compare_and_probe({"the source", a}, {"the result", b}, options);
 }
 

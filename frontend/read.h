@@ -6,6 +6,7 @@
 
 #include "frontend/import_options.h"
 #include "frontend/model_source.h"
+#include "ir/analysis/ranges.h"
 #include "ir/model.h"
 
 namespace circlet {
@@ -19,5 +20,8 @@ Model read_model(const ModelSource& source, const ImportOptions& options = {});
 
 /// An ONNX TensorProto (.pb).
 Tensor read_tensor_proto(const std::string& path);
+
+/// By name, the ranges that ONE's record-minmax has left on the float tensors of a graph that `read_circle` gave.
+std::map<std::string, Interval> recorded_ranges(const Graph& graph);
 
 }  // namespace circlet

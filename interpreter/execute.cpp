@@ -42,6 +42,7 @@ Tensors infer_and_execute(const Kernel& kernel, const OpView& declared, std::spa
   for (size_t i = 0; i < operands.size(); ++i) {
     if (!operands[i]) continue;
     values[i] = {.type = operands[i].type(), .constant = operands[i]};
+    if (inputs[i] && is_integer(operands[i].dtype())) values[i].type.quantization = inputs[i]->type.quantization;
     inputs[i] = &values[i];
   }
   const OpView view{declared.op, inputs, declared.attributes};

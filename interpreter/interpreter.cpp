@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "interpreter/step.h"
+#include "ir/analysis/cost.h"
 #include "ir/verify.h"
 
 namespace circlet {
@@ -50,25 +51,37 @@ bool is_true(const Tensor& condition) {
   return TypedTensor<bool>(condition)[0];
 }
 
-/// Nothing but time tells an endless loop with a heavy body from a long one.
+/// The environment variable CIRCLET_LOOP_SECONDS bounds a loop by its time, in the place of its work.
 class LoopTimer {
  public:
+  bool is_set() const { return given_ != nullptr; }
+
   void check() const {
+    if (!given_) return;
+    const double seconds = std::strtod(given_, nullptr);
     const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start_;
-    require<Unsupported>(spent.count() < seconds_, "it does not end within {} s: set {} to allow more", seconds_,
+    require<Unsupported>(spent.count() < seconds, "it does not end within {} s: set {} to allow more", seconds,
                          variable);
   }
 
  private:
   static constexpr const char* variable = "CIRCLET_LOOP_SECONDS";
-  static double allowed_seconds() {
-    const char* const given = std::getenv(variable);
-    return given ? std::strtod(given, nullptr) : 10;
-  }
 
-  double seconds_ = allowed_seconds();
+  const char* given_ = std::getenv(variable);
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
+
+/// Its multiply-adds, and a number of operations for each element that reflects how much more a pass over memory costs.
+double work_of(const Node& node, const Tensors& operands) {
+  constexpr double cost_of_an_element = 16;
+  double elements =
+      static_cast<double>(nominal_bytes({DType::U8, node.outputs.empty() ? Shape() : node.output()->type.shape}));
+  for (const Tensor& operand : operands)
+    elements += has(node.op, Trait::MovesData) && !node.outputs.empty() && node.output()->type.shape.is_static()
+                    ? 0
+                    : static_cast<double>(operand.size());
+  return nominal_multiply_adds(node) + cost_of_an_element * elements;
+}
 
 /// The graph was built on the assumption that symbolic dimensions of the same name are equal.
 void check_symbolic_dims(const Graph& graph, const Tensors& inputs) {
@@ -91,19 +104,22 @@ void check_symbolic_dims(const Graph& graph, const Tensors& inputs) {
 class Interpreter::Engine {
  public:
   Engine(const Model& model, const InterpreterOptions& options)
-      : model_(model), runtime_(options), max_subgraph_steps_(options.max_subgraph_steps) {
+      : model_(model),
+        runtime_(options),
+        max_subgraph_steps_(options.max_subgraph_steps),
+        max_loop_work_(options.max_loop_work) {
     verify(model);
     prepare(0);
   }
 
-  Tensors run_main(Tensors inputs, const Observer& observer) {
+  Tensors run_main(Tensors inputs, const Observer& after, const Observer& before, const Recall& recall) {
     const size_t count = model_.main().inputs().size();
     require(inputs.size() == count, "the model takes {} inputs, not {}", count, inputs.size());
     for (Tensor& input : inputs) input = as_held(std::move(input));
     check_inputs(model_.main(), inputs);
     check_symbolic_dims(model_.main(), inputs);
-    subgraph_steps_ = 0;
-    Tensors outputs = run(programs_.at(0), inputs, observer);
+    subgraph_steps_ = loop_depth_ = 0;
+    Tensors outputs = run(programs_.at(0), inputs, after, before, recall);
     runtime_.memory.trim();
     return outputs;
   }
@@ -149,14 +165,18 @@ class Interpreter::Engine {
     return as_held(constant);
   }
 
-  Tensors run(Program& program, const Tensors& inputs, const Observer& observer) {
+  Tensors run(Program& program, const Tensors& inputs, const Observer& after = {}, const Observer& before = {},
+              const Recall& recall = {}) {
     const Graph& graph = *program.graph;
     Tensors values(graph.value_count());
     for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs()[i]->id] = inputs[i];
     for (const Instruction& instruction : program.instructions) {
       const Node& node = *instruction.node;
-      Tensors results = in_context([&] { return describe(node); }, [&] { return run(program, instruction, values); });
-      if (observer) observer(node, results);
+      const Tensors* known = recall ? recall(node) : nullptr;
+      Tensors results =
+          known ? *known
+                : in_context([&] { return describe(node); }, [&] { return run(program, instruction, values, before); });
+      if (after) after(node, results);
       for (size_t i = 0; i < results.size(); ++i) values[node.outputs[i]->id] = std::move(results[i]);
       for (const size_t id : instruction.dying) values[id] = {};
     }
@@ -165,13 +185,15 @@ class Interpreter::Engine {
     return outputs;
   }
 
-  Tensors run(Program& program, const Instruction& instruction, const Tensors& values) {
+  Tensors run(Program& program, const Instruction& instruction, const Tensors& values, const Observer& before) {
     const Node& node = *instruction.node;
     Tensors operands(node.inputs.size());
     for (size_t i = 0; i < operands.size(); ++i) {
       if (!node.inputs[i] || (instruction.step && instruction.step->has_packed(i))) continue;
       operands[i] = fetch(program, values, *node.inputs[i]);
     }
+    if (before) before(node, operands);
+    if (loop_depth_ > 0 && instruction.step) loop_work_ += work_of(node, operands);
     Tensors results = instruction.step ? instruction.step->run(std::move(operands)) : run_control(node, operands);
     // Later steps were prepared for the declared types.
     for (size_t i = 0; i < results.size(); ++i) {
@@ -189,23 +211,30 @@ class Interpreter::Engine {
       require<Unsupported>(subgraph_steps_ <= max_subgraph_steps_, "it does not end within {} steps in subgraphs",
                            max_subgraph_steps_);
       check_inputs(*callee.graph, arguments);
-      return run(callee, arguments, {});
+      return run(callee, arguments);
     };
     if (node.op == Op::If) {
       return call(is_true(operands[0]) ? attr::then_graph : attr::else_graph, {operands.begin() + 1, operands.end()});
     }
     const LoopTimer timer;
+    if (loop_depth_++ == 0) loop_work_ = 0;
     while (is_true(call(attr::condition_graph, operands)[0])) {
       timer.check();
+      require<Unsupported>(timer.is_set() || loop_work_ <= max_loop_work_,
+                           "it does not end within {:g} operations: --max_loop_work allows more", max_loop_work_);
       operands = call(attr::body_graph, operands);
     }
+    --loop_depth_;
     return operands;
   }
 
   const Model& model_;
   Runtime runtime_;
   int64_t max_subgraph_steps_;
-  int64_t subgraph_steps_ = 0;
+  double max_loop_work_;
+  int64_t subgraph_steps_ = 0, loop_depth_ = 0;
+  /// Since the outermost WHILE that is running began.
+  double loop_work_ = 0;
   /// The graphs that the main one can reach, by position.
   std::map<int64_t, Program> programs_;
 };
@@ -215,8 +244,8 @@ Interpreter::Interpreter(const Model& model, InterpreterOptions options)
 
 Interpreter::~Interpreter() = default;
 
-Tensors Interpreter::run(const Tensors& inputs, const Observer& observer) {
-  return engine_->run_main(inputs, observer);
+Tensors Interpreter::run(const Tensors& inputs, const Observer& after, const Observer& before, const Recall& recall) {
+  return engine_->run_main(inputs, after, before, recall);
 }
 
 }  // namespace circlet

@@ -18,18 +18,26 @@ enum class Mode : uint8_t {
   Reference64,
 };
 
+inline constexpr double default_loop_work = 1e11;
+
 struct InterpreterOptions {
   Mode mode = Mode::Fast;
   int threads = 1;
   /// Stops an endless loop. Entering a subgraph of IF or WHILE is a step, and so is each of its operators.
   int64_t max_subgraph_steps = 1 << 22;
+  /// Stops one with a heavy body: how many elements and multiply-adds the operators of one WHILE may touch.
+  double max_loop_work = default_loop_work;
 };
 
 /// Runs a model exactly as it is given. The model must outlive it.
 class Interpreter {
  public:
-  /// Sees each node of the main graph just after it ran. Its results are valid only during the call.
-  using Observer = std::function<void(const Node& node, const std::vector<Tensor>& results)>;
+  /// Sees each node of the main graph with its results just after it ran, or with its operands just before. The tensors
+  /// are valid only during the call. It may put others of the same type in their place.
+  using Observer = std::function<void(const Node& node, std::vector<Tensor>& tensors)>;
+
+  /// Gives the results of a node of the main graph, which then does not run, or null.
+  using Recall = std::function<const std::vector<Tensor>*(const Node& node)>;
 
   /// Throws, naming the node, if the model holds something that cannot be run.
   explicit Interpreter(const Model& model, InterpreterOptions options = {});
@@ -37,7 +45,8 @@ class Interpreter {
 
   /// Checks the inputs against the model; their extents bind its dynamic dimensions.
   /// The results stay valid for as long as the caller holds them.
-  std::vector<Tensor> run(const std::vector<Tensor>& inputs, const Observer& observer = {});
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs, const Observer& after = {}, const Observer& before = {},
+                          const Recall& recall = {});
 
  private:
   class Engine;

@@ -32,14 +32,18 @@ class Step {
   Tensors run(Tensors operands) const;
 
  private:
+  void choose_kernel();
   Tensors run_kernel(const Tensors& operands) const;
   Tensors run_dequantized(Tensors operands) const;
 
   const Node& node_;
   Runtime& runtime_;
+  /// For a quantized node that has no integer kernel: the same on floats.
+  std::shared_ptr<const Graph> in_floats_;
+  /// The one that the kernel computes: `node_`, or the one in floats.
+  const Node* computed_ = &node_;
   Attributes attributes_;
   fast::Prepared kernel_;
-  bool dequantizes_;
   /// The result types, unless they must be inferred from the operands of each run.
   std::optional<std::vector<Type>> settled_;
 };

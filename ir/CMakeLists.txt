@@ -1,2 +1,2 @@
 circlet_library(ir PUBLIC circlet_support)
-circlet_optimize(types/tensor*.cpp)
+circlet_optimize(types/packing.cpp types/tensor*.cpp)

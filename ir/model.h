@@ -48,13 +48,15 @@ struct Model {
   std::vector<Metadata> metadata = {};
   std::vector<Signature> signatures = {};
   FileMetadata file_metadata = {};
+  /// Whether its float32 weights were widened from a source that stores float16.
+  bool had_half_weights = false;
 
   Graph& main() { return graphs.at(0); }
   const Graph& main() const { return graphs.at(0); }
 
   /// Copies the structure and shares the constants.
   Model clone() const {
-    Model copy{{}, description, metadata, signatures, file_metadata};
+    Model copy{{}, description, metadata, signatures, file_metadata, had_half_weights};
     for (const Graph& graph : graphs) copy.graphs.push_back(graph.clone());
     return copy;
   }

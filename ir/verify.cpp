@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/ops/quantization_rules.h"
+
 namespace circlet {
 namespace {
 
@@ -69,6 +71,7 @@ void verify(const Graph& graph) {
                [&] {
                  std::ranges::for_each(node->inputs, require_defined);
                  verify_results(*node);
+                 verify_quantization(*node);
                });
   }
   for (const Output& output : graph.outputs()) require_defined(output.value);

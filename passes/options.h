@@ -38,6 +38,15 @@ struct PipelineOptions {
   /// What takes the place of the huge negative constants that only reach a softmax.
   std::optional<double> mask_value = {};
 
+  /// A type for all float inputs or outputs, or one for each: float32, uint8, int8 or int16.
+  std::vector<std::string> input_type = {}, output_type = {};
+  /// The rows of a decoder's fixed-size cache, and how many tokens each of its graphs takes in a step.
+  std::optional<int64_t> kv_cache = {};
+  std::vector<int64_t> tokens = {};
+
+  /// The lossy requests, which quantize/ carries out: the type of the activations, or else that of the weights alone.
+  std::string quantize = {}, weights = {};
+
   /// Those of ONE's flags (one_compat/flags.h) that have no member of their own.
   std::set<std::string> one_flags = {};
 
@@ -45,6 +54,7 @@ struct PipelineOptions {
     return fuse_layernorm || fuse_rmsnorm || fuse_instnorm || fuse_groupnorm || fuse_mvn || keep_norms ||
            ln_to_instnorm || ln_to_batched_instnorm || ln_to_rmsnorm || decompose_norms;
   }
+  bool is_lossy() const { return !quantize.empty() || !weights.empty(); }
   bool narrows_ports() const { return equal_in_any_case(io_type, "int32"); }
   bool optimizes() const { return O1 || (!target.empty() && !O0); }
   bool names_a_layout() const { return convert_nchw_to_nhwc || nchw_to_nhwc_input_shape || nchw_to_nhwc_output_shape; }

@@ -61,6 +61,7 @@ PassChoices layout_passes() { return {"assign_layouts", "cancel_transposes", "cs
 
 /// The stages after which each normalization is one NORM.
 void add_recognition(PipelineBuilder& p, bool fuses_qdq) {
+  p.repeat({"resolve_onnx_quantization"}, true, has_onnx_quantization);
   p.repeat({"split_activations"});
   p.repeat({"canonicalize", "cse"});
   p.repeat({"make_quantization_signed", "cse"}, fuses_qdq, has_dequantize);
@@ -79,6 +80,7 @@ void add_optimizations(PipelineBuilder& p, const PipelineOptions& options, const
   p.repeat({"interleave_group_norms"}, norms.interleaves_groups());
   p.repeat({"lower_norms", "fold", "cse"});
   p.repeat(layout_passes(), options.assigns_layouts() && norms.is_for_a_runtime());
+  p.repeat({"fuse_qdq_norms", "fold", "cse"}, options.optimizes() && norms.is_for_a_runtime(), has_dequantize);
 }
 
 /// They come after our own optimizations, which could undo them.
@@ -106,6 +108,13 @@ void add_dimension_limit(PipelineBuilder& p, const PassChoices& legalizing) {
 void run_phases(const std::vector<Phase>& phases, Model& model, PassContext& context, const PassObserver& observer = {},
                 const Host& host = {}) {
   for (const Phase& phase : phases) run_phase(phase, model, context, observer, host);
+}
+
+bool has_quantized_constant(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const Node* node) {
+    return std::ranges::any_of(node->inputs,
+                               [](const Value* operand) { return operand && is_quantized_constant(*operand); });
+  });
 }
 
 bool is_execution_plan(const Metadata& entry) { return entry.name == "ONE_execution_plan_table"; }
@@ -142,16 +151,26 @@ std::vector<Phase> compile_pipeline(const PassContext& context) {
   p.once({{"narrow_arithmetic", narrows}});
   // Before infinities are restored, since the arithmetic of a route may clamp infinities too.
   p.repeat({"route_missing_operators"}, has_target);
-  p.once({{"restore_infinities", has_target}, p.if_target_wants("give_if_an_argument")});
+  // Integers hold no infinity.
+  p.once({{"restore_infinities", has_target && options.quantize.empty()}, p.if_target_wants("give_if_an_argument")});
+  for (int round = 0; round < 2 && has_target; ++round) {
+    // The second round is for what the first has made of blocks.
+    p.repeat({"use_stored_weights"}, true, has_quantized_constant);
+    p.repeat({"dequantize_blocks"}, round == 0, has_quantized_constant);
+  }
   p.repeat(legalizing, has_target);
   p.repeat(concatenated({"avoid_gaps"}, legalizing), has_target && !context.target().tools.empty());
   if (has_target && context.target().limits_dimensions()) add_dimension_limit(p, legalizing);
   p.repeat({"fuse_activations"}, canonicalizes);
-  p.repeat(concatenated({"optimize_for_onert"}, legalizing), options.optimizes() &&
+  p.repeat(concatenated({"optimize_for_onert"}, legalizing), options.optimizes() && !options.is_lossy() &&
                                                                  p.if_target_wants("optimize_for_onert").is_wanted &&
                                                                  !context.target().limits_dimensions());
 
   p.phase("finalize");
+  const bool sets_ports = !options.quantize.empty() || !options.input_type.empty() || !options.output_type.empty();
+  p.once(
+      {{"store_half_weights", context.keeps_half_weights && options.weights.empty()}, {"set_port_types", sets_ports}});
+  p.repeat({"use_stored_weights", "legalize"}, has_target && (options.is_lossy() || sets_ports));
   p.once({p.if_target_wants("cast_float16_outputs")});
   p.repeat({"separate_outputs",
             {"protect_outputs", has_target},
@@ -161,17 +180,30 @@ std::vector<Phase> compile_pipeline(const PassContext& context) {
   // A file without a target may run on LiteRT, and any rewrite can bring about what that overwrites.
   p.repeat({"copy_shared_operands"},
            has_target ? p.if_target_wants("copy_shared_operands").is_wanted : canonicalizes || selects(options));
-  p.once({"unpin_signature_tensors", {"report_gaps", has_target}, p.if_target_wants("report_extreme_constants")});
+  p.once({"unpin_signature_tensors",
+          {"report_gaps", has_target},
+          p.if_target_wants("report_extreme_constants"),
+          {"report_float_operators", has_target},
+          p.if_target_wants("report_slow_convolutions")});
   return p.phases;
 }
 
-Remarks optimize(Model& model, const PipelineOptions& options, const PassObserver& observer, const Host& host) {
+Remarks optimize(Model& model, const PipelineOptions& options, const PassObserver& observer, const Host& host,
+                 const LossyStep& lossy_step) {
   PassContext context(options);
+  context.keeps_half_weights = model.had_half_weights && context.has_target() && options.quantize.empty() &&
+                               reads_half_weights(context.target());
   require_one_flags_supported(options, model);
   // ONE's execution plan holds only for the graph that it was made for.
   const std::string planned = std::ranges::any_of(model.metadata, is_execution_plan) ? to_text(model.main()) : "";
   const Advice advice(model);
-  run_phases(compile_pipeline(context), model, context, observer, host);
+  for (const Phase& phase : compile_pipeline(context)) {
+    if (phase.name == "finalize" && lossy_step) {
+      if (context.has_target() && context.target().needs_static_shapes) require_static_inputs(context.target(), model);
+      lossy_step(model, context);
+    }
+    run_phase(phase, model, context, observer, host);
+  }
   if (!planned.empty() && to_text(model.main()) != planned) std::erase_if(model.metadata, is_execution_plan);
   if (context.has_target())
     require_legal(context.target(), model,
@@ -194,6 +226,11 @@ void recognize_norms(Model& model) {
   p.phase("prepare");
   add_recognition(p, false);
   run_phases(p.phases, model, context);
+}
+
+void resolve_onnx_quantization(Model& model) {
+  if (std::ranges::any_of(model.graphs, has_onnx_quantization))
+    run_passes(model, {"resolve_onnx_quantization", "resolve_onnx_quantization", "dce"}, {});
 }
 
 void fuse_for_running(Model& model) {

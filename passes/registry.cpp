@@ -67,8 +67,10 @@ std::vector<PassInfo> make_registry() {
     {"dce", "Erases dead code", [](Graph& graph, PassContext&) { return graph.eliminate_dead_code(); }},
     {"deduplicate_constants", "Merges equal constants of any size", deduplicate_constants},
     {"simplify", "Fuses activation functions from their formulas, folds arithmetic into weights, and runs peepholes",
-     rules({indexing_rules(), matmul_rules(), gelu_rules(), relu_family_rules(), padding_rules(), weight_rules(),
-            peephole_rules(), redundant_reshape_rules()})},
+     [](Context c) {
+       return all_of({indexing_rules(), matmul_rules(), gelu_rules(), relu_family_rules(), padding_rules(),
+                      c.keeps_half_weights ? bias_rules() : weight_rules(), peephole_rules(), redundant_reshape_rules()});
+     }},
     {"split_activations", "Makes each fused activation an operator of its own",
      [](Context c) -> Rules { return {split_activation(concatenated(activating_ops(c), {Op::InstanceNorm}))}; }},
     {"fuse_activations", "Makes each RELU an option of the operator before it",
@@ -76,10 +78,18 @@ std::vector<PassInfo> make_registry() {
     {"fuse_for_interpreter", "Fuses GELU, SWISH and attention", rules({interpreter_fusion_rules()})},
 
     {"make_quantization_signed", "Makes uint8 tensors int8 if some weights are", make_quantization_signed},
-    {"prepare_qdq", "Fuses clamps and pads that stand inside QDQ groups",
-     rules({relu_family_rules(), padding_rules()})},
+    {"resolve_onnx_quantization", "Reads ONE's ONNXQuantizeLinear and ONNXDequantizeLinear",
+     rules({onnx_quantization_rules()})},
+    {"prepare_qdq", "Fuses clamps, pads and GELUs that stand inside QDQ groups",
+     rules({relu_family_rules(), padding_rules(), gelu_rules()})},
     {"fuse_qdq", "Makes a quantized operator of each DEQUANTIZE, operator and QUANTIZE",
-     rules({quantized_movement_rules(), quantized_operator_rules()})},
+     [](Context c) { return all_of({quantized_movement_rules(), quantized_operator_rules(c)}); }},
+    {"fuse_qdq_norms", "Does the same for normalizations", rules({quantized_movement_rules(), {quantize_norm()}})},
+    {"use_stored_weights", "Hands weights of few bits to the kernels that read them",
+     [](Context c) { return stored_weight_rules(c.target()); }},
+    {"dequantize_blocks", "Rewrites the weights in blocks that no kernel reads", rules({{dequantize_blocks()}})},
+    {"store_half_weights", "Stores in float16 the weights that it holds exactly", store_half_weights},
+    {"set_port_types", "Does what --input_type and --output_type ask", set_port_types},
     {"simplify_float_remainder", "Clears QDQ pairs out of what stays float",
      rules({float_remainder_rules(), arithmetic_rules()})},
 
@@ -136,6 +146,8 @@ std::vector<PassInfo> make_registry() {
     {"defer_shapes", "Makes onert infer at run time the shapes that it would get wrong", defer_shapes},
     {"copy_shared_operands", "Copies operands that LiteRT would overwrite too early", copy_shared_operands},
     {"order_nodes", "Puts the nodes in an order that depends on the structure alone", order_nodes},
+    {"report_float_operators", "Says which operators of a quantized model stay float, and why", report_float_operators},
+    {"report_slow_convolutions", "Gives a notice of integer kernels that are slower than float", report_slow_convolutions},
     {"report_gaps", "Gives a notice of what one of the target's tools lacks", report_gaps},
     {"report_extreme_constants", "Gives a notice of constants that defeat ONE's quantizer", report_extreme_constants},
   };

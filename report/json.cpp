@@ -65,6 +65,20 @@ Json place_json(const Divergence::Place& place) {
   return {{"tensor", place.tensor}, {"type", to_string(place.type)}, {"operators", place.operators}};
 }
 
+Json quantization_json(const QuantizationError& error) {
+  Json json{{"samples", error.samples}, {"outputs", Json::array()}, {"layers", Json::array()}};
+  for (const auto& [name, ratio] : error.outputs)
+    json["outputs"].push_back({{"name", name}, {"sqnr_db", ratio.decibels()}});
+  for (const auto& [tensor, op, dtype, local, accumulated] : error.layers) {
+    json["layers"].push_back({{"tensor", tensor},
+                              {"operator", op},
+                              {"dtype", to_string(dtype)},
+                              {"local_db", local},
+                              {"accumulated_db", accumulated ? Json(*accumulated) : Json()}});
+  }
+  return json;
+}
+
 }  // namespace
 
 std::string value_test_json(const ComparisonReport& report, const std::vector<Score>& scores) {
@@ -75,6 +89,7 @@ std::string value_test_json(const ComparisonReport& report, const std::vector<Sc
             {"inputs", Json::array()},
             {"norms", {{"probed", report.probed_norms}, {"unmatched", report.unmatched_norms}}}};
   for (const SampleResult& sample : comparison.samples) json["inputs"].push_back(sample_json(comparison, sample));
+  if (report.quantization) json["quantization"] = quantization_json(*report.quantization);
   const std::optional<Mismatch>& mismatch = report.mismatch;
   const Comparison& evidence = mismatch ? mismatch->comparison : comparison;
   if (const SampleResult* sample = evidence.first_mismatch()) json["fault"]["input"] = sample_json(evidence, *sample);
@@ -103,6 +118,7 @@ std::string inspection_json(const driver::Inspection& inspection) {
     json[key] = count.is_exact() ? dim_json(count.counted()) : Json();
     if (!count.is_exact()) unknown[key] = {{"at_least", dim_json(count.counted())}, {"reason", count.why_unknown()}};
   }
+  json["multiply_add_shares"] = statistics.multiply_add_shares;
   json["unknown"] = unknown;
   return dumped(json);
 }

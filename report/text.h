@@ -26,4 +26,10 @@ std::string check_text(const std::string& target, const std::vector<std::string>
 /// The times of --repeat and the tables of --profile.
 std::string run_text(const driver::RunResult& result, const driver::RunOptions& options);
 
+/// The SQNR of each output, and a table of the worst layers.
+std::string quantization_error_text(const QuantizationError& error);
+
+/// Such as "82 % i8, 18 % i16".
+std::string shares_text(const std::map<std::string, double>& shares);
+
 }  // namespace circlet

@@ -29,7 +29,7 @@ std::string sample_lines(const Comparison& comparison, const SampleResult& sampl
   std::string lines;
   for (size_t output = 0; output < sample.output_results.size(); ++output) {
     const OutputResult& output_result = sample.output_results[output];
-    if (output_result.verdict == Verdict::Equal) continue;
+    if (output_result.reason.empty()) continue;
     lines += fmt::format("{}: {} is {}: {}\n", sample.name, quote(comparison.outputs[output]),
                          to_string(output_result.verdict), output_result.reason);
   }
@@ -75,6 +75,11 @@ std::string mismatch_lines(const ComparisonReport& report) {
 
 std::string outcome_line(const ComparisonReport& report) {
   const Comparison& comparison = report.comparison;
+  if (report.min_sqnr) {
+    return fmt::format("{}: the SQNR is {:.1f} dB on {} inputs, and {:g} dB are asked for\n",
+                       report.outcome() == Outcome::Equal ? "close enough" : "different",
+                       report.quantization->lowest_sqnr(), report.quantization->samples, *report.min_sqnr);
+  }
   if (report.outcome() == Outcome::Different) {
     const SampleResult* at_outputs = comparison.first_mismatch();
     return fmt::format("different on {}{}{}\n", (at_outputs ? *at_outputs : report.mismatch->sample()).name,
@@ -85,6 +90,14 @@ std::string outcome_line(const ComparisonReport& report) {
     return "undecided: no input could be compared on every output; give inputs that suit the model with --data\n";
   }
   double peir = 0;
+  bool is_approximate = false;
+  for (const SampleResult& sample : comparison.samples) {
+    for (const OutputResult& result : sample.output_results) {
+      if (result.verdict != Verdict::Approximate) continue;
+      is_approximate = true;
+      peir = std::max(peir, result.metrics->peir);
+    }
+  }
   for (size_t output = 0; output < comparison.outputs.size(); ++output) {
     peir = std::max(peir, comparison.summary(output)->metrics->peir);
   }
@@ -93,7 +106,8 @@ std::string outcome_line(const ComparisonReport& report) {
            std::ranges::count(sample.output_results, Verdict::IllConditioned, &OutputResult::verdict) == 0;
   };
   const int64_t probed = report.probed_norms, norms = probed + std::ssize(report.unmatched_norms);
-  return fmt::format("equal on {} of {} inputs, PEIR {:.1e}{}\n",
+  return fmt::format("{} on {} of {} inputs, PEIR {:.1e}{}\n",
+                     is_approximate ? "the same function, but apart by rounding," : "equal",
                      std::ranges::count_if(comparison.samples, is_compared), comparison.samples.size(), peir,
                      norms == 0 ? "" : fmt::format(", and in {} of {} norms alone", probed, norms));
 }
@@ -119,7 +133,11 @@ std::string value_test_text(const ComparisonReport& report, const std::vector<Sc
   const Comparison& comparison = report.comparison;
   std::string text = output_table(comparison) + score_lines(comparison, scores);
   for (const SampleResult& sample : comparison.samples) text += sample_lines(comparison, sample);
-  return text + mismatch_lines(report) + value_test_outcome(report);
+  text += mismatch_lines(report);
+  if (report.quantization) text += quantization_error_text(*report.quantization);
+  if (report.quantization && report.mismatch)
+    text += "B is quantized: --min_sqnr DB judges it by SQNR instead of the tolerance\n";
+  return text + value_test_outcome(report);
 }
 
 }  // namespace circlet

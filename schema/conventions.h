@@ -30,6 +30,11 @@ inline bool has_unportable_details(const circle::Tensor& tensor) {
          tensor.quantization()->details_type() > circle::QuantizationDetails::CustomQuantization;
 }
 
+/// The tag of BlockwiseQuantization. TFLite gives it the one that MXQuantization has in Circle.
+inline circle::QuantizationDetails blockwise_tag(bool is_tflite) {
+  return is_tflite ? circle::QuantizationDetails::MXQuantization : circle::QuantizationDetails::BlockwiseQuantization;
+}
+
 /// ONE ignores an operator's version. LiteRT's kernels start at 1, but for this one.
 inline int32_t first_version(circle::BuiltinOperator builtin) {
   return builtin == circle::BuiltinOperator::BROADCAST_TO ? 2 : 1;

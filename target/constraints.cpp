@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/analysis/constants.h"
+#include "ir/ops/quantization_rules.h"
 #include "ir/ops/window.h"
 #include "target/one_imports.h"
 
@@ -119,6 +120,26 @@ bool has_computed_dimensions(const Node& node) {
   });
 }
 
+bool changes_shared_scale(const Node& node) {
+  if (node.op == Op::Concatenation && node.output()->type.dtype == DType::U8) return false;
+  return info(node.op).quantization == QuantizationRule::SharedScale && node.output()->type.quantization &&
+         !shares_scale(node);
+}
+
+bool leaves_fixed_range(const Node& node) {
+  const Type& result = node.output()->type;
+  if (info(node.op).quantization != QuantizationRule::FixedRange || !result.quantization) return false;
+  // The table of an 8-bit TANH is made for any scale.
+  if (node.op == Op::Tanh && byte_width(result.dtype) == 1) return false;
+  const Quantization fixed = fixed_quantization(node.op, result.dtype, QuantizationScheme::Litert);
+  return result.quantization->scales != fixed.scales || result.quantization->zero_points != fixed.zero_points;
+}
+
+bool extends_ggml_product(const Node& node) {
+  return is_ggml(node.inputs[1]->type.dtype) &&
+         (node.input(2) || node.attributes[attr::activation] != Activation::None);
+}
+
 bool has_zero_epsilon(const Node& node) { return node.attributes[attr::epsilon] == 0; }
 
 bool has_only_a_condition(const Node& node) { return node.inputs.size() == 1; }
@@ -175,6 +196,9 @@ std::span<const Constraint> all_constraints() {
        has_computed_dimensions},
       {"if_has_an_argument", {If}, "it without an operand besides the condition", has_only_a_condition},
       {"no_float16_constants", {}, "a float16 constant", reads_float16_constant},
+      {"shared_scales", {}, "it with operands and a result of different scales", changes_shared_scale},
+      {"fixed_ranges", {}, "it with this scale of its result", leaves_fixed_range},
+      {"bare_ggml_products", {FullyConnected}, "a bias or an activation beside GGML weights", extends_ggml_product},
       {"no_cast_only_types", {Cast, Reshape}, "f64, bf16, u16 or u32", touches_cast_only_type},
   };
   return constraints;

@@ -39,6 +39,7 @@ const Value* of_wrong_type(TypeSet port_types, const Support& row, const Node& n
   }
   if (converts || node.op == Op::Quantize) checked.push_back(node.output());
   const auto wrong = std::ranges::find_if(checked, [&](const Value* value) {
+    if (granularity_of(value->type) == Granularity::Block && !is_ggml(value->type.dtype)) return true;
     return !row.types.has(value->type) && !(converts && port_types.has(value->type) && is_port_in_any_shape(*value));
   });
   return wrong == checked.end() ? nullptr : *wrong;
@@ -62,7 +63,7 @@ std::string signature_phrase(const Node& node) {
     if (!node.inputs[i] || !is_data_operand(node.op, i)) continue;
     const Type& type = node.inputs[i]->type;
     operands.push_back(type_phrase(type) +
-                       (type.quantization && type.quantization->is_per_axis() ? " by channel" : ""));
+                       std::array{"", " by channel", " in blocks"}[static_cast<size_t>(granularity_of(type))]);
   }
   return fmt::format("{}, giving {}", fmt::join(operands, " and "), type_phrase(node.output()->type));
 }
@@ -216,6 +217,11 @@ std::vector<Gap> illegal_nodes(const Target& target, const Model& model) {
   return gaps;
 }
 
+void require_none(const Target& target, const std::vector<std::string>& violations) {
+  require<Unsupported>(violations.empty(), "it cannot be written for target {}:\n  {}", target.name,
+                       fmt::join(violations, "\n  "));
+}
+
 }  // namespace
 
 std::optional<Violation> find_violation(const Target& target, const Node& node) {
@@ -314,13 +320,21 @@ std::vector<std::string> find_blockers(const Target& target, const Model& model)
   return lines;
 }
 
+void require_static_inputs(const Target& target, const Model& model) {
+  require_none(target, dynamic_inputs(target, model.main()));
+}
+
 void require_legal(const Target& target, const Model& model, const NodeAdvice& advice) {
   // Once the dimensions are static, legalization may well remove the other violations.
-  std::vector<std::string> lines = dynamic_inputs(target, model.main());
-  if (lines.empty())
-    lines = concatenated(model_violations(target, model), summarized(illegal_nodes(target, model), advice));
-  require<Unsupported>(lines.empty(), "it cannot be written for target {}:\n  {}", target.name,
-                       fmt::join(lines, "\n  "));
+  require_static_inputs(target, model);
+  require_none(target, concatenated(model_violations(target, model), summarized(illegal_nodes(target, model), advice)));
+}
+
+bool reads_half_weights(const Target& target) {
+  const auto forbids = [](const auto& holder) {
+    return std::ranges::count(holder.constraints, &constraint_named("no_float16_constants")) > 0;
+  };
+  return target.takes(Op::Dequantize, DType::F16) && !forbids(target) && std::ranges::none_of(target.tools, forbids);
 }
 
 }  // namespace circlet

@@ -45,6 +45,12 @@ std::vector<std::string> find_violations(const Target& target, const Model& mode
 /// Throws Unsupported if there are any. The message gives each cause once, followed by the `advice` for its node.
 void require_legal(const Target& target, const Model& model, const NodeAdvice& advice);
 
+/// The same for the inputs alone, if the target needs them static.
+void require_static_inputs(const Target& target, const Model& model);
+
+/// Whether it and all its tools take a float16 constant behind a DEQUANTIZE.
+bool reads_half_weights(const Target& target);
+
 /// All that keeps a model from running on a target: its `find_violations` and `find_gaps`, and the normalizations and
 /// CUSTOM operators that may be written for it on request although it has no kernel for them.
 std::vector<std::string> find_blockers(const Target& target, const Model& model);

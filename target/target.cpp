@@ -13,6 +13,11 @@ bool Target::takes(Op op, DType dtype) const { return row(op) && row(op)->types.
 
 int64_t Target::max_rank_of(Op op) const { return row(op) ? std::min(max_rank, row(op)->max_rank) : max_rank; }
 
+Granularity granularity_of(const Type& type) {
+  if (!type.quantization || !type.quantization->is_per_axis()) return Granularity::Tensor;
+  return type.quantization->block_size > 0 ? Granularity::Block : Granularity::Channel;
+}
+
 bool TypeSignature::matches(const Node& node) const {
   const auto allows = [](TypeSet types, const Type& type) { return types == TypeSet() || types.has(type); };
   for (size_t i = 0; i < node.inputs.size(); ++i) {
@@ -20,8 +25,11 @@ bool TypeSignature::matches(const Node& node) const {
     const Type& type = node.inputs[i]->type;
     const OperandRole role = role_of(node.op, i);
     if (!allows(role == OperandRole::Weights ? weights : role == OperandRole::Bias ? bias : data, type)) return false;
-    if (role == OperandRole::Weights && !is_per_channel && type.quantization && type.quantization->is_per_axis())
+    const Granularity given = granularity_of(type);
+    if (role == OperandRole::Weights &&
+        (granularity == Granularity::Block ? given != granularity : given > granularity))
       return false;
+    if (role != OperandRole::Weights && given == Granularity::Block && !is_ggml(type.dtype)) return false;
   }
   // Comparisons and searches give plain numbers.
   const Type& first = node.output()->type;

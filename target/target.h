@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "ir/ops/normalization.h"
+#include "ir/ops/quantization_rules.h"
 #include "support/file_format.h"
 #include "target/constraints.h"
 
@@ -19,7 +20,9 @@ namespace circlet {
 class TypeSet {
  public:
   constexpr TypeSet() = default;
-  static constexpr TypeSet plain(DType dtype) { return TypeSet(uint64_t{1} << static_cast<int>(dtype)); }
+  static constexpr TypeSet plain(DType dtype) {
+    return TypeSet(uint64_t{1} << (static_cast<int>(dtype) - lowest_number));
+  }
   static constexpr TypeSet quantized(DType dtype) { return TypeSet(plain(dtype).bits_ << 32); }
 
   constexpr TypeSet operator|(TypeSet other) const { return TypeSet(bits_ | other.bits_); }
@@ -30,15 +33,22 @@ class TypeSet {
   }
 
  private:
+  static constexpr int lowest_number = static_cast<int>(DType::Q8_0);
+
   constexpr explicit TypeSet(uint64_t bits) : bits_(bits) {}
   uint64_t bits_ = 0;
 };
 
+/// What shares a scale in a tensor of weights.
+enum class Granularity : uint8_t { Tensor, Channel, Block };
+
+Granularity granularity_of(const Type& type);
+
 /// The types that one quantized kernel takes together. An empty set allows any.
 struct TypeSignature {
   TypeSet data, weights, bias, result;
-  /// Whether the weights may have a scale for each output channel.
-  bool is_per_channel = false;
+  /// The finest that the weights may have. Blocks exclude the others, as they have kernels of their own.
+  Granularity granularity = Granularity::Tensor;
 
   bool matches(const Node& node) const;
 };
@@ -89,7 +99,7 @@ struct NormPolicy {
 /// What a target may ask for beyond its constraints. Most are passes of the same name.
 constexpr auto workaround_names = std::to_array<std::string_view>(
     {"cast_float16_outputs", "copy_shared_operands", "defer_shapes", "give_if_an_argument", "guard_special_values",
-     "optimize_for_onert", "protect_read_tensors", "report_extreme_constants"});
+     "optimize_for_onert", "protect_read_tensors", "report_extreme_constants", "report_slow_convolutions"});
 
 struct Target {
   /// As the user gave it.
@@ -98,6 +108,7 @@ struct Target {
   std::vector<const Constraint*> constraints = {};
   std::vector<Tool> tools = {};
   NormPolicy norms = {};
+  QuantizationScheme scheme = QuantizationScheme::One;
   /// The operators that give the largest float where the result should be infinite.
   std::vector<Op> saturating_ops = {};
   /// Some of `workaround_names`.

@@ -74,16 +74,19 @@ void add_workarounds(Field list, std::set<std::string_view>& workarounds) {
 Names<TypeSet> element_types() {
   using enum DType;
   constexpr auto plain = TypeSet::plain, quantized = TypeSet::quantized;
-  return {{"float32", plain(F32)},    {"float16", plain(F16)},   {"float64", plain(F64)},   {"bfloat16", plain(BF16)},
-          {"int8", plain(I8)},        {"int16", plain(I16)},     {"int32", plain(I32)},     {"int64", plain(I64)},
-          {"uint8", plain(U8)},       {"uint16", plain(U16)},    {"uint32", plain(U32)},    {"uint64", plain(U64)},
-          {"bool", plain(Bool)},      {"qint8", quantized(I8)},  {"quint8", quantized(U8)}, {"qint16", quantized(I16)},
-          {"qint32", quantized(I32)}, {"qint64", quantized(I64)}};
+  return {{"float32", plain(F32)},    {"float16", plain(F16)},    {"float64", plain(F64)},   {"bfloat16", plain(BF16)},
+          {"int8", plain(I8)},        {"int16", plain(I16)},      {"int32", plain(I32)},     {"int64", plain(I64)},
+          {"uint8", plain(U8)},       {"uint16", plain(U16)},     {"uint32", plain(U32)},    {"uint64", plain(U64)},
+          {"bool", plain(Bool)},      {"qint8", quantized(I8)},   {"quint8", quantized(U8)}, {"qint16", quantized(I16)},
+          {"qint32", quantized(I32)}, {"qint64", quantized(I64)}, {"qint4", quantized(I4)},  {"quint4", quantized(U4)},
+          {"q4_0", quantized(Q4_0)},  {"q8_0", quantized(Q8_0)}};
 }
 
 /// In a signature, as on a data sheet, a narrow integer is a quantized one. So is any integer of a bias.
 TypeSet signature_type(Field at, std::string_view name, bool is_bias = false) {
-  const TypeSet named = look_up(at, name, "type", element_types());
+  Names<TypeSet> table = element_types();
+  table.insert(table.end(), {{"int4", TypeSet::quantized(DType::I4)}, {"uint4", TypeSet::quantized(DType::U4)}});
+  const TypeSet named = look_up(at, name, "type", table);
   for (const DType dtype : {DType::I8, DType::U8, DType::I16, DType::I32, DType::I64}) {
     if (named == TypeSet::plain(dtype) && (is_bias || byte_width(dtype) <= 2)) return TypeSet::quantized(dtype);
   }
@@ -97,8 +100,9 @@ TypeSignature read_signature(Field table) {
     const size_t slash = text.find('/');
     signature.weights = signature_type(value, trimmed(std::string_view(text).substr(0, slash)));
     if (slash == text.npos) return;
-    signature.is_per_channel = look_up<bool>(value, trimmed(std::string_view(text).substr(slash + 1)), "granularity",
-                                             {{"tensor", false}, {"channel", true}});
+    signature.granularity = look_up<Granularity>(
+        value, trimmed(std::string_view(text).substr(slash + 1)), "granularity",
+        {{"tensor", Granularity::Tensor}, {"channel", Granularity::Channel}, {"block", Granularity::Block}});
   };
   read_keys(table,
             {
@@ -167,35 +171,41 @@ class TargetReader {
  public:
   TargetDescription read(Field file, const std::function<TargetDescription(const std::string&)>& load_base) {
     Target& t = result_.target;
-    read_keys(file,
-              {
-                  {"extends",
-                   [&](Field v) { result_ = in_context(v.place(), [&, base = v.text()] { return load_base(base); }); }},
-                  {"type_groups", [&](Field v) { read_type_groups(v); }},
-                  {"only", [&](Field v) { keep_only(operators_in(v)); }},
-                  {"operators", [&](Field v) { read_operators(v, t.operators); }},
-                  {"without", [&](Field v) { remove_each(v, t); }},
-                  {"format",
-                   [&](Field v) {
-                     t.format = look_up<Format>(v, v.text(), "format",
-                                                {{"circle", Format::Circle}, {"tflite", Format::Tflite}});
-                   }},
-                  {"max_dimension", [&](Field v) { t.max_dimension = v.integer(2, element_limit); }},
-                  {"grouped_convolutions", flag(t.takes_grouped_convolutions)},
-                  {"max_rank", rank(t.max_rank)},
-                  {"max_port_rank", rank(t.max_port_rank)},
-                  {"port_types", [&](Field v) { t.port_types = types_in(v); }},
-                  {"static_shapes", flag(t.needs_static_shapes)},
-                  {"empty_inputs", flag(t.takes_empty_inputs)},
-                  {"large_files", flag(t.takes_large_files)},
-                  {"opaque_operators", flag(t.takes_opaque)},
-                  {"unoptimized_erf", flag(t.takes_unoptimized_erf)},
-                  {"norms", [&](Field v) { read_norms(v, t.norms); }},
-                  {"constraints", [&](Field v) { add_constraints(v, t.constraints); }},
-                  {"workarounds", [&](Field v) { add_workarounds(v, t.workarounds); }},
-                  {"saturating_operators", [&](Field v) { t.saturating_ops = operators_in(v); }},
-                  {"tools", [&](Field v) { read_tools(v); }},
-              });
+    read_keys(
+        file,
+        {
+            {"extends",
+             [&](Field v) { result_ = in_context(v.place(), [&, base = v.text()] { return load_base(base); }); }},
+            {"type_groups", [&](Field v) { read_type_groups(v); }},
+            {"only", [&](Field v) { keep_only(operators_in(v)); }},
+            {"operators", [&](Field v) { read_operators(v, t.operators); }},
+            {"without", [&](Field v) { remove_each(v, t); }},
+            {"format",
+             [&](Field v) {
+               t.format =
+                   look_up<Format>(v, v.text(), "format", {{"circle", Format::Circle}, {"tflite", Format::Tflite}});
+             }},
+            {"quantization",
+             [&](Field v) {
+               t.scheme = look_up<QuantizationScheme>(
+                   v, v.text(), "scheme", {{"one", QuantizationScheme::One}, {"litert", QuantizationScheme::Litert}});
+             }},
+            {"max_dimension", [&](Field v) { t.max_dimension = v.integer(2, element_limit); }},
+            {"grouped_convolutions", flag(t.takes_grouped_convolutions)},
+            {"max_rank", rank(t.max_rank)},
+            {"max_port_rank", rank(t.max_port_rank)},
+            {"port_types", [&](Field v) { t.port_types = types_in(v); }},
+            {"static_shapes", flag(t.needs_static_shapes)},
+            {"empty_inputs", flag(t.takes_empty_inputs)},
+            {"large_files", flag(t.takes_large_files)},
+            {"opaque_operators", flag(t.takes_opaque)},
+            {"unoptimized_erf", flag(t.takes_unoptimized_erf)},
+            {"norms", [&](Field v) { read_norms(v, t.norms); }},
+            {"constraints", [&](Field v) { add_constraints(v, t.constraints); }},
+            {"workarounds", [&](Field v) { add_workarounds(v, t.workarounds); }},
+            {"saturating_operators", [&](Field v) { t.saturating_ops = operators_in(v); }},
+            {"tools", [&](Field v) { read_tools(v); }},
+        });
     require(!t.operators.empty(),
             "it has no operators: start it with extends = \"npu\", or list them in [[operators]]");
     require(t.port_types != TypeSet(), "it has no port_types: list the types that inputs and outputs may have");

@@ -16,17 +16,18 @@ VISIBLE = {
     ("passes", "data"): set(),
     ("compare", "passes"): set(),
 }
-# The start of a third party's headers, and the one folder that may include them.
+# The start of a third party's headers, and the folders that may include them.
 OWNERS = {
-    "CLI/": "tools",
-    "Eigen/": "interpreter",
-    "google/protobuf/": "frontend",
-    "hdf5.h": "data",
-    "hwy/": "interpreter",
-    "nanobind/": "python",
-    "nlohmann/": "report",
-    "onnx/": "frontend",
-    "toml++/": "target",
+    "CLI/": ["tools"],
+    "Eigen/": ["interpreter", "quantize"],
+    "google/protobuf/": ["frontend"],
+    "hdf5.h": ["data"],
+    "hwy/": ["interpreter"],
+    "minizip/": ["data"],
+    "nanobind/": ["python"],
+    "nlohmann/": ["quantize", "report"],
+    "onnx/": ["frontend"],
+    "toml++/": ["target"],
 }
 # Only the programs act on the whole process.
 PROCESS_HEADERS = {"csignal", "signal.h", "iostream", "malloc.h"}
@@ -42,8 +43,8 @@ def complaint(layer, header, is_ours):
             return f"{layer} does not see it"
     if header in PROCESS_HEADERS and layer != "tools":
         return "only tools may act on the process"
-    owners = [owner for start, owner in OWNERS.items() if header.startswith(start) and owner != layer]
-    return f"that library stays inside {owners[0]}" if owners else None
+    owners = [owner for start, owner in OWNERS.items() if header.startswith(start) and layer not in owner]
+    return f"that library stays inside {' and '.join(owners[0])}" if owners else None
 
 
 def complaints():

@@ -10,7 +10,8 @@ bool is_large(int64_t bytes) { return bytes >= 1 << 20; }
 }  // namespace
 
 Tensor loaded(const Value* value) {
-  Tensor data = in_context([&] { return "tensor " + quote(value->name); }, [&] { return value->constant->load(); });
+  Tensor data = in_context([&] { return "tensor " + quote(value->name); },
+                           [&] { return pack(value->constant->load(), value->type.quantization.get()); });
   require(std::ssize(data.bytes()) == value->constant->byte_size(), "the data of {} is not {}", quote(value->name),
           value->type);
   return data;

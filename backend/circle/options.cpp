@@ -18,6 +18,13 @@ Attributes with_redundant_options(const Node& node) {
       if (const std::optional<Ints> shape = constant_ints(*node.inputs[1]))
         return attributes.with({"new_shape", *shape});
       return attributes;
+    case Op::Add:
+    case Op::Sub: {
+      // Otherwise LiteRT takes scales that happen to be powers of two for those of its LSTM kernel, or refuses them.
+      const Type& result = node.output()->type;
+      const bool is_new = result.quantization && result.dtype == DType::I16 && !node.passthrough;
+      return is_new ? attributes.with(Key<bool>{"pot_scale_int16", true}(false)) : attributes;
+    }
     case Op::Cast: return attributes.with(Key<DType>{"in_data_type"}(node.inputs[0]->type.dtype));
     case Op::Shape: return attributes.with(attr::shape_type(node.output()->type.dtype));
     case Op::Pack: return attributes.with(attr::values_count(std::ssize(node.inputs)));

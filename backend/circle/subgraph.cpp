@@ -41,9 +41,10 @@ class SubgraphWriter {
       operators.push_back(in_context([&] { return describe(*node); }, [&] { return write_operator(*node); }));
     }
     for (const Value* value : tensors_.values()) {
-      tensors.push_back(
-          in_context([&] { return "tensor " + quote(value->name); }, [&] { return write_tensor(*value); }));
+      tensors.push_back(in_context([&] { return "tensor " + quote(value->name); },
+                                   [&] { return write_tensor(*value, tensors_.name(value)); }));
     }
+    for (const Value* scales : block_scales_) tensors.push_back(write_tensor(*scales, scales->name));
     WrittenGraph written{.inputs = tensors_.indices(graph_.inputs())};
     for (const Output& output : graph_.outputs()) written.outputs.push_back(tensors_.index(output.value));
     for (const Value* value : tensors_.values()) written.tensors_by_name[tensors_.name(value)] = tensors_.index(value);
@@ -91,10 +92,10 @@ class SubgraphWriter {
     }
   }
 
-  Offset<void> write_tensor(const Value& value) {
+  Offset<void> write_tensor(const Value& value, const std::string& name) {
     const circle::Tensor* source = source_of(&value);
     Record record(builder_, schema::table_named("Tensor"), source);
-    record.set("name", builder_.CreateString(tensors_.name(&value)));
+    record.set("name", builder_.CreateString(name));
     record.set("type", static_cast<int64_t>(value.type.dtype));
     record.set("buffer", value.constant ? pools_.buffer_index(value) : 0);
     record.set("quantization", write_quantization(value, source));
@@ -113,7 +114,8 @@ class SubgraphWriter {
 
   Offset<void> write_quantization(const Value& value, const circle::Tensor* source) {
     const circle::QuantizationParameters* earlier = source ? source->quantization() : nullptr;
-    if (!value.type.quantization && !earlier) return {};
+    if ((!value.type.quantization && !earlier) || (is_ggml(value.type.dtype) && value.is_modeled())) return {};
+    if (value.type.quantization && value.type.quantization->block_size > 0) return write_blocks(value);
     Record record(builder_, schema::table_named("QuantizationParameters"), earlier);
     if (const auto& quantization = value.type.quantization) {
       record.set("scale", builder_.CreateVector(quantization->scales));
@@ -130,11 +132,31 @@ class SubgraphWriter {
     return record.finish();
   }
 
+  /// The scales become a tensor of their own, behind all others.
+  Offset<void> write_blocks(const Value& value) {
+    const Quantization& blocks = *value.type.quantization;
+    require<Unsupported>(
+        value.type.shape.rank() == 2 && blocks.axis == 1 && blocks.is_symmetric() &&
+            rounded_to_halves(blocks.scales) == blocks.scales,
+        "no file holds these blocks: they must lie along the rows of a matrix, with float16 scales and no zero point");
+    const Constant scales = as_halves(blocks.scales).reshaped(blocks.block_counts(value.type.shape.extents()));
+    const auto index = static_cast<int32_t>(tensors_.values().size() + block_scales_.size());
+    block_scales_.push_back(pools_.keep(
+        {.name = tensors_.name(&value) + "#scales", .type = {DType::F16, scales.extents()}, .constant = scales}));
+    const auto details =
+        circle::CreateBlockwiseQuantization(builder_, index, -1, static_cast<int32_t>(blocks.block_size));
+    return Record(builder_, schema::table_named("QuantizationParameters"))
+        .set("details_type", static_cast<int64_t>(schema::blockwise_tag(pools_.format() == Format::Tflite)))
+        .set("details", details)
+        .finish();
+  }
+
   flatbuffers::FlatBufferBuilder& builder_;
   Pools& pools_;
   const Graph& graph_;
   std::vector<const Node*> nodes_;
   TensorList tensors_;
+  std::vector<const Value*> block_scales_;
   /// The tensors that hold the scales and the zero points of each value that is quantized in blocks.
   std::unordered_map<const Value*, std::vector<int32_t>> block_parameters_;
 };

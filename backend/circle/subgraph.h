@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <string>
 #include <tuple>
@@ -25,6 +26,8 @@ class Pools {
   int64_t code_index(const Code& code);
   /// Buffer 0 stands for no data, so the first constant has buffer 1.
   int64_t buffer_index(const Value& value);
+  /// Holds a constant that the file needs and no graph has.
+  const Value* keep(Value value) { return &kept_.emplace_back(std::move(value)); }
 
   const std::vector<Code>& codes() const { return codes_; }
   /// For each buffer, the first value that holds its constant.
@@ -33,6 +36,7 @@ class Pools {
  private:
   const EqualConstants& equal_;
   Format format_;
+  std::deque<Value> kept_;
   std::vector<Code> codes_;
   std::map<Code, int64_t> code_indices_;
   std::vector<const Value*> constants_;

@@ -75,7 +75,8 @@ class FileLayout {
     bool has_duplicates = false;
     for (size_t i = 0; i < starts_.size(); ++i) {
       const Tensor data = constants.next();
-      has_duplicates |= equal_.add(*streamed_[i], data);
+      // The scales of blocks are made anew for each layout, and have no place in a graph.
+      if (streamed_[i]->is_used()) has_duplicates |= equal_.add(*streamed_[i], data);
       if (has_duplicates) continue;
       const uoffset_t length = reach_ == Reach::Near ? data.bytes().size() : 0;
       file.pad_to(starts_[i] - sizeof length);

@@ -53,9 +53,7 @@ bool converts_per_channel(const Node& node) {
 }
 
 /// Floats times int8 weights.
-bool is_hybrid(const Node& node) {
-  return data_type_of(node).dtype == DType::F32 && node.inputs[1]->type.dtype == DType::I8;
-}
+bool is_hybrid(const Node& node) { return data_type_of(node).dtype == DType::F32 && node.inputs[1]->type.quantization; }
 
 bool is_hybrid_per_channel(const Node& node) {
   return is_hybrid(node) && has_scale_for_each_channel(node.inputs[1]->type);
@@ -117,6 +115,7 @@ std::vector<Revision> revisions() {
     {is_asymmetric_hybrid, 4, {BatchMatMul}}, {is_asymmetric_hybrid, 9, {FullyConnected}},
     {with(bias_type), 5, {TransposeConv}}, {with(bias_type), 8, {Conv2D}}, {with(bias_type), 11, {FullyConnected}},
     {scales_up, 3, {Mul}},
+    {on(I4), 6, {Dequantize}}, {[](const Node& node) { return node.inputs[1]->type.dtype == I4; }, 10, {FullyConnected}},
 
     {[](const Node& node) { return is_grouped_convolution(node.view()); }, 6, {Conv2D}},
     {with(attr::dilation_h), 2, {DepthwiseConv2D}}, {with(attr::dilation_w), 2, {DepthwiseConv2D}},

@@ -53,7 +53,7 @@ bool may_be_folded(const Value* tensor, const Graph& a) {
 class DivergenceSearch {
  public:
   DivergenceSearch(const Mismatch& mismatch, Mode mode, const CompareOptions& options)
-      : models_({"A", mismatch.models.a}, {"B", mismatch.models.b}, options.threads),
+      : models_({"A", mismatch.models.a}, {"B", mismatch.models.b}, options),
         matches_(models_, mismatch.sample().inputs, mode, options.tolerance),
         options_(options) {}
 

@@ -30,7 +30,7 @@ ErrorProfile profile_errors(const Model& a, const Model& b, const Comparison& co
   if (first == comparison.samples.end()) return {};
   const SampleResult* mismatch = comparison.first_mismatch();
   const SampleResult& sample = mismatch && mismatch->has_both_results() ? *mismatch : *first;
-  ModelPair models({"A", a}, {"B", b}, options.threads);
+  ModelPair models({"A", a}, {"B", b}, options);
   const MatchedTensors matches(models, sample.inputs, Mode::Fast, options.tolerance);
   const std::unordered_set<const Value*> propagating = propagating_tensors(matches, a.main());
 

@@ -191,7 +191,7 @@ bool moves_tiny_epsilon_inside(const Reproducer& norm) {
 
 Comparison compare_alone(const Reproducer& norm, bool tries_minute_spread, const CompareOptions& options) {
   const CompareOptions each_kind{.seed = options.seed, .tolerance = options.tolerance, .threads = options.threads};
-  ModelPair models({"A", norm.a}, {"B", norm.b}, options.threads);
+  ModelPair models({"A", norm.a}, {"B", norm.b}, options);
   Comparison comparison = compare_models(models, each_kind);
   if (comparison.first_mismatch() || !tries_minute_spread) return comparison;
   return compare_models(models, each_kind, {minute_spread(norm.a.main().inputs()[0]->type, options.seed)});

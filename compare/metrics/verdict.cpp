@@ -8,7 +8,7 @@
 namespace circlet {
 
 std::string to_string(Verdict verdict) {
-  constexpr std::array names{"equal", "equal in float64", "ill-conditioned", "unstable", "different"};
+  constexpr std::array names{"equal", "equal in float64", "approximate", "ill-conditioned", "unstable", "different"};
   return names.at(static_cast<size_t>(verdict));
 }
 

@@ -9,6 +9,7 @@ namespace circlet {
 enum class Verdict : uint8_t {
   Equal,           ///< Within the tolerance in float32.
   Rounding,        ///< Within the tolerance in float64, and B rounds not much worse than A.
+  Approximate,     ///< The same, but in their own arithmetic the two are visibly apart, as quantized models become.
   IllConditioned,  ///< Apart, but by no more than A moves by itself: the input tells nothing.
   Unstable,        ///< The same function, but B loses far more to rounding.
   Different,       ///< Another function.

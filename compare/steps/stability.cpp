@@ -115,7 +115,7 @@ std::map<size_t, int64_t> count_stable_differences(ModelPair& pair, const Sample
   for (const Value* x : jittered.operands) {
     amplitudes.push_back(jitter_amplitude(narrow.at(x), wide.at(x), options.tolerance));
   }
-  ModelRunner runner({"A", jittered.model}, options.threads);
+  ModelRunner runner({"A", jittered.model}, options);
   InputGenerator generator(options.seed, 0);
   for (int64_t attempt = 0; attempt < max_jittered_runs && !suspects.empty(); ++attempt) {
     std::vector<Tensor> inputs = nearby_inputs();

@@ -26,6 +26,7 @@ class CircleFile {
   bool is_channels_first(const circle::SubGraph& graph) const {
     return !is_tflite() && graph.deprecated_data_format() != circle::DataFormat::CHANNELS_LAST;
   }
+  std::span<const std::byte> bytes() const { return mapping_.bytes(); }
   /// Empty for a buffer without data.
   std::span<const std::byte> buffer(int64_t index) const;
   std::span<const std::byte> range(uint64_t offset, uint64_t size) const { return mapping_.bytes(offset, size); }

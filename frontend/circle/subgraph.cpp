@@ -54,7 +54,7 @@ class SubgraphReader {
 
   const Value* value(int32_t index) {
     Slot& found = slot(index);
-    if (!found.value) found.value = graph_.add_value(read_tensor(file_, tensor(index), found.is_fed));
+    if (!found.value) found.value = graph_.add_value(read_tensor(file_, source_, tensor(index), found.is_fed));
     return found.value;
   }
 
@@ -76,7 +76,8 @@ class SubgraphReader {
     const std::vector<int32_t> inputs = file_.list(source.inputs());
     std::vector<int32_t> named = concatenated(inputs, file_.list(source.intermediates()));
     for (const int32_t index : inputs) {
-      if (const auto* blocks = schema::blockwise_details(index == -1 ? nullptr : &tensor(index))) {
+      const auto* blocks = schema::blockwise_details(index == -1 ? nullptr : &tensor(index));
+      if (blocks && !modeled_blocks(file_, source_, tensor(index))) {
         named.insert(named.end(), {blocks->scales(), blocks->zero_points()});
       }
     }
@@ -108,7 +109,8 @@ class SubgraphReader {
   void read_inputs(std::string_view dim_names) {
     const std::vector<int32_t> indices = file_.list(source_.inputs());
     std::vector<Value> inputs;
-    for (const int32_t index : indices) inputs.push_back(read_tensor(file_, tensor(index), feed(index).is_fed));
+    for (const int32_t index : indices)
+      inputs.push_back(read_tensor(file_, source_, tensor(index), feed(index).is_fed));
     restore_dim_names(dim_names, inputs);
     for (size_t i = 0; i < inputs.size(); ++i) slot(indices[i]).value = graph_.add_value(inputs[i]);
     graph_.set_inputs(operands(indices));
@@ -153,7 +155,7 @@ class SubgraphReader {
     const std::vector<int32_t> inputs = file_.list(source.inputs()), outputs = file_.list(source.outputs());
     std::vector<Value> results;
     results.reserve(outputs.size());
-    for (const int32_t output : outputs) results.push_back(read_tensor(file_, tensor(output), true));
+    for (const int32_t output : outputs) results.push_back(read_tensor(file_, source_, tensor(output), true));
 
     OperatorReader reader(file_, source);
     const bool channels_last = !file_.is_channels_first(source_);

@@ -35,15 +35,17 @@ std::shared_ptr<const Quantization> read_quantization(CircleFile& file, const ci
   return std::make_shared<const Quantization>(std::move(result));
 }
 
-/// Whether its data is anything but an array of numbers that `Tensor` can hold.
-bool is_encoded(const circle::Tensor& tensor) {
-  return !is_known(static_cast<DType>(tensor.type())) || tensor.sparsity() ||
-         tensor.compression_type() != circle::CompressionType::NONE;
+/// Whether its data is anything but an array of numbers that `Tensor` can hold. Only constants may be packed.
+bool is_encoded(const circle::Tensor& tensor, const Type& type, bool has_data) {
+  if (!is_known(type.dtype) || tensor.sparsity() || tensor.compression_type() != circle::CompressionType::NONE)
+    return true;
+  if (is_packed(type.dtype) && !has_data) return true;
+  return is_ggml(type.dtype) &&
+         (type.shape.empty() || type.shape.back().value() % ggml_block_size != 0 || type.quantization);
 }
 
 Passthrough::Form form_of(const circle::Tensor& tensor, const Type& type, bool has_data) {
   using enum Passthrough::Form;
-  if (is_encoded(tensor)) return Encoded;
   if (tensor.is_variable()) return Variable;
   if (!tensor.shape() && !tensor.has_rank() && !has_data) return Unranked;
   const circle::QuantizationParameters* parameters = tensor.quantization();
@@ -64,7 +66,14 @@ bool has_extra_fields(const circle::Tensor& tensor, const Type& type) {
 void require_portable(const circle::Tensor& tensor) {
   const auto& fields = *static_cast<const flatbuffers::Table*>(static_cast<const void*>(&tensor));
   require<Unsupported>(!fields.CheckField(circle::Tensor::VT_COMPRESSION_TYPE), "its data lies in an external buffer");
-  require<Unsupported>(!schema::has_unportable_details(tensor), "it is quantized in blocks or along several axes");
+  require<Unsupported>(!schema::has_unportable_details(tensor),
+                       "it is quantized along several axes, or in blocks other than symmetric ones of int4");
+}
+
+Quantization read_blocks(CircleFile& file, const circle::SubGraph& graph, const circle::BlockwiseQuantization& blocks) {
+  const std::span<const std::byte> bytes = file.buffer(graph.tensors()->Get(blocks.scales())->buffer());
+  const Tensor scales = Tensor::copy_of(DType::F16, {std::ssize(bytes) / 2}, bytes).converted(DType::F32);
+  return {{scales.as<float>().begin(), scales.as<float>().end()}, {0}, 1, blocks.block_size()};
 }
 
 Ints read_ints(CircleFile& file, const auto* vector) {
@@ -97,29 +106,61 @@ Constant dense_constant(CircleFile& file, const circle::SparsityParameters& para
 
 }  // namespace
 
-Value read_tensor(CircleFile& file, const circle::Tensor& tensor, bool is_fed) {
+const circle::BlockwiseQuantization* modeled_blocks(CircleFile& file, const circle::SubGraph& graph,
+                                                    const circle::Tensor& tensor) {
+  const circle::QuantizationParameters* parameters = tensor.quantization();
+  if (!parameters || parameters->details_type() != schema::blockwise_tag(file.is_tflite())) return nullptr;
+  const auto* blocks = static_cast<const circle::BlockwiseQuantization*>(parameters->details());
+  // The file's verifier took the table of a TFLite file for another.
+  const std::span<const std::byte> bytes = file.bytes();
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                 std::min<size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1));
+  if (!blocks || !blocks->Verify(verifier) ||
+      schema::has_later_fields(schema::table_named("BlockwiseQuantization"), blocks))
+    return nullptr;
+  const std::vector<int32_t> shape = file.list(tensor.shape());
+  if (tensor.type() != circle::TensorType::INT4 || tensor.sparsity() || shape.size() != 2 ||
+      blocks->zero_points() != -1 || blocks->block_size() <= 0 || shape[1] % blocks->block_size() != 0 ||
+      file.buffer(tensor.buffer()).empty())
+    return nullptr;
+  const circle::Tensor& scales = item_at(graph.tensors(), blocks->scales(), "tensor");
+  const int64_t count = int64_t{shape[0]} * (shape[1] / blocks->block_size());
+  return scales.type() == circle::TensorType::FLOAT16 && std::ssize(file.buffer(scales.buffer())) == 2 * count
+             ? blocks
+             : nullptr;
+}
+
+Value read_tensor(CircleFile& file, const circle::SubGraph& graph, const circle::Tensor& tensor, bool is_fed) {
   Value value{.name = file.text(tensor.name())};
   in_context(
       [&] { return "tensor " + quote(value.name); },
       [&] {
         require_known_tags("Tensor", &tensor);
-        if (file.is_tflite()) require_portable(tensor);
-        const int64_t data_size = std::ssize(file.buffer(tensor.buffer()));
-        const bool has_data = data_size > 0 && !is_fed;
+        const circle::BlockwiseQuantization* blocks = is_fed ? nullptr : modeled_blocks(file, graph, tensor);
+        if (file.is_tflite() && !blocks) require_portable(tensor);
+        const std::span<const std::byte> data = file.buffer(tensor.buffer());
+        const bool has_data = !data.empty() && !is_fed;
         Type& type = value.type = {static_cast<DType>(tensor.type()), read_shape(file, tensor, has_data)};
         type.quantization = read_quantization(file, tensor, type);
-        if (is_encoded(tensor)) {
-          if (has_data) value.constant = file.constant(tensor.buffer(), DType::U8, {data_size});
+        const bool encoded = is_encoded(tensor, type, has_data);
+        if (encoded) {
+          if (has_data) value.constant = file.constant(tensor.buffer(), DType::U8, {std::ssize(data)});
         } else if (has_data || (!is_fed && type.shape.is_static() && type.shape.elements() == 0)) {
           value.constant = file.constant(tensor.buffer(), type.dtype, type.shape.extents());
         }
-        Passthrough rest{.form = form_of(tensor, type, has_data)};
+        if (!encoded && (blocks || is_ggml(type.dtype))) {
+          type.quantization =
+              shared(blocks ? read_blocks(file, graph, *blocks)
+                            : Quantization{ggml_scales(type.dtype, data), {0}, type.shape.rank() - 1, ggml_block_size});
+          return;
+        }
+        Passthrough rest{.form = encoded ? Passthrough::Form::Encoded : form_of(tensor, type, has_data)};
         if (rest.form == Passthrough::Form::Modeled && !has_extra_fields(tensor, type) && (is_fed || value.constant))
           return;
         flatbuffers::FlatBufferBuilder builder;
         rest.table = file.finish(builder, schema::Record(builder, schema::table_named("Tensor"), &tensor).finish());
-        const bool is_plainly_sparse =
-            tensor.sparsity() && is_known(type.dtype) && tensor.compression_type() == circle::CompressionType::NONE;
+        const bool is_plainly_sparse = tensor.sparsity() && is_known(type.dtype) && !is_packed(type.dtype) &&
+                                       tensor.compression_type() == circle::CompressionType::NONE;
         if (is_plainly_sparse && value.constant)
           rest.dense = dense_constant(file, *tensor.sparsity(), *value.constant, type);
         value.passthrough = std::make_shared<const Passthrough>(std::move(rest));

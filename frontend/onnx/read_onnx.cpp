@@ -55,7 +55,7 @@ void add_output(Import& import, const Port& port, Expr value) {
   import.graph.add_output(port.name, result.value());
 }
 
-std::vector<Graph> graphs_of(const SourceModel& source, const ImportOptions& options) {
+Model model_of(const SourceModel& source, const ImportOptions& options) {
   const std::vector<Port>& ports = source.graph.outputs;
   require(!ports.empty(), "its graph has no outputs");
   require_lowerings(source, options);
@@ -80,7 +80,9 @@ std::vector<Graph> graphs_of(const SourceModel& source, const ImportOptions& opt
     std::ranges::for_each(import.subgraphs, restore_gelu_constants);
   }
   import.subgraphs.insert(import.subgraphs.begin(), graph.clone());  // Leaves behind the constants that were folded.
-  return std::move(import.subgraphs);
+  Model model{std::move(import.subgraphs)};
+  model.had_half_weights = import.floats.computes_in_halves();
+  return model;
 }
 
 Model import_file(const ModelSource& file, const ImportOptions& options) {
@@ -90,11 +92,12 @@ Model import_file(const ModelSource& file, const ImportOptions& options) {
                                source.opset, newest_opset));
   }
   select_part(source, options, [&](const SourceModel& part) {
-    return graphs_of(part, {.max_detections = options.max_detections, .keep_ops = options.keep_ops})[0]
+    return model_of(part, {.max_detections = options.max_detections, .keep_ops = options.keep_ops})
+        .main()
         .outputs()[0]
         .value->type;
   });
-  Model model{graphs_of(source, options)};
+  Model model = model_of(source, options);
   verify(model);
   return model;
 }

@@ -43,17 +43,23 @@ PackedMatrices::PackedMatrices(const Tensor& matrices, bool transposed, MemoryPo
   });
 }
 
-void PackedMatrices::multiply(std::span<const Product> products, ThreadPool& threads) const {
-  const int64_t rows = std::ssize(products[0].a.rows), height = rows_per_block(rows, depth_);
-  const int64_t blocks = parts_of(rows, height);
-  threads.split(std::ssize(products) * blocks * panel_count_, height * depth_, [&](int64_t first, int64_t last) {
+void PackedMatrices::for_each_tile(int64_t products, int64_t rows, ThreadPool& threads,
+                                   const std::function<void(const Tile&)>& visit) const {
+  const int64_t height = rows_per_block(rows, depth_), blocks = parts_of(rows, height);
+  threads.split(products * blocks * panel_count_, height * depth_, [&](int64_t first, int64_t last) {
     for (int64_t task = first; task < last; ++task) {
-      Product block = products[task / panel_count_ / blocks];
       const int64_t top = task / panel_count_ % blocks * height;
-      block.a = block.a.part(top, std::min(height, rows - top));
-      block.y += top * columns_;
-      multiply_panel(block, task % panel_count_);
+      visit({task / panel_count_ / blocks, top, std::min(height, rows - top), task % panel_count_});
     }
+  });
+}
+
+void PackedMatrices::multiply(std::span<const Product> products, ThreadPool& threads) const {
+  for_each_tile(std::ssize(products), std::ssize(products[0].a.rows), threads, [&](const Tile& tile) {
+    Product block = products[tile.product];
+    block.a = block.a.part(tile.top, tile.rows);
+    block.y += tile.top * columns_;
+    multiply_panel(block, tile.panel);
   });
 }
 
@@ -61,19 +67,24 @@ void PackedMatrices::multiply(const Product& product) const {
   for (int64_t panel = 0; panel < panel_count_; ++panel) multiply_panel(product, panel);
 }
 
+PanelTask PackedMatrices::task_for(const Patches& a, int64_t matrix, int64_t panel) const {
+  const int64_t width = loops_.panel_width;
+  const auto panels = Rows<const float>{panels_.data(), depth_ * width}.from(matrix * panel_count_);
+  return {.a = a,
+          .panel = panels[panel],
+          .next_panel = panels[panel + 1 < panel_count_ ? panel + 1 : 0],
+          .columns = std::min(width, columns_ - panel * width)};
+}
+
 void PackedMatrices::multiply_panel(const Product& product, int64_t panel) const {
-  const int64_t width = loops_.panel_width, left = panel * width, columns = std::min(width, columns_ - left);
-  const Rows<const float> panels =
-      Rows<const float>{panels_.data(), depth_ * width}.from(product.matrix * panel_count_);
+  const int64_t left = panel * loops_.panel_width;
+  PanelTask task = task_for(product.a, product.matrix, panel);
   std::array<float, widest_panel> bias = {};
-  if (product.bias) std::copy_n(product.bias + left, columns, bias.begin());
-  loops_.multiply_panel({.a = product.a,
-                         .panel = panels[panel],
-                         .bias = bias.data(),
-                         .next_panel = panels[panel + 1 < panel_count_ ? panel + 1 : 0],
-                         .y = {product.y + left, columns_},
-                         .columns = columns,
-                         .clamp = product.clamp});
+  if (product.bias) std::copy_n(product.bias + left, task.columns, bias.begin());
+  task.bias = bias.data();
+  task.y = {product.y + left, columns_};
+  task.clamp = product.clamp;
+  loops_.multiply_panel(task);
 }
 
 }  // namespace circlet::fast

@@ -41,6 +41,15 @@ class PackedMatrices {
   /// On the calling thread, and best for few rows.
   void multiply(const Product& product) const;
 
+  /// The same work in pieces, for a caller that runs the loops itself: some rows of one product times one panel.
+  struct Tile {
+    int64_t product, top, rows, panel;
+  };
+  void for_each_tile(int64_t products, int64_t rows, ThreadPool& threads,
+                     const std::function<void(const Tile&)>& visit) const;
+  /// With no bias and no result yet.
+  PanelTask task_for(const Patches& a, int64_t matrix, int64_t panel) const;
+
  private:
   void multiply_panel(const Product& product, int64_t panel) const;
 

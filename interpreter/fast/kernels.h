@@ -21,10 +21,18 @@ struct Prepared {
 /// Nothing if there is no fast kernel for the node or if it declines, and then the reference kernel runs.
 std::optional<Prepared> prepare(const Node& node, ThreadPool& threads);
 
+/// The same for a node that computes on quantized tensors. It gives the integers of integer/kernels.h.
+std::optional<Prepared> prepare_quantized(const Node& node, ThreadPool& threads);
+
 // Each sees only nodes whose data is float32. Dimensions may be dynamic.
 using Preparation = std::optional<Prepared>(const Node& node, ThreadPool& threads);
 Preparation map, combine, softmax, normalize, reduce, transpose, pad;
 Preparation fully_connected, batch_matmul, attention, conv, depthwise_conv, max_pool;
+
+/// Each sees only what `prepare_quantized` gives it.
+Preparation integer_product, block_product;
+
+inline Codes codes_of(const Tensor& x) { return {unpacked(x.dtype()), x.bytes().data()}; }
 
 /// The node's fused activation, unless that is no clamp.
 std::optional<Clamp> clamp_of(const Node& node);

@@ -6,8 +6,7 @@
 namespace circlet::fast {
 namespace {
 
-TypedTensor<float> with_border(const KernelCall& call, float border, ThreadPool& threads) {
-  const Tensor& x = call.operand(0);
+TypedTensor<float> with_border(const KernelCall& call, const Tensor& x, float border, ThreadPool& threads) {
   const std::array<Window, 2> windows = windows_of(call);
   const auto [above, below] = windows[0].pads(x.extents()[1], call[attr::padding]);
   const auto [left, right] = windows[1].pads(x.extents()[2], call[attr::padding]);
@@ -23,8 +22,8 @@ bool ImagePatches::suit(const Node& node) {
          std::max(windows[0].reach(), windows[1].reach()) <= widest_border;
 }
 
-ImagePatches::ImagePatches(const KernelCall& call, float border, ThreadPool& threads)
-    : images_(with_border(call, border, threads)) {
+ImagePatches::ImagePatches(const KernelCall& call, const Tensor& images, float border, ThreadPool& threads)
+    : images_(with_border(call, images, border, threads)) {
   const auto [down, across] = windows_of(call);
   const Ints placements = call.result_extents(), strides = strides_of(images_.extents());
   rows_.reserve(placements[0] * placements[1] * placements[2]);

@@ -13,7 +13,7 @@ class ImagePatches {
   /// Declines a window so wide that the border could dwarf the images.
   static bool suit(const Node& node);
 
-  ImagePatches(const KernelCall& call, float border, ThreadPool& threads);
+  ImagePatches(const KernelCall& call, const Tensor& images, float border, ThreadPool& threads);
 
   Patches all() const { return {images_.data(), rows_, runs_, run_length_}; }
 

@@ -61,7 +61,7 @@ std::optional<Prepared> fully_connected(const Node& node, ThreadPool& threads) {
 std::optional<Prepared> conv(const Node& node, ThreadPool& threads) {
   if (!ImagePatches::suit(node) || is_grouped_convolution(node.view())) return std::nullopt;
   return layer_of_units(node, threads, [&threads](const KernelCall& call, const auto&, const auto&, const auto& use) {
-    use(ImagePatches(call, 0, threads).all());
+    use(ImagePatches(call, call.operand(0), 0, threads).all());
   });
 }
 

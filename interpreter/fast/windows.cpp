@@ -14,7 +14,7 @@ std::optional<Prepared> sliding(const Node& node, ThreadPool& threads, float bor
     const std::vector<float> zeros(channels);
     const auto operand = [&](size_t i) { return call.has(i) ? call.operand(i).as<float>().data() : zeros.data(); };
     const float *weights = operand(1), *bias = operand(2);
-    const ImagePatches patches(call, border, threads);
+    const ImagePatches patches(call, call.operand(0), border, threads);
     threads.split(y.size() / channels, channels, [&](int64_t first, int64_t last) {
       loop({patches.all().part(first, last - first), weights, bias, &y[first * channels], channels, *clamp});
     });

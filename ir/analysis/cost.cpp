@@ -34,6 +34,10 @@ Shape multiply_add_loops(const OpView& view, const Shape& result) {
   return concatenated(result, {left[left.rank() - (rows_first ? 1 : 2)]});
 }
 
+double nominal_multiply_adds(const Node& node) {
+  return node.is_pure() ? nominal_elements(multiply_add_loops(node.view(), node.output()->type.shape)) : 0;
+}
+
 double nominal_work(const OpView& view, const std::vector<Type>& results) {
   const Shape window{view.attributes[attr::filter_height], view.attributes[attr::filter_width]};
   double work = 0;

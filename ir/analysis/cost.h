@@ -10,6 +10,9 @@ namespace circlet {
 /// Their product is 0 unless it has weights or multiplies matrices.
 Shape multiply_add_loops(const OpView& view, const Shape& result);
 
+/// Their product, in which a dynamic dimension counts as a nominal one.
+double nominal_multiply_adds(const Node& node);
+
 /// Roughly how many elements an operator touches to make `results`. A dynamic dimension counts as a nominal one.
 double nominal_work(const OpView& view, const std::vector<Type>& results);
 

@@ -63,6 +63,10 @@ bool selects_elements(Op op) {
 Interval whole_numbers_of(DType dtype) {
   switch (dtype) {
     case DType::Bool: return {0, 1};
+    case DType::U4: return {0, 15};
+    case DType::I4:
+    case DType::Q4_0: return {-8, 7};
+    case DType::Q8_0: return {-128, 127};
     case DType::BF16: return {-0x1p8, 0x1p8};
     case DType::F16: return {-0x1p11, 0x1p11};
     // One less than it holds, so that no larger number is rounded into the range.

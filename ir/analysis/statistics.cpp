@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "ir/analysis/cost.h"
+#include "ir/ops/quantization_rules.h"
 #include "ir/types/constant_views.h"
 
 namespace circlet {
@@ -110,6 +111,23 @@ void count_parameters(const Model& model, ModelStatistics& statistics) {
   }
 }
 
+std::map<std::string, double> shares_by_type(const Model& model) {
+  std::map<std::string, double> shares;
+  double total = 0;
+  for (const Graph& graph : model.graphs) {
+    for (const Node* node : graph.nodes()) {
+      const double work = nominal_multiply_adds(*node);
+      if (work == 0) continue;
+      const Type &data = data_of(*node).type, &weights = node->inputs[1]->type;
+      const bool is_hybrid = weights.quantization && !data.quantization;
+      shares[is_hybrid ? fmt::format("{} x {}", data.dtype, weights.dtype) : to_string(data.dtype)] += work;
+      total += work;
+    }
+  }
+  for (auto& [type, share] : shares) share /= total;
+  return shares;
+}
+
 }  // namespace
 
 OperatorCounts operator_counts(const Model& model) {
@@ -134,7 +152,8 @@ int64_t ModelStatistics::count_of(Op op) const {
 ModelStatistics statistics_of(const Model& model) {
   ModelStatistics statistics{.operators = operator_counts(model),
                              .multiply_adds = sum_over_one_run(model, multiply_adds_of),
-                             .transposed_bytes = sum_over_one_run(model, bytes_transposed_by)};
+                             .transposed_bytes = sum_over_one_run(model, bytes_transposed_by),
+                             .multiply_add_shares = shares_by_type(model)};
   count_parameters(model, statistics);
   statistics.peak_activation_bytes.add([&] { return peak_bytes_held(model.main()); });
   if (model.graphs.size() > 1) statistics.peak_activation_bytes.mark_inexact("a subgraph holds more while it runs");

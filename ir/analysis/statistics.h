@@ -24,7 +24,12 @@ struct ModelStatistics {
   /// In one run of the main graph.
   SymbolicCount multiply_adds, peak_activation_bytes, transposed_bytes;
 
+  /// The fraction of the multiply-adds by the type of their data, such as "i8", or "f32 x q4_0" where only the weights
+  /// are quantized. A dynamic dimension counts as a nominal one.
+  std::map<std::string, double> multiply_add_shares;
+
   int64_t count_of(Op op) const;
+  bool has_quantized_work() const { return multiply_add_shares.size() > multiply_add_shares.count("f32"); }
 };
 
 ModelStatistics statistics_of(const Model& model);

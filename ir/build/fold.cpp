@@ -22,6 +22,7 @@ int64_t total_bytes(const std::vector<Type>& types) {
 
 bool is_foldable(const OpView& view, const std::vector<Type>& results) {
   if (!info(view.op).infer || has(view.op, Trait::Random)) return false;
+  if (view.op == Op::Gather && is_ggml(view.inputs[0]->type.dtype)) return false;
   int64_t stored = 0;
   for (const Value* input : view.inputs) {
     if (!input) continue;

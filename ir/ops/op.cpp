@@ -17,12 +17,13 @@ constexpr auto op_rows = [] {
   using namespace operand_specs;
   return std::to_array<OpInfo>({
 #define CIRCLET_OPERANDS(...) {__VA_ARGS__}
-#define CIRCLET_OP(enumerator, name, options, operands, inference, traits)  \
-  {Op::enumerator,                                                          \
-   name,                                                                    \
-   options,                                                                 \
-   CIRCLET_OPERANDS operands,                                               \
-   std::string_view(#inference) == "declared" ? nullptr : infer::inference, \
+#define CIRCLET_OP(enumerator, name, options, operands, inference, rule, traits) \
+  {Op::enumerator,                                                               \
+   name,                                                                         \
+   options,                                                                      \
+   CIRCLET_OPERANDS operands,                                                    \
+   std::string_view(#inference) == "declared" ? nullptr : infer::inference,      \
+   QuantizationRule::rule,                                                       \
    traits},
 #include "ir/ops/ops.def"
 #undef CIRCLET_OP

@@ -34,6 +34,15 @@ enum class Trait : uint16_t {
   Random = 1 << 8,      ///< Gives other results each time, so it is never folded or merged.
 };
 
+/// How the scale of a quantized result follows from those of the operands.
+enum class QuantizationRule : uint8_t {
+  Requantizes,  ///< It is free. A bias has the scale of the data times that of the weights.
+  SameScale,    ///< Every runtime copies the integers, so it is the operand's.
+  SharedScale,  ///< It is that of all operands in LiteRT, and free in ONE.
+  FixedRange,   ///< The target's scheme prescribes it, since the function is bounded.
+  Unscaled,     ///< The operator ignores scales.
+};
+
 /// An operator applied to operands, of which an optional one may be null.
 struct OpView {
   Op op;
@@ -48,6 +57,7 @@ struct OpInfo {
   OpSignature operands;
   /// Null where the operands do not determine the result types, which are then declared.
   std::vector<Type> (*infer)(const OpView&);
+  QuantizationRule quantization;
   Trait traits;
 };
 

@@ -11,17 +11,21 @@
 namespace circlet {
 namespace {
 
-/// `<scale,zero_point>`, or `<axis N [scales] [zero_points]>`.
+/// `<scale,zero_point>`, `<axis N [scales] [zero_points]>`, or the same with `block N` after the axis.
 Quantization parse_quantization(Lexer& lexer, const Shape& shape) {
   lexer.expect("<");
   Quantization result;
   if (lexer.skip("axis")) {
     result.axis = resolve_axis(parse_number<int64_t>(lexer.take()), shape.rank());
+    if (lexer.skip("block")) result.block_size = parse_number<int32_t>(lexer.take());
     result.scales = parse_numbers<float>(lexer.list("[", ']'));
     result.zero_points = parse_numbers<int64_t>(lexer.list("[", ']'));
-    require(shape[result.axis] == std::ssize(result.scales) && result.zero_points.size() == result.scales.size() &&
-                !result.scales.empty(),
-            "axis {} of {} needs a scale and a zero point for each index", result.axis, shape);
+    const bool has_blocks = result.block_size > 0;
+    const Dim count = has_blocks ? product(result.block_counts(shape.extents())) : shape[result.axis];
+    require(result.block_size >= 0 && count == std::ssize(result.scales) && !result.scales.empty() &&
+                (result.zero_points.size() == result.scales.size() || (has_blocks && result.zero_points.size() == 1)),
+            "axis {} of {} needs a scale and a zero point for each {}", result.axis, shape,
+            has_blocks ? "block" : "index");
   } else {
     result.scales = {parse_number<float>(lexer.take())};
     lexer.expect(",");

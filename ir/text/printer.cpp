@@ -21,7 +21,9 @@ std::string type_text(const Type& type, TextStyle style) {
   const std::string shape = fmt::format("[{}]", fmt::join(type.shape, ","));
   text.replace(text.find('['), to_string(type.shape).size(), shape);
   if (style != TextStyle::Complete || !q || !q->is_per_axis()) return text;
-  return fmt::format("{}{}<axis {} [{}] {}>", type.dtype, shape, q->axis, fmt::join(q->scales, ","), q->zero_points);
+  const std::string block = q->block_size > 0 ? fmt::format(" block {}", q->block_size) : "";
+  return fmt::format("{}{}<axis {}{} [{}] {}>", type.dtype, shape, q->axis, block, fmt::join(q->scales, ","),
+                     q->zero_points);
 }
 
 std::string constant_text(const Type& type, const Constant& constant, TextStyle style) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "ir/types/packing.h"
 #include "ir/types/tensor.h"
 
 namespace circlet {
@@ -19,7 +20,8 @@ class Constant {
   DType dtype() const { return source_->dtype; }
   const Ints& extents() const { return source_->extents; }
   int64_t size() const { return product(extents()); }
-  int64_t byte_size() const { return size() * byte_width(dtype()); }
+  /// In a file.
+  int64_t byte_size() const { return packed_size(dtype(), size()); }
   int steps() const { return source_->steps; }
   /// The same for all copies of one constant, and for all constants with one cache key: so a weight that several layers
   /// share is still one after each has transposed it.

@@ -9,23 +9,27 @@ namespace {
 struct DTypeRow {
   DType dtype;
   std::string_view name;
-  int64_t width;
+  int64_t bits;
 };
 
 constexpr auto dtype_rows = std::to_array<DTypeRow>({
-    {DType::F32, "f32", 4},
-    {DType::I32, "i32", 4},
-    {DType::I64, "i64", 8},
-    {DType::Bool, "bool", 1},
-    {DType::F64, "f64", 8},
-    {DType::F16, "f16", 2},
-    {DType::BF16, "bf16", 2},
-    {DType::I8, "i8", 1},
-    {DType::I16, "i16", 2},
-    {DType::U8, "u8", 1},
-    {DType::U16, "u16", 2},
-    {DType::U32, "u32", 4},
-    {DType::U64, "u64", 8},
+    {DType::F32, "f32", 32},
+    {DType::I32, "i32", 32},
+    {DType::I64, "i64", 64},
+    {DType::Bool, "bool", 8},
+    {DType::F64, "f64", 64},
+    {DType::F16, "f16", 16},
+    {DType::BF16, "bf16", 16},
+    {DType::I8, "i8", 8},
+    {DType::I16, "i16", 16},
+    {DType::U8, "u8", 8},
+    {DType::U16, "u16", 16},
+    {DType::U32, "u32", 32},
+    {DType::U64, "u64", 64},
+    {DType::I4, "i4", 4},
+    {DType::U4, "u4", 4},
+    {DType::Q4_0, "q4_0", 4},
+    {DType::Q8_0, "q8_0", 8},
 });
 
 const DTypeRow* row_of(DType dtype) {
@@ -43,10 +47,10 @@ bool is_float(DType dtype) {
 
 bool is_integer(DType dtype) { return is_known(dtype) && !is_float(dtype) && dtype != DType::Bool; }
 
-int64_t byte_width(DType dtype) {
+int64_t bit_width(DType dtype) {
   const DTypeRow* row = row_of(dtype);
   if (!row) fail<Unsupported>("{} is not supported", dtype);
-  return row->width;
+  return row->bits;
 }
 
 std::string to_string(DType dtype) {

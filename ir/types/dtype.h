@@ -25,13 +25,27 @@ enum class DType : int8_t {
   U32 = 15,
   U16 = 16,
   BF16 = 18,
+  // A file packs these (packing.h). In memory, each element has a byte of its own.
+  I4 = 17,
+  U4 = -1,
+  /// GGML's blocks of 32 signed codes that share a float16 scale.
+  Q4_0 = -2,  // NOLINT(readability-identifier-naming)
+  Q8_0 = -4,  // NOLINT(readability-identifier-naming)
 };
 
 /// Whether `dtype` is one of the enumerators above.
 bool is_known(DType dtype);
 bool is_float(DType dtype);
 bool is_integer(DType dtype);
-int64_t byte_width(DType dtype);
+inline bool is_ggml(DType dtype) { return dtype == DType::Q4_0 || dtype == DType::Q8_0; }
+int64_t bit_width(DType dtype);
+/// Of an element in memory.
+inline int64_t byte_width(DType dtype) { return (bit_width(dtype) + 7) / 8; }
+/// The type that holds an element in memory: a byte for the packed types, and else the type itself.
+constexpr DType unpacked(DType dtype) {
+  if (dtype == DType::U4) return DType::U8;
+  return dtype == DType::I4 || dtype == DType::Q4_0 || dtype == DType::Q8_0 ? DType::I8 : dtype;
+}
 std::string to_string(DType dtype);
 std::optional<DType> dtype_named(std::string_view name);
 

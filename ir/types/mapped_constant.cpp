@@ -23,6 +23,14 @@ Tensor copy_out_of_mapping(const MappedFile& file, DType dtype, const Ints& exte
 
 Constant mapped_constant(const MappedFile& file, DType dtype, Ints extents, std::span<const std::byte> part) {
   check_limits(extents);
+  if (is_packed(dtype)) {
+    const int64_t needed = packed_size(dtype, product(extents));
+    require(std::ssize(part) == needed, "{}{} needs {} bytes, but has {}", dtype, extents, needed, part.size());
+    return Constant(dtype, extents, [dtype, extents, stored = mapped_constant(file, DType::U8, {needed}, part)] {
+      const Tensor bytes = stored.load();
+      return unpack(dtype, extents, bytes.bytes());
+    });
+  }
   // Copying also reports a length that does not fit.
   if (part.size() < min_view_bytes || std::ssize(part) != product(extents) * byte_width(dtype)) {
     return Tensor::copy_of(dtype, std::move(extents), part);

@@ -37,7 +37,7 @@ class Tensor {
   std::span<std::byte> bytes() const& { return {data_.get(), static_cast<size_t>(size_ * byte_width(dtype_))}; }
   template <class T>
   std::span<T> as() const& {
-    require(dtype_ == dtype_of<std::remove_const_t<T>>(), "a tensor has the unexpected type {}", dtype_);
+    require(unpacked(dtype_) == dtype_of<std::remove_const_t<T>>(), "a tensor has the unexpected type {}", dtype_);
     return {reinterpret_cast<T*>(data_.get()), static_cast<size_t>(size_)};
   }
   // A span into a temporary would dangle.

@@ -56,7 +56,8 @@ template <class Work>
 void with_storage_type(DType dtype, Work&& work) {
   if (dtype == DType::F16) return work.template operator()<ShortFloat<10>>();
   if (dtype == DType::BF16) return work.template operator()<ShortFloat<7>>();
-  dispatch<float, double, bool, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>(dtype, work);
+  dispatch<float, double, bool, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>(
+      unpacked(dtype), work);
 }
 
 template <class From>

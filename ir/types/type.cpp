@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace circlet {
 
@@ -55,8 +56,31 @@ std::string to_string(const Shape& shape) {
   return fmt::format("[{}]", fmt::join(labels, ","));
 }
 
+bool Quantization::is_symmetric() const { return std::ranges::count(zero_points, 0) == std::ssize(zero_points); }
+
+Ints Quantization::block_counts(Ints extents) const {
+  extents[axis] = (extents[axis] + block_size - 1) / block_size;
+  return extents;
+}
+
+Quantization Quantization::transposed(const Shape& shape, const Ints& perm) const {
+  Quantization result = *this;
+  result.axis = inverse(perm)[resolve_axis(axis, shape.rank())];
+  if (block_size == 0) return result;
+  const Ints counts = block_counts(shape.extents()), strides = strides_of(counts);
+  Ints sources{0};
+  for (const int64_t from : perm) {
+    for (const int64_t start : std::exchange(sources, {})) {
+      for (int64_t i = 0; i < counts[from]; ++i) sources.push_back(start + i * strides[from]);
+    }
+  }
+  result.scales = gathered(scales, sources);
+  if (zero_points.size() > 1) result.zero_points = gathered(zero_points, sources);
+  return result;
+}
+
 bool same_quantization(const Type& a, const Type& b) {
-  return a.quantization && b.quantization ? *a.quantization == *b.quantization : a.quantization == b.quantization;
+  return a.quantization == b.quantization || (a.quantization && b.quantization && *a.quantization == *b.quantization);
 }
 
 bool operator==(const Type& a, const Type& b) {
@@ -87,6 +111,7 @@ void check_limits(const Shape& shape) {
 std::string to_string(const Type& type) {
   std::string text = to_string(type.dtype) + to_string(type.shape);
   if (const auto& q = type.quantization) {
+    if (q->block_size > 0) return text + fmt::format("<axis {} block {}>", q->axis, q->block_size);
     text += q->scales.size() == 1 && q->zero_points.size() == 1
                 ? fmt::format("<{},{}>", q->scales[0], q->zero_points[0])
                 : fmt::format("<axis {}>", q->axis);

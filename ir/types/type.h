@@ -37,15 +37,28 @@ bool fits_in(const Shape& small, const Shape& large);
 bool may_equal(const Shape& a, const Shape& b);
 std::string to_string(const Shape& shape);
 
-/// real = scale * (quantized - zero_point): one pair for the tensor, or one for each index along `axis`.
+/// real = scale * (quantized - zero_point), with one scale for the tensor, for each index along `axis`, or for each
+/// block.
 struct Quantization {
   std::vector<float> scales;
+  /// One for each scale. Blocks may share a single one.
   Ints zero_points;
   int64_t axis = 0;
+  /// Above 0, so many neighbours along `axis` share a scale, and `scales` is a row-major array of `block_counts`.
+  int64_t block_size = 0;
 
-  bool is_per_axis() const { return scales.size() > 1; }
+  /// Whether it has more than one scale, as blocks have too.
+  bool is_per_axis() const { return scales.size() > 1 || block_size > 0; }
+  bool is_symmetric() const;
+  Ints block_counts(Ints extents) const;
+  /// That of the transposed tensor.
+  Quantization transposed(const Shape& shape, const Ints& perm) const;
   bool operator==(const Quantization&) const = default;
 };
+
+inline std::shared_ptr<const Quantization> shared(Quantization quantization) {
+  return std::make_shared<const Quantization>(std::move(quantization));
+}
 
 struct Type {
   DType dtype = DType::F32;
@@ -54,6 +67,10 @@ struct Type {
 
   Type with(Shape other) const { return {dtype, std::move(other), quantization}; }
 };
+
+/// Of a tensor that has one of each.
+inline float scale_of(const Type& type) { return type.quantization->scales[0]; }
+inline int64_t zero_point_of(const Type& type) { return type.quantization->zero_points[0]; }
 
 bool same_quantization(const Type& a, const Type& b);
 bool operator==(const Type& a, const Type& b);

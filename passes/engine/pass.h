@@ -26,6 +26,10 @@ class PassContext {
 
   /// The model that the passes are running on.
   const Model* model = nullptr;
+  /// Whether the source stores its weights in float16, and the result is to do so too.
+  bool keeps_half_weights = false;
+  /// The model as it was before --kv_cache fixed its cache. Calibration samples are for this one.
+  std::optional<Model> dynamic_decoder;
   Remarks remarks;
   /// The rules that changed something lately. An error about a stage that does not converge names them.
   std::set<std::string> applied_rules;

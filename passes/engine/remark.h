@@ -14,6 +14,7 @@ struct Remark {
     NormLowered,    ///< What a normalization became.
     Declined,       ///< Why a rule that matched did not apply.
     TransposeLeft,  ///< Which operators keep a TRANSPOSE from being removed.
+    StaysFloat,     ///< Why an operator of a quantized model computes in floats.
     Notice,         ///< What the user should see even without `--explain`.
   };
   Kind kind;

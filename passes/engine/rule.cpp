@@ -108,7 +108,8 @@ class Rewriter {
       rewrite = decline(fmt::format("{}: {}", rule.name, reason.what()));
     }
     const bool applies = !rewrite.results.empty() && rewrite.results[0].value() != root.output();
-    if (rewrite.remark && (applies || declined_.insert(rewrite.remark->text).second)) {
+    const bool is_repeatable = applies && rewrite.remark && rewrite.remark->kind != Remark::Kind::Notice;
+    if (rewrite.remark && (is_repeatable || declined_.insert(rewrite.remark->text).second)) {
       context_.remarks.push_back({rewrite.remark->kind, root.origins, rewrite.remark->text});
     }
     if (applies) {

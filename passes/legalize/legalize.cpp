@@ -5,6 +5,7 @@
 
 #include "passes/legalize/patterns.h"
 #include "passes/legalize/workarounds.h"
+#include "passes/quantization/quantization.h"
 #include "passes/simplify/simplify.h"
 #include "target/legality.h"
 
@@ -83,7 +84,8 @@ Rules legalization_rules(const Target& target, bool optimizes) {
       only_where(violates({Kind::Form}), constraint_workarounds(target.constraints)),
       only_where(violates({Kind::Rank}), concatenated(rank_patterns(target), {transpose_in_steps(target)})),
       only_where(is_illegal, concatenated({split_activation({})}, equivalent_ops())),
-      only_where(violates({Kind::Type}), {compute_in_other_type(target), wrap_by_arithmetic()}),
+      only_where(violates({Kind::Type}),
+                 {compute_in_other_type(target), wrap_by_arithmetic(), compute_in_other_sign(target)}),
       only_where(is_illegal, concatenated(arithmetic_decompositions(),
                                           concatenated(movement_decompositions(), image_decompositions()))),
       only_where(violates({Kind::Operator, Kind::Type}), alternative_decompositions(target, Infinities::Restored)),

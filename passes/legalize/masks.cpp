@@ -10,9 +10,6 @@
 namespace circlet {
 namespace {
 
-/// The mildest mask in common use is BERT's.
-constexpr double mildest_mask = -1e4;
-
 /// Where all the paths from a value end.
 enum class MaskFate : uint8_t { Elsewhere, InSoftmax, AddedToScores };
 
@@ -140,6 +137,12 @@ void replace_masks_in(Graph& graph, double mask_value, ReplacedMasks& replaced) 
 }
 
 }  // namespace
+
+bool replace_masks_by(double mask_value, Graph& graph) {
+  ReplacedMasks replaced;
+  replace_masks_in(graph, mask_value, replaced);
+  return !replaced.empty();
+}
 
 bool replace_masks(Model& model, PassContext& context) {
   const std::optional<double> mask_value = context.options().mask_value;

@@ -138,6 +138,7 @@ bool varies_only_along(const Shape& parameter, const Ints& axes, int64_t rank) {
 Rules norm_parameter_rules() { return {drop_neutral_parameters(), absorb_scale(), absorb_shift()}; }
 
 bool fold_norm_parameters(Graph& graph, PassContext& context) {
+  if (context.keeps_half_weights) return false;
   const NormPlan plan(context);
   Builder builder(graph, evaluate, context.model ? context.model->graphs : std::span<const Graph>());
   bool changed = false;

@@ -83,10 +83,12 @@ Rewrite move_before_dequantize(const Match& m) {
   const auto differs = [&](Expr part) {
     return part.dtype() != data.dtype() || !same_quantization(part.type(), data.type());
   };
-  if (byte_width(data.dtype()) != 1 || (node.op == Op::Concatenation && std::ranges::any_of(operands, differs)))
+  if (byte_width(data.dtype()) > 2 || (node.op == Op::Concatenation && std::ranges::any_of(operands, differs)))
     return {};
   const bool loses_axis = data.type().quantization->is_per_axis() && node.op != Op::Transpose;
   const bool only_moves = has(node.op, Trait::MovesData) && node.op != Op::Concatenation;
+  if (loses_axis && data.type().quantization->block_size > 0) return {};
+  if (data.type().quantization->block_size > 0 && !data.is_constant()) return {};
   if (loses_axis && !(only_moves && std::ranges::all_of(operands, &Expr::is_constant))) return {};
   std::vector<Expr> results =
       loses_axis ? move_with_scales(m, data) : m.builder().add_many(node.op, operands, node.attributes);
@@ -110,11 +112,11 @@ Rule quantize_before_moving() {
 
 Rule cancel_or_requantize() {
   const Pattern real =
-      dequantizing([](const Value& x) { return byte_width(x.type.dtype) == 1 && !x.type.quantization->is_per_axis(); });
+      dequantizing([](const Value& x) { return byte_width(x.type.dtype) <= 2 && !x.type.quantization->is_per_axis(); });
   return quantizing_rule("cancel_or_requantize", real, [](const Match& m, const Type& type) {
     const Expr integers = m.input(0);
     if (integers.is_constant()) return quantized_constant(dequantized_constant(integers), type);
-    return is_fixed_point_factor(scale_of(integers.type()) / scale_of(type)) ? quantized(integers, type) : Expr();
+    return requantized(integers, type);
   });
 }
 

@@ -37,7 +37,7 @@ Rule store_signed() {
 bool dequantizes_signed_weights(const Node* node) {
   if (!is_dequantize(node)) return false;
   const Value& integers = *node->inputs[0];
-  return integers.constant && integers.type.dtype == DType::I8 && integers.type.shape.rank() > 1;
+  return integers.constant && unpacked(integers.type.dtype) == DType::I8 && integers.type.shape.rank() > 1;
 }
 
 /// Scales, shifts and exponents are worth more as constants than the bytes that they save.
@@ -108,26 +108,25 @@ Rule quantizing_rule(std::string name, const Pattern& real,
   const auto is_computed = [](const Value& x) { return x.producer && x.producer->outputs.size() == 1; };
   return {std::move(name), quantizing(is_computed), [=](const Match& outer) -> Rewrite {
             Expr result;
-            if (byte_width(outer.result().dtype()) != 1) return {};
+            if (byte_width(outer.result().dtype()) > 2) return {};
             Match::find(real, *outer.root().inputs[0]->producer, outer.builder(),
                         [&](const Match& m) { return static_cast<bool>(result = rewrite(m, outer.result().type())); });
             return result;
           }};
 }
 
-Type with_other_sign(const Type& type) {
-  const bool is_signed = type.dtype == DType::I8;
-  Quantization shifted = *type.quantization;
-  for (int64_t& zero_point : shifted.zero_points) zero_point += is_signed ? 128 : -128;
-  return {is_signed ? DType::U8 : DType::I8, type.shape, std::make_shared<const Quantization>(std::move(shifted))};
+Expr dequantized_constant(Expr integers) {
+  return integers.builder().constant(*dequantized_value(*integers.value()).constant);
 }
 
-Expr dequantized_constant(Expr integers) {
-  const Constant& constant = *integers.value()->constant;
-  const auto make = [constant, params = integers.type().quantization] {
-    return dequantize(constant.load(), *params, DType::F32);
-  };
-  return integers.builder().constant(Constant(DType::F32, constant.extents(), make, constant.steps() + 1));
+Expr requantized(Expr integers, const Type& like) {
+  const double factor = scale_of(integers.type()) / scale_of(like);
+  if (byte_width(integers.dtype()) == byte_width(like.dtype))
+    return is_fixed_point_factor(factor) ? quantized(integers, like) : Expr();
+  // Eight bits leave room for a larger factor. LiteRT goes between uint8 and int16 only through int8.
+  if (factor > (like.dtype == DType::I16 ? 1 << 20 : 64)) return {};
+  if (integers.dtype() == DType::U8) integers = quantized(integers, with_other_sign(integers.type()));
+  return quantized(like.dtype == DType::U8 ? quantized(integers, with_other_sign(like)) : integers, like);
 }
 
 Expr add_quantized(Op op, const std::vector<Expr>& operands, const Attributes& attributes, const Type& like) {

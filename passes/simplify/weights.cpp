@@ -43,9 +43,9 @@ Expr appended(Expr result, Op op, Expr parameter) {
   return linear->build(linear->input());
 }
 
-Rule fold_into_layer() {
+Rule fold_into_layer(const std::vector<Op>& ops = arithmetic_ops()) {
   const Pattern linear = m_op(ops_with(OperandRole::Weights)), parameter = m_constant();
-  return {"fold_into_layer", m_op(arithmetic_ops(), {linear, parameter}),
+  return {"fold_into_layer", m_op(ops, {linear, parameter}),
           [=](const Match& m) -> Rewrite { return appended(m[linear], m.root().op, m[parameter]); }};
 }
 
@@ -274,6 +274,8 @@ Expr LinearOp::build(Expr input) const {
   operands[bias_operand(node_->op)] = bias_;
   return builder.add(node_->op, operands, node_->attributes);
 }
+
+Rules bias_rules() { return {fold_into_layer({Op::Add, Op::Sub})}; }
 
 Rules weight_rules() { return {fold_into_layer(), fold_into_groups(), fold_through_moves(), fold_before_layer()}; }
 

@@ -42,5 +42,7 @@ class LinearOp {
 
 /// Folds constant arithmetic before and after a layer into its weights and bias.
 Rules weight_rules();
+/// Only what leaves the weights as they are.
+Rules bias_rules();
 
 }  // namespace circlet

@@ -7,6 +7,7 @@
 #include "report/html/page.h"
 #include "report/html/repeats.h"
 #include "report/html/sentences.h"
+#include "report/html/sqnr_plot.h"
 #include "report/text.h"
 
 namespace circlet {
@@ -84,6 +85,8 @@ Section norm_section(const driver::CompileResult& result) {
 std::vector<std::string> flags_of(PipelineOptions options) {
   std::vector<std::string> flags;
   if (!options.target.empty()) flags.push_back("--target " + options.target);
+  if (!options.quantize.empty()) flags.push_back("--quantize " + options.quantize);
+  if (!options.weights.empty()) flags.push_back("--weights " + options.weights);
   for (const driver::Option& option : driver::option_table(options)) {
     if (option.is_on()) flags.push_back("--" + option.name);
   }
@@ -104,12 +107,17 @@ Html compile_page(const driver::CompileRequest& request, const driver::CompileRe
     statistics.add(R"(<p class="quiet">“Before” is the ONNX model in Circle's operators, each converted alone.</p>)");
   }
   statistics += compared_statistics(result.source, result.model);
+  std::vector<Section> sections{{"Before and after", statistics}};
+  if (result.quantization.error) sections.push_back(sqnr_section(*result.quantization.error));
+  if (const Remarks floats = remarks_of(Remark::Kind::StaysFloat, result.remarks); !floats.empty())
+    sections.push_back(reasons("Operators left in float", floats, ""));
   return page(from_onnx ? "onnx2circle" : "circle2circle", file_title(name), lead,
-              {{"Before and after", statistics},
-               norm_section(result),
-               reasons("Declined", remarks_of(Remark::Kind::Declined, result.remarks), "No match was declined."),
-               reasons("Transposes left", remarks_of(Remark::Kind::TransposeLeft, result.remarks), "None is left."),
-               {"Outline", compared_outlines(result.source, result.model)}});
+              concatenated(
+                  std::move(sections),
+                  {norm_section(result),
+                   reasons("Declined", remarks_of(Remark::Kind::Declined, result.remarks), "No match was declined."),
+                   reasons("Transposes left", remarks_of(Remark::Kind::TransposeLeft, result.remarks), "None is left."),
+                   {"Outline", compared_outlines(result.source, result.model)}}));
 }
 
 }  // namespace circlet

@@ -6,6 +6,7 @@
 #include "report/html/error_plot.h"
 #include "report/html/page.h"
 #include "report/html/sentences.h"
+#include "report/html/sqnr_plot.h"
 #include "report/text.h"
 
 namespace circlet {
@@ -19,7 +20,11 @@ Html framed(const driver::ValueTestRequest& request, Outcome outcome, const std:
   const Html lead(
       R"(<p class="quiet">A is <code>{}</code>, and {} <code>{}</code>.</p><div class="verdict {}"><b>{}</b>{}</div>)",
       request.reference.name, has_second ? "B is" : "the data are from", other,
-      classes.at(static_cast<size_t>(outcome)), titles.at(static_cast<size_t>(outcome)), paragraphs(text));
+      classes.at(static_cast<size_t>(outcome)),
+      outcome == Outcome::Equal && !text.starts_with("equal") && text.find("\nequal") == text.npos
+          ? "Close"
+          : titles.at(static_cast<size_t>(outcome)),
+      paragraphs(text));
   return page("value-test",
               fmt::format("{} against {}", file_title(request.reference.name),
                           has_second ? file_title(other) : "stored outputs"),
@@ -131,7 +136,9 @@ Html profile_body(const ComparisonReport& report, const CompareOptions& options)
 
 Html value_test_page(const driver::ValueTestRequest& request, const ComparisonReport& report) {
   const Comparison& comparison = report.comparison;
-  std::vector<Section> sections{{"Error along the graph", profile_body(report, request.options.compare)}};
+  std::vector<Section> sections{report.quantization
+                                    ? sqnr_section(*report.quantization)
+                                    : Section{"Error along the graph", profile_body(report, request.options.compare)}};
   if (report.divergence || (report.mismatch && !report.mismatch->norm.empty())) {
     sections.push_back(mismatch_section(report));
   }

@@ -61,7 +61,7 @@ std::vector<OnnxCase> read_onnx_cases(const std::filesystem::path& path) {
 
 int onnx_element_type(DType dtype) {
   constexpr std::array numbers{1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16};
-  return *std::ranges::find(numbers, dtype, from_onnx::dtype_numbered);
+  return *std::ranges::find(numbers, dtype, [](int number) { return from_onnx::dtype_numbered(number); });
 }
 
 void add_onnx_initializer(onnx::GraphProto& graph, const std::string& name, const Tensor& value) {

@@ -17,7 +17,7 @@ std::optional<Quantization> as_quantization(const QuantParams& params, const Sha
   const auto& [scale, zero_point] = params;
   const DType stored = zero_point.dtype();
   if (!scale.is_constant() || !zero_point.is_constant()) return std::nullopt;
-  if (stored != DType::I8 && stored != DType::U8 && stored != DType::I16) return std::nullopt;
+  if (byte_width(stored) > 1 && stored != DType::I16) return std::nullopt;
   const Shape common = broadcast(scale.shape(), zero_point.shape()).widened(shape.rank());
   const int64_t axis = std::ranges::find(common, common.elements()) - common.begin();
   if (!fits_in(common, shape) || (common.elements() != 1 && axis == common.rank())) return std::nullopt;
@@ -75,20 +75,37 @@ Expr steps_of(Expr integers, Expr zero_point) {
   return numbers - cast(zero_point, DType::F32);
 }
 
+Expr dequantized_blocks(Builder& builder, const Constant& codes, Quantization blocks) {
+  const DType stored = codes.dtype(), dtype = bit_width(stored) == 4 ? DType::I4 : DType::I8;
+  const int64_t offset = stored == dtype ? 0 : int64_t{1} << (bit_width(stored) - 1);
+  for (int64_t& zero_point : blocks.zero_points) zero_point -= offset;
+  if (blocks.is_symmetric()) blocks.zero_points = {0};
+  const auto make = [=] {
+    const Tensor given = codes.load();
+    Tensor result(dtype, codes.extents());
+    std::ranges::transform(given.bytes(), result.as<int8_t>().begin(),
+                           [=](std::byte code) { return static_cast<int8_t>(static_cast<int>(code) - offset); });
+    return result;
+  };
+  return dequantized(
+      builder.constant(Constant(dtype, codes.extents(), make, codes.steps() + 1), shared(std::move(blocks))));
+}
+
 Expr QuantizationTracker::quantize(Expr real, const QuantParams& params) {
   return note(nearest_integers(real / params.scale, params.zero_point), real, params);
 }
 
 Expr QuantizationTracker::note(Expr integers, Expr real, const QuantParams& params) {
   const std::optional<Quantization> quantization = as_quantization(params, real.shape());
-  if (quantization && !quantization->is_per_axis()) sources_.insert({integers.value(), {real, *quantization}});
+  if (quantization && !quantization->is_per_axis() && !is_packed(integers.dtype()))
+    sources_.insert({integers.value(), {real, *quantization}});
   return integers;
 }
 
 Expr QuantizationTracker::dequantize(Expr integers, const QuantParams& params) const {
   if (const std::optional<Quantization> quantization = as_quantization(params, integers.shape())) {
     if (const Expr weights = stored_on(integers, *quantization)) return dequantized(weights);
-    if (!quantization->is_per_axis()) {
+    if (!quantization->is_per_axis() && !is_packed(integers.dtype())) {
       Expr real = source_of(integers, *quantization);
       if (!real) real = steps_of(integers, params.zero_point) * params.scale;
       return dequantized(quantized(real, {integers.dtype(), {}, std::make_shared<const Quantization>(*quantization)}));

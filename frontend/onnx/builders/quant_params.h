@@ -23,6 +23,9 @@ Expr nearest_integers(Expr steps, Expr zero_point);
 /// integers - zero_point, as floats. Weights stay 8-bit in the file.
 Expr steps_of(Expr integers, Expr zero_point);
 
+/// The real values of weights of 4 or 8 bits that are quantized in blocks. They are stored as signed integers.
+Expr dequantized_blocks(Builder& builder, const Constant& codes, Quantization blocks);
+
 /// Quantizes by exact arithmetic, and remembers what each result stands for. So where the model only dequantizes it
 /// again, it gets QUANTIZE and DEQUANTIZE, and the arithmetic is dead. Where it reads the integers, they are exact.
 class QuantizationTracker {

@@ -54,8 +54,68 @@ Expr lower_quantize(Call& call) {
   return tracker_of(call).quantize(x, linear_params(call, x, asked == 0 ? DType::U8 : dtype_numbered(asked)));
 }
 
+std::vector<float> floats_of(Expr constant) {
+  const std::vector<double> values = constant.tensor().to_doubles();
+  return {values.begin(), values.end()};
+}
+
+/// Empty unless the input is such weights.
+Expr dequantized_weight_blocks(Call& call) {
+  const Expr x = call.input(0), scale = call.input(1), zero_point = call.optional_input(2);
+  const int64_t block_size = call.integer("block_size", 0), axis = call.integer("axis", 1);
+  const bool is_constant = x.is_constant() && scale.is_constant() && (!zero_point || zero_point.is_constant());
+  if (block_size <= 0 || !is_constant || !is_integer(x.dtype()) || byte_width(x.dtype()) > 1 ||
+      x.shape().elements() == 0)
+    return {};
+  Quantization blocks{floats_of(scale), zero_point ? zero_point.ints() : Ints{0}, resolve_axis(axis, x.rank()),
+                      block_size};
+  const bool fits = scale.shape() == Shape(blocks.block_counts(x.shape().extents())) &&
+                    (!zero_point || zero_point.type() == x.type().with(scale.shape()));
+  return fits ? dequantized_blocks(call.builder(), *x.value()->constant, std::move(blocks)) : Expr();
+}
+
+/// B is [N, blocks, bytes of a block]. The zero points are packed alike, with each row starting on a byte.
+Expr lower_matmul_n_bits(Call& call) {
+  call.ignore({"accuracy_level"});
+  const int64_t depth = call.get<int64_t>("K"), units = call.get<int64_t>("N"), bits = call.integer("bits", 4),
+                block_size = call.get<int64_t>("block_size");
+  require<Unsupported>(bits == 4 || bits == 8, "weights of {} bits are not supported", bits);
+  require(depth > 0 && units > 0 && block_size >= 2 && block_size <= element_limit,
+          "K, N and block_size must be positive");
+  check_limits(Ints{units, depth});
+  const int64_t blocks = (depth + block_size - 1) / block_size;
+  const DType dtype = bits == 4 ? DType::U4 : DType::U8;
+  const auto codes_in = [&](Expr bytes, int64_t stored, int64_t used) {
+    require<Unsupported>(bytes.is_constant() && bytes.dtype() == DType::U8,
+                         "its weights and zero points must be constant bytes");
+    const int64_t row_bytes = packed_size(dtype, stored);
+    require(bytes.shape().elements() == Dim(units) * row_bytes, "{} does not hold {} rows of {} codes", bytes.type(),
+            units, stored);
+    return Constant(dtype, {units, used}, [=, packed = *bytes.value()->constant] {
+      const Tensor all = packed.load();
+      const Tensor rows = bits == 4 ? unpack(dtype, {units, 2 * row_bytes}, all.bytes()) : all;
+      Tensor codes(dtype, {units, used});
+      for (int64_t row = 0; row < units; ++row)
+        std::copy_n(&rows.bytes()[row * (rows.size() / units)], used, &codes.bytes()[row * used]);
+      return codes;
+    });
+  };
+  const Expr zero_points = call.optional_input(3);
+  Quantization parameters{
+      floats_of(call.input(2)),
+      zero_points ? codes_in(zero_points, blocks, blocks).load().to_ints() : Ints{int64_t{1} << (bits - 1)}, 1,
+      block_size};
+  require(std::ssize(parameters.scales) == units * blocks, "it needs {} scales", units * blocks);
+  const Expr weights =
+      dequantized_blocks(call.builder(), codes_in(call.input(1), blocks * block_size, depth), std::move(parameters));
+  const Expr x = call.input(0), bias = call.optional_input(5);
+  return x.rank() == 1 ? squeeze(fully_connected(unsqueeze(x, {0}), weights, bias), {0})
+                       : fully_connected(x, weights, bias);
+}
+
 Expr lower_dequantize(Call& call) {
   call.ignore({"output_dtype"});
+  if (const Expr weights = dequantized_weight_blocks(call)) return weights;
   const Expr x = call.input(0);
   const QuantParams params = linear_params(call, x, x.dtype());
   require(params.zero_point.dtype() == x.dtype(), "a zero point {} does not fit {}", params.zero_point.type(),
@@ -207,7 +267,7 @@ Expr lower_qlinear_where(Call& call) {
 }  // namespace
 
 Lowerings quantized_lowerings() {
-  static constexpr std::string_view whole_bytes = "Integers of 8 bits or more.";
+  static constexpr std::string_view whole_bytes = "Integers of 8 bits or more, or constants of 4 bits.";
   static constexpr std::string_view short_sums = "At most 32,896 products a sum, or 16,384 if their number is dynamic.";
   static constexpr Lowering table[] = {
       {"ConvInteger", lower_integer_product<integer_conv>, short_sums},
@@ -220,6 +280,8 @@ Lowerings quantized_lowerings() {
       {"com.microsoft.DequantizeLinear", lower_dequantize, whole_bytes},
       {"com.microsoft.DynamicQuantizeMatMul", lower_dynamic_quantize_matmul, short_sums},
       {"com.microsoft.MatMulIntegerToFloat", lower_matmul_integer_to_float, short_sums},
+      {"com.microsoft.MatMulNBits", lower_matmul_n_bits,
+       "Constant weights of 4 or 8 bits, with integer zero points and no g_idx."},
       {"com.microsoft.QGemm", lower_qgemm},
       {"com.microsoft.QLinearAdd", [](Call& call) { return qlinear_binary(call, Op::Add); }},
       {"com.microsoft.QLinearAveragePool", [](Call& call) { return qlinear_pool(call, "AveragePool"); }},

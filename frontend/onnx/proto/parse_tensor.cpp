@@ -29,6 +29,12 @@ Tensor typed_data(const onnx::TensorProto& proto, DType dtype, const Ints& exten
       const Tensor bits = field_tensor(proto.int32_data(), extents).converted(DType::U16);
       return Tensor::copy_of(dtype, extents, bits.bytes());
     }
+    case DType::I4:
+    case DType::U4: {
+      const Tensor bytes =
+          field_tensor(proto.int32_data(), {packed_size(dtype, product(extents))}).converted(DType::U8);
+      return unpack(dtype, extents, bytes.bytes());
+    }
     default: return field_tensor(proto.int32_data(), extents).converted(dtype);
   }
 }
@@ -46,14 +52,14 @@ Constant external_data(const onnx::TensorProto& proto, DType dtype, const Ints& 
   const std::string location = entries["location"];
   return in_context("external file " + quote(location), [&] {
     const MappedFile& file = files.external(location);
-    const uint64_t needed = product(extents) * byte_width(dtype);
+    const uint64_t needed = packed_size(dtype, product(extents));
     return mapped_constant(file, dtype, extents, file.bytes(number("offset", 0), number("length", needed)));
   });
 }
 
 Constant constant_from(const onnx::TensorProto& proto, ModelFiles& files) {
   require<Unsupported>(!proto.has_segment(), "a tensor in segments is not supported");
-  const DType dtype = dtype_numbered(proto.data_type());
+  const DType dtype = dtype_numbered(proto.data_type(), true);
   const Ints extents(proto.dims().begin(), proto.dims().end());
   check_limits(extents);
   if (proto.data_location() == onnx::TensorProto::EXTERNAL) return external_data(proto, dtype, extents, files);

@@ -34,8 +34,8 @@ constexpr auto element_types = std::to_array<ElementType>({
     {"float8e4m3fnuz"},
     {"float8e5m2"},
     {"float8e5m2fnuz"},
-    {"uint4"},
-    {"int4"},
+    {"uint4", DType::U4},
+    {"int4", DType::I4},
     {"float4e2m1"},
     {"float8e8m0"},
     {"uint2"},
@@ -46,11 +46,11 @@ constexpr auto element_types = std::to_array<ElementType>({
 
 }  // namespace
 
-DType dtype_numbered(int64_t element_type) {
+DType dtype_numbered(int64_t element_type, bool is_stored) {
   require<Unsupported>(0 <= element_type && element_type < std::ssize(element_types),
                        "element type {} is not supported", element_type);
   const auto& [name, dtype] = element_types[element_type];
-  require<Unsupported>(dtype.has_value(), "element type {} is not supported", name);
+  require<Unsupported>(dtype && (is_stored || !is_packed(*dtype)), "element type {} is not supported", name);
   return *dtype;
 }
 

@@ -19,7 +19,8 @@ namespace circlet::from_onnx {
 inline constexpr int64_t newest_opset = 29;
 
 /// The type for a TensorProto.DataType. Throws Unsupported, naming it, if the IR has none.
-DType dtype_numbered(int64_t element_type);
+/// Only a stored tensor may have 4 bits.
+DType dtype_numbered(int64_t element_type, bool is_stored = false);
 int64_t number_of(DType dtype);
 
 /// A stored tensor, dense or sparse.

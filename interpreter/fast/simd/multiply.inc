@@ -20,7 +20,35 @@ struct Scout {
 /// Unrolled any further, the loop makes GCC spill sums.
 constexpr int64_t depth_per_step = 2;
 
-template <int64_t Height>
+/// sums + factors * a, where each 32 bits hold two int16 whose products are added to an int32.
+HWY_INLINE Vector add_pair_products(Vector factors, Vector a, Vector sums) {
+  const hn::RebindToSigned<Floats> words;
+#if HWY_TARGET == HWY_SCALAR
+  const auto x = std::bit_cast<std::array<int16_t, 2>>(hn::GetLane(factors)),
+             y = std::bit_cast<std::array<int16_t, 2>>(hn::GetLane(a));
+  const auto products = hn::Set(words, x[0] * y[0] + x[1] * y[1]);
+#else
+  const hn::Repartition<int16_t, Floats> halves;
+  auto second = hn::Zero(words);
+  const auto first = hn::ReorderWidenMulAccumulate(words, hn::BitCast(halves, factors), hn::BitCast(halves, a),
+                                                   hn::Zero(words), second);
+  const auto products = hn::RearrangeToOddPlusEven(first, second);
+#endif
+  auto total = hn::Add(hn::BitCast(words, sums), products);
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+  // Otherwise GCC reassociates the sums, and then spills them.
+  asm("" : "+v"(total.raw));
+#endif
+  return hn::BitCast(Floats(), total);
+}
+
+template <Element Kind>
+HWY_INLINE PanelRow add_products_of(PanelRow factors, PanelRow a, PanelRow sums) {
+  if (Kind == Element::Float) return mul_add(factors, a, sums);
+  return PanelRow::of([&](int64_t i) CIRCLET_INLINED { return add_pair_products(factors[i], a[i], sums[i]); });
+}
+
+template <Element Kind, int64_t Height>
 HWY_INLINE void multiply_tile(const PanelTask& task, int64_t top, Scout& scout) {
   PanelRow sums[Height];
   HWY_UNROLL(16)
@@ -37,7 +65,7 @@ HWY_INLINE void multiply_tile(const PanelTask& task, int64_t top, Scout& scout) 
       const PanelRow factors = PanelRow::load(b);
       b += panel_width;
       HWY_UNROLL(16)
-      for (int64_t row = 0; row < Height; ++row) sums[row] = mul_add(factors, a[row][k], sums[row]);
+      for (int64_t row = 0; row < Height; ++row) sums[row] = add_products_of<Kind>(factors, a[row][k], sums[row]);
     };
     int64_t k = 0;
     for (; k + depth_per_step <= length; k += depth_per_step) {
@@ -49,7 +77,7 @@ HWY_INLINE void multiply_tile(const PanelTask& task, int64_t top, Scout& scout) 
     for (; k < length; ++k) add_products(k);
   }
 
-  if (task.clamp != Clamp()) {
+  if (Kind == Element::Float && task.clamp != Clamp()) {
     HWY_UNROLL(16)
     for (PanelRow& sum : sums) sum = clamped(sum, task.clamp);
   }
@@ -62,25 +90,26 @@ HWY_INLINE void multiply_tile(const PanelTask& task, int64_t top, Scout& scout) 
   for (int64_t row = 0; row < Height; ++row) std::copy_n(y[row], task.columns, task.y[top + row]);
 }
 
-template <int64_t Height>
+template <Element Kind, int64_t Height>
 HWY_NOINLINE void multiply_tiles_of(const PanelTask& task, int64_t top, int64_t bottom, Scout& given) {
   Scout scout = given;
-  for (; top < bottom; top += Height) multiply_tile<Height>(task, top, scout);
+  for (; top < bottom; top += Height) multiply_tile<Kind, Height>(task, top, scout);
   given = scout;
 }
 
-template <int64_t Tallest = tallest_tile>
+template <Element Kind, int64_t Tallest = tallest_tile>
 HWY_INLINE void multiply_tiles(int64_t height, const PanelTask& task, int64_t top, int64_t bottom, Scout& scout) {
-  if (height == Tallest) return multiply_tiles_of<Tallest>(task, top, bottom, scout);
-  if constexpr (Tallest > 1) multiply_tiles<Tallest - 1>(height, task, top, bottom, scout);
+  if (height == Tallest) return multiply_tiles_of<Kind, Tallest>(task, top, bottom, scout);
+  if constexpr (Tallest > 1) multiply_tiles<Kind, Tallest - 1>(height, task, top, bottom, scout);
 }
 
+template <Element Kind>
 void multiply_panel(const PanelTask& task) {
   // The tiles are nearly equal, since a very low one has too few sums to keep the processor busy.
   const int64_t rows = std::ssize(task.a.rows), tiles = (rows + tallest_tile - 1) / tallest_tile;
   const int64_t height = rows / tiles, border = rows % tiles * (height + 1);
   constexpr int64_t cache_line = 64, bytes_per_step = depth_per_step * panel_width * sizeof(float);
   Scout scout{reinterpret_cast<const char*>(task.next_panel), std::min(bytes_per_step / tiles + 1, cache_line)};
-  multiply_tiles(height + 1, task, 0, border, scout);
-  multiply_tiles(height, task, border, rows, scout);
+  multiply_tiles<Kind>(height + 1, task, 0, border, scout);
+  multiply_tiles<Kind>(height, task, border, rows, scout);
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -23,6 +24,7 @@ namespace circlet::fast::HWY_NAMESPACE {
 #include "interpreter/fast/simd/functions.inc"
 // After functions.inc.
 #include "interpreter/fast/simd/elementwise.inc"
+#include "interpreter/fast/simd/integers.inc"
 #include "interpreter/fast/simd/move.inc"
 #include "interpreter/fast/simd/multiply.inc"
 #include "interpreter/fast/simd/normalize.inc"
@@ -41,10 +43,18 @@ Simd loops() {
           .affine_columns = affine_columns,
           .sum_row = sum_row,
           .add_row = add_row,
-          .multiply_panel = multiply_panel,
+          .multiply_panel = multiply_panel<Element::Float>,
+          .multiply_pairs = multiply_panel<Element::Int16Pair>,
           .panel_width = panel_width,
           .convolve_channels = convolve_channels,
-          .pool_maximum = pool_maximum};
+          .pool_maximum = pool_maximum,
+          .widen_codes = widen_codes,
+          .rescale_sums = rescale_sums,
+          .add_codes = combine_codes<integer::Addition>,
+          .multiply_codes = combine_codes<integer::Multiplication>,
+          .quantize = quantize_floats,
+          .dequantize = dequantize_codes,
+          .multiply_blocks = multiply_blocks};
 }
 
 }  // namespace circlet::fast::HWY_NAMESPACE

@@ -8,7 +8,9 @@
 #include <span>
 #include <string_view>
 
+#include "interpreter/integer/fixed_point.h"
 #include "ir/ops/op.h"
+#include "ir/types/dtype.h"
 
 namespace circlet::fast {
 
@@ -85,6 +87,10 @@ struct Patches {
   Patches part(int64_t first, int64_t count) const { return {data, rows.subspan(first, count), runs, run_length}; }
 };
 
+/// What the 32 bits of a `float` in a matrix product hold. Copying and packing need not know. The sums and the bias of
+/// pairs are int32.
+enum class Element : uint8_t { Float, Int16Pair };
+
 /// y[rows, columns] = clamp(a[rows, depth] * panel[depth, panel_width] + bias[panel_width]).
 struct PanelTask {
   Patches a;
@@ -106,6 +112,44 @@ struct WindowTask {
   Clamp clamp;
 };
 
+/// Quantized elements of 8 or 16 bits.
+struct Codes {
+  DType dtype;
+  std::byte* data;
+
+  Codes from(int64_t index) const { return {dtype, data + (dtype == DType::I16 ? 2 : 1) * index}; }
+};
+
+/// The sums [rows, panel_width] of a layer of 8 bits become some of the columns of its result.
+struct RescaleTask {
+  const int32_t* sums;
+  /// For each of `panel_width` columns: a real factor, or else if that is null the parts of a Multiplier.
+  const double* factors;
+  const int32_t *mantissas, *exponents;
+  integer::Saturation saturate;
+  Rows<std::byte> y;
+  int64_t rows, columns;
+};
+
+/// y = f(a, b) on one row. An operand that repeats is one element that stands for all.
+struct CodeTask {
+  Codes a, b, y;
+  bool a_repeats, b_repeats;
+  int64_t length;
+};
+
+/// y[panel] = x[depth] * weights[depth, panel], for a panel of `block_panel_width` columns that is quantized in blocks.
+struct BlockTask {
+  const float* x;
+  /// [words, panel]. Each holds the codes of neighbouring rows, the first in its lowest bits.
+  const int32_t* words;
+  /// [blocks, panel].
+  const float* scales;
+  float* y;
+  int64_t blocks, block_size, bits;
+};
+
+inline constexpr int64_t block_panel_width = 32;
 inline constexpr int64_t widest_panel = 32;
 
 struct Simd {
@@ -126,9 +170,18 @@ struct Simd {
   void (*add_row)(const float* x, double* sums, int64_t length);
 
   void (*multiply_panel)(const PanelTask&);
+  void (*multiply_pairs)(const PanelTask&);
   int64_t panel_width;
   void (*convolve_channels)(const WindowTask&);
   void (*pool_maximum)(const WindowTask&);
+  /// y = x - zero_point.
+  void (*widen_codes)(Codes x, int32_t zero_point, int16_t* y, int64_t length);
+  void (*rescale_sums)(const RescaleTask&);
+  void (*add_codes)(const integer::Addition&, const CodeTask&);
+  void (*multiply_codes)(const integer::Multiplication&, const CodeTask&);
+  void (*quantize)(const float* x, float scale, int32_t zero_point, Codes y, int64_t length);
+  void (*dequantize)(Codes x, float scale, int32_t zero_point, float* y, int64_t length);
+  void (*multiply_blocks)(const BlockTask&);
 };
 
 /// The loops for the best instruction set that this machine has.

@@ -37,7 +37,7 @@ using Types = std::vector<Type>;
 using Inference = Types(const OpView&);
 
 // The word `declared` names no function: the operands of such an operator do not determine its result types.
-#define CIRCLET_OP(enumerator, name, options, operands, inference, traits) Inference inference;
+#define CIRCLET_OP(enumerator, name, options, operands, inference, ...) Inference inference;
 #include "ir/ops/ops.def"  // NOLINT(readability-redundant-declaration)
 #undef CIRCLET_OP
 

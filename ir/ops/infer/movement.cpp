@@ -71,9 +71,7 @@ Types transpose(const OpView& view) {
           x.shape(0));
   Type result = x.type(0).with(gathered(x.shape(0), perm));
   if (result.quantization && result.quantization->is_per_axis()) {
-    Quantization carried = *result.quantization;
-    carried.axis = inverse(perm)[resolve_axis(carried.axis, result.shape.rank())];
-    result.quantization = std::make_shared<const Quantization>(std::move(carried));
+    result.quantization = shared(result.quantization->transposed(x.shape(0), perm));
   }
   return {result};
 }
@@ -143,8 +141,9 @@ Types gather(const OpView& view) {
   x.require_integer(1);
   const Shape& shape = x.shape(0);
   const int64_t axis = resolve_axis(x[attr::axis], shape.rank());
-  return {moved(x.type(0),
-                concatenated(concatenated(shape.part(0, axis), x.shape(1)), shape.part(axis + 1, shape.rank())))};
+  const Shape result = concatenated(concatenated(shape.part(0, axis), x.shape(1)), shape.part(axis + 1, shape.rank()));
+  // The rows of a table in GGML blocks are dequantized as they are looked up.
+  return {is_ggml(x.type(0).dtype) ? Type{DType::F32, result} : moved(x.type(0), result)};
 }
 
 Types gather_nd(const OpView& view) {

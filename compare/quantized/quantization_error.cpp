@@ -1,0 +1,209 @@
+// The error of one operator has two parts. Rounding shows when B's float twin is given B's own operands. The error of
+// the weights shows when A is given the twin's.
+
+#include "compare/quantized/quantization_error.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "compare/quantized/float_twin.h"
+#include "compare/quantized/value_matching.h"
+#include "compare/runners.h"
+#include "interpreter/kernel_call.h"
+#include "interpreter/quantization.h"
+
+namespace circlet {
+namespace {
+
+bool has_rounded_constant(const Node& node) {
+  return std::ranges::any_of(node.inputs, [](const Value* x) {
+    if (x && x->producer && x->producer->op == Op::Dequantize) return x->producer->inputs[0]->constant.has_value();
+    return x && x->constant && x->type.quantization;
+  });
+}
+
+bool is_measured_layer(const Node& node) {
+  if (node.outputs.size() != 1 || node.op == Op::Dequantize) return false;
+  return has_rounded_constant(node) || (node.output()->type.quantization && !has(node.op, Trait::MovesData));
+}
+
+/// An observer that fills `trace` with real values.
+Interpreter::Observer tracing(TensorTrace& trace) {
+  return [&trace](const Node& node, Tensors& results) {
+    for (size_t i = 0; i < results.size(); ++i) {
+      const auto& parameters = node.outputs[i]->type.quantization;
+      trace[node.outputs[i]] = parameters ? dequantize(results[i], *parameters, DType::F32) : results[i];
+    }
+  };
+}
+
+class LayerMeter {
+ public:
+  LayerMeter(ModelPair& pair, const CompareOptions& options)
+      : pair_(pair),
+        twin_(twin_in_reference_order(pair)),
+        twin_runner_({"B in floats", twin_}, options),
+        nodes_(pair.graph(Side::Candidate).nodes()),
+        ratios_(nodes_.size()) {}
+
+  void add(const Tensors& inputs) {
+    TensorTrace exact, actual, unrounded;
+    pair_.run(Side::Reference, Mode::Fast, inputs, tracing(exact));
+    pair_.run(Side::Candidate, Mode::Fast, inputs, tracing(actual));
+    twin_runner_.run(Mode::Fast, inputs, tracing(unrounded));
+    if (!matches_) find_matches(exact, unrounded, inputs);
+
+    twin_runner_.run(Mode::Fast, inputs, [&](const Node& node, Tensors& results) {
+      if (is_measured_layer(*nodes_[node.id]))
+        ratios_[node.id].rounding.add(results[0], actual.at(nodes_[node.id]->output()));
+      for (size_t i = 0; i < results.size(); ++i) results[i] = actual.at(nodes_[node.id]->outputs[i]);
+    });
+    run_reference_on(unrounded, inputs, [&](const ValueMatch& match, const Tensor& own, const Tensor& given) {
+      const size_t position = match.candidate->producer->id;
+      if (const std::optional<size_t> owner = weights_before(match)) ratios_[*owner].weights.add(own, given);
+      const Tensor& wanted = exact.at(match.reference);
+      ratios_[position].accumulated.add(wanted,
+                                        match.as_reference(actual.at(nodes_[position]->output()), wanted.extents()));
+    });
+  }
+
+  std::vector<QuantizationError::Layer> layers() const {
+    std::vector<QuantizationError::Layer> layers;
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      if (!is_measured_layer(*nodes_[i])) continue;
+      const auto& [rounding, weights, accumulated] = ratios_[i];
+      const auto share = [](const SignalToNoise& ratio) { return std::pow(10, -ratio.decibels() / 10); };
+      const Value& result = *nodes_[i]->output();
+      layers.push_back({result.name, op_name(*nodes_[i]), result.type.dtype,
+                        SignalToNoise{1, share(rounding) + share(weights)}.decibels(),
+                        accumulated.signal > 0 ? std::optional(accumulated.decibels()) : std::nullopt});
+    }
+    return layers;
+  }
+
+ private:
+  struct Ratios {
+    SignalToNoise rounding, weights, accumulated;
+  };
+
+  static Model twin_in_reference_order(const ModelPair& pair) {
+    Model twin = float_twin_of(pair.model(Side::Candidate));
+    const std::vector<const Value*>& own = pair.graph(Side::Candidate).inputs();
+    Ints order;
+    for (const Value* input : pair.inputs(Side::Candidate))
+      order.push_back(std::ranges::find(own, input) - own.begin());
+    twin.main().set_inputs(gathered(twin.main().inputs(), order));
+    return twin;
+  }
+
+  /// Runs A, but has it go on from the twin's value at each match.
+  void run_reference_on(const TensorTrace& unrounded, const Tensors& inputs,
+                        const std::function<void(const ValueMatch&, const Tensor& own, const Tensor& given)>& visit) {
+    pair_.run(Side::Reference, Mode::Fast, inputs, [&](const Node& node, Tensors& results) {
+      const auto found = results.size() == 1 ? matches_->find(node.output()) : matches_->end();
+      if (found == matches_->end()) return;
+      const Tensor& theirs = unrounded.at(found->second.candidate);
+      if (theirs.size() != results[0].size()) return;
+      const Tensor given = found->second.as_reference(theirs, results[0].extents());
+      visit(found->second, std::exchange(results[0], given), given);
+    });
+  }
+
+  void find_matches(const TensorTrace& exact, TensorTrace unrounded, const Tensors& inputs) {
+    std::erase_if(unrounded, [&](const auto& entry) { return !is_measured_layer(*nodes_[entry.first->producer->id]); });
+    matches_.emplace();
+    for (const ValueMatch& match : match_by_values(exact, unrounded)) {
+      matches_->emplace(match.reference, match);
+      is_matched_[match.candidate->producer->id] = true;
+    }
+    // Two tensors that differ although no weights lie before them are only alike, as a sum is to its larger term.
+    constexpr double least_agreement = 30;
+    std::vector<const Value*> near_misses;
+    run_reference_on(unrounded, inputs, [&](const ValueMatch& match, const Tensor& own, const Tensor& given) {
+      SignalToNoise ratio;
+      ratio.add(own, given);
+      if (ratio.decibels() < least_agreement && !weights_before(match)) near_misses.push_back(match.reference);
+    });
+    for (const Value* value : near_misses)
+      is_matched_[matches_->extract(value).mapped().candidate->producer->id] = false;
+  }
+
+  /// The nearest operator with weights or a table that leads to the match, with no other match between them.
+  std::optional<size_t> weights_before(const ValueMatch& match) const {
+    constexpr size_t max_visited = 32;
+    std::vector<const Node*> queue{match.candidate->producer};
+    for (size_t i = 0; i < std::min(queue.size(), max_visited); ++i) {
+      const Node& node = *nodes_[queue[i]->id];
+      if (has_rounded_constant(node) && is_measured_layer(node) && !has(node.op, Trait::Elementwise))
+        return queue[i]->id;
+      for (const Value* operand : queue[i]->inputs) {
+        if (operand && operand->producer && !is_matched_[operand->producer->id]) queue.push_back(operand->producer);
+      }
+    }
+    return std::nullopt;
+  }
+
+  ModelPair& pair_;
+  /// The id of each of its nodes is the position in `nodes_`.
+  Model twin_;
+  ModelRunner twin_runner_;
+  std::vector<const Node*> nodes_;
+  std::vector<Ratios> ratios_;
+  std::vector<bool> is_matched_ = std::vector<bool>(nodes_.size());
+  /// By the value of A.
+  std::optional<std::unordered_map<const Value*, ValueMatch>> matches_;
+};
+
+/// Under the first binding of the dynamic dimensions that A accepts.
+DataSet normal_sample(ModelPair& pair, int64_t run, const CompareOptions& options) {
+  InputGenerator generator(options.seed, run * InputGenerator::kinds);
+  DataSet sample{fmt::format("run {}", run + 1), {}};
+  for (size_t binding = 0; binding < ModelPair::binding_choices; ++binding) {
+    sample.inputs = pair.draw_inputs(generator, binding);
+    if (!rejection([&] { pair.run(Side::Reference, Mode::Fast, sample.inputs); })) break;
+  }
+  return sample;
+}
+
+}  // namespace
+
+std::vector<QuantizationError::Layer> QuantizationError::worst_layers(size_t count) const {
+  std::vector<Layer> worst = layers;
+  std::ranges::stable_sort(worst, {}, &Layer::local);
+  worst.erase(worst.begin() + static_cast<ptrdiff_t>(std::min(count, worst.size())), worst.end());
+  return worst;
+}
+
+double QuantizationError::lowest_sqnr() const {
+  double lowest = INFINITY;
+  for (const Output& output : outputs) lowest = std::min(lowest, output.ratio.decibels());
+  return lowest;
+}
+
+QuantizationError measure_quantization_error(const NamedModel& a, const NamedModel& b, const std::vector<DataSet>& data,
+                                             const CompareOptions& options, int64_t layer_samples) {
+  ModelPair pair(a, b, options);
+  QuantizationError error{.samples = data.empty() ? options.runs : std::ssize(data),
+                          .has_generated_inputs = data.empty()};
+  for (const Output& output : a.model.main().outputs()) error.outputs.push_back({output.name});
+  require(error.outputs.size() == b.model.main().outputs().size(), "the models give {} and {} outputs",
+          error.outputs.size(), b.model.main().outputs().size());
+  std::optional<LayerMeter> meter;
+  if (layer_samples > 0) meter.emplace(pair, options);
+  Progress progress(options.host, "measuring", error.samples);
+  for (int64_t i = 0; i < error.samples; ++i, progress.advance()) {
+    const DataSet sample = data.empty() ? normal_sample(pair, i, options) : data[i];
+    in_context(sample.name, [&] {
+      const Tensors inputs = as_imported(sample.inputs, pair.inputs(Side::Reference));
+      const Tensors exact = pair.run(Side::Reference, Mode::Fast, inputs),
+                    actual = pair.run(Side::Candidate, Mode::Fast, inputs);
+      for (size_t k = 0; k < exact.size(); ++k)
+        in_context("output " + quote(error.outputs[k].name), [&] { error.outputs[k].ratio.add(exact[k], actual[k]); });
+      if (i < layer_samples) meter->add(inputs);
+    });
+  }
+  if (meter) error.layers = meter->layers();
+  return error;
+}
+
+}  // namespace circlet

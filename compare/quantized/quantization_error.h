@@ -1,0 +1,44 @@
+#pragma once
+
+// What a quantized model (B) loses against the float one (A), and where. docs/value-test.md defines the figures.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compare/compare.h"
+#include "compare/metrics/signal_to_noise.h"
+
+namespace circlet {
+
+struct QuantizationError {
+  struct Output {
+    std::string name;
+    SignalToNoise ratio = {};
+  };
+  /// An operator of B that rounds its result, or has rounded constants. Both figures are in decibels.
+  struct Layer {
+    std::string tensor, op;
+    DType dtype;
+    /// Of the operator alone, on exact operands.
+    double local;
+    /// With all the error before it. Empty if A has no such tensor.
+    std::optional<double> accumulated;
+  };
+
+  std::vector<Output> outputs = {};
+  /// In the order of B's graph.
+  std::vector<Layer> layers = {};
+  int64_t samples = 0;
+  bool has_generated_inputs = false;
+
+  std::vector<Layer> worst_layers(size_t count) const;
+  double lowest_sqnr() const;
+};
+
+/// On `data`, or on normal random numbers if it is empty. The first `layer_samples` are also measured inside, which
+/// costs five runs each. The ports of both models must not be quantized.
+QuantizationError measure_quantization_error(const NamedModel& a, const NamedModel& b, const std::vector<DataSet>& data,
+                                             const CompareOptions& options, int64_t layer_samples = 8);
+
+}  // namespace circlet

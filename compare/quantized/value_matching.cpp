@@ -1,0 +1,134 @@
+#include "compare/quantized/value_matching.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <numeric>
+
+#include "compare/metrics/signal_to_noise.h"
+#include "interpreter/evaluate.h"
+
+namespace circlet {
+namespace {
+
+Ints without_unit_axes(Ints extents) {
+  std::erase(extents, 1);
+  return extents;
+}
+
+Tensor permuted(const Tensor& x, const Ints& perm) {
+  if (is_identity(perm)) return x;
+  return evaluate(Op::Transpose, std::array{x, Tensor::of({std::ssize(perm)}, perm).converted(DType::I32)}, {})[0];
+}
+
+/// Some elements of a transposed tensor, from positions that depend only on its size.
+struct Sketch {
+  static constexpr int64_t length = 256;
+  const Value* value;
+  Ints perm;
+  std::array<float, length> elements = {};
+
+  Sketch(const Value* owner, const Tensor& tensor, Ints order) : value(owner), perm(std::move(order)) {
+    const Ints stored = without_unit_axes(tensor.extents());
+    const Ints extents = gathered(stored, perm), strides = gathered(strides_of(stored), perm);
+    for (uint64_t i = 0; i < length; ++i) {
+      int64_t position = static_cast<int64_t>((i + 1) * 0x9e3779b97f4a7c15 >> 20) % tensor.size(), source = 0;
+      for (size_t axis = extents.size(); axis-- > 0; position /= extents[axis])
+        source += position % extents[axis] * strides[axis];
+      elements[i] = tensor.as<float>()[source];
+    }
+  }
+
+  /// From 0 for equal ones, over 1 for unrelated ones, to 2.
+  double distance_to(const Sketch& other) const {
+    double apart = 0, power = 0;
+    for (int64_t i = 0; i < length; ++i) {
+      const double x = elements[i], y = other.elements[i];
+      apart += (x - y) * (x - y);
+      power += x * x + y * y;
+    }
+    return std::isnormal(power) ? apart / power : 1;
+  }
+};
+
+/// By the number of elements, in the order of the values.
+std::map<int64_t, std::vector<Sketch>> sketches_of(const TensorTrace& trace, bool in_all_layouts) {
+  constexpr size_t max_permuted_rank = 4;
+  std::map<size_t, const Value*> ordered;
+  for (const auto& [value, tensor] : trace) ordered[value->id] = value;
+  std::map<int64_t, std::vector<Sketch>> sketches;
+  for (const auto& [id, value] : ordered) {
+    const Tensor& tensor = trace.at(value);
+    if (tensor.dtype() != DType::F32 || tensor.size() == 0) continue;
+    Ints perm = iota(0, std::ssize(without_unit_axes(tensor.extents())));
+    do {
+      sketches[tensor.size()].emplace_back(value, tensor, perm);
+    } while (in_all_layouts && perm.size() <= max_permuted_rank && std::ranges::next_permutation(perm).found);
+  }
+  return sketches;
+}
+
+/// The first of the nearest.
+const Sketch& nearest_to(const Sketch& sketch, const std::vector<Sketch>& others) {
+  return *std::ranges::min_element(others, {}, [&](const Sketch& other) { return sketch.distance_to(other); });
+}
+
+/// With the scale and the shift for each channel that leave the least error.
+ValueMatch fitted_by_channel(ValueMatch match, const Tensor& reference, const Tensor& candidate) {
+  const Tensor aligned =
+      permuted(reference.reshaped(gathered(without_unit_axes(candidate.extents()), match.perm)), inverse(match.perm));
+  const std::span<const float> xs = candidate.as<const float>(), ys = aligned.as<const float>();
+  const auto channels = static_cast<size_t>(candidate.extents().back());
+  std::vector<std::array<double, 4>> sums(channels);
+  for (size_t i = 0; i < xs.size(); ++i) {
+    auto& [x, y, xx, xy] = sums[i % channels];
+    x += xs[i], y += ys[i], xx += double{xs[i]} * xs[i], xy += double{xs[i]} * ys[i];
+  }
+  const double rows = static_cast<double>(xs.size()) / static_cast<double>(channels);
+  for (const auto& [x, y, xx, xy] : sums) {
+    const double variance = xx - x * x / rows, scale = variance > 1e-9 * xx ? (xy - x * y / rows) / variance : 1;
+    match.scales.push_back(static_cast<float>(scale));
+    match.shifts.push_back(static_cast<float>((y - scale * x) / rows));
+  }
+  return match;
+}
+
+}  // namespace
+
+Tensor ValueMatch::as_reference(const Tensor& candidate_tensor, const Ints& extents) const {
+  const Tensor x = Tensor::copy_of(DType::F32, without_unit_axes(candidate_tensor.extents()), candidate_tensor.bytes());
+  for (int64_t start = 0; !scales.empty() && start < x.size(); start += std::ssize(scales)) {
+    float* const row = &x.as<float>()[start];
+    for (size_t c = 0; c < scales.size(); ++c) row[c] = row[c] * scales[c] + shifts[c];
+  }
+  return permuted(x, perm).reshaped(extents);
+}
+
+std::vector<ValueMatch> match_by_values(const TensorTrace& reference, const TensorTrace& candidate) {
+  constexpr double least_likeness = 3, least_gain_of_a_fit = 10;
+  constexpr int64_t min_rows_of_a_fit = 16;
+  auto theirs = sketches_of(candidate, true);
+  std::vector<ValueMatch> matches;
+  for (const auto& [size, ours] : sketches_of(reference, false)) {
+    for (const Sketch& sketch : theirs[size].empty() ? std::span<const Sketch>() : ours) {
+      const Sketch& other = nearest_to(sketch, theirs[size]);
+      if (&nearest_to(other, ours) != &sketch) continue;
+      const Tensor &a = reference.at(sketch.value), &b = candidate.at(other.value);
+      const auto likeness = [&](const ValueMatch& match) {
+        SignalToNoise ratio;
+        ratio.add(a, match.as_reference(b, a.extents()));
+        return ratio.decibels();
+      };
+      ValueMatch match{sketch.value, other.value, other.perm};
+      if (b.rank() > 0 && size >= min_rows_of_a_fit * b.extents().back()) {
+        const ValueMatch fitted = fitted_by_channel(match, a, b);
+        if (likeness(fitted) > likeness(match) + least_gain_of_a_fit) match = fitted;
+      }
+      if (likeness(match) > least_likeness) matches.push_back(std::move(match));
+    }
+  }
+  return matches;
+}
+
+}  // namespace circlet

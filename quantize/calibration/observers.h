@@ -1,0 +1,64 @@
+#pragma once
+
+// What calibration remembers of a tensor. None of it grows with the number of samples.
+
+#include <array>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/analysis/ranges.h"
+#include "ir/graph.h"
+
+namespace circlet::quantizer {
+
+inline Interval clamped(const Interval& range, const Interval& bounds) {
+  return {std::clamp(range.low, bounds.low, bounds.high), std::clamp(range.high, bounds.low, bounds.high)};
+}
+
+/// The extremes of a tensor, and a histogram of its two tails.
+class RangeObserver {
+ public:
+  RangeObserver() = default;
+  /// For a range that is known otherwise, and is not to be clipped.
+  explicit RangeObserver(const Interval& range) : extremes_(range) {}
+
+  /// Throws if an element is not finite.
+  void add(std::span<const float> elements);
+  const Interval& extremes() const { return extremes_; }
+  /// The range in which 8 bits leave the least squared error, of rounding and of clipping together.
+  /// Elements beyond `relevant` count as if they lay at its ends.
+  Interval least_error(const Interval& relevant) const;
+
+ private:
+  Interval extremes_{INFINITY, -INFINITY};
+  double nonzeros_ = 0;
+  /// The negative and the positive one, by the leading bits of the magnitude.
+  std::array<std::vector<uint32_t>, 2> tails_;
+};
+
+/// For each index of the last axis.
+struct ChannelObserver {
+  std::vector<float> low, high, sums, squares;
+  int64_t rows = 0;
+
+  void add(const Tensor& tensor);
+  double variance(size_t channel) const;
+};
+
+struct TensorStatistics {
+  RangeObserver range;
+  /// For the input and the result of a layer.
+  ChannelObserver channels = {};
+  /// For the input of a softmax: the lowest maximum of a row that is not masked entirely.
+  std::optional<double> lowest_peak = {};
+  /// Whether the range is to be taken as it is, as one that ONE has recorded.
+  bool is_given = false;
+};
+
+using Statistics = std::unordered_map<const Value*, TensorStatistics>;
+
+void observe(const Value& value, const Tensor& tensor, TensorStatistics& statistics);
+
+}  // namespace circlet::quantizer

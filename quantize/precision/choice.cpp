@@ -1,0 +1,117 @@
+#include "quantize/precision/choice.h"
+
+#include <algorithm>
+#include <numeric>
+#include <ranges>
+
+#include "ir/analysis/cost.h"
+#include "quantize/scheme.h"
+
+namespace circlet::quantizer {
+namespace {
+
+/// Noise over signal. It is an SQNR of 25 dB, at which a classifier hardly changes its mind.
+constexpr double tolerable_noise = 3.2e-3;
+
+using Part = std::vector<const Node*>;
+
+/// A layer is a part of its own, and so is the lookup in a table, whose size doubles with its type.
+bool stands_alone(const Node& node) {
+  return weights_spec(node.op) || (node.op == Op::Gather && node.inputs[0]->constant);
+}
+
+/// All other nodes form a part with those that they are connected to: to change the type between them gains nothing.
+std::vector<Part> parts_of(const Graph& graph, const std::function<bool(const Node*)>& is_free) {
+  std::vector<Part> parts;
+  std::vector<bool> is_taken(graph.node_count());
+  for (const Node* start : graph.nodes()) {
+    if (!is_free(start) || is_taken[start->id]) continue;
+    Part& part = parts.emplace_back(Part{start});
+    is_taken[start->id] = true;
+    const auto reach = [&](const Node* node) {
+      if (!node || !is_free(node) || stands_alone(*node) || is_taken[node->id]) return;
+      is_taken[node->id] = true;
+      part.push_back(node);
+    };
+    for (size_t i = 0; !stands_alone(*start) && i < part.size(); ++i) {
+      for (const Value* value : concatenated(part[i]->inputs, part[i]->outputs)) {
+        if (!value || value->type.dtype != DType::F32 || !value->producer) continue;
+        reach(value->producer);
+        if (value->producer == part[i]) std::ranges::for_each(value->uses, reach, &Use::node);
+      }
+    }
+  }
+  return parts;
+}
+
+double layer_work(const Node& node) { return weights_spec(node.op) ? nominal_multiply_adds(node) : 0; }
+
+/// To move elements in 16 bits is no use if they come in 8, or if all their users want 8.
+void narrow_movement(const Graph& graph, PrecisionPlan& plan, const std::set<const Node*>& pinned, DType narrow) {
+  const auto is_wide_move = [&](const Node* node) {
+    return plan.of(node) == DType::I16 && !pinned.contains(node) &&
+           info(node->op).quantization == QuantizationRule::SameScale;
+  };
+  const auto is_read_narrow = [&](const Value* value) {
+    return value->output_count == 0 &&
+           std::ranges::all_of(value->uses, [&](const Use& use) { return plan.of(use.node) == narrow; });
+  };
+  const std::vector<const Node*> nodes = graph.nodes();
+  for (const Node* node : nodes) {
+    if (is_wide_move(node) && plan.of(data_of(*node).producer) == narrow) plan.types[node] = narrow;
+  }
+  for (const Node* node : std::views::reverse(nodes)) {
+    if (is_wide_move(node) && std::ranges::all_of(node->outputs, is_read_narrow)) plan.types[node] = narrow;
+  }
+}
+
+}  // namespace
+
+bool is_accurate_enough(const Graph& graph, const PrecisionPlan& plan, const Sensitivity& sensitivity) {
+  Part all = graph.nodes();
+  std::erase_if(all, [&](const Node* node) { return bit_width(plan.of(node)) != 8; });
+  return sensitivity.of({all}, {})[0] <= tolerable_noise;
+}
+
+void widen_where_needed(const Graph& graph, PrecisionPlan& plan, const std::set<const Node*>& pinned,
+                        const Target& target, double max_share, const Sensitivity& sensitivity, const Host& host) {
+  const std::vector<Part> parts =
+      parts_of(graph, [&](const Node* node) { return bit_width(plan.of(node)) == 8 && !pinned.contains(node); });
+  if (parts.empty()) return;
+  const DType narrow = plan.of(parts[0][0]);
+  const std::vector<double> noises = sensitivity.of(parts, host);
+  const auto widen = [&](int64_t part) {
+    for (const Node* node : parts[part]) plan.types[node] = DType::I16;
+  };
+
+  // Depthwise and transposed convolutions do not add to the budget, so that it holds however they are counted.
+  double budget = 0;
+  for (const Node* node : graph.nodes()) {
+    if (node->op == Op::FullyConnected || node->op == Op::Conv2D) budget += max_share * layer_work(*node);
+    if (plan.of(node) == DType::I16) budget -= layer_work(*node);
+  }
+  Ints layers, others;
+  for (int64_t i = 0; i < std::ssize(parts); ++i) (weights_spec(parts[i][0]->op) ? layers : others).push_back(i);
+  std::ranges::stable_sort(layers, std::greater(),
+                           [&](int64_t i) { return noises[i] / (layer_work(*parts[i][0]) + 1); });
+  double noise = 0;
+  for (const int64_t i : layers) noise += noises[i];
+  for (const int64_t i : layers) {
+    const Node& layer = *parts[i][0];
+    if (noise <= tolerable_noise / 2 || layer_work(layer) > budget || !takes_integers(target, layer, DType::I16))
+      continue;
+    widen(i);
+    budget -= layer_work(layer);
+    noise -= noises[i];
+  }
+
+  // The other parts cost no multiply-adds. They stay narrow as long as they add little to what is left.
+  std::ranges::stable_sort(others, {}, [&](int64_t i) { return noises[i]; });
+  double allowed = std::max(noise / 32, tolerable_noise / 2 - noise);
+  for (const int64_t i : others) {
+    if ((allowed -= noises[i]) < 0) widen(i);
+  }
+  narrow_movement(graph, plan, pinned, narrow);
+}
+
+}  // namespace circlet::quantizer

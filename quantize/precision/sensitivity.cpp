@@ -1,0 +1,88 @@
+#include "quantize/precision/sensitivity.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "compare/metrics/signal_to_noise.h"
+#include "interpreter/fast/kernels.h"
+#include "interpreter/interpreter.h"
+#include "ir/analysis/cost.h"
+
+namespace circlet::quantizer {
+namespace {
+
+Tensor fake_quantized(const Tensor& real, const Type& type) {
+  const Tensor codes(type.dtype, real.extents());
+  Tensor result(DType::F32, real.extents());
+  const auto zero = static_cast<int32_t>(zero_point_of(type));
+  fast::simd().quantize(real.as<float>().data(), scale_of(type), zero, fast::codes_of(codes), real.size());
+  fast::simd().dequantize(fast::codes_of(codes), scale_of(type), zero, result.as<float>().data(), real.size());
+  return result;
+}
+
+/// The runs of all parts on one sample may cost about a few seconds.
+size_t affordable_samples(const Graph& graph, size_t parts) {
+  constexpr double budget = 4e11, cost_of_an_element = 40;
+  double work = 1;
+  for (const Node* node : graph.nodes()) {
+    work += nominal_multiply_adds(*node);
+    for (const Value* result : node->outputs)
+      work += cost_of_an_element * static_cast<double>(nominal_bytes({DType::U8, result->type.shape}));
+  }
+  return static_cast<size_t>(std::max(budget / (work * static_cast<double>(parts)), 1.0));
+}
+
+}  // namespace
+
+std::vector<double> Sensitivity::of(const std::vector<std::vector<const Node*>>& parts, const Host& host) const {
+  const Graph& graph = model_.main();
+  Interpreter interpreter(model_, {.threads = threads_});
+  const size_t samples = std::min(affordable_samples(graph, parts.size()), probes_.size());
+  std::vector ratios(parts.size(), std::vector<SignalToNoise>(graph.outputs().size()));
+  Progress progress(host, "choosing precisions", samples * parts.size());
+  for (size_t sample = 0; sample < samples; ++sample) {
+    const Tensors& inputs = probes_[sample * probes_.size() / samples].inputs;
+    std::vector<Tensors> exact(graph.node_count());
+    const Tensors expected =
+        interpreter.run(inputs, [&](const Node& node, const Tensors& results) { exact[node.id] = results; });
+
+    for (size_t part = 0; part < parts.size(); ++part, progress.advance()) {
+      std::vector<bool> is_inside(graph.node_count()), is_changed(graph.node_count());
+      for (const Node* node : parts[part]) is_inside[node->id] = true;
+      const auto round = [&](const Value* value, Tensor& tensor) {
+        if (tensor && tensor.dtype() == DType::F32) tensor = fake_quantized(tensor, ranges_.type_of(*value, narrow_));
+      };
+      const auto before = [&](const Node& node, Tensors& operands) {
+        for (size_t i = 0; is_inside[node.id] && i < operands.size(); ++i) {
+          const Value* x = node.inputs[i];
+          const bool is_parameter =
+              role_of(node.op, i) != OperandRole::Data || (i > 0 && has(node.op, Trait::Normalizes));
+          if (x && !is_parameter && !(x->producer && is_inside[x->producer->id])) round(x, operands[i]);
+        }
+      };
+      const auto after = [&](const Node& node, Tensors& results) {
+        if (!is_inside[node.id] || picks_elements(node) || node.op == Op::Cast) return;
+        for (size_t i = 0; i < results.size(); ++i) round(node.outputs[i], results[i]);
+      };
+      const auto recall = [&](const Node& node) {
+        const auto has_changed = [&](const Value* x) { return x && x->producer && is_changed[x->producer->id]; };
+        is_changed[node.id] = is_inside[node.id] || std::ranges::any_of(node.inputs, has_changed);
+        return is_changed[node.id] ? nullptr : &exact[node.id];
+      };
+      // Rounding may change a shape or spoil an index, which counts as the loss of all.
+      const bool fails = try_input([&] {
+                           const Tensors actual = interpreter.run(inputs, after, before, recall);
+                           for (size_t i = 0; i < actual.size(); ++i) ratios[part][i].add(expected[i], actual[i]);
+                         }).has_value();
+      if (fails) ratios[part][0].noise = INFINITY;
+    }
+  }
+  std::vector<double> noises(parts.size());
+  for (size_t part = 0; part < parts.size(); ++part) {
+    for (const SignalToNoise& ratio : ratios[part])
+      noises[part] += std::min(std::pow(10, -ratio.decibels() / 10), 100.0);
+  }
+  return noises;
+}
+
+}  // namespace circlet::quantizer

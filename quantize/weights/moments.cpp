@@ -1,0 +1,111 @@
+#include "quantize/weights/moments.h"
+
+#include <algorithm>
+
+#include "interpreter/fast/gemm.h"
+#include "interpreter/reference/sliding.h"
+#include "ir/ops/window.h"
+
+namespace circlet::quantizer {
+namespace {
+
+constexpr int64_t largest_block = 768, rows_of_a_sample = 256;
+
+bool has_moments(const Node& node) {
+  const bool is_dense =
+      node.op == Op::FullyConnected || (node.op == Op::Conv2D && !is_grouped_convolution(node.view()));
+  return is_dense && node.inputs[1]->constant && node.inputs[1]->constant->size() > 0 &&
+         node.inputs[0]->type.dtype == DType::F32;
+}
+
+int64_t depth_of(const Node& layer) {
+  return layer.inputs[1]->constant->size() / layer.inputs[1]->constant->extents()[0];
+}
+
+/// [rows, depth]. Of many rows it picks some, and others each time that `seen` has grown.
+Tensor vectors_of(const Node& layer, const Tensor& input, int64_t seen) {
+  const int64_t depth = depth_of(layer);
+  std::optional<Sliding> sliding;
+  if (layer.op == Op::Conv2D) {
+    Ints placements = input.extents();
+    for (int64_t axis = 1; const Window& window : windows_of(layer.view())) {
+      placements[axis] = window.placements(placements[axis], layer.attributes[attr::padding]).value();
+      ++axis;
+    }
+    sliding.emplace(layer.view(), input.extents(), placements);
+  }
+  const int64_t available = sliding ? sliding->placements() : input.size() / depth,
+                rows = std::min(available, rows_of_a_sample);
+  const int64_t run = sliding ? input.extents()[3] : depth;
+  Tensor vectors = Tensor::filled(DType::F32, {rows, depth}, 0);
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto copy = [&](int64_t tap, int64_t pixel) {
+      std::copy_n(&input.as<float>()[pixel * run], run, &vectors.as<float>()[row * depth + tap * run]);
+    };
+    const auto jitter =
+        static_cast<int64_t>(static_cast<uint64_t>(seen + row) * 0x9e3779b97f4a7c15 >> 40) % (available / rows);
+    if (const int64_t picked = row * available / rows + jitter; sliding) {
+      sliding->for_each_tap(picked, copy);
+    } else {
+      copy(0, picked);
+    }
+  }
+  return vectors;
+}
+
+void add_products(InputMoments::Block& block, const Tensor& vectors, fast::ThreadPool& threads) {
+  const int64_t rows = vectors.extents()[0], size = block.size;
+  const TypedTensor<float> columns(Tensor(DType::F32, {size, rows})), products(Tensor(DType::F32, {size, size}));
+  fast::simd().transpose_rows({&vectors.as<float>()[block.first], vectors.extents()[1]}, {columns.data(), rows}, size,
+                              rows);
+  const fast::MatrixRows layout(size, rows);
+  const fast::PackedMatrices::Product product{layout.at(columns.data()), 0, products.data()};
+  fast::PackedMatrices(columns, true, nullptr, threads).multiply({&product, 1}, threads);
+  block.products.resize(size * size);
+  std::ranges::transform(block.products, products.as<float>(), block.products.begin(), std::plus());
+}
+
+}  // namespace
+
+std::vector<float> InputMoments::mean_squares() const {
+  std::vector<float> means;
+  for (const Block& block : blocks) {
+    for (int64_t i = 0; i < block.size; ++i)
+      means.push_back(block.products[i * block.size + i] / static_cast<float>(count));
+  }
+  return means;
+}
+
+MomentsObserver::MomentsObserver(const Graph& graph, int threads) : threads_(threads) {
+  std::map<std::pair<const Value*, int64_t>, const Node*> by_input;
+  for (const Node* node : graph.nodes()) {
+    if (!has_moments(*node)) continue;
+    const int64_t depth = depth_of(*node), blocks = fast::parts_of(depth, largest_block);
+    owners_[node] = node->op == Op::Conv2D ? node : by_input.try_emplace({node->inputs[0], depth}, node).first->second;
+    if (owners_[node] != node) continue;
+    InputMoments& moments = moments_[node];
+    moments.sums.resize(depth);
+    for (int64_t i = 0; i < blocks; ++i)
+      moments.blocks.push_back({depth * i / blocks, depth * (i + 1) / blocks - depth * i / blocks, {}});
+  }
+}
+
+void MomentsObserver::observe(const Value& value, const Tensor& tensor) {
+  for (const auto& [node, operand] : value.uses) {
+    const auto found = moments_.find(node);
+    if (operand != 0 || found == moments_.end() || tensor.size() == 0) continue;
+    InputMoments& moments = found->second;
+    const Tensor vectors = vectors_of(*node, tensor, moments.count);
+    for (InputMoments::Block& block : moments.blocks) add_products(block, vectors, threads_);
+    for (int64_t start = 0; start < vectors.size(); start += std::ssize(moments.sums), ++moments.count)
+      std::transform(moments.sums.begin(), moments.sums.end(), &vectors.as<float>()[start], moments.sums.begin(),
+                     std::plus());
+  }
+}
+
+const InputMoments* MomentsObserver::of(const Node& layer) const {
+  const auto owner = owners_.find(&layer);
+  return owner == owners_.end() || moments_.at(owner->second).count == 0 ? nullptr : &moments_.at(owner->second);
+}
+
+}  // namespace circlet::quantizer

@@ -1,0 +1,94 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "ir/analysis/ranges.h"
+#include "ir/types/packing.h"
+#include "quantize/weights/rounding.h"
+
+namespace circlet::quantizer {
+namespace {
+
+/// Kernels multiply scales with each other in float32, which must not underflow.
+constexpr float smallest_weight_scale = 1e-10F;
+
+float rounding_error(std::span<const float> weights, const float* importance, float scale, float first, float last) {
+  constexpr size_t lanes = 8;
+  std::array<float, lanes> errors{};
+  const auto add = [&, inverse = 1 / scale](size_t lane, size_t i) {
+    constexpr float rounder = 0x1.8p23F;
+    const float error =
+        (std::min(std::max(weights[i] * inverse, first), last) + rounder - rounder) * scale - weights[i];
+    errors[lane] += importance[i] * error * error;
+  };
+  const size_t whole = weights.size() / lanes * lanes;
+  for (size_t i = 0; i < whole; i += lanes) {
+    for (size_t lane = 0; lane < lanes; ++lane) add(lane, i + lane);
+  }
+  for (size_t i = whole; i < weights.size(); ++i) add(0, i);
+  return std::accumulate(errors.begin(), errors.end(), 0.0F);
+}
+
+/// With so few codes, a scale that clips the largest weight a little is often the better one.
+float searched_scale(std::span<const float> weights, const float* importance, float widest, float first, float last) {
+  const int candidates = weights.size() > ggml_block_size ? 20 : 9;
+  float best = widest, least = INFINITY;
+  for (int i = 0; i < candidates; ++i) {
+    const float scale = widest * (1.06F - 0.03F * static_cast<float>(i));
+    if (const float error = rounding_error(weights, importance, scale, first, last); error < least)
+      least = error, best = scale;
+  }
+  return best;
+}
+
+}  // namespace
+
+std::pair<float, float> WeightFormat::codes() const {
+  if (bit_width(dtype) == 4) return {-8, 7};
+  const auto high = static_cast<float>(whole_numbers_of(unpacked(dtype)).high);
+  return {dtype == DType::U8 ? 0 : -high, high};
+}
+
+Quantization weight_parameters(const Tensor& weights, int64_t axis, const WeightFormat& format,
+                               std::span<const float> importance) {
+  const std::span<const float> all = weights.as<const float>();
+  const bool has_blocks = format.granularity == Granularity::Block;
+  const int64_t groups = has_blocks                                   ? weights.size() / ggml_block_size
+                         : format.granularity == Granularity::Channel ? weights.extents()[axis]
+                                                                      : 1;
+  const int64_t run = has_blocks ? ggml_block_size : groups == 1 ? weights.size() : strides_of(weights.extents())[axis];
+  std::vector<float> lows(groups), highs(groups);
+  for (int64_t start = 0; start < weights.size(); start += run) {
+    const auto [low, high] = std::ranges::minmax(all.subspan(start, run));
+    const int64_t group = start / run % groups;
+    lows[group] = std::min(lows[group], low);
+    highs[group] = std::max(highs[group], high);
+  }
+
+  const auto [first, last] = format.codes();
+  const bool searches = bit_width(format.dtype) == 4 && groups * run == weights.size();
+  const std::vector<float> even(importance.empty() && searches ? run : 0, 1);
+  if (importance.empty()) importance = even;
+  Quantization result{std::vector<float>(groups), Ints(has_blocks ? 1 : groups),
+                      has_blocks   ? weights.rank() - 1
+                      : groups > 1 ? axis
+                                   : 0,
+                      has_blocks ? ggml_block_size : 0};
+  for (int64_t i = 0; i < groups; ++i) {
+    const float low = lows[i], high = highs[i];
+    require(std::isfinite(low) && std::isfinite(high), "its weights hold NaN or an infinity");
+    float& scale = result.scales[i];
+    scale = std::max(first == 0 ? (high - low) / last : std::max(low / first, high / last), smallest_weight_scale);
+    if (first == 0) result.zero_points[i] = std::lround(-low / scale);
+    // Q4_0 has one code more below 0 than above, and a negative scale turns that side to the largest weight.
+    if (format.dtype == DType::Q4_0 && high > -low) scale = std::min(high / first, -smallest_weight_scale);
+    if (searches)
+      scale =
+          searched_scale(all.subspan(i * run, run), &importance[i * run % std::ssize(importance)], scale, first, last);
+  }
+  if (has_blocks) result.scales = rounded_to_halves(result.scales);
+  return result;
+}
+
+}  // namespace circlet::quantizer

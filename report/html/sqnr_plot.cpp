@@ -1,0 +1,66 @@
+#include "report/html/sqnr_plot.h"
+
+#include <algorithm>
+
+namespace circlet {
+namespace {
+
+constexpr int top_decibels = 60;
+
+/// As a percentage from the top. The ends of the scale also stand for all beyond them.
+double depth_of(double decibels) { return 100 * (1 - std::clamp(decibels / top_decibels, 0.0, 1.0)); }
+
+Html sqnr_plot(const std::vector<QuantizationError::Layer>& layers) {
+  constexpr size_t max_columns = 400;
+  Html marks, curve;
+  for (int level = 0; level <= top_decibels; level += 10) {
+    marks.add(
+        R"(<line class="grid" x2="100%" y1="{0:.1f}%" y2="{0:.1f}%"/><text class="tick" x="-8" y="{0:.1f}%">{1} dB</text>)",
+        depth_of(level), level);
+  }
+  // Of the layers that would cover each other, the worst is drawn.
+  const size_t step = (layers.size() + max_columns - 1) / max_columns;
+  for (size_t first = 0; first < layers.size(); first += step) {
+    const auto column = std::span(layers).subspan(first, std::min(step, layers.size() - first));
+    const QuantizationError::Layer& layer = *std::ranges::min_element(column, {}, &QuantizationError::Layer::local);
+    const double x = 100 * static_cast<double>(first + column.size()) / static_cast<double>(layers.size());
+    if (layer.accumulated) curve.add("{:.2f},{:.1f} ", x, depth_of(*layer.accumulated));
+    marks.add(
+        "<circle class=\"within\" cx=\"{:.2f}%\" cy=\"{:.1f}%\" r=\"2.5\"><title>{} ({}): {:.1f} dB</title></circle>\n",
+        x, depth_of(layer.local), layer.tensor, layer.op, layer.local);
+  }
+  return Html(
+      R"(<p class="quiet">A dot is one layer alone, and the line is the error that has accumulated. Higher is better.</p>
+<figure class="plot"><svg role="img" aria-label="The SQNR of each layer along the graph">{}
+<svg viewBox="0 0 100 100" preserveAspectRatio="none"><polyline points="{}"/></svg>
+</svg><figcaption><span>inputs</span><span>the {} quantized layers</span><span>outputs</span></figcaption></figure>
+)",
+      marks, curve, layers.size());
+}
+
+}  // namespace
+
+Section sqnr_section(const QuantizationError& error) {
+  constexpr size_t max_outputs = 8, max_layers = 10;
+  std::vector<Html> outputs;
+  outputs.reserve(error.outputs.size());
+  for (const auto& [name, ratio] : error.outputs)
+    outputs.push_back(Html("<p><code>{}</code> has an SQNR of <b>{:.1f} dB</b>.</p>", name, ratio.decibels()));
+  Html body = first_of(outputs, max_outputs), rows;
+  for (const auto& [tensor, op, dtype, local, accumulated] : error.worst_layers(max_layers)) {
+    rows.add(
+        "<tr><th><code>{}</code></th><td><code>{} {}</code></td><td class=\"number\">{:.1f} dB</td><td "
+        "class=\"number\">{}</td></tr>\n",
+        tensor, op, dtype, local, accumulated ? fmt::format("{:.1f} dB", *accumulated) : "");
+  }
+  if (!rows.empty()) {
+    body.add(
+        "{}<h3>The worst layers</h3>{}", sqnr_plot(error.layers),
+        table(
+            Html(R"(<th>tensor</th><th>operator</th><th class="number">alone</th><th class="number">accumulated</th>)"),
+            rows));
+  }
+  return {"Quantization error", body};
+}
+
+}  // namespace circlet
