@@ -165,7 +165,8 @@ CompileResult compile(const CompileRequest& request, const Host& caller) {
   std::set<std::string> files;
   ModelSource watched = source;
   watched.before_read = [&](const std::string& path) { host.before_read(*files.insert(path).first); };
-  const ImportOptions import = options.import.notifying(options.mute_warnings ? Host() : host);
+  ImportOptions import = options.import.notifying(options.mute_warnings ? Host() : host);
+  import.has_unpadded_cache = options.pipeline.kv_cache.has_value();
   CompileResult result{.model = format == Format::Onnx ? read_onnx(watched, import) : read_circle(watched, import),
                        .pipeline = options.pipeline};
   // The write would find it too, but only after all the work.

@@ -2,6 +2,7 @@
 
 #include "backend/format.h"
 #include "backend/write.h"
+#include "compare/decoding.h"
 #include "compare/output_results.h"
 #include "compare/quantized/float_twin.h"
 #include "compare/runners.h"
@@ -30,23 +31,33 @@ void write_as_it_is(const Model& source, const std::string& path, const Host& ho
   write_circle(model, path, host);
 }
 
-/// For --min_sqnr: the metrics and the scores of each output, with the verdict that its SQNR gives.
-ComparisonReport compare_by_sqnr(const NamedModel& a, const NamedModel& b, const std::vector<DataSet>& data,
-                                 double min_sqnr, const CompareOptions& options) {
-  ComparisonReport report{.quantization = measure_quantization_error(a, b, data, options), .min_sqnr = min_sqnr};
+/// Gives each output the verdict of its SQNR.
+ComparisonReport judged_by_sqnr(ComparisonReport report, double min_sqnr) {
+  report.min_sqnr = min_sqnr;
+  for (SampleResult& sample : report.comparison.samples) {
+    for (size_t i = 0; OutputResult & result : sample.output_results) {
+      result.verdict =
+          report.quantization->outputs[i++].ratio.decibels() >= min_sqnr ? Verdict::Approximate : Verdict::Different;
+      result.reason.clear();
+    }
+  }
+  return report;
+}
+
+/// With the metrics and the scores of each sample, but with no runs in float64.
+ComparisonReport compare_quantized(const NamedModel& a, const NamedModel& b, const std::vector<DataSet>& data,
+                                   const CompareOptions& options) {
+  ComparisonReport report{.quantization = measure_quantization_error(a, b, data, options)};
   for (const auto& output : report.quantization->outputs) report.comparison.outputs.push_back(output.name);
   if (data.empty()) return report;
   ModelPair pair(a, b, options);
   for (const DataSet& sample : data) {
     const std::vector<Tensor> inputs = as_imported(sample.inputs, pair.inputs(Side::Reference));
-    std::vector<OutputResult> results = judge_stored(a.model.main(), pair.run(Side::Reference, Mode::Fast, inputs),
-                                                     pair.run(Side::Candidate, Mode::Fast, inputs), options);
-    for (size_t i = 0; i < results.size(); ++i) {
-      results[i].verdict =
-          report.quantization->outputs[i].ratio.decibels() >= min_sqnr ? Verdict::Approximate : Verdict::Different;
-      results[i].reason.clear();
-    }
-    report.comparison.samples.push_back({sample.name, inputs, std::move(results)});
+    const std::vector<Tensor> expected = pair.run(Side::Reference, Mode::Fast, inputs);
+    report.comparison.samples.push_back(
+        {sample.name,
+         {},
+         judge_stored(a.model.main(), expected, pair.run(Side::Candidate, Mode::Fast, inputs), options)});
   }
   return report;
 }
@@ -69,7 +80,7 @@ ValueTestResult value_test(const ValueTestRequest& request, const Host& host) {
   Model a = read_in_source_layout(reference.watched_by(host), options.import.notifying(host));
   Model b = candidate ? read_in_source_layout(candidate->watched_by(host), {.notify = host.notify}) : Model();
   const bool measures_sqnr = candidate && (options.min_sqnr || (is_quantized(b) && !is_quantized(a)));
-  if (candidate) widen_ports_alike(a.main(), b.main());
+  if (candidate && !is_decoder_and_its_step(a.main(), b.main())) widen_ports_alike(a.main(), b.main());
   if (measures_sqnr || (candidate && !have_ports_alike(a.main(), b.main())))
     use_float_ports(a.main()), use_float_ports(b.main());
   std::vector<DataSet> data;
@@ -77,7 +88,12 @@ ValueTestResult value_test(const ValueTestRequest& request, const Host& host) {
   if (!candidate) return {{compare_with_data({reference.name, a}, data, comparing)}, comparing.scores};
 
   const NamedModel first{reference.name, a}, second{candidate->name, b};
-  if (options.min_sqnr) return {compare_by_sqnr(first, second, data, *options.min_sqnr, comparing), comparing.scores};
+  if (const bool decodes = is_decoder_and_its_step(a.main(), b.main()); decodes || options.min_sqnr) {
+    ComparisonReport report = (decodes ? compare_decoding : compare_quantized)(first, second, data, comparing);
+    if (!measures_sqnr) report.quantization.reset();
+    return {options.min_sqnr ? judged_by_sqnr(std::move(report), *options.min_sqnr) : std::move(report),
+            comparing.scores};
+  }
   ComparisonReport report = compare_and_probe(first, second, comparing, data);
   // Models that cannot be measured, as with outputs of other shapes, have their verdict already.
   if (measures_sqnr)

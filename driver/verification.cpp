@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compare/decoding.h"
 #include "compare/quantized/float_twin.h"
 #include "ir/metadata/channels_last.h"
 #include "passes/finalize/signatures.h"
@@ -17,6 +18,8 @@ Model in_source_layout(const Model& model) {
 
 ComparisonReport compare_rewritten(const Model& source, const Model& rewritten, const CompareOptions& options) {
   Model a = in_source_layout(source), b = in_source_layout(rewritten);
+  if (is_decoder_and_its_step(a.main(), b.main()))
+    return {compare_decoding({"the source", a}, {"the result", b}, {}, options).comparison};
   widen_ports_alike(a.main(), b.main());
   // --input_type and --output_type change them.
   if (!have_ports_alike(a.main(), b.main())) use_float_ports(a.main()), use_float_ports(b.main());
@@ -39,7 +42,7 @@ VerificationFailure blame(const Model& source, const Rewriting& rewrite, Compari
   });
   const auto culprit = std::ranges::partition_point(snapshots, [&](const Snapshot& snapshot) {
     ComparisonReport then = compare_rewritten(source, snapshot.model, options);
-    if (!then.mismatch) return true;
+    if (then.outcome() != Outcome::Different) return true;
     report = std::move(then);
     return false;
   });
@@ -53,7 +56,7 @@ ComparisonReport verify_rewrite(const Model& source, const Model& result, const 
                                 const CompareOptions& options) {
   ComparisonReport report =
       in_context("--verify cannot run the model", [&] { return compare_rewritten(source, result, options); });
-  if (report.mismatch) throw blame(source, rewrite, std::move(report), options);
+  if (report.outcome() == Outcome::Different) throw blame(source, rewrite, std::move(report), options);
   if (report.outcome() == Outcome::Equal) return report;
   const std::string& why = report.comparison.samples[0].why_skipped;
   fail("--verify found no input on which to compare every output{}; without it, give your own to value-test --data",

@@ -27,6 +27,8 @@ struct ImportOptions {
   std::optional<int64_t> max_detections = {};
   /// Whether each random operator reads a new input.
   bool random_inputs = false;
+  /// Whether a decoder's cache is known to hold no padding, as under --kv_cache.
+  bool has_unpadded_cache = false;
   /// The tensors that become the inputs, and the outputs. An empty list leaves those of the model.
   std::vector<std::string> inputs = {}, outputs = {};
 

@@ -74,6 +74,13 @@ void add_recognition(PipelineBuilder& p, bool fuses_qdq) {
 void add_optimizations(PipelineBuilder& p, const PipelineOptions& options, const NormPlan& norms) {
   const PassChoices simplifying{"simplify", "canonicalize", "cse", "recognize_norms"};
   p.repeat(simplifying, options.optimizes());
+  if (options.kv_cache) {
+    // The weights take their last values before this, so that those of all graphs are one, and can be calibrated.
+    p.repeat({"fold_norm_parameters"});
+    p.once({"fix_kv_cache"});
+    p.repeat(simplifying, options.optimizes());
+    p.repeat({p.if_target_wants("fuse_rope")});
+  }
   // Each opens the way for the other: a batch norm meets its convolution once the TRANSPOSE between them is gone.
   p.repeat(concatenated(layout_passes(), options.optimizes() ? simplifying : PassChoices()), options.assigns_layouts());
   p.repeat({"fold_norm_parameters"});
@@ -125,8 +132,8 @@ std::vector<Phase> compile_pipeline(const PassContext& context) {
   const PipelineOptions& options = context.options();
   const NormPlan norms(context);
   // Without these, the graph stays as it was read but for what a flag or the target demands.
-  const bool canonicalizes =
-      options.optimizes() || norms.demands_a_form() || options.names_a_norm_form() || options.names_a_layout();
+  const bool canonicalizes = options.optimizes() || norms.demands_a_form() || options.names_a_norm_form() ||
+                             options.names_a_layout() || options.kv_cache;
   const bool has_target = context.has_target();
   const bool narrows = options.narrows_ports() || (has_target && !context.target().port_types.has({DType::I64}));
   const PassChoices legalizing{"cast_before_moving", "legalize", {"cse", options.optimizes()}};
@@ -146,6 +153,8 @@ std::vector<Phase> compile_pipeline(const PassContext& context) {
   p.repeat({"lower_norms"}, !canonicalizes);
   if (selects(options)) add_one_flags(p, options);
   p.repeat({"one_default"});
+
+  p.repeat({p.if_target_wants("merge_strided_columns")}, options.optimizes() && !options.quantize.empty());
 
   p.phase("legalize");
   p.once({{"narrow_arithmetic", narrows}});

@@ -1,6 +1,7 @@
 #include "passes/registry.h"
 
 #include "ir/metadata/channels_last.h"
+#include "passes/decoder/decoder.h"
 #include "passes/finalize/in_place.h"
 #include "passes/finalize/notices.h"
 #include "passes/finalize/outputs.h"
@@ -97,6 +98,7 @@ std::vector<PassInfo> make_registry() {
        return all_of({norm_recognition_rules(NormPlan(c)), norm_parameter_rules(), {norm_between_reshapes()}});
      }},
     {"fold_norm_parameters", "Folds a NORM's scale and shift into the weights after it", fold_norm_parameters},
+    {"fix_kv_cache", "Does what --kv_cache and --tokens ask", fix_kv_cache},
     {"interleave_group_norms", "Lowers GroupNorms by permuting channels inside weights", interleave_group_norms},
     {"lower_norms", "Writes each NORM in the form that the options ask for",
      [](Context c) -> Rules { return {lower_norm(NormPlan(c))}; }},
@@ -130,6 +132,7 @@ std::vector<PassInfo> make_registry() {
     {"tile_long_dimensions", "Cuts an operator with such a dimension into tiles",
      [](Context c) { return tiling_rules(c.target()); }},
     {"optimize_for_onert", "Uses the forms that onert runs fastest", rules({onert_optimizations()})},
+    {"merge_strided_columns", "Gives a strided convolution of an image more channels", rules({{merge_strided_columns()}})},
     {"avoid_gaps", "Rewrites what one of the target's tools lacks", [](Context c) { return gap_rules(c.target()); }},
     {"give_if_an_argument", "Gives each IF an operand besides its condition", give_if_an_argument},
     {"restore_infinities", "Puts back the infinities that the target clamps, where they matter", restore_infinities},

@@ -132,10 +132,13 @@ std::string value_test_outcome(const ComparisonReport& report) {
 std::string value_test_text(const ComparisonReport& report, const std::vector<Score>& scores) {
   const Comparison& comparison = report.comparison;
   std::string text = output_table(comparison) + score_lines(comparison, scores);
-  for (const SampleResult& sample : comparison.samples) text += sample_lines(comparison, sample);
+  for (const SampleResult& sample : comparison.samples) {
+    text += sample_lines(comparison, sample);
+    if (sample.shows_mismatch() && report.quantization) break;
+  }
   text += mismatch_lines(report);
   if (report.quantization) text += quantization_error_text(*report.quantization);
-  if (report.quantization && report.mismatch)
+  if (report.quantization && !report.min_sqnr && report.outcome() == Outcome::Different)
     text += "B is quantized: --min_sqnr DB judges it by SQNR instead of the tolerance\n";
   return text + value_test_outcome(report);
 }

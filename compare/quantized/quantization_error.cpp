@@ -9,6 +9,7 @@
 #include "compare/quantized/float_twin.h"
 #include "compare/quantized/value_matching.h"
 #include "compare/runners.h"
+#include "interpreter/evaluate.h"
 #include "interpreter/kernel_call.h"
 #include "interpreter/quantization.h"
 
@@ -25,6 +26,23 @@ bool has_rounded_constant(const Node& node) {
 bool is_measured_layer(const Node& node) {
   if (node.outputs.size() != 1 || node.op == Op::Dequantize) return false;
   return has_rounded_constant(node) || (node.output()->type.quantization && !has(node.op, Trait::MovesData));
+}
+
+/// Such a tensor of the twin may be one whose channels a quantizer has evened out. Then only its product is in A.
+bool is_only_scaled(const Value& value) {
+  return !value.uses.empty() && std::ranges::all_of(value.uses, [](const Use& use) {
+    if (use.node->op == Op::Cast) return is_only_scaled(*use.node->output());
+    return use.node->op == Op::Mul && use.node->inputs[1]->constant && use.node->inputs[1]->constant->size() > 1;
+  });
+}
+
+/// The scores of a softmax matter only through it: masked ones may be clipped anywhere below the others.
+void add_as_read(SignalToNoise& ratio, const Value& value, const Tensor& exact, const Tensor& actual) {
+  const Node* reader = value.has_one_use() ? value.uses[0].node : nullptr;
+  if (reader && reader->op == Op::Quantize) return add_as_read(ratio, *reader->output(), exact, actual);
+  if (!reader || reader->op != Op::Softmax) return ratio.add(exact, actual);
+  const auto weights = [&](const Tensor& scores) { return evaluate(Op::Softmax, {&scores, 1}, reader->attributes)[0]; };
+  ratio.add(weights(exact), weights(actual));
 }
 
 /// An observer that fills `trace` with real values.
@@ -54,9 +72,10 @@ class LayerMeter {
     if (!matches_) find_matches(exact, unrounded, inputs);
 
     twin_runner_.run(Mode::Fast, inputs, [&](const Node& node, Tensors& results) {
-      if (is_measured_layer(*nodes_[node.id]))
-        ratios_[node.id].rounding.add(results[0], actual.at(nodes_[node.id]->output()));
-      for (size_t i = 0; i < results.size(); ++i) results[i] = actual.at(nodes_[node.id]->outputs[i]);
+      const Node& own = *nodes_[node.id];
+      if (is_measured_layer(own))
+        add_as_read(ratios_[node.id].rounding, *own.output(), results[0], actual.at(own.output()));
+      for (size_t i = 0; i < results.size(); ++i) results[i] = actual.at(own.outputs[i]);
     });
     run_reference_on(unrounded, inputs, [&](const ValueMatch& match, const Tensor& own, const Tensor& given) {
       const size_t position = match.candidate->producer->id;
@@ -64,6 +83,7 @@ class LayerMeter {
       const Tensor& wanted = exact.at(match.reference);
       ratios_[position].accumulated.add(wanted,
                                         match.as_reference(actual.at(nodes_[position]->output()), wanted.extents()));
+      return true;
     });
   }
 
@@ -96,36 +116,36 @@ class LayerMeter {
     return twin;
   }
 
-  /// Runs A, but has it go on from the twin's value at each match.
+  /// Runs A, but has it go on from the twin's value at each match that is accepted.
   void run_reference_on(const TensorTrace& unrounded, const Tensors& inputs,
-                        const std::function<void(const ValueMatch&, const Tensor& own, const Tensor& given)>& visit) {
+                        const std::function<bool(const ValueMatch&, const Tensor& own, const Tensor& given)>& accept) {
     pair_.run(Side::Reference, Mode::Fast, inputs, [&](const Node& node, Tensors& results) {
       const auto found = results.size() == 1 ? matches_->find(node.output()) : matches_->end();
       if (found == matches_->end()) return;
       const Tensor& theirs = unrounded.at(found->second.candidate);
       if (theirs.size() != results[0].size()) return;
       const Tensor given = found->second.as_reference(theirs, results[0].extents());
-      visit(found->second, std::exchange(results[0], given), given);
+      if (accept(found->second, results[0], given)) results[0] = given;
     });
   }
 
   void find_matches(const TensorTrace& exact, TensorTrace unrounded, const Tensors& inputs) {
-    std::erase_if(unrounded, [&](const auto& entry) { return !is_measured_layer(*nodes_[entry.first->producer->id]); });
+    std::erase_if(unrounded, [&](const auto& entry) {
+      return !is_measured_layer(*nodes_[entry.first->producer->id]) || is_only_scaled(*entry.first);
+    });
     matches_.emplace();
-    for (const ValueMatch& match : match_by_values(exact, unrounded)) {
-      matches_->emplace(match.reference, match);
-      is_matched_[match.candidate->producer->id] = true;
-    }
+    for (const ValueMatch& match : match_by_values(exact, unrounded)) matches_->emplace(match.reference, match);
     // Two tensors that differ although no weights lie before them are only alike, as a sum is to its larger term.
     constexpr double least_agreement = 30;
     std::vector<const Value*> near_misses;
     run_reference_on(unrounded, inputs, [&](const ValueMatch& match, const Tensor& own, const Tensor& given) {
       SignalToNoise ratio;
       ratio.add(own, given);
-      if (ratio.decibels() < least_agreement && !weights_before(match)) near_misses.push_back(match.reference);
+      const bool holds = ratio.decibels() >= least_agreement || weights_before(match);
+      if (!holds) near_misses.push_back(match.reference);
+      return is_matched_[match.candidate->producer->id] = holds;
     });
-    for (const Value* value : near_misses)
-      is_matched_[matches_->extract(value).mapped().candidate->producer->id] = false;
+    for (const Value* value : near_misses) matches_->erase(value);
   }
 
   /// The nearest operator with weights or a table that leads to the match, with no other match between them.
@@ -134,8 +154,8 @@ class LayerMeter {
     std::vector<const Node*> queue{match.candidate->producer};
     for (size_t i = 0; i < std::min(queue.size(), max_visited); ++i) {
       const Node& node = *nodes_[queue[i]->id];
-      if (has_rounded_constant(node) && is_measured_layer(node) && !has(node.op, Trait::Elementwise))
-        return queue[i]->id;
+      const bool has_weights = weights_spec(node.op) || node.op == Op::Gather || node.op == Op::BatchMatMul;
+      if (has_weights && has_rounded_constant(node)) return queue[i]->id;
       for (const Value* operand : queue[i]->inputs) {
         if (operand && operand->producer && !is_matched_[operand->producer->id]) queue.push_back(operand->producer);
       }

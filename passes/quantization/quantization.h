@@ -36,6 +36,9 @@ bool store_half_weights(Graph& graph, PassContext& context);
 /// A quantized operator on int8 instead of uint8 or the reverse, if the target has only that.
 Rule compute_in_other_sign(const Target& target);
 
+/// Makes a strided convolution of few channels cheaper on an NPU. It is exact for finite images, as quantized ones are.
+Rule merge_strided_columns();
+
 /// The type of a name such as "uint8", in any letter case.
 std::optional<DType> dtype_of_option(std::string_view name);
 /// Does what --input_type and --output_type ask. After --quantize, each port has by default the type next to it.

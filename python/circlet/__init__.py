@@ -5,10 +5,12 @@ Options are the flags of the command lines without their dashes, which `onnx2cir
 
 from ._commands import Model, Port, compile_file, convert, load, value_test
 from ._core import version as _version
+from ._decoder import Decoder
 from ._errors import Error, Notice
 from ._reports import Report, ValueTestResult
 
 __all__ = [
+    "Decoder",
     "Error",
     "Model",
     "Notice",

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _core
 from ._arrays import packed, unpacked
+from ._calibration import flags_with_samples
 from ._errors import Error, Notice
 from ._options import FilePath, Option, flags_of, text_of
 from ._reports import Report, ValueTestResult
@@ -62,7 +63,8 @@ class Model:
 
     def optimize(self, **options: Option) -> Model:
         """Returns a new model, rewritten as by circle2circle. This one stays as it is."""
-        core = self._core.optimize(flags_of(options))
+        with flags_with_samples(options) as flags:
+            core = self._core.optimize(flags)
         _warn(core.notices())
         return Model(core)
 
@@ -98,7 +100,8 @@ class Model:
 
 def convert(onnx: Source, /, **options: Option) -> Model:
     """Converts an ONNX model as onnx2circle does. It is a path, bytes or an onnx.ModelProto."""
-    core = _core.convert(_source(onnx), flags_of(options))
+    with flags_with_samples(options) as flags:
+        core = _core.convert(_source(onnx), flags)
     _warn(core.notices())
     return Model(core)
 
@@ -108,7 +111,8 @@ def compile_file(source: Source | Model, output: FilePath, /, **options: Option)
 
     The weights stream into the file, so a model need not fit in memory.
     """
-    log, notices = _core.compile_file(_source(source), text_of(output), flags_of(options))
+    with flags_with_samples(options) as flags:
+        log, notices = _core.compile_file(_source(source), text_of(output), flags)
     _warn(notices)
     return log
 

@@ -8,7 +8,7 @@ import numpy as np
 from ._errors import Error
 
 FilePath = str | os.PathLike[str]
-Option = bool | float | FilePath | Iterable[str | int] | Mapping[str, int] | Mapping[str, Iterable[int]] | None
+Option = bool | float | FilePath | Iterable[object] | Mapping[str, int] | Mapping[str, Iterable[int]] | None
 
 
 def text_of(path: FilePath) -> str:

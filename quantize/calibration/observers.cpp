@@ -62,7 +62,7 @@ void RangeObserver::add(std::span<const float> elements) {
 
 Interval RangeObserver::least_error(const Interval& relevant) const {
   // Other samples have other outliers, so the calibration data understates what clipping costs.
-  constexpr double clipping_weight = 2, steps = 255;
+  constexpr double clipping_weight = 4, steps = 255;
   constexpr int candidates = 48, parts = 64;
   const Interval whole = clamped(hull(extremes_, {0, 0}), hull(relevant, {0, 0}));
   const std::array ends{-whole.low, whole.high};

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "ir/analysis/constants.h"
+#include "passes/legalize/masks.h"
 
 namespace circlet::quantizer {
 namespace {
@@ -88,7 +89,9 @@ Interval Ranges::relevant_to(const Use& use) const {
                             INFINITY}
                  : Interval();
     case Op::Mul: {
-      const double factor = constant_scalar(*node.inputs[1 - use.operand]).value_or(0);
+      // A mask is multiplied by zeros and ones.
+      const bool is_mask = constant_scalar(*node.inputs[use.operand]).value_or(0) <= mildest_mask;
+      const double factor = is_mask ? 1 : constant_scalar(*node.inputs[1 - use.operand]).value_or(0);
       return passes_floor && factor > 0 ? Interval{next.low / factor, INFINITY} : Interval();
     }
     default: return {};

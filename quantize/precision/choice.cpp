@@ -12,6 +12,8 @@ namespace {
 
 /// Noise over signal. It is an SQNR of 25 dB, at which a classifier hardly changes its mind.
 constexpr double tolerable_noise = 3.2e-3;
+/// A model that misses it is brought further, to 31 dB, since it is the kind that loses more on unseen inputs.
+constexpr double intended_noise = tolerable_noise / 4;
 
 using Part = std::vector<const Node*>;
 
@@ -98,8 +100,7 @@ void widen_where_needed(const Graph& graph, PrecisionPlan& plan, const std::set<
   for (const int64_t i : layers) noise += noises[i];
   for (const int64_t i : layers) {
     const Node& layer = *parts[i][0];
-    if (noise <= tolerable_noise / 2 || layer_work(layer) > budget || !takes_integers(target, layer, DType::I16))
-      continue;
+    if (noise <= intended_noise || layer_work(layer) > budget || !takes_integers(target, layer, DType::I16)) continue;
     widen(i);
     budget -= layer_work(layer);
     noise -= noises[i];
@@ -107,7 +108,7 @@ void widen_where_needed(const Graph& graph, PrecisionPlan& plan, const std::set<
 
   // The other parts cost no multiply-adds. They stay narrow as long as they add little to what is left.
   std::ranges::stable_sort(others, {}, [&](int64_t i) { return noises[i]; });
-  double allowed = std::max(noise / 32, tolerable_noise / 2 - noise);
+  double allowed = std::max(noise / 32, intended_noise - noise);
   for (const int64_t i : others) {
     if ((allowed -= noises[i]) < 0) widen(i);
   }

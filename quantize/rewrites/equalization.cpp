@@ -47,7 +47,14 @@ PerChannel reaches_of(const ChannelObserver& seen, const Interval& relevant) {
   }
   PerChannel sorted = reaches;
   std::ranges::sort(sorted);
-  for (float& reach : reaches) reach += 0.4F * sorted[sorted.size() / 2] + 1e-3F * sorted.back() + 1e-20F;
+  // Behind a rectifier most channels are seldom active, and any may become as loud as the loud ones.
+  const bool is_rectified =
+      -std::ranges::min(seen.low) < 0.25F * std::ranges::max(seen.high) && -std::ranges::min(seen.low) < 1;
+  const auto quantile = [&](double share) {
+    return sorted[static_cast<size_t>(share * static_cast<double>(sorted.size()))];
+  };
+  const float common = is_rectified ? quantile0.99 : 0.8F * quantile(0.5);
+  for (float& reach : reaches) reach += common + 1e-3F * sorted.back() + 1e-20F;
   return reaches;
 }
 
@@ -165,7 +172,7 @@ class Equalizer {
 
   /// Each channel now reaches the end of the range, so each can pass it in other samples.
   static TensorStatistics with_headroom(const Interval& range) {
-    constexpr double headroom = 1.05;
+    constexpr double headroom = 1.25;
     return {RangeObserver({headroom * range.low, headroom * range.high})};
   }
 

@@ -127,7 +127,9 @@ std::vector<Expr> lower_group_query_attention(Call& call) {
   const Expr tokens = dim_of(q, 2), room = past_keys ? dim_of(past_keys, 2) : call.builder().ints({0});
   const Expr lengths = reshape(cast(call.input(5), DType::I32), {q.dim(0), 1}, {q}) + 1;
   // A first prompt may be padded at its end.
-  const Expr cached = select(equal(reshape(cast(call.input(6), DType::I32), {1}), tokens), 0, lengths - tokens);
+  const Expr is_first = equal(reshape(cast(call.input(6), DType::I32), {1}), tokens);
+  const bool is_unpadded = call.import().options.has_unpadded_cache;
+  const Expr cached = is_unpadded ? reshape(room, {1, 1}) : select(is_first, 0, lengths - tokens);
   const Expr places = cached + count_to(tokens);
   const bool interleaved = call.flag("rotary_interleaved");
   if (const Expr cosines = call.optional_input(7), sines = call.optional_input(8), ids = call.optional_input(9);
@@ -150,6 +152,7 @@ std::vector<Expr> lower_group_query_attention(Call& call) {
   // The new rows follow those of the past that the sample uses.
   const Expr source = minimum(select(row < cached, row, row - cached + room), dim_of(keys, 2) - 1);
   const auto present = [&](Expr all) {
+    if (is_unpadded) return all;
     return gather_at(all, {squeeze(positions(all, 0), {3}), squeeze(positions(all, 1), {3}), unsqueeze(source, {1})});
   };
   return {from_heads(grouped_matmul(weights, values, false)), present(keys), present(values)};
