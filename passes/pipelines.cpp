@@ -77,6 +77,7 @@ void add_optimizations(PipelineBuilder& p, const PipelineOptions& options, const
   if (options.kv_cache) {
     // The weights take their last values before this, so that those of all graphs are one, and can be calibrated.
     p.repeat({"fold_norm_parameters"});
+    p.repeat({p.if_target_wants("merge_sibling_layers")}, !options.weights.empty());
     p.once({"fix_kv_cache"});
     p.repeat(simplifying, options.optimizes());
     p.repeat({p.if_target_wants("fuse_rope")});

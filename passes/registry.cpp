@@ -98,6 +98,7 @@ std::vector<PassInfo> make_registry() {
        return all_of({norm_recognition_rules(NormPlan(c)), norm_parameter_rules(), {norm_between_reshapes()}});
      }},
     {"fold_norm_parameters", "Folds a NORM's scale and shift into the weights after it", fold_norm_parameters},
+    {"merge_sibling_layers", "Makes one FULLY_CONNECTED of those that read the same tensor", merge_sibling_layers},
     {"fix_kv_cache", "Does what --kv_cache and --tokens ask", fix_kv_cache},
     {"interleave_group_norms", "Lowers GroupNorms by permuting channels inside weights", interleave_group_norms},
     {"lower_norms", "Writes each NORM in the form that the options ask for",

@@ -49,7 +49,8 @@ Addition addition_of(const Node& node) {
 
 Multiplication multiplication_of(const Node& node) {
   return {operand_zero(node, 0), operand_zero(node, 1),
-          Multiplier::of(operand_scale(node, 0) * operand_scale(node, 1) / result_scale(node)), saturation_of(node)};
+          Multiplier::of(double{operand_scale(node, 0)} * operand_scale(node, 1) / result_scale(node)),
+          saturation_of(node)};
 }
 
 Kernel arithmetic(const Node& node) {

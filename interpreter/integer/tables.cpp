@@ -39,12 +39,28 @@ RealFunction sampled_function(const Node& node) {
   return {};
 }
 
+/// LiteRT computes x and its gate in 16 bits, with 7 bits below the input's step.
+Entry hard_swish_entry(float from, int32_t zero, float to, const Saturation& saturate) {
+  const Multiplier to_result = Multiplier::of(from / 128 / to), to_gate = Multiplier::of(from / 128 / (3.0F / 32768));
+  if (to_result.exponent > 0) return {};
+  const auto word = [](int64_t x) { return static_cast<int32_t>(std::clamp<int64_t>(x, INT16_MIN, INT16_MAX)); };
+  const auto times = [=](int32_t x, const Multiplier& factor) {
+    return word((x * word((int64_t{factor.mantissa} + (1 << 15)) >> 16) + (1 << 14)) >> 15);
+  };
+  return [=](int32_t code) {
+    const int32_t x = (code - zero) * 128, shift = to_gate.exponent;
+    const int32_t gate = shift > 0 ? word(int64_t{2} * times(word(int64_t{x} << (shift - 1)), to_gate))
+                                   : shifted_right(times(x, to_gate), -shift);
+    return saturate(shifted_right((gate + 32768) / 2 * times(x, to_result) / 32768, -to_result.exponent));
+  };
+}
+
 Entry entry_of(const Node& node) {
   const Type& input = node.inputs[0]->type;
   const float from = scale_of(input), to = scale_of(node.output()->type);
   const auto zero = static_cast<int32_t>(zero_point_of(input));
   const Saturation saturate = saturation_of(node);
-  const Multiplier ratio = Multiplier::of(node.op == Op::Quantize ? double{from} / to : double{from / to});
+  const Multiplier ratio = Multiplier::of(double{from} / to);
   switch (node.op) {
     case Op::Quantize:
     case Op::Relu:
@@ -52,8 +68,9 @@ Entry entry_of(const Node& node) {
     case Op::Relu0To1:
     case Op::ReluN1To1: return [=](int32_t x) { return saturate(ratio(x - zero)); };
     case Op::Abs: return [=](int32_t x) { return saturate(ratio(std::abs(x - zero))); };
+    case Op::HardSwish: return input.dtype == DType::I16 ? nullptr : hard_swish_entry(from, zero, to, saturate);
     case Op::LeakyRelu:
-      return [=, slope = Multiplier::of(from * node.attributes[attr::alpha] / to)](int32_t x) {
+      return [=, slope = Multiplier::of(double{from} * node.attributes[attr::alpha] / to)](int32_t x) {
         return saturate((x < zero ? slope : ratio)(x - zero));
       };
     default: break;

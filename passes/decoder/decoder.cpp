@@ -1,5 +1,7 @@
 #include "passes/decoder/decoder.h"
 
+#include <cfloat>
+
 namespace circlet {
 namespace {
 
@@ -20,7 +22,9 @@ bool fix_kv_cache(Model& model, PassContext& context) {
   model.graphs.clear();
   model.signatures.clear();
   for (const int64_t tokens : options.tokens.empty() ? Ints{1} : options.tokens) {
-    Graph step = in_context("--kv_cache", [&] { return fixed_step(growing_step(decoder, tokens), *options.kv_cache); });
+    Graph step = in_context("--kv_cache", [&] {
+      return fixed_step(growing_step(decoder, tokens), *options.kv_cache, options.mask_value.value_or(-FLT_MAX));
+    });
     if (const std::vector<const Value*> copied = read_caches_in_place(step); !copied.empty() && model.graphs.empty()) {
       context.remarks.push_back(
           {Remark::Kind::Notice,

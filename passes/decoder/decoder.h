@@ -18,7 +18,8 @@ inline Dim past_length() { return Dim::symbol("past length"); }
 Graph growing_step(const Graph& decoder, int64_t tokens);
 
 /// The same with `rows` for the past length as a dimension, and a new input `position` for it as a number.
-Graph fixed_step(const Graph& step, int64_t rows);
+/// A softmax gets `mask_value` for the score of an unused row.
+Graph fixed_step(const Graph& step, int64_t rows, double mask_value);
 
 /// The CONCATENATION that appends new rows to an input and is an output, or null.
 const Node* appending_to(const Value& input);

@@ -37,7 +37,8 @@ Ints growing_axes(const Shape& shape) {
 
 class FixedStepBuilder {
  public:
-  FixedStepBuilder(const Graph& step, int64_t rows) : step_(step), rows_(rows), values_(step.value_count()) {}
+  FixedStepBuilder(const Graph& step, int64_t rows, double mask_value)
+      : step_(step), rows_(rows), mask_value_(mask_value), values_(step.value_count()) {}
 
   Graph build() {
     graph_.name = step_.name;
@@ -152,7 +153,7 @@ class FixedStepBuilder {
       case Op::Squeeze:
       case Op::ExpandDims: require_axes_kept(from, to); return reshape(x[0], places_of(to));
       case Op::Gather: return gathered_places(node, x[0], x[1]);
-      case Op::Softmax: x[0] = masked(x[0], from, {from.rank() - 1}, lowest); break;
+      case Op::Softmax: x[0] = masked(x[0], from, {from.rank() - 1}, mask_value_); break;
       case Op::Sum:
       case Op::Cumsum:
       case Op::ReduceAny: x[0] = masked(x[0], from, axes(), 0); break;
@@ -197,6 +198,7 @@ class FixedStepBuilder {
 
   const Graph& step_;
   int64_t rows_;
+  double mask_value_;
   Graph graph_;
   Builder builder_{graph_, evaluate};
   Expr position_;
@@ -222,9 +224,9 @@ void require_long_tables(const Graph& step, int64_t rows) {
 
 }  // namespace
 
-Graph fixed_step(const Graph& step, int64_t rows) {
+Graph fixed_step(const Graph& step, int64_t rows, double mask_value) {
   require_long_tables(step, rows);
-  return FixedStepBuilder(step, rows).build();
+  return FixedStepBuilder(step, rows, mask_value).build();
 }
 
 }  // namespace circlet

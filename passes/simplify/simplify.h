@@ -47,4 +47,8 @@ Activation as_activation(Op op);
 Rule split_activation(std::vector<Op> ops);
 Rule fuse_activation(std::vector<Op> ops);
 
+/// Makes one FULLY_CONNECTED of those that read the same tensor, as for queries, keys and values, and slices its
+/// result.
+bool merge_sibling_layers(Graph& graph, PassContext& context);
+
 }  // namespace circlet

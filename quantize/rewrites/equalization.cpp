@@ -53,7 +53,7 @@ PerChannel reaches_of(const ChannelObserver& seen, const Interval& relevant) {
   const auto quantile = [&](double share) {
     return sorted[static_cast<size_t>(share * static_cast<double>(sorted.size()))];
   };
-  const float common = is_rectified ? quantile0.99 : 0.8F * quantile(0.5);
+  const float common = is_rectified ? quantile(0.99) : 0.8F * quantile(0.5);
   for (float& reach : reaches) reach += common + 1e-3F * sorted.back() + 1e-20F;
   return reaches;
 }

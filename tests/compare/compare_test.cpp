@@ -130,7 +130,7 @@ TEST(Compare, IntegersAreExactButATieIsSettledInFloat64) {
   const std::string shifted = "input x: f32[2]\n s = ADD(x, 8.0)\n y = ARG_MAX(s, 0, output_type=2)\n output y";
   EXPECT_EQ(verdict_on(one_operator("ARG_MAX(x, 0, output_type=2)", "f32[2]"), shifted,
                        {{"tie", {parse_tensor("f32[2]{1,1.0000001}")}}}),
-            "equal in float64");
+            "approximate");
 }
 
 TEST(Compare, AMaskHidesNoDifferenceAndNoInstability) {
@@ -173,7 +173,7 @@ TEST(Compare, RoundingExcusesAStepOnlyWhereTheReferenceIsUnstable) {
   };
   const char *plain = "y = GREATER(x, 0.5)", *lossy = "s = ADD(x, 1e6)\n t = SUB(s, 1e6)\n y = GREATER(t, 0.5)";
   EXPECT_EQ(on(plain, lossy, "f32[2]{0.51,2}"), "unstable on it");
-  EXPECT_EQ(on(plain, lossy, "f32[2]{0.500001,2}"), "equal in float64");
+  EXPECT_EQ(on(plain, lossy, "f32[2]{0.500001,2}"), "approximate");
   // On whole numbers IEEE 754 leaves one right answer, although in float64 these two agree.
   EXPECT_EQ(on("y = CAST(x, out_data_type=2)", "d = DIV(x, 41.0)\n m = MUL(d, 41.0)\n y = CAST(m, out_data_type=2)",
                "f32[2]{1,41}"),
@@ -192,7 +192,7 @@ TEST(Compare, TiesOfArgMaxAreNoMismatch) {
                        shift);
   };
   const DataSet ties{"ties", {Tensor::of<int32_t>({64}, concatenated(std::vector(8, 0), std::vector(56, 1)))}};
-  EXPECT_EQ(verdict_on(best_of("0.0"), best_of("8.0"), {ties}), "equal in float64");
+  EXPECT_EQ(verdict_on(best_of("0.0"), best_of("8.0"), {ties}), "approximate");
 }
 
 TEST(Compare, AnotherShapeTypeOrCountIsDifferent) {

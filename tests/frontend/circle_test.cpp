@@ -107,7 +107,8 @@ TEST_F(CircleJson, NamesTheCauseOfABadFile) {
   expect_error("some text", "not a Circle model");
   expect_error("\x08\x08\x12\x07pytorch", "an ONNX model");
   expect_error("version https://git-lfs.github.com/spec/v1", "Git LFS pointer");
-  expect_error(std::string(good).replace(4, 4, "TFL3"), "tensor \"w\": it is quantized in blocks");
+  expect_error(std::string(good).replace(4, 4, "TFL3"),
+               "tensor \"w\": it is quantized along several axes, or in blocks");
   expect_error(good.substr(0, good.size() / 2), "truncated");
   expect_error(edited("inputs: [0, 0]", "inputs: [0, 8]"), "node \"sum\" (ADD): there is no tensor 8");
   expect_error(edited("inputs: [0, 0]", "inputs: [0, 7]"), "cycle");

@@ -2,9 +2,14 @@
 //
 // SCATTER_ND only adds to zeros, which cannot replace an infinity. So it places the numbers of the updates, and a
 // GATHER moves the data. With constant indices only that GATHER is left.
+#include <algorithm>
+
 #include "frontend/onnx/builders/dims.h"
 #include "frontend/onnx/builders/indices.h"
 #include "frontend/onnx/lowering.h"
+#include "frontend/onnx/scope.h"
+#include "ir/analysis/constants.h"
+#include "ir/ops/slicing.h"
 
 namespace circlet::from_onnx {
 namespace {
@@ -73,10 +78,54 @@ Expr scatter(Call& call, Expr x, const std::vector<Expr>& coordinates, Expr give
   return reshape_like(apply(is_float(x.dtype()) ? Op::Div : Op::FloorDiv, total, counts), x);
 }
 
+/// Whether its elements are 0, 1, 2 and so on.
+bool counts_up(const Value* x) {
+  for (const Node* node = x->producer; node; x = node->inputs[0], node = x->producer) {
+    if (node->op == Op::Range)
+      return constant_scalar(*node->inputs[0]) == 0.0 && constant_scalar(*node->inputs[2]) == 1.0;
+    const auto is_prefix = [](const AxisRange& range) { return range.begin == 0 && range.step == 1; };
+    const bool takes_prefix = node->op == Op::StridedSlice && node->inputs[0]->type.shape.rank() == 1 &&
+                              is_prefix(slice_ranges(node->view())[0]);
+    if (node->op != Op::Reshape && !takes_prefix && !(node->op == Op::Cast && x->type.dtype == DType::I64))
+      return false;
+  }
+  return x->constant && constant_ints(*x) == iota(0, x->constant->size());
+}
+
+/// Whether the indices are each element's own, as PyTorch writes them for `x[..., :n] = updates`.
+bool is_own_grid(const Value& indices) {
+  const Node* grid = indices.producer;
+  const int64_t rank = indices.type.shape.rank() - 1;
+  if (!grid || grid->op != Op::Concatenation || std::ssize(grid->inputs) != rank ||
+      grid->attributes[attr::axis] != rank)
+    return false;
+  return std::ranges::all_of(iota(0, rank), [&](int64_t axis) {
+    const Value* part = grid->inputs[axis];
+    const Shape whole = part->type.shape.part(0, rank);
+    if (part->producer && part->producer->op == Op::Reshape && part->producer->inputs[0]->type.shape == whole)
+      part = part->producer->inputs[0];
+    if (part->type.shape != whole) return false;
+    if (part->producer && part->producer->op == Op::BroadcastTo) part = part->producer->inputs[0];
+    return part->type.shape.widened(rank) == Shape(Ints(rank, 1)).with({axis}, whole[axis]) && counts_up(part);
+  });
+}
+
+/// x with its leading corner replaced. Empty unless the two differ along the last axis at most.
+Expr with_corner(Call& call, Expr x, Expr updates) {
+  if (updates.shape() == x.shape()) return updates;
+  // The rest may be empty, which a runtime need not take. It is gone once the cache has a fixed size.
+  if (!call.import().options.has_unpadded_cache || updates.shape().with({-1}, 1) != x.shape().with({-1}, 1)) return {};
+  return concat({updates, part_of(x, x.rank() - 1, dim_of(updates, -1), dim_of(x, -1) - dim_of(updates, -1))}, -1);
+}
+
 Expr lower_scatter_nd(Call& call) {
   const Expr x = call.input(0), given = call.input(1);
   const int64_t depth = given.dim(-1).value();
   require(0 < depth && depth <= x.rank(), "indices {} do not fit the input {}", given.shape(), x.shape());
+  if (depth == x.rank() && call.find<std::string>("reduction").value_or("none") == "none" &&
+      is_own_grid(*given.value())) {
+    if (const Expr whole = with_corner(call, x, call.input(2))) return whole;
+  }
   std::vector<Expr> coordinates = split(from_start(given, x, iota(0, depth)), -1, depth);
   for (Expr& coordinate : coordinates) coordinate = squeeze(coordinate, {-1});
   return scatter(call, x, coordinates, call.input(2));

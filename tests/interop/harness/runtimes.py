@@ -57,9 +57,9 @@ def run_onert(path, inputs):
         return child.submit(_infer_on_onert, path, inputs).result()
 
 
-def run_circlet(path, inputs):
+def run_circlet(path, inputs, *flags):
     for position, value in enumerate(inputs):
         np.save(f"{path}.input{position}.npy", value)
-    run_tool("circle-interpreter", path, f"{path}.input", f"{path}.output.npy")
+    run_tool("circle-interpreter", *flags, path, f"{path}.input", f"{path}.output.npy")
     files = path.parent.glob(f"{path.name}.output*.npy")
     return [np.load(file) for file in sorted(files, key=lambda file: (len(file.name), file.name))]
