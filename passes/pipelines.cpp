@@ -155,7 +155,7 @@ std::vector<Phase> compile_pipeline(const PassContext& context) {
   if (selects(options)) add_one_flags(p, options);
   p.repeat({"one_default"});
 
-  p.repeat({p.if_target_wants("merge_strided_columns")}, options.optimizes() && !options.quantize.empty());
+  p.repeat({p.if_target_wants("merge_strided_pixels")}, options.optimizes() && !options.quantize.empty());
 
   p.phase("legalize");
   p.once({{"narrow_arithmetic", narrows}});
@@ -177,10 +177,11 @@ std::vector<Phase> compile_pipeline(const PassContext& context) {
                                                                  !context.target().limits_dimensions());
 
   p.phase("finalize");
+  const bool rounds_to_integers = options.is_lossy() && dtype_of_option(options.weights) != DType::F16;
   const bool sets_ports = !options.quantize.empty() || !options.input_type.empty() || !options.output_type.empty();
   p.once(
       {{"store_half_weights", context.keeps_half_weights && options.weights.empty()}, {"set_port_types", sets_ports}});
-  p.repeat({"use_stored_weights", "legalize"}, has_target && (options.is_lossy() || sets_ports));
+  p.repeat({"use_stored_weights", "legalize"}, has_target && (rounds_to_integers || sets_ports));
   p.once({p.if_target_wants("cast_float16_outputs")});
   p.repeat({"separate_outputs",
             {"protect_outputs", has_target},

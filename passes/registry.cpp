@@ -133,7 +133,7 @@ std::vector<PassInfo> make_registry() {
     {"tile_long_dimensions", "Cuts an operator with such a dimension into tiles",
      [](Context c) { return tiling_rules(c.target()); }},
     {"optimize_for_onert", "Uses the forms that onert runs fastest", rules({onert_optimizations()})},
-    {"merge_strided_columns", "Gives a strided convolution of an image more channels", rules({{merge_strided_columns()}})},
+    {"merge_strided_pixels", "Gives a strided convolution of an image more channels", rules({{merge_strided_pixels()}})},
     {"avoid_gaps", "Rewrites what one of the target's tools lacks", [](Context c) { return gap_rules(c.target()); }},
     {"give_if_an_argument", "Gives each IF an operand besides its condition", give_if_an_argument},
     {"restore_infinities", "Puts back the infinities that the target clamps, where they matter", restore_infinities},

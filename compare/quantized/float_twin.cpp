@@ -1,13 +1,26 @@
 #include "compare/quantized/float_twin.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "interpreter/quantization.h"
+#include "ir/analysis/ranges.h"
 #include "ir/build/ports.h"
 #include "ir/build/quantized.h"
 
 namespace circlet {
 namespace {
+
+/// Quantizers drop a RELU or a RELU6, since the result saturates at the same bounds.
+Activation implied_activation(const Node& node) {
+  if (node.outputs.size() != 1 || !node.output()->type.quantization || has(node.op, Trait::MovesData) ||
+      node.attributes[attr::activation] != Activation::None)
+    return Activation::None;
+  const Type& type = node.output()->type;
+  const auto [first, last] = whole_numbers_of(type.dtype);
+  if (static_cast<double>(zero_point_of(type)) != first) return Activation::None;
+  return std::abs((last - first) * scale_of(type) - 6) < scale_of(type) ? Activation::Relu6 : Activation::Relu;
+}
 
 Graph float_twin_of(const Graph& graph) {
   Graph twin;
@@ -27,6 +40,8 @@ Graph float_twin_of(const Graph& graph) {
     Node copy{node->op, {}, node->attributes, node->origins};
     const bool converts = node->op == Op::Quantize || node->op == Op::Dequantize || node->op == Op::Cast;
     if (converts) copy = {Op::Cast, {}, {attr::cast_type(described(node->output()).type.dtype)}, node->origins};
+    if (const Activation implied = implied_activation(*node); implied != Activation::None)
+      copy.attributes.set(attr::activation(implied));
     std::ranges::transform(node->inputs, std::back_inserter(copy.inputs), twin_of);
     std::vector<Value> results;
     std::ranges::transform(node->outputs, std::back_inserter(results), described);

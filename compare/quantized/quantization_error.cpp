@@ -135,13 +135,14 @@ class LayerMeter {
     });
     matches_.emplace();
     for (const ValueMatch& match : match_by_values(exact, unrounded)) matches_->emplace(match.reference, match);
-    // Two tensors that differ although no weights lie before them are only alike, as a sum is to its larger term.
+    // Two tensors that differ although they are not the results of weights are only alike, as a sum is to its larger
+    // term.
     constexpr double least_agreement = 30;
     std::vector<const Value*> near_misses;
     run_reference_on(unrounded, inputs, [&](const ValueMatch& match, const Tensor& own, const Tensor& given) {
       SignalToNoise ratio;
       ratio.add(own, given);
-      const bool holds = ratio.decibels() >= least_agreement || weights_before(match);
+      const bool holds = ratio.decibels() >= least_agreement || weights_before(match, true);
       if (!holds) near_misses.push_back(match.reference);
       return is_matched_[match.candidate->producer->id] = holds;
     });
@@ -149,13 +150,17 @@ class LayerMeter {
   }
 
   /// The nearest operator with weights or a table that leads to the match, with no other match between them.
-  std::optional<size_t> weights_before(const ValueMatch& match) const {
+  /// If it is to be `direct`, only activations and constant arithmetic may lie between them.
+  std::optional<size_t> weights_before(const ValueMatch& match, bool direct = false) const {
     constexpr size_t max_visited = 32;
     std::vector<const Node*> queue{match.candidate->producer};
     for (size_t i = 0; i < std::min(queue.size(), max_visited); ++i) {
       const Node& node = *nodes_[queue[i]->id];
       const bool has_weights = weights_spec(node.op) || node.op == Op::Gather || node.op == Op::BatchMatMul;
       if (has_weights && has_rounded_constant(node)) return queue[i]->id;
+      const bool is_pointwise = has(node.op, Trait::Elementwise) || has(node.op, Trait::MovesData);
+      const auto is_computed = [](const Value* x) { return x && !x->constant; };
+      if (direct && (!is_pointwise || std::ranges::count_if(node.inputs, is_computed) > 1)) break;
       for (const Value* operand : queue[i]->inputs) {
         if (operand && operand->producer && !is_matched_[operand->producer->id]) queue.push_back(operand->producer);
       }

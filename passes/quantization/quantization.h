@@ -37,7 +37,7 @@ bool store_half_weights(Graph& graph, PassContext& context);
 Rule compute_in_other_sign(const Target& target);
 
 /// Makes a strided convolution of few channels cheaper on an NPU. It is exact for finite images, as quantized ones are.
-Rule merge_strided_columns();
+Rule merge_strided_pixels();
 
 /// The type of a name such as "uint8", in any letter case.
 std::optional<DType> dtype_of_option(std::string_view name);

@@ -314,3 +314,33 @@ def test_an_error_has_a_kind():
 def test_hdf5_is_read_by_a_program_that_the_wheel_carries():
     with pytest.raises(circlet.Error, match="links are not followed"):
         circlet.value_test(ENCODER, ENCODER, data=ROOT / "tests/tools/hdf5/linked.h5")
+
+
+def test_calibration_takes_any_iterable():
+    def sentences():
+        for seed in range(4):
+            ids = np.random.default_rng(seed).integers(0, 100, (1, 16))
+            yield {"attention_mask": np.ones_like(ids), "input_ids": ids} if seed % 2 else (ids, np.ones_like(ids))
+
+    model = circlet.convert(ENCODER, target="litert", quantize="int16", calibration=sentences())
+    assert model.outputs[0].dtype == "int16"
+    assert circlet.value_test(ENCODER, model, data=DATA, min_sqnr=30)
+    with pytest.raises(circlet.Error, match=r"sample 1\.npz: .* holds NaN"):
+        circlet.convert(parsed(OPEN), quantize="uint8", calibration=np.float32([[[1, 2, 3]], [[0, np.nan, 0]]]))
+    with pytest.raises(circlet.Error, match="no sample"):
+        circlet.convert(ENCODER, quantize="uint8", calibration=[])
+
+
+@pytest.mark.parametrize("tokens", [1, 3])
+def test_a_decoder_holds_its_cache(tokens):
+    sample = ROOT / "res/decoder"
+    ids, logits = (
+        onnx.numpy_helper.to_array(onnx.load_tensor(sample / f"test_data_set_0/{name}_0.pb"))[0]
+        for name in ("input", "output")
+    )
+    decoder = circlet.Decoder(circlet.convert(sample / "model.onnx", target="onert", kv_cache=20, tokens=tokens))
+    np.testing.assert_allclose(np.concatenate([decoder.feed(ids[:5]), decoder.feed(ids[5:])]), logits, atol=1e-4)
+    with pytest.raises(circlet.Error, match="cannot feed 5 tokens at position 16"):
+        decoder.feed(ids[:5])
+    decoder.position = 2
+    np.testing.assert_allclose(decoder.feed(ids[2:4]), logits[2:4], atol=1e-4)
