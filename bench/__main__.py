@@ -7,11 +7,18 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bench import commands, inference, kernels, litert, report
+from bench import commands, inference, integers, kernels, litert, quantizers, report
 from bench.contenders import ROOT
 from bench.contest import Result, Series, Setting
 
-ALL_SERIES = [*kernels.SERIES, *inference.SERIES, *litert.SERIES, *commands.SERIES]
+ALL_SERIES = [
+    *kernels.SERIES,
+    *inference.SERIES,
+    *integers.SERIES,
+    *litert.SERIES,
+    *quantizers.SERIES,
+    *commands.SERIES,
+]
 NAMES = [name for series in ALL_SERIES for name in series.contests]
 PLOT = ROOT / "docs" / "performance.svg"
 

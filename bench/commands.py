@@ -1,7 +1,7 @@
 """What onnx2circle and value-test cost, from the start of the process to its end."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,9 +10,9 @@ from onnx import helper
 
 from bench.contenders import BIN, circle_interpreter, convert, run, timed
 from bench.contest import Contender, Goal, Result, Series, Setting, compare, take_turns
-from bench.networks import NETWORKS, model_file, stored_job
+from bench.networks import NETWORKS, model_file, smollm2_file, stored_job
 
-NPU = ("--target", "npu")
+NPU = ("--target", "npu", "--mute_warnings")
 SHORT_CHAIN, LONG_CHAIN = 5_000, 50_000
 MAX_SLOW_ROUNDS = 3
 
@@ -24,18 +24,24 @@ def writing(result: Path, action: Callable[[], object]) -> Contender:
 
 
 def conversion(name: str, setting: Setting) -> list[Result]:
-    source, result = model_file(name, setting.models), setting.scratch / "result"
-    converting = writing(result, partial(convert, source, result, *NPU))
+    if name in NETWORKS:
+        return converting_file(NETWORKS[name].title, model_file(name, setting.models), NPU, setting)
+    return converting_file("SmolLM2-135M", smollm2_file(setting.models), (*NPU, "--kv_cache=256"), setting)
+
+
+def converting_file(title: str, source: Path, flags: Sequence[str], setting: Setting) -> list[Result]:
+    result = setting.scratch / "result"
+    converting = writing(result, partial(convert, source, result, *flags))
     # cp might share the blocks of the file, and read nothing.
     copying = writing(result, partial(run, "dd", f"if={source}", f"of={result}", "bs=1M", "status=none"))
     ours, theirs = take_turns([converting, copying], setting.rounds)
 
     kibibytes = setting.scratch / "peak"
-    run("time", "--format=%M", f"--output={kibibytes}", BIN / "onnx2circle", *NPU, source, result)
+    run("time", "--format=%M", f"--output={kibibytes}", BIN / "onnx2circle", *flags, source, result)
     peak, size = int(kibibytes.read_text()) * 1024, source.stat().st_size
-    what = f"Converting {NETWORKS[name].title} for the NPU"
+    what = f"Converting {title} for the NPU"
     return [
-        compare(what, "copying the file", ours, theirs, Goal(3, "time")),
+        compare(what, "copying the file", ours, theirs, Goal(1.5, "time")),
         Result(what, "the file", peak / size, Goal(1.5, "memory"), f"{peak / 1e6:.0f} MB and {size / 1e6:.0f} MB"),
     ]
 
@@ -78,10 +84,13 @@ def chain(setting: Setting) -> list[Result]:
     contenders = [converting_chain(groups, setting.scratch) for groups in (LONG_CHAIN, SHORT_CHAIN)]
     long, short = take_turns(contenders, min(setting.rounds, MAX_SLOW_ROUNDS), min_runs=1)
     what = f"Converting a chain of {3 * LONG_CHAIN:,} nodes"
-    return [compare(what, "a tenth of it", long, short, Goal(20, "time"))]
+    return [compare(what, "a tenth of it", long, short, Goal(12, "time"))]
 
 
 SERIES = [
-    Series({f"convert/{name}": partial(conversion, name) for name in ("vit_base", "gpt2")} | {"convert/chain": chain}),
+    Series(
+        {f"convert/{name}": partial(conversion, name) for name in ("vit_base", "gpt2", "smollm2")}
+        | {"convert/chain": chain}
+    ),
     Series({"value-test/vit_base": partial(value_test, "vit_base")}),
 ]

@@ -29,9 +29,11 @@ class Job:
 
     inputs: Sequence[Array]
     answer: Array
+    tolerance: float = 1e-4  # Of the answer's range.
 
     def check(self, output: Array) -> None:
-        error, allowed = np.abs(output.reshape(self.answer.shape) - self.answer).max(), 1e-4 * np.ptp(self.answer)
+        error = np.abs(output.reshape(self.answer.shape) - self.answer).max()
+        allowed = self.tolerance * np.ptp(self.answer)
         if not error <= allowed:
             raise AssertionError(f"an output is off by {error:.3g}, where {allowed:.3g} is allowed")
 

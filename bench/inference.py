@@ -15,7 +15,7 @@ def in_interpreter(name: str, threads: int, setting: Setting) -> list[Result]:
     job = stored_job(source)
     contenders = [circle_interpreter(converted, job, "--threads", threads), onnx_runtime(source, job, threads)]
     ours, theirs = take_turns(contenders, setting.rounds)
-    return [compare(f"{NETWORKS[name].title}, {THREADS[threads]}", "ONNX Runtime", ours, theirs, Goal(0.8))]
+    return [compare(f"{NETWORKS[name].title}, {THREADS[threads]}", "ONNX Runtime", ours, theirs, Goal(1))]
 
 
 def for_onert(name: str, setting: Setting) -> list[Result]:
@@ -32,7 +32,7 @@ SERIES = [
         Series(
             {f"interpreter/{threads}/{name}": partial(in_interpreter, name, threads) for name in NETWORKS},
             f"Geometric mean, {label}",
-            Goal(1),
+            Goal(1.2),
         )
         for threads, label in THREADS.items()
     ),

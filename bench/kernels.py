@@ -30,6 +30,8 @@ class Kernel:
     # ONNX nodes from x to y. Circlet converts the first variant, and ONNX Runtime runs the one that suits it best.
     variants: Sequence[str]
     weights: Mapping[str, Shape] = field(default_factory=dict)
+    over_onnx_runtime: float = 1  # The goal for the speed.
+    over_memcpy: float = 1.4  # The goal for the time of a LayerNorm.
     channels_last: bool = False  # For Circlet. ONNX Runtime keeps the channels first, as its kernels want them.
 
 
@@ -83,6 +85,7 @@ def layer_norm(*shape: int) -> Kernel:
         lambda x, scale, shift: functional.layer_norm(x, row, scale, shift, EPSILON),
         [f"y = LayerNormalization<epsilon = {EPSILON}>(x, scale, shift)"],
         {"scale": row, "shift": row},
+        over_memcpy=1.25 if row[0] <= 128 else 1.4,
     )
 
 
@@ -146,7 +149,7 @@ def reshaped(result: str, source: str, *shape: int) -> str:
 
 
 def softmax(*shape: int) -> Kernel:
-    return Kernel(f"Softmax {text(shape)}", shape, lambda x: x.softmax(-1), ["y = Softmax(x)"])
+    return Kernel(f"Softmax {text(shape)}", shape, lambda x: x.softmax(-1), ["y = Softmax(x)"], over_onnx_runtime=1.1)
 
 
 def gelu(title: str, approximate: str, *shape: int) -> Kernel:
@@ -164,7 +167,7 @@ def layer_norm_results(kernel: Kernel, setting: Setting) -> list[Result]:
     peers = [
         ("ONNX Runtime", prepared.onnx_runtime(), Goal(1.8)),
         ("PyTorch", prepared.pytorch(), Goal(1)),
-        ("memcpy", memcpy(prepared.job.inputs[0]), Goal(1.4, "time")),
+        ("memcpy", memcpy(prepared.job.inputs[0]), Goal(kernel.over_memcpy, "time")),
         ("itself, decomposed", prepared.ours_decomposed(), Goal(3)),
     ]
     ours, *others = take_turns([prepared.ours(), *(contender for _, contender, _ in peers)], setting.rounds)
@@ -176,7 +179,7 @@ def layer_norm_results(kernel: Kernel, setting: Setting) -> list[Result]:
 def kernel_results(kernel: Kernel, setting: Setting) -> list[Result]:
     prepared = Prepared(kernel, setting.scratch)
     ours, theirs = take_turns([prepared.ours(), prepared.onnx_runtime()], setting.rounds)
-    return [compare(kernel.title, "ONNX Runtime", ours, theirs, Goal(1))]
+    return [compare(kernel.title, "ONNX Runtime", ours, theirs, Goal(kernel.over_onnx_runtime))]
 
 
 LAYER_NORMS = {f"{rows}x{width}": layer_norm(rows, width) for rows, width in [(16384, 128), (197, 768), (512, 4096)]}

@@ -12,8 +12,9 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from bench.contenders import ROOT, Job
+from bench.contenders import ROOT, Array, Job
 from res import make_models
+from res.make_decoder import export_decoder, seeded_decoder
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class MainOutput(nn.Module):
 
     def forward(self, *inputs: Tensor) -> Tensor:
         result = self.body(**dict(zip(self.input_names, inputs, strict=True)))
-        return result if isinstance(result, Tensor) else result.last_hidden_state
+        return result if isinstance(result, Tensor) else result[0]
 
 
 def transformer(model_type: str, **settings: Any) -> nn.Module:
@@ -49,6 +50,11 @@ def vae_decoder() -> nn.Module:
 
     widths = (128, 256, 512, 512)
     return Decoder(in_channels=4, up_block_types=["UpDecoderBlock2D"] * len(widths), block_out_channels=widths)
+
+
+def mobilenet() -> nn.Module:
+    """The usual small weights would let its activations die out."""
+    return transformer("mobilenet_v2", initializer_range=0.1)
 
 
 def noise(name: str, *shape: int) -> Callable[[], make_models.Tensors]:
@@ -70,6 +76,12 @@ NETWORKS = {
         "Whisper-tiny encoder", lambda: transformer("whisper").encoder, noise("input_features", 1, 80, 3000), opset=17
     ),
     "sd_vae_decoder": Network("Stable Diffusion VAE decoder", vae_decoder, noise("sample", 1, 4, 16, 16), opset=14),
+    "mobilenet_v2": Network("MobileNetV2", mobilenet, PHOTO, opset=17),
+    "convnext_tiny": Network(
+        "ConvNeXt-Tiny", partial(transformer, "convnext", layer_scale_init_value=0.5), PHOTO, opset=17
+    ),
+    "swin_tiny": Network("Swin-Tiny", partial(transformer, "swin"), PHOTO, opset=17),
+    "clip_text": Network("CLIP's text encoder", partial(transformer, "clip_text_model"), sentence(77), opset=17),
 }
 
 
@@ -106,8 +118,22 @@ def model_file(name: str, models: Path | None, *, by_tico: bool = False) -> Path
     return path
 
 
+def smollm2_file(models: Path | None) -> Path:
+    """SmolLM2-135M with Optimum's ports."""
+    path = (models or ROOT / "build" / "networks") / "full_smollm2" / "model.onnx"
+    if not path.exists():
+        print(f"Exporting {path}", file=sys.stderr)
+        sizes = {"vocab_size": 49152, "hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30}
+        body = seeded_decoder("llama", **sizes, num_attention_heads=9, num_key_value_heads=3, tie_word_embeddings=True)
+        export_decoder(body, torch.arange(8)[None], path.parent)
+    return path
+
+
+def stored_tensors(data: Path, kind: str) -> list[Array]:
+    files = sorted(data.glob(f"{kind}_*.pb"), key=lambda file: (len(file.name), file.name))
+    return [onnx.numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
+
+
 def stored_job(model: Path) -> Job:
     data = model.parent / "test_data_set_0"
-    files = [*sorted(data.glob("input_*.pb")), data / "output_0.pb"]
-    *inputs, answer = (onnx.numpy_helper.to_array(onnx.load_tensor(file)) for file in files)
-    return Job(inputs, answer)
+    return Job(stored_tensors(data, "input"), stored_tensors(data, "output")[0])

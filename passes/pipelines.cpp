@@ -125,6 +125,10 @@ bool has_quantized_constant(const Graph& graph) {
   });
 }
 
+bool widens_half_weights(const Node* node) {
+  return node->op == Op::Dequantize && node->inputs[0]->constant && node->inputs[0]->type.dtype == DType::F16;
+}
+
 bool is_execution_plan(const Metadata& entry) { return entry.name == "ONE_execution_plan_table"; }
 
 }  // namespace
@@ -202,8 +206,9 @@ std::vector<Phase> compile_pipeline(const PassContext& context) {
 Remarks optimize(Model& model, const PipelineOptions& options, const PassObserver& observer, const Host& host,
                  const LossyStep& lossy_step) {
   PassContext context(options);
-  context.keeps_half_weights = model.had_half_weights && context.has_target() && options.quantize.empty() &&
-                               reads_half_weights(context.target());
+  context.keeps_half_weights =
+      (model.had_half_weights || std::ranges::any_of(model.main().nodes(), widens_half_weights)) &&
+      context.has_target() && options.quantize.empty() && reads_half_weights(context.target());
   require_one_flags_supported(options, model);
   // ONE's execution plan holds only for the graph that it was made for.
   const std::string planned = std::ranges::any_of(model.metadata, is_execution_plan) ? to_text(model.main()) : "";

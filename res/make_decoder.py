@@ -50,7 +50,9 @@ def export_decoder(body: nn.Module, ids: Tensor, folder: Path) -> None:
     with warnings.catch_warnings(action="ignore"):
         axes = {name: {0: "batch_size", axis: size} for name, (axis, size) in (inputs | outputs).items()}
         names = {"input_names": list(inputs), "output_names": list(outputs)}
-        torch.onnx.export(model, step, folder / "model.onnx", **names, dynamic_axes=axes, opset_version=17, dynamo=False)
+        torch.onnx.export(
+            model, step, folder / "model.onnx", **names, dynamic_axes=axes, opset_version=17, dynamo=False
+        )
     for kind, tensors in (("input", [*prompt, *(rows[:, :, :0] for rows in results[1:])]), ("output", results)):
         for position, tensor in enumerate(tensors):
             onnx.save_tensor(onnx.numpy_helper.from_array(tensor.numpy()), data / f"{kind}_{position}.pb")

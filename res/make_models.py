@@ -78,9 +78,9 @@ def export(model: nn.Module, inputs: Tensors, folder: Path, opset: int, *, dynam
         )
 
 
-def store_answer(model: nn.Module, inputs: Tensors, folder: Path) -> None:
-    data = folder / "test_data_set_0"
-    data.mkdir(exist_ok=True)
+def store_answer(model: nn.Module, inputs: Tensors, folder: Path, index: int = 0) -> None:
+    data = folder / f"test_data_set_{index}"
+    data.mkdir(parents=True, exist_ok=True)
     outputs = {"output": model.eval()(*inputs.values()).detach()}
     for kind, tensors in (("input", inputs), ("output", outputs)):
         for position, (name, tensor) in enumerate(tensors.items()):

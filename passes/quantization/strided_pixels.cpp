@@ -13,11 +13,11 @@ Expr with_columns_merged(Expr x, int64_t count) {
   return reshape(x, {x.dim(0), x.dim(1), x.dim(2) / count, x.dim(3) * count});
 }
 
-/// [N,C,H,W] becomes [N,H/count,W,C*count]. The first TRANSPOSE moves whole rows, and the second has fewer pixels.
+/// [N,C,H,W] becomes [N,H/count,W,C*count]. Two TRANSPOSEs of neighbouring axes cost an NPU less than one of all.
 Expr with_rows_merged(Expr planes, int64_t count) {
   const Dim &batch = planes.dim(0), &channels = planes.dim(1), height = planes.dim(2) / count, &width = planes.dim(3);
-  const Expr sorted = transpose(reshape(planes, {batch * channels, height, count, width}), {0, 2, 1, 3});
-  return transpose(reshape(sorted, {batch, channels * count, height, width}), {0, 2, 3, 1});
+  const Expr bands = transpose(reshape(planes, {batch, channels, height, count * width}), {0, 2, 1, 3});
+  return transpose(reshape(bands, {batch, height, channels * count, width}), {0, 1, 3, 2});
 }
 
 Rewrite merge_pixels(const Match& m) {

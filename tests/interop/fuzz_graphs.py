@@ -38,7 +38,9 @@ SETTINGS = {
     "interpreter": Setting("", run_circlet),
     "npu": Setting("--target npu", run_litert, may_refuse=True, needs_static_shapes=True),
     "litert": Setting("--target litert", run_tflite, suffix=".tflite"),
-    "short": Setting(f"--target {ROOT}/tests/interop/short.toml", run_litert, may_refuse=True, needs_static_shapes=True),
+    "short": Setting(
+        f"--target {ROOT}/tests/interop/short.toml", run_litert, may_refuse=True, needs_static_shapes=True
+    ),
     "onert": Setting("--target onert", _infer_on_onert, may_refuse=True),
 }
 

@@ -54,7 +54,9 @@ def test_a_step_reads_its_cache_in_place(target, tokens, tmp_path):
     step = on_onert(path) if target == "onert" else lambda inputs: run_litert(path, inputs)
     assert error_of(logits_in_steps(step, path, case.inputs[0]), case) < 1e-5
     file = CircleFile(path)
-    assert {file.name(op) for op in file.main.operators if set(op.inputs) & set(file.main.inputs[2:])} == {"BATCH_MATMUL"}
+    assert {file.name(op) for op in file.main.operators if set(op.inputs) & set(file.main.inputs[2:])} == {
+        "BATCH_MATMUL"
+    }
     assert file.operator_counts()["ROPE"] == (2 if (target, tokens) == ("onert", 1) else 0)
 
 

@@ -72,7 +72,9 @@ def spiky(folder):
 def float_operators(path):
     file = CircleFile(path)
     is_float = [tensor.type == TensorType.FLOAT32 for tensor in file.main.tensors]
-    return {file.name(op) for op in file.main.operators if any(is_float[i] for i in (*op.inputs, *op.outputs) if i >= 0)}
+    return {
+        file.name(op) for op in file.main.operators if any(is_float[i] for i in (*op.inputs, *op.outputs) if i >= 0)
+    }
 
 
 def as_inputs_of(path, case):
@@ -96,7 +98,9 @@ def as_inputs_of(path, case):
 )
 def test_litert_keeps_the_values_in_integers(model, target, dtype, least, tmp_path):
     case, samples = model(tmp_path)
-    path = convert(case.model, tmp_path, f"--target {target} --quantize {dtype} {samples} {FLOAT_PORTS}", name="q.tflite")
+    path = convert(
+        case.model, tmp_path, f"--target {target} --quantize {dtype} {samples} {FLOAT_PORTS}", name="q.tflite"
+    )
     assert float_operators(path) <= {"QUANTIZE", "DEQUANTIZE"}
     inputs = as_inputs_of(path, case)
     for result in (run_tflite(path, inputs), run_tflite(path, inputs, delegates=False), run_circlet(path, inputs)):
@@ -112,7 +116,12 @@ def test_onert_runs_uint8(tmp_path):
 
 @pytest.mark.parametrize(
     ("model", "npu", "dtype"),
-    [(cnn, "ethos-u55", "int8"), (encoder, "ethos-u85", "int8"), (encoder, "ethos-u85", "int16"), (spiky, "ethos-u55", "int16")],
+    [
+        (cnn, "ethos-u55", "int8"),
+        (encoder, "ethos-u85", "int8"),
+        (encoder, "ethos-u85", "int16"),
+        (spiky, "ethos-u55", "int16"),
+    ],
 )
 def test_vela_makes_one_npu_part(model, npu, dtype, tmp_path):
     case, samples = model(tmp_path)
@@ -147,7 +156,9 @@ def test_the_npu_gets_the_scheme_of_one(dtype, least, tmp_path):
 def test_recorded_ranges_need_no_samples(tmp_path):
     from circle_schema.v0_10 import circle
 
-    case = text_case(tmp_path, "(float[4,8] x) => (float[4,8] y) { y = MatMul(x, w) }", [normal(4, 8)], constants={"w": normal(8, 8)})
+    case = text_case(
+        tmp_path, "(float[4,8] x) => (float[4,8] y) { y = MatMul(x, w) }", [normal(4, 8)], constants={"w": normal(8, 8)}
+    )
     file = CircleFile(convert(case.model, tmp_path))
     for index, bound in ((file.main.inputs[0], 3), (file.main.outputs[0], 12)):
         recorded = file.main.tensors[index].quantization = circle.QuantizationParameters.QuantizationParametersT()
@@ -167,7 +178,9 @@ def by_onnx_runtime(case, folder, activations, **options):
             return next(self.samples, None)
 
     path = folder / "qdq.onnx"
-    quantization.quantize_static(case.model, path, Reader(), activation_type=activations, per_channel=True, extra_options=options)
+    quantization.quantize_static(
+        case.model, path, Reader(), activation_type=activations, per_channel=True, extra_options=options
+    )
     return path
 
 
@@ -191,8 +204,12 @@ def test_value_test_names_a_coarse_scale_first(planted, tmp_path):
     if planted == "depthwise_scale":
         changes["depthwise_quantized"] = lambda codes: np.round(codes / 32).astype(np.int8)
     for name, change in changes.items():
-        constants[name].CopyFrom(onnx.numpy_helper.from_array(change(onnx.numpy_helper.to_array(constants[name])), name))
+        constants[name].CopyFrom(
+            onnx.numpy_helper.from_array(change(onnx.numpy_helper.to_array(constants[name])), name)
+        )
     onnx.save(model, tmp_path / "planted.onnx")
     path = convert(tmp_path / "planted.onnx", tmp_path, name="q.tflite")
-    report = json.loads(run_tool("value-test", case.model, path, "--data", tmp_path / "samples", "--min_sqnr=0", "--json"))
+    report = json.loads(
+        run_tool("value-test", case.model, path, "--data", tmp_path / "samples", "--min_sqnr=0", "--json")
+    )
     assert min(report["quantization"]["layers"], key=lambda layer: layer["local_db"])["operator"] == "DEPTHWISE_CONV_2D"

@@ -32,7 +32,10 @@ def nodes_of(name, ranks):
 
 def check_on_runtime(nodes, target, folder, *, dynamic_batch=False):
     nodes = [(name, node) for name, node in nodes if target != "onert" or fits_onert(node)]
-    source, legal = SideBySide(nodes, dynamic_batch=dynamic_batch), folder / ("legal.tflite" if target == "litert" else "legal.circle")
+    source, legal = (
+        SideBySide(nodes, dynamic_batch=dynamic_batch),
+        folder / ("legal.tflite" if target == "litert" else "legal.circle"),
+    )
     source.write(folder / "source.circle")
     run_tool("circle2circle", "--target", target, folder / "source.circle", legal)
     results = {"onert": run_onert, "litert": run_tflite}.get(target, run_litert)(legal, source.inputs)
@@ -45,7 +48,9 @@ def check_on_runtime(nodes, target, folder, *, dynamic_batch=False):
     assert not mismatches
 
 
-@pytest.mark.parametrize(("target", "ranks"), [("one", range(8)), ("onert", range(7)), ("npu", (5, 6)), ("litert", range(8))])
+@pytest.mark.parametrize(
+    ("target", "ranks"), [("one", range(8)), ("onert", range(7)), ("npu", (5, 6)), ("litert", range(8))]
+)
 def test_operators_at_every_type_and_rank(target, ranks, tmp_path):
     check_on_runtime([node for name in OPERATORS for node in nodes_of(name, ranks)], target, tmp_path)
 

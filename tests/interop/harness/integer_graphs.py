@@ -58,7 +58,9 @@ class IntegerGraph:
     def input(self, *, is_positive=False):
         shape = [1, *self.rng.integers(4, 8, 2), self.rng.integers(2, 40)]
         self.graph.inputs.append(self.activation(shape, self.rng.uniform(1, 8), is_positive=is_positive))
-        self.inputs.append(self.codes(shape, max(self.zero(self.graph.inputs[-1]), self.limits.min) + 1 if is_positive else None))
+        self.inputs.append(
+            self.codes(shape, max(self.zero(self.graph.inputs[-1]), self.limits.min) + 1 if is_positive else None)
+        )
         return self.graph.inputs[-1]
 
     def shape(self, x):
@@ -116,7 +118,11 @@ class IntegerGraph:
             filters, result, terms = [units, 3, 2, channels], [1, height * stride, width * stride, units], 6 * channels
             settings = options("TransposeConvOptions", **window)
         weights, bias = self.weights_and_bias(x, filters, 3 if name == "DEPTHWISE_CONV_2D" else 0)
-        operands = [self.tensor([4], np.int32, data=result), weights, x, bias] if name == "TRANSPOSE_CONV" else [x, weights, bias]
+        operands = (
+            [self.tensor([4], np.int32, data=result), weights, x, bias]
+            if name == "TRANSPOSE_CONV"
+            else [x, weights, bias]
+        )
         return self.add(name, operands, self.activation(result, self.reach(x) * terms**0.5 / 2), settings)
 
     def batch_matmul(self, name, x):
@@ -134,14 +140,18 @@ class IntegerGraph:
         return self.add(name, [x, other], self.activation(self.shape(x), reach), settings)
 
     def pool(self, name, x):
-        settings = options("Pool2DOptions", padding=SAME, strideH=1, strideW=1, filterHeight=3, filterWidth=2, **self.fused())
+        settings = options(
+            "Pool2DOptions", padding=SAME, strideH=1, strideW=1, filterHeight=3, filterWidth=2, **self.fused()
+        )
         return self.add(name, [x], self.tensor(self.shape(x), self.dtype, self.scale(x), self.zero(x)), settings)
 
     def reduction(self, name, x):
         axes = [[1, 2], [3], [1]][self.rng.integers(3)]
         shape = [1 if axis in axes else size for axis, size in enumerate(self.shape(x))]
         result = self.activation(shape, self.reach(x) * (4 if name == "SUM" else 0.7))
-        return self.add(name, [x, self.tensor([len(axes)], np.int32, data=axes)], result, options("ReducerOptions", keepDims=True))
+        return self.add(
+            name, [x, self.tensor([len(axes)], np.int32, data=axes)], result, options("ReducerOptions", keepDims=True)
+        )
 
     def bounded(self, name, x):
         scale, zero = (1 / 128, self.limits.min + 128) if name == "TANH" else (1 / 256, self.limits.min)
@@ -149,11 +159,20 @@ class IntegerGraph:
         return self.add(name, [x], result, options("SoftmaxOptions", beta=1.0) if name == "SOFTMAX" else (0, None))
 
     def unary(self, name, x):
-        settings = {"LEAKY_RELU": options("LeakyReluOptions", alpha=0.2), "GELU": options("GeluOptions", approximate=self.rng.random() < 0.5)}
+        settings = {
+            "LEAKY_RELU": options("LeakyReluOptions", alpha=0.2),
+            "GELU": options("GeluOptions", approximate=self.rng.random() < 0.5),
+        }
         return self.add(name, [x], self.activation(self.shape(x), self.reach(x)), settings.get(name, (0, None)))
 
     def requantization(self, name, x):
         """To another type and back."""
-        other = np.int16 if self.dtype == np.int8 and self.rng.random() < 0.5 else np.uint8 if self.dtype == np.int8 else np.int8
+        other = (
+            np.int16
+            if self.dtype == np.int8 and self.rng.random() < 0.5
+            else np.uint8
+            if self.dtype == np.int8
+            else np.int8
+        )
         between = self.add(name, [x], self.activation(self.shape(x), self.reach(x), dtype=other))
         return self.add(name, [between], self.activation(self.shape(x), self.reach(x)))
