@@ -26,6 +26,11 @@ Expr restored_as(Expr stored, DType dtype, const Ints& extents, Quantization qua
                                    shared(std::move(quantization)));
 }
 
+/// XNNPACK takes no others.
+bool are_positive(const std::vector<float>& scales) {
+  return std::ranges::all_of(scales, [](float scale) { return scale > 0; });
+}
+
 Rewrite multiply_by_blocks(const Match& m, const Target& target) {
   const Expr stored = quantized_source(m.input(1));
   const Quantization& given = *stored.type().quantization;
@@ -36,6 +41,7 @@ Rewrite multiply_by_blocks(const Match& m, const Target& target) {
   const std::vector<float> halves = rounded_to_halves(given.scales);
   if (!std::ranges::all_of(halves, [](float scale) { return std::isfinite(scale); })) return {};
   for (const DType dtype : {bit_width(stored.dtype()) == 4 ? DType::Q4_0 : DType::Q8_0, stored.dtype()}) {
+    if (!is_ggml(dtype) && !are_positive(halves)) continue;
     Quantization blocks{{}, {0}, 1, is_ggml(dtype) ? ggml_block_size : given.block_size};
     for (const float scale : halves)
       blocks.scales.insert(blocks.scales.end(), given.block_size / blocks.block_size, scale);
@@ -62,7 +68,12 @@ Rewrite dequantize_blocks_as_rows(const Match& m) {
   rows.zero_points.resize(rows.scales.size(), rows.zero_points[0]);
   const DType dtype = bit_width(stored.dtype()) == 4 ? DType::I4 : DType::I8;
   const Ints extents{std::ssize(rows.scales), given.block_size};
-  return reshape(dequantized(restored_as(stored, dtype, extents, std::move(rows))), stored.shape());
+  if (are_positive(rows.scales))
+    return reshape(dequantized(restored_as(stored, dtype, extents, std::move(rows))), stored.shape());
+  // The codes cannot be negated, since the lowest has no opposite. So a MUL applies the scales.
+  const Expr scales = m.builder().constant(Tensor::of({extents[0], 1}, rows.scales));
+  std::ranges::fill(rows.scales, 1.0F);
+  return reshape(dequantized(restored_as(stored, dtype, extents, std::move(rows))) * scales, stored.shape());
 }
 
 /// For weights that came in a file for another target.

@@ -60,6 +60,15 @@ void RangeObserver::add(std::span<const float> elements) {
   extremes_ = hull(extremes_, {lowest, highest});
 }
 
+bool RangeObserver::has_outliers() const {
+  const size_t usual = bin_of(static_cast<float>(std::max(-extremes_.low, extremes_.high) / 100));
+  int64_t balance = 0;
+  for (const std::vector<uint32_t>& tail : tails_) {
+    for (size_t bin = 0; bin < tail.size(); ++bin) balance += bin < usual ? int64_t{tail[bin]} : -int64_t{tail[bin]};
+  }
+  return balance > 0;
+}
+
 Interval RangeObserver::least_error(const Interval& relevant) const {
   // Other samples have other outliers, so the calibration data understates what clipping costs.
   constexpr double clipping_weight = 4, steps = 255;

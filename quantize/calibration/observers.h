@@ -27,6 +27,8 @@ class RangeObserver {
   /// Throws if an element is not finite.
   void add(std::span<const float> elements);
   const Interval& extremes() const { return extremes_; }
+  /// Whether the extremes are a hundred times as large as the elements usually get.
+  bool has_outliers() const;
   /// The range in which 8 bits leave the least squared error, of rounding and of clipping together.
   /// Elements beyond `relevant` count as if they lay at its ends.
   Interval least_error(const Interval& relevant) const;

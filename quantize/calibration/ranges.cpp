@@ -12,6 +12,8 @@ namespace {
 
 /// One bit of sixteen keeps samples that reach further than the calibration data from being clipped.
 constexpr double wide_headroom = 2;
+/// Outliers leave the other elements few bits, and are about as large in every sample.
+constexpr double headroom_of_outliers = 1.25;
 
 bool gives_whole_numbers(Op op) {
   using enum Op;
@@ -107,7 +109,8 @@ Interval Ranges::range_of(const Value& value, bool is_wide) const {
     return (is_wide ? wide_ : narrow_)[user->output()->id];
   const TensorStatistics& seen = statistics_.at(&value);
   if (seen.is_given) return extremes;
-  if (is_wide) return {wide_headroom * extremes.low, wide_headroom * extremes.high};
+  const double headroom = std::isinf(relevant.low) && seen.range.has_outliers() ? headroom_of_outliers : wide_headroom;
+  if (is_wide) return {headroom * extremes.low, headroom * extremes.high};
   // The largest outputs are those that a user looks for, and clipping would make them equal.
   return value.output_count > 0 ? extremes : seen.range.least_error(relevant);
 }

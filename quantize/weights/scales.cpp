@@ -87,7 +87,13 @@ Quantization weight_parameters(const Tensor& weights, int64_t axis, const Weight
       scale =
           searched_scale(all.subspan(i * run, run), &importance[i * run % std::ssize(importance)], scale, first, last);
   }
-  if (has_blocks) result.scales = rounded_to_halves(result.scales);
+  if (!has_blocks) return result;
+  constexpr float smallest_half = 0x1p-24F, largest_half = 65504;
+  for (float& scale : result.scales) {
+    require(std::abs(scale) <= largest_half, "its weights are too large for a scale in float16");
+    scale = std::copysign(std::max(std::abs(scale), smallest_half), scale);
+  }
+  result.scales = rounded_to_halves(result.scales);
   return result;
 }
 
