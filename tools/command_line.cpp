@@ -42,6 +42,8 @@ CLI::Option* add_option(CLI::App& app, const driver::Option& option) {
 /// Tensors of megabytes come and go, and the kernel would clear their pages anew for each.
 void keep_freed_memory() {
   mallopt(M_ARENA_MAX, 1);
+  // With fast bins, each large request would first sweep all the small blocks that a pass has freed.
+  mallopt(M_MXFAST, 0);
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 128 << 20);
 }

@@ -1,5 +1,9 @@
 // Products of quantized matrices. The integers, less their zero points, are multiplied as pairs of int16. A pair takes
-// the room of a float, so the float kernels' patches and panels serve for them too.
+// the room of a float, as do the four bytes that some processors multiply at once. So the float kernels' patches and
+// panels serve for them too.
+#include <bit>
+#include <numeric>
+
 #include "interpreter/batches.h"
 #include "interpreter/fast/gemm.h"
 #include "interpreter/fast/kernels.h"
@@ -28,6 +32,24 @@ Tensor as_pairs(const Tensor& x, const Ints& zero_points, MemoryPool* memory, Th
   return pairs;
 }
 
+/// [..., n] becomes [..., (n + 3) / 4] quads. `flip` is 128 to make signed bytes unsigned, or else 0.
+Tensor as_quads(const Tensor& x, uint8_t flip, MemoryPool* memory, ThreadPool& threads) {
+  Ints extents = x.extents();
+  const int64_t length = extents.back(), stride = 4 * (extents.back() = parts_of(length, 4));
+  Tensor quads = allocate(memory, DType::F32, extents);
+  const auto* const from = reinterpret_cast<const uint8_t*>(x.bytes().data());
+  auto* const to = reinterpret_cast<uint8_t*>(quads.bytes().data());
+  threads.split(x.size() / length, length, [=](int64_t first, int64_t last) {
+    const int64_t run = stride == length ? last - first : 1;
+    for (int64_t row = first; row < last; row += run) {
+      std::fill_n(to + (row + 1) * stride - 4, 4, 0);
+      std::transform(from + row * length, from + (row + run) * length, to + row * stride,
+                     [flip](uint8_t code) { return code ^ flip; });
+    }
+  });
+  return quads;
+}
+
 /// Sums of 16-bit data could overflow, so its low and high bytes are multiplied apart.
 Tensors digits_of(const Tensor& x) {
   if (x.dtype() != DType::I16) return {x};
@@ -43,6 +65,15 @@ class IntegerProduct {
     const int64_t columns = node.output()->type.shape.back().value();
     if (node.input(2)) bias_ = node.inputs[2]->constant->load().to_ints();
     bias_.resize(columns + widest_panel);
+    if (takes_quads_) {
+      // The rows keep their zero point, so the bias takes its products away.
+      const Tensor weights = node.inputs[1]->constant->load();
+      const int64_t depth = weights.size() / columns;
+      for (int64_t i = 0; i < columns; ++i) {
+        const std::span<const int8_t> row = weights.as<const int8_t>().subspan(i * depth, depth);
+        bias_[i] -= unsigned_zero() * std::accumulate(row.begin(), row.end(), int64_t{0});
+      }
+    }
     for (size_t i = 0; i < bias_.size(); ++i) {
       const size_t channel = std::min(i, rescale_.factors.size() - 1);
       narrow_bias_.push_back(is_wide_ ? 0 : static_cast<int32_t>(bias_[i]));
@@ -68,8 +99,10 @@ class IntegerProduct {
     Tensors digits = digits_of(x);
     std::vector<ImagePatches> images;
     for (Tensor& digit : digits) {
-      digit = as_pairs(digit, node_.inputs[0]->type.quantization->zero_points, call.memory, threads_);
-      if (node_.op == Op::Conv2D) images.emplace_back(call, digit, 0, threads_);
+      digit = takes_quads_ ? as_quads(digit, digit.dtype() == DType::I8 ? 128 : 0, call.memory, threads_)
+                           : as_pairs(digit, node_.inputs[0]->type.quantization->zero_points, call.memory, threads_);
+      const auto border = std::bit_cast<float>(takes_quads_ ? static_cast<uint32_t>(unsigned_zero()) * 0x01010101 : 0);
+      if (node_.op == Op::Conv2D) images.emplace_back(call, digit, border, threads_);
     }
     rhs.for_each_tile(std::ssize(products), rows, threads_, [&](const PackedMatrices::Tile& tile) {
       constexpr int64_t strip = 192;
@@ -84,7 +117,7 @@ class IntegerProduct {
           PanelTask task = rhs.task_for(all.part(top, count), product.rhs, tile.panel);
           task.bias = reinterpret_cast<const float*>(&narrow_bias_[left]);
           task.y = {reinterpret_cast<float*>(sums[i].data()), task.columns = loops_.panel_width};
-          loops_.multiply_pairs(task);
+          (takes_quads_ ? loops_.multiply_quads : loops_.multiply_pairs)(task);
         }
         const Codes corner = codes_of(y).from((product.result * rows + top) * rhs.columns() + left);
         finish(sums[0].data(), sums[1].data(), {corner.data, rhs.columns() * byte_width(y.dtype())}, count, left,
@@ -95,9 +128,15 @@ class IntegerProduct {
   }
 
  private:
+  int64_t unsigned_zero() const {
+    return zero_point_of(node_.inputs[0]->type) + (node_.inputs[0]->type.dtype == DType::I8 ? 128 : 0);
+  }
+
   /// `matrices` has the depth last.
   PackedMatrices packed(const Tensor& matrices, MemoryPool* memory) const {
-    const Tensor pairs = as_pairs(matrices, node_.inputs[1]->type.quantization->zero_points, memory, threads_);
+    const Tensor pairs = takes_quads_
+                             ? as_quads(matrices, 0, memory, threads_)
+                             : as_pairs(matrices, node_.inputs[1]->type.quantization->zero_points, memory, threads_);
     const int64_t units = pairs.extents()[0];
     return {node_.op == Op::Conv2D ? pairs.reshaped({units, pairs.size() / units}) : pairs, true, memory, threads_};
   }
@@ -122,6 +161,9 @@ class IntegerProduct {
   Simd loops_ = simd();
   integer::Rescaling rescale_;
   bool is_wide_ = node_.output()->type.dtype == DType::I16;
+  bool takes_quads_ = loops_.multiply_quads && !is_wide_ && node_.op != Op::BatchMatMul &&
+                      unpacked(node_.inputs[1]->type.dtype) == DType::I8 &&
+                      node_.inputs[1]->type.quantization->is_symmetric();
   std::optional<PackedMatrices> weights_;
   // For each column, and on to the end of the last panel.
   Ints bias_;

@@ -1,4 +1,4 @@
-// Operators of two operands, pools and reductions.
+// Operators of two operands, pads, pools and reductions.
 #include <bit>
 
 #include "interpreter/evaluate.h"
@@ -67,6 +67,16 @@ Kernel arithmetic(const Node& node) {
     const int32_t difference = p.a((x - p.zero_a) << p.headroom) - p.b((y - p.zero_b) << p.headroom);
     return p.saturate(p.sum(difference * difference));
   });
+}
+
+Kernel pad(const Node& node) {
+  if (!shares_scale(node)) return {};
+  return [zero = operand_zero(node, 0)](const KernelCall& call) {
+    const Tensor& x = call.operand(0);
+    return evaluate(Op::PadV2,
+                    Tensors{x, call.operand(1), call.has(2) ? call.operand(2) : Tensor::filled(x.dtype(), {}, zero)},
+                    {});
+  };
 }
 
 Kernel pool(const Node& node) {

@@ -17,6 +17,8 @@ Preparation* integer_preparation_for(Op op) {
     case Op::MaxPool2D: return pool;
     case Op::Mean:
     case Op::Sum: return reduce;
+    case Op::Pad:
+    case Op::PadV2: return pad;
     case Op::Softmax: return softmax;
     default: return has(op, Trait::Elementwise) ? map : nullptr;
   }

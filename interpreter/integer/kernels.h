@@ -18,7 +18,7 @@ std::optional<Kernel> kernel_for(const Node& node);
 
 /// Each may give no function. The node must outlive it.
 using Preparation = Kernel(const Node& node);
-Preparation product, arithmetic, pool, reduce, map, softmax;
+Preparation product, arithmetic, pad, pool, reduce, map, softmax;
 
 Saturation saturation_of(const Node& node);
 Addition addition_of(const Node& node);

@@ -63,6 +63,13 @@ TEST(FastIntegers, ArithmeticIsExact) {
   }
 }
 
+TEST(FastIntegers, PadsHoldTheZeroPoint) {
+  const Model model = parse_model("input x: i8[1,4]<0.5,-1> \n y = PAD(x, i32[2,2]{1,0,0,0}) \n output y");
+  for (const Mode mode : {Mode::Fast, Mode::Reference})
+    EXPECT_EQ(Interpreter(model, {mode}).run({parse_tensor("i8[1,4]{1,2,3,-128}")})[0].to_ints(),
+              (Ints{-1, -1, -1, -1, 1, 2, 3, -128}));
+}
+
 TEST(FastIntegers, WeightsInBlocksAgreeWithTheirRealValues) {
   for (const DType dtype : {DType::Q4_0, DType::Q8_0}) {
     Model model = parse_model("input x: f32[2,96] \n y = FULLY_CONNECTED(x, f32[37,96]{...}, _) \n output y");

@@ -63,11 +63,24 @@ HWY_INLINE WordVector saturated(WordVector steps, integer::Saturation limits) {
 }
 
 HWY_INLINE auto vectorized(const integer::Addition& f) {
-  return [f, a = Multipliers(f.a, f.headroom), b = Multipliers(f.b, f.headroom), sum = Multipliers(f.sum)](
-             WordVector x, WordVector y) CIRCLET_INLINED {
-    x = a(hn::Sub(x, hn::Set(Words(), f.zero_a)));
-    y = b(hn::Sub(y, hn::Set(Words(), f.zero_b)));
-    return saturated(sum(f.sign > 0 ? hn::Add(x, y) : hn::Sub(x, y)), f.saturate);
+  const auto real = [](const integer::Multiplier& factor) { return std::ldexp(factor.mantissa, factor.exponent - 31); };
+  const double to_result = std::ldexp(real(f.sum), f.headroom), of_a = real(f.a) * to_result,
+               of_b = real(f.b) * to_result * f.sign;
+  // For bytes, float32 settles all but the sums that lie near a tie.
+  const bool has_shortcut = f.saturate.high - f.saturate.low < 256 && f.headroom == 20 && of_a + std::abs(of_b) < 8;
+  return [=, a = Multipliers(f.a, f.headroom), b = Multipliers(f.b, f.headroom), sum = Multipliers(f.sum),
+          factor_a = hn::Set(Floats(), static_cast<float>(of_a)),
+          factor_b = hn::Set(Floats(), static_cast<float>(of_b))](WordVector x, WordVector y) CIRCLET_INLINED {
+    x = hn::Sub(x, hn::Set(Words(), f.zero_a));
+    y = hn::Sub(y, hn::Set(Words(), f.zero_b));
+    if (has_shortcut) {
+      const Vector steps =
+                       hn::MulAdd(hn::ConvertTo(Floats(), x), factor_a, hn::Mul(hn::ConvertTo(Floats(), y), factor_b)),
+                   whole = hn::Round(steps);
+      if (hn::AllTrue(Floats(), hn::Lt(hn::Abs(hn::Sub(steps, whole)), hn::Set(Floats(), 0.499F))))
+        return saturated(hn::ConvertTo(Words(), whole), f.saturate);
+    }
+    return saturated(sum(f.sign > 0 ? hn::Add(a(x), b(y)) : hn::Sub(a(x), b(y))), f.saturate);
   };
 }
 

@@ -42,8 +42,21 @@ HWY_INLINE Vector add_pair_products(Vector factors, Vector a, Vector sums) {
   return hn::BitCast(Floats(), total);
 }
 
+constexpr bool has_byte_products = HWY_TARGET == HWY_AVX3_DL;
+
 template <Element Kind>
 HWY_INLINE PanelRow add_products_of(PanelRow factors, PanelRow a, PanelRow sums) {
+#if HWY_TARGET == HWY_AVX3_DL
+  // Highway 1.0 has no operation for these two, and GCC 12 copies the sums around their intrinsics.
+  if (Kind != Element::Float) {
+    return PanelRow::of([&](int64_t i) CIRCLET_INLINED {
+      Vector sum = sums[i];
+      if (Kind == Element::ByteQuad) asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a[i].raw), "v"(factors[i].raw));
+      if (Kind == Element::Int16Pair) asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a[i].raw), "v"(factors[i].raw));
+      return sum;
+    });
+  }
+#endif
   if (Kind == Element::Float) return mul_add(factors, a, sums);
   return PanelRow::of([&](int64_t i) CIRCLET_INLINED { return add_pair_products(factors[i], a[i], sums[i]); });
 }

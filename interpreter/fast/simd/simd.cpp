@@ -10,6 +10,8 @@
 
 // SSSE3 is not worth its compile time, and the vectors of SVE cannot be kept in arrays.
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+// AVX-512 with the instruction that multiplies bytes.
+#define HWY_WANT_AVX3_DL
 #define HWY_TARGET_INCLUDE "interpreter/fast/simd/simd.cpp"
 #include <hwy/foreach_target.h>
 // After foreach_target.h.
@@ -45,6 +47,9 @@ Simd loops() {
           .add_row = add_row,
           .multiply_panel = multiply_panel<Element::Float>,
           .multiply_pairs = multiply_panel<Element::Int16Pair>,
+          .multiply_quads = has_byte_products
+                                ? multiply_panel < has_byte_products ? Element::ByteQuad : Element::Int16Pair >
+                                : nullptr,
           .panel_width = panel_width,
           .convolve_channels = convolve_channels,
           .pool_maximum = pool_maximum,

@@ -88,8 +88,8 @@ struct Patches {
 };
 
 /// What the 32 bits of a `float` in a matrix product hold. Copying and packing need not know. The sums and the bias of
-/// pairs are int32.
-enum class Element : uint8_t { Float, Int16Pair };
+/// integers are int32. The bytes of a quad are unsigned in the rows, and signed in the panel.
+enum class Element : uint8_t { Float, Int16Pair, ByteQuad };
 
 /// y[rows, columns] = clamp(a[rows, depth] * panel[depth, panel_width] + bias[panel_width]).
 struct PanelTask {
@@ -171,6 +171,8 @@ struct Simd {
 
   void (*multiply_panel)(const PanelTask&);
   void (*multiply_pairs)(const PanelTask&);
+  /// Null if the processor has no instruction for it.
+  void (*multiply_quads)(const PanelTask&);
   int64_t panel_width;
   void (*convolve_channels)(const WindowTask&);
   void (*pool_maximum)(const WindowTask&);
