@@ -26,10 +26,11 @@ class WithCachePorts(nn.Module):
         return logits, *(rows for layer in cache.layers for rows in (layer.keys, layer.values))
 
 
-def seeded_decoder(model_type: str, attention: str = "eager", **settings: Any) -> nn.Module:
+def seeded_decoder(model_type: str, **settings: Any) -> nn.Module:
     import transformers  # slow
 
     torch.manual_seed(0)
+    attention = settings.pop("attention", "eager")
     config = transformers.AutoConfig.for_model(model_type, **settings)
     return transformers.AutoModelForCausalLM.from_config(config, attn_implementation=attention)
 

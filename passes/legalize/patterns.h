@@ -51,4 +51,7 @@ inline Rule decomposition(std::string name, std::vector<Op> ops, std::function<R
   return {std::move(name), m_op(std::move(ops)), std::move(formula)};
 }
 
+/// For a target that has TILE and no BROADCAST_TO. It is the reverse of one of the `movement_decompositions`.
+Rule broadcast_by_tile(const Target& target);
+
 }  // namespace circlet

@@ -24,7 +24,7 @@ def flags_with_samples(options: Mapping[str, Option]) -> Iterator[dict[str, bool
     with tempfile.TemporaryDirectory(prefix="calibration-") as folder:
         for index, sample in enumerate(samples):
             _save(sample, Path(folder, f"sample {index}.npz"))
-        if not os.listdir(folder):
+        if not any(Path(folder).iterdir()):
             raise Error("calibration: the iterable gives no sample")
         yield flags_of({**options, "calibration": folder})
 

@@ -26,7 +26,7 @@ Feedback feedback_for(const InputMoments& moments, const InputMoments::Block& bl
   const auto count = static_cast<double>(moments.count);
   const auto moment = [&](int64_t i, int64_t j) {
     const double means = is_centred ? moments.sums[block.first + i] * moments.sums[block.first + j] / count : 0;
-    return static_cast<float>((block.products[i * size + j] - means) / count);
+    return static_cast<float>((block.product(i, j) - means) / count);
   };
   // The largest inputs are rounded first, while most others can still make up for them.
   Ints ascending = iota(0, size);

@@ -61,8 +61,9 @@ void add_products(InputMoments::Block& block, const Tensor& vectors, fast::Threa
   const fast::MatrixRows layout(size, rows);
   const fast::PackedMatrices::Product product{layout.at(columns.data()), 0, products.data()};
   fast::PackedMatrices(columns, true, nullptr, threads).multiply({&product, 1}, threads);
-  block.products.resize(size * size);
-  std::ranges::transform(block.products, products.as<float>(), block.products.begin(), std::plus());
+  block.products.resize(size * (size + 1) / 2);
+  float* sums = block.products.data();
+  for (int64_t i = 0; i < size; ++i) sums = std::transform(sums, sums + i + 1, &products[i * size], sums, std::plus());
 }
 
 }  // namespace
@@ -70,8 +71,7 @@ void add_products(InputMoments::Block& block, const Tensor& vectors, fast::Threa
 std::vector<float> InputMoments::mean_squares() const {
   std::vector<float> means;
   for (const Block& block : blocks) {
-    for (int64_t i = 0; i < block.size; ++i)
-      means.push_back(block.products[i * block.size + i] / static_cast<float>(count));
+    for (int64_t i = 0; i < block.size; ++i) means.push_back(block.product(i, i) / static_cast<float>(count));
   }
   return means;
 }

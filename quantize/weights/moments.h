@@ -14,8 +14,10 @@ struct InputMoments {
   /// Some neighbouring elements of the vectors. Products are kept only within a block, which bounds time and memory.
   struct Block {
     int64_t first, size;
-    /// [size, size].
+    /// The lower triangle, row by row.
     std::vector<float> products;
+
+    float product(int64_t i, int64_t j) const { return i < j ? product(j, i) : products[i * (i + 1) / 2 + j]; }
   };
 
   std::vector<double> sums;

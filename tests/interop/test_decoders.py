@@ -113,8 +113,8 @@ def test_group_query_attention_with_rotary_embedding(tmp_path):
         narrow = Cast<to = 6>(counts)
         lengths = Sub(narrow, one)
         total = Squeeze(narrow)
-        logits, all_keys, all_values = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1, do_rotary = 1>(
-            packed, , , keys, values, lengths, total, cosines, sines)
+        logits, all_keys, all_values = com.microsoft.GroupQueryAttention
+            <num_heads = 2, kv_num_heads = 1, do_rotary = 1>(packed, , , keys, values, lengths, total, cosines, sines)
     }"""
     model, angles = onnx.parser.parse_model(graph), np.outer(np.arange(16), np.linspace(0.1, 1, 8)).astype(np.float32)
     constants = {"table": normal(20, 64), "cosines": np.cos(angles), "sines": np.sin(angles)}

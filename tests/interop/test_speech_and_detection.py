@@ -109,7 +109,9 @@ def test_a_fixed_input_removes_a_branch(tmp_path):
 
 
 def test_a_dimension_named_as_a_sum_follows_from_its_parts(tmp_path):
-    graph = '(float[b,past] p, float[b,new] x, float[b,"past + new"] m) => (float[b,n] y) { c = Concat<axis=1>(p, x)  y = Mul(c, m) }'
+    graph = """(float[b,past] p, float[b,new] x, float[b,"past + new"] m) => (float[b,n] y) {
+        c = Concat<axis=1>(p, x)  y = Mul(c, m)
+    }"""
     case = text_case(tmp_path, graph, [normal(2, 3), normal(2, 1), normal(2, 4)])
     converted = convert(case.model, tmp_path, "--dim past=3 --input_shapes x[-1,1]")
     assert 'input  "m"  f32[b,4]' in run_tool("circle-inspect", converted)

@@ -153,4 +153,15 @@ Rules movement_decompositions() {
   };
 }
 
+Rule broadcast_by_tile(const Target& target) {
+  return {"broadcast_by_tile", m_op(Op::BroadcastTo),
+          [tiled = target.row(Op::Tile) ? target.row(Op::Tile)->types : TypeSet()](const Match& m) -> Rewrite {
+            if (!tiled.has(m.result().type())) return {};
+            const Shape from = m.input(0).shape().widened(m.result().rank());
+            Ints counts = m.result().shape().extents();
+            for (int64_t axis = 0; axis < from.rank(); ++axis) counts[axis] = from[axis] == 1 ? counts[axis] : 1;
+            return m.builder().add(Op::Tile, {reshape(m.input(0), from), m.builder().ints(counts)});
+          }};
+}
+
 }  // namespace circlet
