@@ -47,7 +47,7 @@ Tensor dequantize(const Tensor& stored, const Quantization& quantization, DType 
   return reference::on_floats(real, [&]<class T>() -> Tensor {
     const Tensor result =
         is_float(stored.dtype()) ? Tensor::copy_of(stored.dtype(), stored.extents(), stored.bytes()) : stored;
-    const TypedTensor<T> y(result);
+    TypedTensor<T> y(result);
     for_each_run(y.extents(), quantization, [data = y.data()](int64_t first, int64_t last, T scale, int64_t zero) {
       for (int64_t i = first; i < last; ++i) data[i] = scale * (data[i] - static_cast<T>(zero));
     });

@@ -25,7 +25,9 @@ int run_compile_command(int argc, const char* const* argv, Format format) {
       const BrokenPipesIgnored until_written;
       return compile_and_report(request, host);
     };
-    print_result(compile_text(compile(), request.options), stream);
+    // Freeing a large graph would take a fifth of the time, and the process is about to end.
+    static const auto* const result = new driver::CompileResult(compile());
+    print_result(compile_text(*result, request.options), stream);
     return 0;
   });
 }

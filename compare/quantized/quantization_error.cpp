@@ -193,10 +193,10 @@ DataSet normal_sample(ModelPair& pair, int64_t run, const CompareOptions& option
 }  // namespace
 
 std::vector<QuantizationError::Layer> QuantizationError::worst_layers(size_t count) const {
-  std::vector<Layer> worst = layers;
-  std::ranges::stable_sort(worst, {}, &Layer::local);
-  worst.erase(worst.begin() + static_cast<ptrdiff_t>(std::min(count, worst.size())), worst.end());
-  return worst;
+  Ints order = iota(0, std::ssize(layers));
+  std::ranges::sort(order, {}, [&](int64_t i) { return std::pair(layers[i].local, i); });
+  order.resize(std::min(count, order.size()));
+  return gathered(layers, order);
 }
 
 double QuantizationError::lowest_sqnr() const {

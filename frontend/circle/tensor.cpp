@@ -64,7 +64,7 @@ bool has_extra_fields(const circle::Tensor& tensor, const Type& type) {
 
 /// For a tensor of a TFLite file, whose `external_buffer` has the slot of Circle's `compression_type`.
 void require_portable(const circle::Tensor& tensor) {
-  const auto& fields = *static_cast<const flatbuffers::Table*>(static_cast<const void*>(&tensor));
+  const auto& fields = reinterpret_cast<const flatbuffers::Table&>(tensor);
   require<Unsupported>(!fields.CheckField(circle::Tensor::VT_COMPRESSION_TYPE), "its data lies in an external buffer");
   require<Unsupported>(!schema::has_unportable_details(tensor),
                        "it is quantized along several axes, or in blocks other than symmetric ones of int4");
@@ -87,6 +87,11 @@ Ints read_indices(CircleFile& file, circle::SparseIndexVector type, const void* 
   if (type == Int32Vector) return read_ints(file, static_cast<const circle::Int32Vector*>(table)->values());
   if (type == Uint16Vector) return read_ints(file, static_cast<const circle::Uint16Vector*>(table)->values());
   return read_ints(file, static_cast<const circle::Uint8Vector*>(table)->values());
+}
+
+bool is_plainly_sparse(const circle::Tensor& tensor, const Type& type) {
+  return tensor.sparsity() && is_known(type.dtype) && !is_packed(type.dtype) &&
+         tensor.compression_type() == circle::CompressionType::NONE;
 }
 
 /// All the elements of a sparse constant. They are computed and checked lazily.
@@ -159,9 +164,7 @@ Value read_tensor(CircleFile& file, const circle::SubGraph& graph, const circle:
           return;
         flatbuffers::FlatBufferBuilder builder;
         rest.table = file.finish(builder, schema::Record(builder, schema::table_named("Tensor"), &tensor).finish());
-        const bool is_plainly_sparse = tensor.sparsity() && is_known(type.dtype) && !is_packed(type.dtype) &&
-                                       tensor.compression_type() == circle::CompressionType::NONE;
-        if (is_plainly_sparse && value.constant)
+        if (is_plainly_sparse(tensor, type) && value.constant)
           rest.dense = dense_constant(file, *tensor.sparsity(), *value.constant, type);
         value.passthrough = std::make_shared<const Passthrough>(std::move(rest));
       });

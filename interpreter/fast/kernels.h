@@ -29,6 +29,8 @@ using Preparation = std::optional<Prepared>(const Node& node, ThreadPool& thread
 Preparation map, combine, softmax, normalize, reduce, transpose, pad;
 Preparation fully_connected, batch_matmul, attention, conv, depthwise_conv, max_pool;
 
+/// `conv` chooses between them.
+Preparation direct_conv, winograd_conv;
 /// Each sees only what `prepare_quantized` gives it.
 Preparation integer_product, block_product;
 

@@ -60,6 +60,11 @@ std::optional<Prepared> fully_connected(const Node& node, ThreadPool& threads) {
 
 std::optional<Prepared> conv(const Node& node, ThreadPool& threads) {
   if (!ImagePatches::suit(node) || is_grouped_convolution(node.view())) return std::nullopt;
+  std::optional<Prepared> by_tiles = winograd_conv(node, threads);
+  return by_tiles ? std::move(by_tiles) : direct_conv(node, threads);
+}
+
+std::optional<Prepared> direct_conv(const Node& node, ThreadPool& threads) {
   return layer_of_units(node, threads, [&threads](const KernelCall& call, const auto&, const auto&, const auto& use) {
     use(ImagePatches(call, call.operand(0), 0, threads).all());
   });

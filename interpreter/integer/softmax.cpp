@@ -34,7 +34,7 @@ int32_t reciprocal_of_one_plus(int32_t x) {
 
 /// `powers` gives the exponential by the distance from a row's peak, and `normalize` turns a row of them into results.
 template <class Normalize>
-Kernel by_rows(std::vector<int32_t> powers, Normalize normalize) {
+Kernel by_rows(std::vector<int32_t> powers, const Normalize& normalize) {
   return [powers = std::move(powers), normalize](const KernelCall& call) -> Tensors {
     const TypedTensor<int32_t> y = call.read<int32_t>(0);
     const int64_t length = y.extents().back();

@@ -69,7 +69,8 @@ Expr as_float_constant(Expr x) {
 std::vector<Expr> integer_operands(const Match& m, const Node& node, const Type& like) {
   std::vector<Expr> operands = m.inputs(node);
   for (Expr& operand : operands) {
-    if (is_float(operand.dtype()) && !(operand = quantized_source_like(operand, like))) return {};
+    if (is_float(operand.dtype())) operand = quantized_source_like(operand, like);
+    if (!operand) return {};
   }
   return operands;
 }

@@ -94,8 +94,7 @@ void widen_where_needed(const Graph& graph, PrecisionPlan& plan, const std::set<
   }
   Ints layers, others;
   for (int64_t i = 0; i < std::ssize(parts); ++i) (weights_spec(parts[i][0]->op) ? layers : others).push_back(i);
-  std::ranges::stable_sort(layers, std::greater(),
-                           [&](int64_t i) { return noises[i] / (layer_work(*parts[i][0]) + 1); });
+  std::ranges::sort(layers, {}, [&](int64_t i) { return std::pair(-noises[i] / (layer_work(*parts[i][0]) + 1), i); });
   double noise = 0;
   for (const int64_t i : layers) noise += noises[i];
   for (const int64_t i : layers) {
@@ -107,7 +106,7 @@ void widen_where_needed(const Graph& graph, PrecisionPlan& plan, const std::set<
   }
 
   // The other parts cost no multiply-adds. They stay narrow as long as they add little to what is left.
-  std::ranges::stable_sort(others, {}, [&](int64_t i) { return noises[i]; });
+  std::ranges::sort(others, {}, [&](int64_t i) { return std::pair(noises[i], i); });
   double allowed = std::max(noise / 32, intended_noise - noise);
   for (const int64_t i : others) {
     if ((allowed -= noises[i]) < 0) widen(i);

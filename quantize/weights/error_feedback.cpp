@@ -30,7 +30,7 @@ Feedback feedback_for(const InputMoments& moments, const InputMoments::Block& bl
   };
   // The largest inputs are rounded first, while most others can still make up for them.
   Ints ascending = iota(0, size);
-  std::ranges::stable_sort(ascending, {}, [&](int64_t i) { return moment(i, i); });
+  std::ranges::sort(ascending, {}, [&](int64_t i) { return std::pair(moment(i, i), i); });
   Eigen::MatrixXf h(size, size);
   for (int64_t j = 0; j < size; ++j) {
     for (int64_t i = j; i < size; ++i) h(i, j) = moment(ascending[i], ascending[j]);

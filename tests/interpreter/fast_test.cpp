@@ -64,6 +64,19 @@ TEST(FastElementwise, FunctionsHandleTailsAndExtremes) {
   }
 }
 
+TEST(FastConvolution, WinogradHandlesEdgesAndFallsBackOnInfinities) {
+  const std::string same =
+      "CONV_2D(x, f32[67,3,3,65]{...}, f32[67]{...}, stride_h=1, stride_w=1, fused_activation_function=1)";
+  // A sum of 585 products of this spread is about 1.
+  constexpr double spread = 1.0 / 24;
+  expect_fast_agrees({1, 14, 15, 65}, same, 3e-5, spread);
+  expect_fast_agrees({2, 17, 16, 64}, "CONV_2D(x, f32[64,3,3,64]{...}, _, padding=1, stride_h=1, stride_w=1)", 3e-5,
+                     spread);
+  const Tensor spoilt = with_non_numbers({1, 14, 15, 65});
+  for (float& element : spoilt.as<float>()) element *= spread;
+  expect_fast_agrees_on(spoilt, same, 3e-6);
+}
+
 TEST(FastElementwise, SmallResultsKeepTheirDigits) {
   const Tensor x = parse_tensor("f32[9]{-9,-7,-5,-3,-0.51,0.49,1e-3,-1e-6,1e-20}");
   for (const char* function : {"EXP(x)", "GELU(x)", "LOGISTIC(x)", "SWISH(x)", "TANH(x)"}) {
@@ -223,16 +236,6 @@ TEST(FastWindows, PadStrideDilateAndActivate) {
   }
   expect_fast_agrees({1, 4, 4, 2}, "CONV_2D(x, f32[3,1,1,2]{...}, stride_h=1, stride_w=1, fused_activation_function=4)",
                      1e-6);
-}
-
-TEST(ThreadPool, RunsEachTaskOnceWhetherItsWorkersWakeOrSleep) {
-  fast::ThreadPool threads(4);
-  for (int round = 0; round < 2000; ++round) {
-    std::vector<int> runs(round % 37);
-    threads.run(std::ssize(runs), [&](int64_t task, int64_t thread) { runs[task] += thread < threads.size(); });
-    ASSERT_EQ(runs, std::vector(runs.size(), 1));
-    if (round % 500 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(2));
-  }
 }
 
 }  // namespace

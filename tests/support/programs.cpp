@@ -47,6 +47,7 @@ std::string file_bytes(const std::string& path) {
 ProgramResult run_program(const std::string& name, const std::vector<std::string>& arguments, Errors errors) {
   std::string program = std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
   std::vector<char*> argv{program.data()};
+  if (char* emulator = std::getenv("CIRCLET_EMULATOR")) argv.insert(argv.begin(), emulator);
   for (const std::string& argument : arguments) argv.push_back(const_cast<char*>(argument.c_str()));
   argv.push_back(nullptr);
 
@@ -60,7 +61,7 @@ ProgramResult run_program(const std::string& name, const std::vector<std::string
   require(pipe(unread.data()) == 0 && close(unread[0]) == 0, "cannot make a pipe");
   if (errors == Errors::Unread) posix_spawn_file_actions_adddup2(&actions, unread[1], STDERR_FILENO);
   pid_t child = 0;
-  const int failure = posix_spawn(&child, program.c_str(), &actions, nullptr, argv.data(), environ);
+  const int failure = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   close(unread[1]);
   int status = 0;

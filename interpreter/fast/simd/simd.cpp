@@ -33,6 +33,7 @@ namespace circlet::fast::HWY_NAMESPACE {
 #include "interpreter/fast/simd/softmax.inc"
 #include "interpreter/fast/simd/sums.inc"
 #include "interpreter/fast/simd/windows.inc"
+#include "interpreter/fast/simd/winograd.inc"
 
 Simd loops() {
   return {.map_loop = map_loop,
@@ -53,6 +54,8 @@ Simd loops() {
           .panel_width = panel_width,
           .convolve_channels = convolve_channels,
           .pool_maximum = pool_maximum,
+          .spread_tile = spread_tile,
+          .collect_tile = collect_tile,
           .widen_codes = widen_codes,
           .rescale_sums = rescale_sums,
           .add_codes = combine_codes<integer::Addition>,

@@ -2,6 +2,7 @@
 
 // The inner loops of the fast kernels. They take pointers and lengths, and are compiled for each instruction set.
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -176,6 +177,12 @@ struct Simd {
   int64_t panel_width;
   void (*convolve_channels)(const WindowTask&);
   void (*pool_maximum)(const WindowTask&);
+  /// Winograd's transforms, from 6x6 pixels to 36 points and from those to 4x4 pixels. The second returns whether all
+  /// sums were finite.
+  void (*spread_tile)(const std::array<const float*, 36>& pixels, Rows<float> points, int64_t channels);
+  bool (*collect_tile)(Rows<const float> points, const float* bias, Clamp clamp, const std::array<float*, 16>& pixels,
+                       int64_t channels);
+
   /// y = x - zero_point.
   void (*widen_codes)(Codes x, int32_t zero_point, int16_t* y, int64_t length);
   void (*rescale_sums)(const RescaleTask&);

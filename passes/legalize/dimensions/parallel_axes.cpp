@@ -6,27 +6,27 @@
 namespace circlet {
 namespace {
 
-int64_t rank_of(const Value* value) { return value->type.shape.rank(); }
+int64_t tensor_rank(const Value* value) { return value->type.shape.rank(); }
 
 Ints broadcast_axes(const Node& node, int64_t axis) {
   Ints axes;
   for (const Value* input : node.inputs) {
-    const int64_t own = axis + rank_of(input) - rank_of(node.output());
+    const int64_t own = axis + tensor_rank(input) - tensor_rank(node.output());
     axes.push_back(own >= 0 && input->type.shape[own] != 1 ? own : no_axis);
   }
   return axes;
 }
 
 Ints matmul_axes(const Node& node, int64_t axis) {
-  const int64_t from_end = rank_of(node.output()) - axis;
+  const int64_t from_end = tensor_rank(node.output()) - axis;
   if (from_end > 2) return broadcast_axes(node, axis);
-  if (from_end == 2) return {rank_of(node.inputs[0]) - (node.attributes[attr::adjoint_lhs] ? 1 : 2)};
-  return {no_axis, rank_of(node.inputs[1]) - (node.attributes[attr::adjoint_rhs] ? 2 : 1)};
+  if (from_end == 2) return {tensor_rank(node.inputs[0]) - (node.attributes[attr::adjoint_lhs] ? 1 : 2)};
+  return {no_axis, tensor_rank(node.inputs[1]) - (node.attributes[attr::adjoint_rhs] ? 2 : 1)};
 }
 
 Ints gather_axes(const Node& node, int64_t axis) {
-  const int64_t along = resolve_axis(node.attributes[attr::axis], rank_of(node.inputs[0])),
-                indices = rank_of(node.inputs[1]);
+  const int64_t along = resolve_axis(node.attributes[attr::axis], tensor_rank(node.inputs[0])),
+                indices = tensor_rank(node.inputs[1]);
   if (axis < along) return {axis};
   return axis < along + indices ? Ints{no_axis, axis - along} : Ints{axis - indices + 1};
 }
@@ -35,8 +35,8 @@ Ints gather_axes(const Node& node, int64_t axis) {
 Ints leading_axes(const Node& node, int64_t axis) {
   using enum Op;
   if (has(node.op, Trait::Elementwise)) return broadcast_axes(node, axis);
-  const int64_t rank = rank_of(node.inputs[0]);
-  const bool is_last = axis == rank_of(node.output()) - 1;
+  const int64_t rank = tensor_rank(node.inputs[0]);
+  const bool is_last = axis == tensor_rank(node.output()) - 1;
   const auto only_if = [](bool condition, Ints axes) { return condition ? std::move(axes) : Ints(); };
   const auto named_axes = [&] { return resolve_axes(constant_ints(*node.inputs[1]).value(), rank); };
   if (has(node.op, Trait::Reduces) || node.op == ArgMax || node.op == ArgMin) {
@@ -48,7 +48,7 @@ Ints leading_axes(const Node& node, int64_t axis) {
     case FullyConnected:
       if (is_last) return {no_axis, 0, 0};
       return only_if(
-          rank == rank_of(node.output()) && node.inputs[0]->type.shape[axis] == node.output()->type.shape[axis],
+          rank == tensor_rank(node.output()) && node.inputs[0]->type.shape[axis] == node.output()->type.shape[axis],
           {axis});
     case Conv2D:
       return is_last ? only_if(!is_grouped_convolution(node.view()), {no_axis, 0, 0}) : only_if(axis == 0, {0});
