@@ -7,6 +7,8 @@
 #include <numeric>
 #include <utility>
 
+#include "support/error.h"
+
 namespace circlet {
 namespace {
 
@@ -46,10 +48,12 @@ std::string shell_word(std::string_view text) {
     return std::isalnum(c) != 0 || std::string_view("_-=,./:").find(static_cast<char>(c)) != std::string_view::npos;
   };
   if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
-  std::string word = "'";
-  for (const unsigned char c : text) {
-    word += c == '\'' ? std::string("'\\''") : std::string(1, std::iscntrl(c) != 0 ? '?' : static_cast<char>(c));
-  }
+  const std::string quoted = quote(text);
+  const std::string_view escaped = std::string_view(quoted).substr(1, quoted.size() - 2);
+  // Within $'...', a shell reads the escapes that quote() writes.
+  const bool has_escapes = escaped != text;
+  std::string word = has_escapes ? "$'" : "'";
+  for (const char c : escaped) word += c != '\'' ? std::string(1, c) : has_escapes ? "\\'" : "'\\''";
   return word + "'";
 }
 

@@ -26,7 +26,7 @@ inline std::string_view as_text(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-/// One argument of a command that the user is to copy, in single quotes unless a shell reads it as it is.
+/// One argument of a command that the user is to copy, in quotes unless a shell reads it as it is.
 std::string shell_word(std::string_view text);
 
 }  // namespace circlet

@@ -11,7 +11,7 @@ from harness.runtimes import run_circlet, run_litert, run_onert
 from harness.tools import ROOT, convert, run_tool
 
 NPU = "--fuse_layernorm --ln_to_instnorm"
-SAMPLES = sorted(model.parent.name for model in ROOT.glob("res/*/model.onnx"))
+SAMPLES = ["encoder", *sorted(folder.name for folder in ROOT.glob("res/layernorm*"))]
 EXPORTS = [f"{name}.{exporter}" for name in ARCHITECTURES for exporter in EXPORTERS]
 
 

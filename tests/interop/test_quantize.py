@@ -114,6 +114,30 @@ def test_onert_runs_uint8(tmp_path):
     assert sqnr(run_onert(path, case.inputs)[0], case.outputs[0]) > 30
 
 
+ONERT_KERNELS = {
+    "average_pool": "y = AveragePool<kernel_shape=[2,2]>(a)",
+    "max_pool": "y = MaxPool<kernel_shape=[2,2]>(a)",
+    "mean": "y = GlobalAveragePool(a)",
+    "softmax": "y = Softmax<axis=1>(a)",
+    "logistic": "y = Sigmoid(a)",
+    "concatenation": "b = Mul(a, a)  y = Concat<axis=1>(a, b)",
+    "split": "b, c = Split<axis=1>(a)  y = Sub(b, c)",
+    "gather": "y = Gather<axis=1>(a, picks)",
+    "transpose": "y = Transpose<perm=[0,3,1,2]>(a)",
+}
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize("nodes", ONERT_KERNELS.values(), ids=ONERT_KERNELS)
+def test_onert_has_the_kernels_that_its_file_lists(nodes, dtype, tmp_path):
+    graph = f"(float[1,3,4,4] x) => (float[n,c,h,w] y) {{ a = Conv(x, filters)  {nodes} }}"
+    constants = {"filters": normal(8, 3, 1, 1) / 2, "picks": np.int64([5, 0, 2])}
+    case = text_case(tmp_path, graph, [normal(1, 3, 4, 4)], constants=constants)
+    _, samples = with_samples(case, tmp_path, lambda seed: [normal(1, 3, 4, 4, seed=seed)])
+    path = convert(case.model, tmp_path, f"--target onert --quantize {dtype} {samples} {FLOAT_PORTS}")
+    assert sqnr(run_onert(path, case.inputs)[0], case.outputs[0]) > 24
+
+
 @pytest.mark.parametrize(
     ("model", "npu", "dtype"),
     [

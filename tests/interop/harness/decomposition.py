@@ -46,6 +46,15 @@ class Writer:
         self.graph.operators.append(operator)
         return operator.outputs[0]
 
+    def in_float(self, x):
+        tensor = self.graph.tensors[x]
+        if tensor.type == TENSOR_TYPES[np.dtype(np.float32)]:
+            return x
+        data, steps = self.model.buffers[tensor.buffer].data, tensor.quantization
+        if data is None:
+            return self.apply("DEQUANTIZE", x)
+        return self.constant(np.float32((data.view(DTYPES[tensor.type]) - steps.zeroPoint) * steps.scale))
+
     def mean(self, x, axes):
         for axis in axes:  # onert is reliable along a single axis only
             shape = self.shape(x)
@@ -75,7 +84,10 @@ def decompose(file, names):
         writer, originals, graph.operators = Writer(file.model, graph), graph.operators or [], []
         for operator in originals:
             if file.name(operator) in names:
-                getattr(writer, file.name(operator).lower())(operator.builtinOptions, *operator.inputs)
+                operands = [writer.in_float(x) for x in operator.inputs]
+                result = getattr(writer, file.name(operator).lower())(operator.builtinOptions, *operands)
+                if operands[0] != operator.inputs[0]:
+                    writer.apply("QUANTIZE", result)
                 del graph.tensors[-1]
                 graph.operators[-1].outputs = operator.outputs
             else:
