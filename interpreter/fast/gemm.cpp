@@ -7,9 +7,9 @@ namespace {
 
 /// Each panel meets a block of rows before the next one does. The block should stay in the second cache, but be tall
 /// enough to repay fetching the panels again.
-int64_t rows_per_block(int64_t rows, int64_t depth) {
+int64_t rows_per_block(int64_t rows, int64_t depth, int64_t columns) {
   constexpr int64_t cached_elements = 1 << 16, fewest = 200;
-  const int64_t max_rows = std::max(cached_elements / (depth + 1), fewest);
+  const int64_t max_rows = std::max(cached_elements / (depth + columns + 1), fewest);
   return parts_of(rows, parts_of(rows, max_rows));
 }
 
@@ -45,7 +45,7 @@ PackedMatrices::PackedMatrices(const Tensor& matrices, bool transposed, MemoryPo
 
 void PackedMatrices::for_each_tile(int64_t products, int64_t rows, ThreadPool& threads,
                                    const std::function<void(const Tile&)>& visit) const {
-  const int64_t height = rows_per_block(rows, depth_), blocks = parts_of(rows, height);
+  const int64_t height = rows_per_block(rows, depth_, columns_), blocks = parts_of(rows, height);
   threads.split(products * blocks * panel_count_, height * depth_, [&](int64_t first, int64_t last) {
     for (int64_t task = first; task < last; ++task) {
       const int64_t top = task / panel_count_ % blocks * height;

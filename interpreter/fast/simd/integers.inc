@@ -51,10 +51,19 @@ struct Multipliers {
 
   HWY_INLINE WordVector operator()(WordVector x) const {
     x = high_product(hn::Shl(x, left), mantissa);
-    const WordVector threshold = hn::Sub(hn::ShiftRight<1>(mask), hn::BroadcastSignBit(x));
-    return hn::Sub(hn::Shr(x, right), hn::VecFromMask(Words(), hn::Gt(hn::And(x, mask), threshold)));
+    const WordVector threshold = hn::Sub(hn::ShiftRight<1>(mask), hn::BroadcastSignBit(x)), floor = hn::Shr(x, right);
+    return hn::IfThenElse(hn::Gt(hn::And(x, mask), threshold), hn::Add(floor, hn::Set(Words(), 1)), floor);
   }
 };
+
+/// For numbers below 2^22. Returns false if one is within `margin` of a tie.
+HWY_INLINE bool round_if_clear(Vector steps, float margin, WordVector& nearest) {
+  // Adding it rounds to a whole number, and leaves that in the lowest bits.
+  const Vector rounder = hn::Set(Floats(), 0x1.8p23F), rounded = hn::Add(steps, rounder);
+  nearest = hn::Sub(hn::BitCast(Words(), rounded), hn::BitCast(Words(), rounder));
+  const Vector distance = hn::Abs(hn::Sub(steps, hn::Sub(rounded, rounder)));
+  return hn::AllFalse(Floats(), hn::Ge(distance, hn::Set(Floats(), 0.5F - margin)));
+}
 
 HWY_INLINE WordVector saturated(WordVector steps, integer::Saturation limits) {
   const auto [zero, low, high] = limits;
@@ -73,13 +82,10 @@ HWY_INLINE auto vectorized(const integer::Addition& f) {
           factor_b = hn::Set(Floats(), static_cast<float>(of_b))](WordVector x, WordVector y) CIRCLET_INLINED {
     x = hn::Sub(x, hn::Set(Words(), f.zero_a));
     y = hn::Sub(y, hn::Set(Words(), f.zero_b));
-    if (has_shortcut) {
-      const Vector steps =
-                       hn::MulAdd(hn::ConvertTo(Floats(), x), factor_a, hn::Mul(hn::ConvertTo(Floats(), y), factor_b)),
-                   whole = hn::Round(steps);
-      if (hn::AllTrue(Floats(), hn::Lt(hn::Abs(hn::Sub(steps, whole)), hn::Set(Floats(), 0.499F))))
-        return saturated(hn::ConvertTo(Words(), whole), f.saturate);
-    }
+    const Vector steps =
+        hn::MulAdd(hn::ConvertTo(Floats(), x), factor_a, hn::Mul(hn::ConvertTo(Floats(), y), factor_b));
+    if (WordVector nearest; has_shortcut && round_if_clear(steps, 1e-3F, nearest))
+      return saturated(nearest, f.saturate);
     return saturated(sum(f.sign > 0 ? hn::Add(a(x), b(y)) : hn::Sub(a(x), b(y))), f.saturate);
   };
 }
@@ -112,8 +118,9 @@ HWY_INLINE void write_rescaled(const RescaleTask& task, int64_t i, Load load) {
   const hn::Rebind<uint8_t, Words> bytes;
   const int64_t count = std::min(lanes, task.columns - i);
   for (int64_t row = 0; row < task.rows; ++row) {
-    const auto codes = hn::DemoteTo(
-        bytes, hn::And(saturated(load(task.sums + row * 2 * lanes + i), task.saturate), hn::Set(Words(), 255)));
+    const WordVector wide = saturated(load(task.sums + row * 2 * lanes + i), task.saturate);
+    // Highway 1.0.3's TruncateTo is wrong for AVX3_DL.
+    const auto codes = hn::DemoteTo(bytes, hn::And(wide, hn::Set(Words(), 255)));
     auto* const y = reinterpret_cast<uint8_t*>(task.y[row] + i);
     uint8_t aside[lanes];
     hn::StoreU(codes, bytes, count == lanes ? y : aside);
@@ -135,12 +142,9 @@ void rescale_sums(const RescaleTask& given) {
                    [](double factor) { return static_cast<float>(factor); });
     const Vector factors = hn::LoadU(Floats(), narrow), limit = hn::Set(Floats(), 512);
     write_rescaled(task, i, [&](const int32_t* sums) CIRCLET_INLINED {
-      const Vector steps = hn::Min(
-                       hn::Max(hn::Mul(hn::ConvertTo(Floats(), hn::LoadU(Words(), sums)), factors), hn::Neg(limit)),
-                       limit),
-                   whole = hn::Round(steps);
-      if (hn::AllTrue(Floats(), hn::Lt(hn::Abs(hn::Sub(steps, whole)), hn::Set(Floats(), 0.4998F))))
-        return hn::ConvertTo(Words(), whole);
+      const Vector steps = hn::Mul(hn::ConvertTo(Floats(), hn::LoadU(Words(), sums)), factors);
+      if (WordVector nearest; round_if_clear(hn::Min(hn::Max(steps, hn::Neg(limit)), limit), 2e-4F, nearest))
+        return nearest;
       int32_t exact[lanes];
       for (int64_t j = 0; j < lanes; ++j)
         exact[j] = static_cast<int32_t>(integer::nearest(std::clamp(sums[j] * task.factors[i + j], -512.0, 512.0)));

@@ -44,12 +44,12 @@ HWY_INLINE Vector add_pair_products(Vector factors, Vector a, Vector sums) {
 
 constexpr bool has_byte_products = HWY_TARGET == HWY_AVX3_DL;
 
-template <Element Kind>
-HWY_INLINE PanelRow add_products_of(PanelRow factors, PanelRow a, PanelRow sums) {
+template <Element Kind, class Row>
+HWY_INLINE Row add_products_of(Row factors, Like<Row> a, Row sums) {
 #if HWY_TARGET == HWY_AVX3_DL
   // Highway 1.0 has no operation for these two, and GCC 12 copies the sums around their intrinsics.
   if (Kind != Element::Float) {
-    return PanelRow::of([&](int64_t i) CIRCLET_INLINED {
+    return Row::of([&](int64_t i) CIRCLET_INLINED {
       Vector sum = sums[i];
       if (Kind == Element::ByteQuad) asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a[i].raw), "v"(factors[i].raw));
       if (Kind == Element::Int16Pair) asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a[i].raw), "v"(factors[i].raw));
@@ -58,14 +58,14 @@ HWY_INLINE PanelRow add_products_of(PanelRow factors, PanelRow a, PanelRow sums)
   }
 #endif
   if (Kind == Element::Float) return mul_add(factors, a, sums);
-  return PanelRow::of([&](int64_t i) CIRCLET_INLINED { return add_pair_products(factors[i], a[i], sums[i]); });
+  return Row::of([&](int64_t i) CIRCLET_INLINED { return add_pair_products(factors[i], a[i], sums[i]); });
 }
 
-template <Element Kind, int64_t Height>
+template <Element Kind, class Row, int64_t Height>
 HWY_INLINE void multiply_tile(const PanelTask& task, int64_t top, Scout& scout) {
-  PanelRow sums[Height];
+  Row sums[Height];
   HWY_UNROLL(16)
-  for (PanelRow& sum : sums) sum = PanelRow::load(task.bias);
+  for (Row& sum : sums) sum = Row::load(task.bias);
   HWY_UNROLL(16)
   for (int64_t row = 0; row < Height; ++row) __builtin_prefetch(task.y[top + row], 1);
   const float* b = task.panel;
@@ -75,7 +75,7 @@ HWY_INLINE void multiply_tile(const PanelTask& task, int64_t top, Scout& scout) 
     HWY_UNROLL(16)
     for (int64_t row = 0; row < Height; ++row) a[row] = task.a.data + task.a.rows[top + row] + run;
     const auto add_products = [&](int64_t k) CIRCLET_INLINED {
-      const PanelRow factors = PanelRow::load(b);
+      const Row factors = Row::load(b);
       b += panel_width;
       HWY_UNROLL(16)
       for (int64_t row = 0; row < Height; ++row) sums[row] = add_products_of<Kind>(factors, a[row][k], sums[row]);
@@ -92,37 +92,44 @@ HWY_INLINE void multiply_tile(const PanelTask& task, int64_t top, Scout& scout) 
 
   if (Kind == Element::Float && task.clamp != Clamp()) {
     HWY_UNROLL(16)
-    for (PanelRow& sum : sums) sum = clamped(sum, task.clamp);
+    for (Row& sum : sums) sum = clamped(sum, task.clamp);
   }
   // A panel that reaches past the last column is stored aside first.
-  float aside[Height * panel_width];
-  const Rows<float> y = task.columns == panel_width ? task.y.from(top) : Rows<float>{aside, panel_width};
+  float aside[Height * Row::size];
+  const Rows<float> y = task.columns == Row::size ? task.y.from(top) : Rows<float>{aside, Row::size};
   HWY_UNROLL(16)
   for (int64_t row = 0; row < Height; ++row) sums[row].store(y[row]);
-  if (task.columns == panel_width) return;
+  if (task.columns == Row::size) return;
   for (int64_t row = 0; row < Height; ++row) std::copy_n(y[row], task.columns, task.y[top + row]);
 }
 
-template <Element Kind, int64_t Height>
+template <Element Kind, class Row, int64_t Height>
 HWY_NOINLINE void multiply_tiles_of(const PanelTask& task, int64_t top, int64_t bottom, Scout& given) {
   Scout scout = given;
-  for (; top < bottom; top += Height) multiply_tile<Kind, Height>(task, top, scout);
+  for (; top < bottom; top += Height) multiply_tile<Kind, Row, Height>(task, top, scout);
   given = scout;
 }
 
-template <Element Kind, int64_t Tallest = tallest_tile>
+template <Element Kind, class Row, int64_t Tallest = tallest_tile>
 HWY_INLINE void multiply_tiles(int64_t height, const PanelTask& task, int64_t top, int64_t bottom, Scout& scout) {
-  if (height == Tallest) return multiply_tiles_of<Kind, Tallest>(task, top, bottom, scout);
-  if constexpr (Tallest > 1) multiply_tiles<Kind, Tallest - 1>(height, task, top, bottom, scout);
+  if (height == Tallest) return multiply_tiles_of<Kind, Row, Tallest>(task, top, bottom, scout);
+  if constexpr (Tallest > 1) multiply_tiles<Kind, Row, Tallest - 1>(height, task, top, bottom, scout);
 }
 
-template <Element Kind>
+template <Element Kind, class Row = PanelRow>
 void multiply_panel(const PanelTask& task) {
+  if constexpr (Kind == Element::Float && Row::size > lanes) {
+    if (task.columns <= lanes) return multiply_panel<Kind, Pack<Floats, 1>>(task);
+  }
   // The tiles are nearly equal, since a very low one has too few sums to keep the processor busy.
   const int64_t rows = std::ssize(task.a.rows), tiles = (rows + tallest_tile - 1) / tallest_tile;
   const int64_t height = rows / tiles, border = rows % tiles * (height + 1);
   constexpr int64_t cache_line = 64, bytes_per_step = depth_per_step * panel_width * sizeof(float);
   Scout scout{reinterpret_cast<const char*>(task.next_panel), std::min(bytes_per_step / tiles + 1, cache_line)};
-  multiply_tiles<Kind>(height + 1, task, 0, border, scout);
-  multiply_tiles<Kind>(height, task, border, rows, scout);
+  multiply_tiles<Kind, Row>(height + 1, task, 0, border, scout);
+  multiply_tiles<Kind, Row>(height, task, border, rows, scout);
+}
+
+void multiply_quads([[maybe_unused]] const PanelTask& task) {
+  if constexpr (has_byte_products) multiply_panel<Element::ByteQuad>(task);
 }

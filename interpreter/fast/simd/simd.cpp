@@ -48,9 +48,7 @@ Simd loops() {
           .add_row = add_row,
           .multiply_panel = multiply_panel<Element::Float>,
           .multiply_pairs = multiply_panel<Element::Int16Pair>,
-          .multiply_quads = has_byte_products
-                                ? multiply_panel < has_byte_products ? Element::ByteQuad : Element::Int16Pair >
-                                : nullptr,
+          .multiply_quads = has_byte_products ? multiply_quads : nullptr,
           .panel_width = panel_width,
           .convolve_channels = convolve_channels,
           .pool_maximum = pool_maximum,

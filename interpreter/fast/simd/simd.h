@@ -103,13 +103,19 @@ struct PanelTask {
   Clamp clamp;
 };
 
-/// Each patch, read as [taps, channels], becomes one row of y.
+/// Neighbouring placements of a window that all have the same taps inside the image. Each gives one pixel of y.
 struct WindowTask {
-  Patches x;
-  /// [taps, channels] and [channels]. A pool has neither.
+  /// Those along one axis, and how far they lie apart in x and in the weights.
+  struct Taps {
+    int64_t count, x_stride, weight_stride;
+  };
+  /// The first tap of each placement.
+  Rows<const float> x;
+  /// Those of the first tap. A pool reads neither.
   const float *weights, *bias;
   float* y;
-  int64_t channels;
+  int64_t placements, channels;
+  Taps down, across;
   Clamp clamp;
 };
 
