@@ -57,19 +57,25 @@ Graph Graph::clone(const std::vector<const Node*>& order) const {
   return copy;
 }
 
-std::vector<const Node*> Graph::nodes() const { return ordered_from({}); }
-
-std::vector<const Node*> Graph::nodes_by_need() const {
-  std::vector<const Node*> starts;
-  for (const Node& node : nodes_) {
-    if (!node.is_pure()) starts.push_back(&node);  // Their effects keep their order.
+std::vector<const Node*> Graph::live_nodes() const {
+  std::vector<const Node*> live;
+  for (size_t id = 0; id < nodes_.size(); ++id) {
+    if (is_live_[id]) live.push_back(&nodes_[id]);
   }
-  for (const Output& output : outputs_) starts.push_back(output.value->producer);
-  return ordered_from(std::move(starts));
+  return live;
 }
 
-std::vector<const Node*> Graph::ordered_from(std::vector<const Node*> starts) const {
-  for (const Node& node : nodes_) starts.push_back(&node);
+std::vector<const Node*> Graph::nodes() const { return is_sorted_ ? live_nodes() : ordered_from(live_nodes()); }
+
+std::vector<const Node*> Graph::nodes_by_need() const {
+  const std::vector<const Node*> live = live_nodes();
+  std::vector<const Node*> starts;
+  std::ranges::remove_copy_if(live, std::back_inserter(starts), &Node::is_pure);  // Their effects keep their order.
+  for (const Output& output : outputs_) starts.push_back(output.value->producer);
+  return ordered_from(concatenated(std::move(starts), live));
+}
+
+std::vector<const Node*> Graph::ordered_from(const std::vector<const Node*>& starts) const {
   enum class State : uint8_t { New, Open, Done };
   std::vector<State> states(nodes_.size(), State::New);
   std::vector<const Node*> order;
@@ -126,6 +132,7 @@ const Node* Graph::add_node(Node node, std::vector<Value> outputs) {
   for (Value& output : outputs) node.outputs.push_back(add_value(std::move(output)));
   const Node* added = &nodes_.emplace_back(std::move(node));
   for (const Value* output : added->outputs) values_[output->id].producer = added;
+  is_live_.push_back(true);
   use_slots_.emplace_back(added->inputs.size());
   for (size_t operand = 0; operand < added->inputs.size(); ++operand) link(added, operand);
   return added;
@@ -144,6 +151,7 @@ void Graph::set_outputs(std::vector<Output> outputs) {
 void Graph::set_input(const Node* node, size_t operand, const Value* value) {
   unlink(node, operand);
   nodes_[node->id].inputs[operand] = value;
+  if (value && value->producer && value->producer->id >= node->id) is_sorted_ = false;
   link(node, operand);
 }
 
@@ -165,6 +173,7 @@ void Graph::erase(const Node* node) {
   if (node->erased) return;
   for (size_t operand = 0; operand < node->inputs.size(); ++operand) unlink(node, operand);
   nodes_[node->id].erased = true;
+  is_live_[node->id] = false;
 }
 
 std::vector<const Node*> Graph::erase_if_unused(const Node* node) {
@@ -183,7 +192,9 @@ std::vector<const Node*> Graph::erase_if_unused(const Node* node) {
 
 bool Graph::eliminate_dead_code() {
   bool changed = false;
-  for (const Node& node : nodes_) changed |= !erase_if_unused(&node).empty();
+  for (const Node* node : live_nodes()) {
+    if (std::ranges::none_of(node->outputs, &Value::is_used)) changed |= !erase_if_unused(node).empty();
+  }
   return changed;
 }
 
@@ -197,6 +208,7 @@ void Graph::release_unused_constants(size_t first_value) {
 
 void Graph::roll_back(const Checkpoint& checkpoint) {
   for (; nodes_.size() > checkpoint.node_count; nodes_.pop_back()) erase(&nodes_.back());
+  is_live_.resize(checkpoint.node_count);
   use_slots_.resize(checkpoint.node_count);
   values_.resize(checkpoint.value_count);
   fold_budget = checkpoint.fold_budget;

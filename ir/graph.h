@@ -126,7 +126,7 @@ class Graph {
   std::vector<const Node*> nodes() const;
   /// The same in the order in which the outputs need them, which depends on the structure alone.
   std::vector<const Node*> nodes_by_need() const;
-  size_t live_node_count() const { return std::ranges::count(nodes_, false, &Node::erased); }
+  size_t live_node_count() const { return std::ranges::count(is_live_, true); }
   /// One past the largest id so far.
   size_t node_count() const { return nodes_.size(); }
   size_t value_count() const { return values_.size(); }
@@ -167,13 +167,19 @@ class Graph {
   void roll_back(const Checkpoint& checkpoint);
 
  private:
-  /// Each of `starts` and then every other live node, each preceded by what it reads.
-  std::vector<const Node*> ordered_from(std::vector<const Node*> starts) const;
+  /// Each live one of `starts`, preceded by what it reads.
+  std::vector<const Node*> ordered_from(const std::vector<const Node*>& starts) const;
+  /// In the order of their creation.
+  std::vector<const Node*> live_nodes() const;
   void link(const Node* node, size_t operand);
   void unlink(const Node* node, size_t operand);
 
   std::deque<Value> values_;
   std::deque<Node> nodes_;
+  /// By node. A walk that asks here does not fetch the erased nodes, which soon outnumber the others.
+  std::vector<bool> is_live_;
+  /// Whether each node was created after those that it reads from, so that nothing needs sorting.
+  bool is_sorted_ = true;
   /// By node and operand, where that use stands in the value's `uses`.
   std::vector<std::vector<size_t>> use_slots_;
   std::vector<const Value*> inputs_;

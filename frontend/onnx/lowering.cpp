@@ -71,7 +71,7 @@ void require_lowerings(const SourceModel& model, const ImportOptions& options) {
   std::set<std::string_view> called;
   std::vector<const SourceGraph*> graphs{&model.graph};
   for (size_t i = 0; i < graphs.size(); ++i) {
-    for (const Schedule needed = schedule(*graphs[i]); const SourceNode* node : needed.nodes) {
+    for (const SourceNode* node : needed_nodes(*graphs[i])) {
       if (is_preserved(*node, options)) continue;
       graphs = concatenated(std::move(graphs), node->subgraphs());
       if (const auto function = model.functions.find(node->op); function != model.functions.end()) {

@@ -1,5 +1,6 @@
 #include "frontend/onnx/schedule.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 namespace circlet::from_onnx {
@@ -18,6 +19,7 @@ Producers producers_in(const SourceGraph& graph) {
   Producers inputs = std::exchange(producers, {});  // An initializer may be listed as an input too.
   for (const SourceTensor& initializer : graph.initializers) define(initializer.name, nullptr);
   producers.merge(inputs);
+  producers.reserve(producers.size() + graph.nodes.size());
   for (const SourceNode& node : graph.nodes) {
     for (const std::string& output : node.outputs) define(output, &node);
   }
@@ -37,59 +39,78 @@ TensorNames read_by(const SourceNode& node) {
   return names;
 }
 
+/// Sorts nodes, each after those that it reads from. A node is known by its position in the graph.
 class Scheduler {
  public:
-  explicit Scheduler(const SourceGraph& graph) : producers_(producers_in(graph)) {}
-
-  /// Schedules the node that makes `tensor`, after all that it reads.
-  void need(std::string_view tensor) {
-    visit(tensor);
-    while (!path_.empty()) {
-      auto& [node, unvisited] = path_.back();
-      if (unvisited.empty()) {
-        is_done_[node] = true;
-        result.nodes.push_back(node);
-        path_.pop_back();
-      } else {
-        const std::string_view next = unvisited.back();
-        unvisited.pop_back();
-        visit(next);
-      }
+  Scheduler(const SourceGraph& graph, const Producers& producers) : graph_(graph), sources_(graph.nodes.size()) {
+    for (size_t node = 0; node < graph.nodes.size(); ++node) {
+      for (const std::string_view tensor : read_by(graph.nodes[node])) add_producer(producers, tensor, sources_[node]);
     }
+    for (const Port& output : graph.outputs) add_producer(producers, output.name, last_);
   }
 
-  Schedule result;
+  std::vector<const SourceNode*> needed_nodes() const {
+    std::vector<size_t> needed = sorted_from(last_);
+    std::ranges::sort(needed);
+    std::vector<const SourceNode*> nodes;
+    for (const size_t node : sorted_from(needed)) nodes.push_back(&graph_.nodes[node]);
+    return nodes;
+  }
 
  private:
-  void visit(std::string_view tensor) {
-    result.needed.insert(tensor);
-    const auto producer = producers_.find(tensor);
-    if (producer == producers_.end() || !producer->second) return;
-    const SourceNode* node = producer->second;
-    const auto [state, is_new] = is_done_.emplace(node, false);
-    if (is_new) {
-      path_.emplace_back(node, read_by(*node));
-    } else if (!state->second) {
-      fail("the graph has a cycle: {} depends on its own result", describe(*node));
-    }
+  void add_producer(const Producers& producers, std::string_view tensor, std::vector<size_t>& nodes) const {
+    const auto found = producers.find(tensor);
+    if (found != producers.end() && found->second) nodes.push_back(found->second - graph_.nodes.data());
   }
 
-  Producers producers_;
-  std::unordered_map<const SourceNode*, bool> is_done_;
-  std::vector<std::pair<const SourceNode*, TensorNames>> path_;
+  std::vector<size_t> sorted_from(const std::vector<size_t>& starts) const {
+    enum class State : uint8_t { New, Open, Done };
+    std::vector<State> states(sources_.size(), State::New);
+    std::vector<size_t> order;
+    // Each node with the number of its sources that are still to be visited.
+    std::vector<std::pair<size_t, size_t>> path;
+    const auto open = [&](size_t node) {
+      if (states[node] == State::Open)
+        fail("the graph has a cycle: {} depends on its own result", describe(graph_.nodes[node]));
+      if (states[node] == State::Done) return;
+      states[node] = State::Open;
+      path.emplace_back(node, sources_[node].size());
+    };
+    for (const size_t start : starts) {
+      for (open(start); !path.empty();) {
+        if (auto& [node, unvisited] = path.back(); unvisited > 0) {
+          open(sources_[node][--unvisited]);
+        } else {
+          states[node] = State::Done;
+          order.push_back(node);
+          path.pop_back();
+        }
+      }
+    }
+    return order;
+  }
+
+  const SourceGraph& graph_;
+  /// By node, those that it reads from.
+  std::vector<std::vector<size_t>> sources_;
+  /// Those that compute the outputs.
+  std::vector<size_t> last_;
 };
 
 }  // namespace
 
+std::vector<const SourceNode*> needed_nodes(const SourceGraph& graph) {
+  return Scheduler(graph, producers_in(graph)).needed_nodes();
+}
+
 Schedule schedule(const SourceGraph& graph) {
-  Scheduler by_need(graph), by_position(graph);
-  for (const Port& output : graph.outputs) by_need.need(output.name);
-  for (const SourceNode& node : graph.nodes) {
-    for (const std::string& output : node.outputs) {
-      if (by_need.result.needed.contains(output)) by_position.need(output);
-    }
+  Schedule result{needed_nodes(graph)};
+  result.needed.reserve(result.nodes.size());
+  for (const Port& output : graph.outputs) result.needed.insert(output.name);
+  for (const SourceNode* node : result.nodes) {
+    for (const std::string_view tensor : read_by(*node)) result.needed.insert(tensor);
   }
-  return {std::move(by_position.result.nodes), std::move(by_need.result.needed)};
+  return result;
 }
 
 }  // namespace circlet::from_onnx

@@ -18,5 +18,7 @@ struct Schedule {
 
 /// Throws on a cycle, and on a tensor that is defined twice.
 Schedule schedule(const SourceGraph& graph);
+/// Only the nodes of that schedule.
+std::vector<const SourceNode*> needed_nodes(const SourceGraph& graph);
 
 }  // namespace circlet::from_onnx

@@ -7,6 +7,7 @@
 namespace circlet::from_onnx {
 
 Scope::Scope(Import& import, const SourceGraph& graph) : import_(import), graph_(graph), schedule_(schedule(graph)) {
+  tensors_.reserve(schedule_.needed.size());
   for (const SourceTensor& initializer : graph.initializers) tensors_.emplace(initializer.name, &initializer);
 }
 

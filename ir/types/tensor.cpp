@@ -69,6 +69,8 @@ Tensor Tensor::reshaped(Ints extents) const {
 }
 
 Ints Tensor::to_ints() const {
+  // Permutations and shapes are read all the time.
+  if (dtype_ == DType::I32) return {as<int32_t>().begin(), as<int32_t>().end()};
   const Tensor wide = converted(DType::I64);
   return {wide.as<int64_t>().begin(), wide.as<int64_t>().end()};
 }

@@ -56,7 +56,13 @@ class PhaseRunner {
     context_.applied_rules.clear();
     bool changed = false;
     for (const Pass& pass : stage.passes) {
-      if (!run_pass(pass, stage)) continue;
+      if (idle_.contains(pass.name)) continue;
+      const size_t earlier_remarks = context_.remarks.size();
+      if (!run_pass(pass, stage)) {
+        if (!stage.applies_to && context_.remarks.size() == earlier_remarks) idle_.insert(pass.name);
+        continue;
+      }
+      idle_.clear();
       changed = true;
       context_.applied_rules.insert("pass " + pass.name);
       if (observer_) observer_(phase_, pass, model_);
@@ -90,6 +96,8 @@ class PhaseRunner {
   Model& model_;
   PassContext& context_;
   const PassObserver& observer_;
+  /// The passes that found nothing to do or to say, and would find the same, since the model has not changed.
+  std::set<std::string> idle_;
 };
 
 /// A rule that runs in several stages declines the same match in each.
@@ -106,8 +114,9 @@ void drop_repeated_declines(Remarks& remarks) {
 void run_phase(const Phase& phase, Model& model, PassContext& context, const PassObserver& observer, const Host& host) {
   context.model = &model;
   Progress progress(host, phase.name, phase.stages.size());
+  PhaseRunner runner(phase, model, context, observer);
   for (const Stage& stage : phase.stages) {
-    PhaseRunner(phase, model, context, observer).run(stage);
+    runner.run(stage);
     progress.advance();
   }
   drop_repeated_declines(context.remarks);

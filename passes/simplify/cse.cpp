@@ -26,15 +26,21 @@ size_t hash_of(const T& item) {
 template <class Item>
 class HashConsTable {
  public:
+  /// It takes up to `capacity` items. At least half of the slots then stay empty.
+  explicit HashConsTable(size_t capacity) : slots_(2 * capacity + 1) {}
+
   template <class Same>
   const Item* find(size_t hash, const Item* item, const Same& same) {
-    std::vector<const Item*>& bucket = buckets_[hash];
-    const auto found = std::ranges::find_if(bucket, [&](const Item* other) { return same(*item, *other); });
-    return found != bucket.end() ? *found : bucket.emplace_back(item);
+    // The hashes of neighbouring nodes are consecutive, and would form long runs.
+    for (size_t i = hash * 0x9e3779b97f4a7c15 % slots_.size();; i = (i + 1) % slots_.size()) {
+      auto& [its_hash, other] = slots_[i];
+      if (!other) slots_[i] = {hash, item};
+      if (other == item || (its_hash == hash && same(*item, *other))) return other;
+    }
   }
 
  private:
-  std::unordered_map<size_t, std::vector<const Item*>> buckets_;
+  std::vector<std::pair<size_t, const Item*>> slots_;
 };
 
 size_t constant_hash(const Constant& constant, int64_t max_bytes) {
@@ -78,7 +84,7 @@ bool same_node(const Node& a, const Node& b) {
 /// Compares the elements of constants of up to `max_bytes` bytes.
 bool merge_equal_constants(Graph& graph, int64_t max_bytes) {
   bool changed = false;
-  HashConsTable<Value> constants;
+  HashConsTable<Value> constants(graph.value_count());
   const auto same = [&](const Value& a, const Value& b) { return same_constant(a, b, max_bytes); };
   std::vector<bool> seen(graph.value_count());
   for (const Node* node : graph.nodes()) {
@@ -118,7 +124,7 @@ bool cse(Graph& graph, PassContext& /*context*/) {
   bool changed = merge_equal_dims(graph);
   changed |= graph.eliminate_dead_code();
   changed |= merge_equal_constants(graph, max_compared_bytes);
-  HashConsTable<Node> nodes;
+  HashConsTable<Node> nodes(graph.live_node_count());
   for (const Node* node : graph.nodes()) {
     const Node* first = node->is_pure() ? nodes.find(node_hash(*node), node, same_node) : node;
     if (first == node) continue;
