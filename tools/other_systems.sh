@@ -14,6 +14,8 @@ aarch64() {
     symlinks=$(find "$root" -type l -lname '/*')
     for link in $symlinks; do ln -sfn "$root$(readlink "$link")" "$link"; done
   fi
+  # qemu-user would open a device of the root in the place of the real one.
+  rm -rf "${root:?}/dev"
   local lib=$root/usr/lib/aarch64-linux-gnu
   # Installing the package would have made this link.
   ln -sf hdf5-serial.pc "$lib/pkgconfig/hdf5.pc"
@@ -23,7 +25,8 @@ aarch64() {
     -DCMAKE_SYSROOT="$root" -DFLATC="$(command -v flatc)" -DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=NEVER
   cmake --build build/aarch64 --parallel "$JOBS"
   # The library starts its HDF5 reader itself, which it cannot do inside an emulator.
-  export CIRCLET_EMULATOR=qemu-aarch64 QEMU_LD_PREFIX=$root GTEST_FILTER='-*Hdf5*:NormDecompositions.*'
+  export CIRCLET_EMULATOR=qemu-aarch64 QEMU_LD_PREFIX=$root
+  export GTEST_FILTER='-*Hdf5*:DataSets.AreRefusedWithTheCause:Mutants.OfTensorFiles*:NormDecompositions.*'
   seq 0 $((JOBS - 1)) | xargs -P "$JOBS" -I SHARE \
     env GTEST_TOTAL_SHARDS="$JOBS" GTEST_SHARD_INDEX=SHARE qemu-aarch64 build/aarch64/bin/circlet-tests --gtest_brief=1 "$@"
 }

@@ -2,16 +2,21 @@
 
 #include <algorithm>
 
+#include "ir/metadata/dim_names.h"
+
 namespace circlet {
 
 DimBindings::DimBindings(const std::vector<Shape>& a, const std::vector<Shape>& b, const Ints& by_axis) {
   DimBindings theirs;
-  for (const bool choosing : {false, true}) {
+  // A name such as "past + new" follows from its parts, so it is chosen last.
+  enum class Choosing : uint8_t { None, PlainNames, All };
+  for (const Choosing choosing : {Choosing::None, Choosing::PlainNames, Choosing::All}) {
     for (size_t input = 0; input < a.size(); ++input) {
       for (size_t axis = 0; axis < a[input].size(); ++axis) {
         std::optional<int64_t> extent = (*this)(a[input][axis]);
         if (!extent) extent = theirs(b[input][axis]);
-        if (!extent && choosing) extent = by_axis[std::min(axis, by_axis.size() - 1)];
+        const Choosing turn = as_formula(a[input][axis]) == a[input][axis] ? Choosing::PlainNames : Choosing::All;
+        if (!extent && choosing >= turn) extent = by_axis[std::min(axis, by_axis.size() - 1)];
         if (!extent) continue;
         bind(a[input][axis], *extent);
         theirs.bind(b[input][axis], *extent);
@@ -28,7 +33,8 @@ std::optional<int64_t> DimBindings::operator()(const Dim& dim) const {
   if (dim.is_static()) return dim.value();
   if (const auto whole = by_name_.find(to_string(dim)); whole != by_name_.end()) return whole->second;
   Dim sum;
-  for (const auto& [symbols, coefficient] : dim.terms()) {
+  const Dim formula = as_formula(dim);
+  for (const auto& [symbols, coefficient] : formula.terms()) {
     Dim term = coefficient;
     for (const std::string& symbol : symbols) {
       if (!by_name_.contains(symbol)) return std::nullopt;
@@ -36,7 +42,7 @@ std::optional<int64_t> DimBindings::operator()(const Dim& dim) const {
     }
     sum = sum + term;
   }
-  return sum.value();
+  return sum.value() >= 0 || formula == dim ? std::optional(sum.value()) : std::nullopt;
 }
 
 Ints DimBindings::operator()(const Shape& shape) const {

@@ -144,6 +144,11 @@ TEST_F(LossyCommand, ADecoderIsComparedOverASequence) {
   printed_by("value-test", {decoder, result, "--min_sqnr=8"});
 }
 
+TEST_F(LossyCommand, AGeneratedMaskIsAsLongAsTheCacheAndTheTokens) {
+  printed_by("onnx2circle", {decoder, result});
+  EXPECT_TRUE(has(printed_by("value-test", {decoder, result}), "equal on 5 of 5"));
+}
+
 TEST_F(LossyCommand, WhatIsNoDecoderIsRefused) {
   EXPECT_TRUE(has(printed_by("circle2circle", {"--kv_cache=8", layers, result}, 1), "it has no cache"));
   EXPECT_TRUE(has(printed_by("onnx2circle", {"--kv_cache=8", "--tokens=9", decoder, result}, 255), "1 to 8"));
