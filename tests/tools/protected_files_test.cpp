@@ -29,7 +29,7 @@ class ProtectedFiles : public testing::Test {
   int shell(const std::string& command) {
     const std::filesystem::path programs = std::filesystem::canonical("/proc/self/exe").parent_path();
     return WEXITSTATUS(std::system(
-        fmt::format("cd '{}' && PATH='{}':$PATH && {}", folder.path(), programs.string(), command).c_str()));
+        fmt::format("cd '{}' && $CIRCLET_EMULATOR '{}'/{}", folder.path(), programs.string(), command).c_str()));
   }
 
   TemporaryFolder folder;
