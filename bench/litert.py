@@ -31,7 +31,9 @@ def by_onnx2tf(source: Path, folder: Path) -> Path:
     np.save(folder / SAMPLES, np.random.default_rng(0).random((20, 128, 128, 3), np.float32))
     shutil.copy(source, folder / "peer.onnx")  # It simplifies the model in place.
     environment = os.environ | {"PATH": f"{PEER / 'bin'}{os.pathsep}{os.environ['PATH']}"}
-    subprocess.run(["onnx2tf", "-i", "peer.onnx", "-n"], cwd=folder, env=environment, check=True, capture_output=True)
+    # Otherwise Erf becomes an operator of TensorFlow, which LiteRT lacks.
+    command = ["onnx2tf", "-i", "peer.onnx", "-n", "--replace_to_pseudo_operators", "Erf"]
+    subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
     kept.parent.mkdir(exist_ok=True)
     shutil.move(folder / "saved_model" / "peer_float32.tflite", kept)
     return kept
