@@ -1,4 +1,4 @@
-"""Our TFLite file beside onnx2tf's, on LiteRT. Both have channels-last inputs and outputs, as onnx2tf writes them."""
+"""Our TFLite file beside onnx2tf's, on LiteRT. Our inputs and outputs get the layouts that onnx2tf chose."""
 
 import hashlib
 import os
@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from ai_edge_litert.interpreter import Interpreter
 
 from bench.contenders import ROOT, Array, Job, convert, on_litert, run
 from bench.contest import Goal, Result, Series, Setting, compare, take_turns
@@ -45,10 +46,11 @@ def channels_last(array: Array) -> Array:
 
 def for_litert(name: str, setting: Setting) -> list[Result]:
     source, converted = model_file(name, setting.models), setting.scratch / "model.tflite"
-    convert(source, converted, "--nchw_to_nhwc_input_shape", "--nchw_to_nhwc_output_shape")
-    stored = stored_job(source)
-    job = Job([channels_last(array) for array in stored.inputs], channels_last(stored.answer))
-    contenders = [on_litert(converted, job), on_litert(by_onnx2tf(source, setting.scratch), job)]
+    stored, peer = stored_job(source), by_onnx2tf(source, setting.scratch)
+    is_turned = tuple(Interpreter(str(peer)).get_output_details()[0]["shape"]) != stored.answer.shape
+    convert(source, converted, "--nchw_to_nhwc_input_shape", *["--nchw_to_nhwc_output_shape"] * is_turned)
+    job = Job([channels_last(x) for x in stored.inputs], channels_last(stored.answer) if is_turned else stored.answer)
+    contenders = [on_litert(converted, job), on_litert(peer, job)]
     ours, theirs = take_turns(contenders, setting.rounds)
     return [compare(f"{NETWORKS[name].title} on LiteRT", "onnx2tf's file", ours, theirs, Goal(1))]
 
