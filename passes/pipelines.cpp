@@ -160,6 +160,9 @@ std::vector<Phase> compile_pipeline(const PassContext& context) {
   p.repeat({"one_default"});
 
   p.repeat({p.if_target_wants("merge_strided_pixels")}, options.optimizes() && !options.quantize.empty());
+  // Sums of weights would no longer fit the few bits that they are stored in.
+  p.repeat({p.if_target_wants("fuse_upsampling")},
+           options.optimizes() && !options.is_lossy() && !context.keeps_half_weights);
 
   p.phase("legalize");
   p.once({{"narrow_arithmetic", narrows}});

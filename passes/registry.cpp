@@ -14,6 +14,7 @@
 #include "passes/legalize/narrowing.h"
 #include "passes/legalize/onert_optimizations.h"
 #include "passes/legalize/patterns.h"
+#include "passes/legalize/upsampling.h"
 #include "passes/legalize/workarounds.h"
 #include "passes/norms/norms.h"
 #include "passes/one_compat/flags.h"
@@ -132,6 +133,7 @@ std::vector<PassInfo> make_registry() {
      [](Context c) { return factoring_rules(c.target()); }},
     {"tile_long_dimensions", "Cuts an operator with such a dimension into tiles",
      [](Context c) { return tiling_rules(c.target()); }},
+    {"fuse_upsampling", "Convolves pixels before they are doubled", rules({{fuse_upsampling()}})},
     {"optimize_for_onert", "Uses the forms that onert runs fastest", rules({onert_optimizations()})},
     {"merge_strided_pixels", "Gives a strided convolution of an image more channels", rules({{merge_strided_pixels()}})},
     {"avoid_gaps", "Rewrites what one of the target's tools lacks", [](Context c) { return gap_rules(c.target()); }},

@@ -98,9 +98,9 @@ struct NormPolicy {
 
 /// What a target may ask for beyond its constraints. Most are passes of the same name.
 constexpr auto workaround_names = std::to_array<std::string_view>(
-    {"cast_float16_outputs", "copy_shared_operands", "defer_shapes", "fuse_rope", "give_if_an_argument",
-     "guard_special_values", "merge_sibling_layers", "merge_strided_pixels", "optimize_for_onert",
-     "protect_read_tensors", "report_extreme_constants", "report_slow_convolutions"});
+    {"cast_float16_outputs", "copy_shared_operands", "defer_shapes", "fuse_rope", "fuse_upsampling",
+     "give_if_an_argument", "guard_special_values", "merge_sibling_layers", "merge_strided_pixels",
+     "optimize_for_onert", "protect_read_tensors", "report_extreme_constants", "report_slow_convolutions"});
 
 struct Target {
   /// As the user gave it.

@@ -68,6 +68,25 @@ def test_xnnpack_keeps_special_values(tmp_path):
     case.check(run_tflite(to_tflite(case, tmp_path), case.inputs))
 
 
+@pytest.mark.parametrize(
+    ("factors", "coordinates", "is_fused"),
+    [([2, 2], "asymmetric", True), ([2, 2], "half_pixel", True), ([2, 3], "asymmetric", False)],
+)
+def test_doubled_pixels_are_convolved_once(factors, coordinates, is_fused, tmp_path):
+    rounding = "floor" if coordinates == "asymmetric" else "round_prefer_ceil"
+    graph = f"""(float[2,3,5,4] x) => (float[2,6,h,w] y) {{
+        large = Resize<coordinate_transformation_mode="{coordinates}", nearest_mode="{rounding}">(x, , scales)
+        sums = Conv<pads=[1,1,1,1]>(large, filters, bias)
+        y = Relu(sums)
+    }}"""
+    constants = {"scales": np.float32([1, 1, *factors]), "filters": normal(6, 3, 3, 3), "bias": normal(6)}
+    case = text_case(tmp_path, graph, [normal(2, 3, 5, 4)], constants=constants)
+    path = to_tflite(case, tmp_path)
+    assert CircleFile(path).operator_counts()["DEPTH_TO_SPACE"] == is_fused
+    for delegates in (True, False):
+        case.check(run_tflite(path, case.inputs, delegates=delegates))
+
+
 def test_io_type_leaves_no_int64(tmp_path):
     graph = """(int64[2,3] ids, int64[2,3] mask) => (float[2,3,4] y, int64[2,3] best) {
         one = Constant<value = int64 {1}>()
