@@ -76,17 +76,10 @@ std::vector<ShapeSpecializer::Input> ShapeSpecializer::fixed(std::vector<Input> 
 Dim ShapeSpecializer::value_of(const Dim& dim) const {
   if (dim.is_static()) return dim;
   if (const auto known = dims_.find(to_string(dim)); known != dims_.end()) return known->second;
-  Dim sum = 0;
-  for (const auto& [symbols, coefficient] : as_formula(dim).terms()) {
-    Dim product = coefficient;
-    for (const std::string& symbol : symbols) {
-      if (!dims_.contains(symbol)) return dim;
-      product = product * dims_.at(symbol);
-    }
-    sum = sum + product;
-  }
-  require(sum.value() >= 0, "--dim: {} comes to {}", quote(to_string(dim)), sum);
-  return sum;
+  const std::optional<int64_t> value = formula_value(dim, dims_);
+  if (!value) return dim;
+  require(*value >= 0, "--dim: {} comes to {}", quote(to_string(dim)), *value);
+  return *value;
 }
 
 Shape ShapeSpecializer::learn(const std::optional<Shape>& declared, const Ints& given) {

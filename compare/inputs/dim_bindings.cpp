@@ -32,17 +32,8 @@ void DimBindings::bind(const Dim& dim, int64_t extent) {
 std::optional<int64_t> DimBindings::operator()(const Dim& dim) const {
   if (dim.is_static()) return dim.value();
   if (const auto whole = by_name_.find(to_string(dim)); whole != by_name_.end()) return whole->second;
-  Dim sum;
-  const Dim formula = as_formula(dim);
-  for (const auto& [symbols, coefficient] : formula.terms()) {
-    Dim term = coefficient;
-    for (const std::string& symbol : symbols) {
-      if (!by_name_.contains(symbol)) return std::nullopt;
-      term = term * by_name_.at(symbol);
-    }
-    sum = sum + term;
-  }
-  return sum.value() >= 0 || formula == dim ? std::optional(sum.value()) : std::nullopt;
+  const std::optional<int64_t> value = formula_value(dim, by_name_);
+  return value >= 0 || as_formula(dim) == dim ? value : std::nullopt;
 }
 
 Ints DimBindings::operator()(const Shape& shape) const {

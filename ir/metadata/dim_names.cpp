@@ -26,6 +26,19 @@ Dim as_formula(const Dim& dim) {
   return sum;
 }
 
+std::optional<int64_t> formula_value(const Dim& dim, const std::map<std::string, int64_t>& parts) {
+  Dim sum = 0;
+  for (const auto& [symbols, coefficient] : as_formula(dim).terms()) {
+    Dim product = coefficient;
+    for (const std::string& symbol : symbols) {
+      if (!parts.contains(symbol)) return std::nullopt;
+      product = product * parts.at(symbol);
+    }
+    sum = sum + product;
+  }
+  return sum.value();
+}
+
 std::vector<std::string> symbols_of(const Dim& dim) {
   std::vector<std::string> names;
   for (const auto& [symbols, coefficient] : dim.terms()) names = concatenated(std::move(names), symbols);

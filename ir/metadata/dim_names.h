@@ -4,6 +4,8 @@
 // are equal, go into a metadata entry: for each axis of each input of the main graph, the input's name and the
 // dimension's, each ended by a zero byte.
 
+#include <map>
+
 #include "ir/model.h"
 
 namespace circlet {
@@ -12,6 +14,8 @@ inline constexpr std::string_view dim_names_entry = "circlet.size_names";
 
 /// A dimension whose name is a formula, such as "past + 2*length", as that formula. Any other stays as it is.
 Dim as_formula(const Dim& dim);
+/// The value of that formula. Empty if one of its parts has none.
+std::optional<int64_t> formula_value(const Dim& dim, const std::map<std::string, int64_t>& parts);
 std::vector<std::string> symbols_of(const Dim& dim);
 
 /// Replaces the entry, or leaves none if no input has a symbolic dimension.
