@@ -167,11 +167,11 @@ CompileResult compile(const CompileRequest& request, const Host& caller) {
   watched.before_read = [&](const std::string& path) { host.before_read(*files.insert(path).first); };
   ImportOptions import = options.import.notifying(options.mute_warnings ? Host() : host);
   import.has_unpadded_cache = options.pipeline.kv_cache.has_value();
-  CompileResult result{.model = format == Format::Onnx ? read_onnx(watched, import) : read_circle(watched, import),
+  CompileResult result{.source = format == Format::Onnx ? read_onnx(watched, import) : read_circle(watched, import),
                        .pipeline = options.pipeline};
   // The write would find it too, but only after all the work.
   if (output && !options.save_ops) in_context(*output, [&] { host.before_write(*output); });
-  result.source = result.model.clone();
+  result.model = result.source.clone();
   result.source_bytes = source.in_memory ? source.in_memory->bytes().size() : size_of_files(files);
   choose_target(result.pipeline, result.model, request);
   in_context(source.name, [&] { run_pipeline(result, request.options, host); });

@@ -1,8 +1,10 @@
 #include "ir/graph.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "ir/analysis/constants.h"
+#include "support/topological_order.h"
 
 namespace circlet {
 
@@ -57,50 +59,44 @@ Graph Graph::clone(const std::vector<const Node*>& order) const {
   return copy;
 }
 
-std::vector<const Node*> Graph::live_nodes() const {
-  std::vector<const Node*> live;
-  for (size_t id = 0; id < nodes_.size(); ++id) {
-    if (is_live_[id]) live.push_back(&nodes_[id]);
+std::vector<size_t> Graph::live_ids() const {
+  std::vector<size_t> ids;
+  for (size_t id = 0; id < is_live_.size(); ++id) {
+    if (is_live_[id]) ids.push_back(id);
   }
-  return live;
+  return ids;
 }
 
-std::vector<const Node*> Graph::nodes() const { return is_sorted_ ? live_nodes() : ordered_from(live_nodes()); }
+std::vector<const Node*> Graph::nodes_of(const std::vector<size_t>& ids) const {
+  std::vector<const Node*> found(ids.size());
+  std::ranges::transform(ids, found.begin(), [&](size_t id) { return &nodes_[id]; });
+  return found;
+}
+
+std::vector<const Node*> Graph::nodes() const {
+  if (!order_.empty()) return order_;
+  return is_sorted_ ? nodes_of(live_ids()) : ordered_from(live_ids());
+}
 
 std::vector<const Node*> Graph::nodes_by_need() const {
-  const std::vector<const Node*> live = live_nodes();
-  std::vector<const Node*> starts;
-  std::ranges::remove_copy_if(live, std::back_inserter(starts), &Node::is_pure);  // Their effects keep their order.
-  for (const Output& output : outputs_) starts.push_back(output.value->producer);
+  const std::vector<size_t> live = live_ids();
+  std::vector<size_t> starts;
+  // Their effects keep their order.
+  std::ranges::copy_if(live, std::back_inserter(starts), [&](size_t id) { return !nodes_[id].is_pure(); });
+  for (const Output& output : outputs_) {
+    if (const Node* last = output.value->producer; last && !last->erased) starts.push_back(last->id);
+  }
   return ordered_from(concatenated(std::move(starts), live));
 }
 
-std::vector<const Node*> Graph::ordered_from(const std::vector<const Node*>& starts) const {
-  enum class State : uint8_t { New, Open, Done };
-  std::vector<State> states(nodes_.size(), State::New);
-  std::vector<const Node*> order;
-  std::vector<Use> path;
-  const auto open = [&](const Node* node) {
-    if (states[node->id] == State::Open) fail("{} depends on its own result", describe(*node));
-    if (states[node->id] == State::Done) return;
-    states[node->id] = State::Open;
-    path.push_back({node, 0});
-  };
-  for (const Node* start : starts) {
-    if (start && !start->erased) open(start);
-    while (!path.empty()) {
-      const auto [node, operand] = path.back();
-      ++path.back().operand;
-      if (operand == node->inputs.size()) {
-        states[node->id] = State::Done;
-        order.push_back(node);
-        path.pop_back();
-      } else if (const Value* input = node->inputs[operand]; input && input->producer) {
-        open(input->producer);
-      }
+std::vector<const Node*> Graph::ordered_from(const std::vector<size_t>& starts) const {
+  const auto for_each_source = [&](size_t id, auto visit) {
+    for (const Value* input : std::views::reverse(nodes_[id].inputs)) {
+      if (input && input->producer) visit(input->producer->id);
     }
-  }
-  return order;
+  };
+  return nodes_of(topological_order(nodes_.size(), starts, for_each_source,
+                                    [&](size_t id) { fail("{} depends on its own result", describe(nodes_[id])); }));
 }
 
 const Value* Graph::add_value(Value value) {
@@ -113,7 +109,7 @@ const Value* Graph::add_value(Value value) {
   value.producer = nullptr;
   value.uses.clear();
   value.output_count = 0;
-  return &values_.emplace_back(std::move(value));
+  return &values_.push_back(std::move(value));
 }
 
 const Value* Graph::add_input(std::string name, Type type) {
@@ -130,10 +126,11 @@ const Node* Graph::add_node(Node node, std::vector<Value> outputs) {
   node.id = nodes_.size();
   node.outputs.clear();
   for (Value& output : outputs) node.outputs.push_back(add_value(std::move(output)));
-  const Node* added = &nodes_.emplace_back(std::move(node));
+  const Node* added = &nodes_.push_back(std::move(node));
   for (const Value* output : added->outputs) values_[output->id].producer = added;
   is_live_.push_back(true);
-  use_slots_.emplace_back(added->inputs.size());
+  order_.clear();
+  use_slots_.resize(first_slots_.emplace_back(use_slots_.size() + added->inputs.size()));
   for (size_t operand = 0; operand < added->inputs.size(); ++operand) link(added, operand);
   return added;
 }
@@ -151,6 +148,7 @@ void Graph::set_outputs(std::vector<Output> outputs) {
 void Graph::set_input(const Node* node, size_t operand, const Value* value) {
   unlink(node, operand);
   nodes_[node->id].inputs[operand] = value;
+  order_.clear();
   if (value && value->producer && value->producer->id >= node->id) is_sorted_ = false;
   link(node, operand);
 }
@@ -174,6 +172,7 @@ void Graph::erase(const Node* node) {
   for (size_t operand = 0; operand < node->inputs.size(); ++operand) unlink(node, operand);
   nodes_[node->id].erased = true;
   is_live_[node->id] = false;
+  order_.clear();
 }
 
 std::vector<const Node*> Graph::erase_if_unused(const Node* node) {
@@ -192,7 +191,7 @@ std::vector<const Node*> Graph::erase_if_unused(const Node* node) {
 
 bool Graph::eliminate_dead_code() {
   bool changed = false;
-  for (const Node* node : live_nodes()) {
+  for (const Node* node : nodes_of(live_ids())) {
     if (std::ranges::none_of(node->outputs, &Value::is_used)) changed |= !erase_if_unused(node).empty();
   }
   return changed;
@@ -209,15 +208,16 @@ void Graph::release_unused_constants(size_t first_value) {
 void Graph::roll_back(const Checkpoint& checkpoint) {
   for (; nodes_.size() > checkpoint.node_count; nodes_.pop_back()) erase(&nodes_.back());
   is_live_.resize(checkpoint.node_count);
-  use_slots_.resize(checkpoint.node_count);
-  values_.resize(checkpoint.value_count);
+  first_slots_.resize(checkpoint.node_count + 1);
+  use_slots_.resize(first_slots_.back());
+  while (values_.size() > checkpoint.value_count) values_.pop_back();
   fold_budget = checkpoint.fold_budget;
 }
 
 void Graph::link(const Node* node, size_t operand) {
   const Value* value = node->inputs[operand];
   if (!value) return;
-  use_slots_[node->id][operand] = value->uses.size();
+  use_slots_[first_slots_[node->id] + operand] = value->uses.size();
   values_[value->id].uses.push_back({node, operand});
 }
 
@@ -225,9 +225,9 @@ void Graph::unlink(const Node* node, size_t operand) {
   const Value* value = node->inputs[operand];
   if (!value) return;
   std::vector<Use>& uses = values_[value->id].uses;
-  const size_t slot = use_slots_[node->id][operand];
+  const size_t slot = use_slots_[first_slots_[node->id] + operand];
   const Use moved = uses[slot] = uses.back();
-  use_slots_[moved.node->id][moved.operand] = slot;
+  use_slots_[first_slots_[moved.node->id] + moved.operand] = slot;
   uses.pop_back();
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <deque>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,6 +8,7 @@
 
 #include "ir/ops/op.h"
 #include "ir/types/constant.h"
+#include "support/stable_list.h"
 
 namespace circlet {
 
@@ -124,7 +124,9 @@ class Graph {
   const std::vector<Output>& outputs() const { return outputs_; }
   /// The live nodes, each after those that it reads from and otherwise in the order of their creation.
   std::vector<const Node*> nodes() const;
-  /// The same in the order in which the outputs need them, which depends on the structure alone.
+  /// Spares `nodes` its sorting until the graph changes.
+  void remember_order() { order_ = nodes(); }
+  /// The live nodes in the order in which the outputs need them, which depends on the structure alone.
   std::vector<const Node*> nodes_by_need() const;
   size_t live_node_count() const { return std::ranges::count(is_live_, true); }
   /// One past the largest id so far.
@@ -167,21 +169,23 @@ class Graph {
   void roll_back(const Checkpoint& checkpoint);
 
  private:
-  /// Each live one of `starts`, preceded by what it reads.
-  std::vector<const Node*> ordered_from(const std::vector<const Node*>& starts) const;
-  /// In the order of their creation.
-  std::vector<const Node*> live_nodes() const;
+  /// Each of `starts`, preceded by what it reads.
+  std::vector<const Node*> ordered_from(const std::vector<size_t>& starts) const;
+  std::vector<size_t> live_ids() const;
+  std::vector<const Node*> nodes_of(const std::vector<size_t>& ids) const;
   void link(const Node* node, size_t operand);
   void unlink(const Node* node, size_t operand);
 
-  std::deque<Value> values_;
-  std::deque<Node> nodes_;
+  StableList<Value> values_;
+  StableList<Node> nodes_;
   /// By node. A walk that asks here does not fetch the erased nodes, which soon outnumber the others.
   std::vector<bool> is_live_;
   /// Whether each node was created after those that it reads from, so that nothing needs sorting.
   bool is_sorted_ = true;
-  /// By node and operand, where that use stands in the value's `uses`.
-  std::vector<std::vector<size_t>> use_slots_;
+  /// What `nodes` gives, from `remember_order` until the next edit.
+  std::vector<const Node*> order_;
+  /// Where each operand stands in its value's `uses`. Those of a node begin at its entry in `first_slots_`.
+  std::vector<size_t> use_slots_, first_slots_ = {0};
   std::vector<const Value*> inputs_;
   std::vector<Output> outputs_;
 };

@@ -11,7 +11,9 @@ std::string size_text(uint64_t bytes) {
 }
 
 std::string closing_table(const driver::CompileResult& result) {
-  const ModelStatistics before = statistics_of(result.source), after = statistics_of(result.model);
+  const ModelStatistics before{.operators = operator_counts(result.source),
+                               .transposed_bytes = transposed_bytes(result.source)};
+  const ModelStatistics after = statistics_of(result.model);
   std::string text;
   const auto row = [&](std::string_view label, const auto& left, const auto& right) {
     text += fmt::format("{:<17}{:>12}{:>12}\n", label, left, right);

@@ -1,5 +1,6 @@
 #include "support/output_file.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -69,6 +70,10 @@ OutputFile::OutputFile(const std::string& path, const Host& host) {
 }
 
 OutputFile::~OutputFile() = default;
+
+void OutputFile::reserve(uint64_t size) {
+  if (temporary_) fallocate(fileno(stream_.get()), FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(size));
+}
 
 void OutputFile::write(std::span<const std::byte> bytes) {
   require_written(bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, stream_.get()) == 1);

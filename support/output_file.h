@@ -19,6 +19,8 @@ class OutputFile {
   OutputFile(const std::string& path, const Host& host);
   ~OutputFile();
 
+  /// A hint, which saves the file system from allocating block by block.
+  void reserve(uint64_t size);
   void write(std::span<const std::byte> bytes);
   /// Writes zeros until the file is that long.
   void pad_to(uint64_t size);

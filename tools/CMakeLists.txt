@@ -1,6 +1,5 @@
 # What the programs share. It is no part of the library, since it acts on the whole process.
 circlet_library(tools PUBLIC fmt::fmt Threads::Threads)
-target_compile_options(circlet_tools PRIVATE -O0)
 target_compile_definitions(circlet_tools PRIVATE CIRCLET_VERSION="${PROJECT_VERSION}")
 
 # NAME_main.cpp becomes the program NAME, with dashes for underscores.

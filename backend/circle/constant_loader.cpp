@@ -11,7 +11,7 @@ bool is_large(int64_t bytes) { return bytes >= 1 << 20; }
 
 Tensor loaded(const Value* value) {
   Tensor data = in_context([&] { return "tensor " + quote(value->name); },
-                           [&] { return pack(value->constant->load(), value->type.quantization.get()); });
+                           [&] { return pack(value->constant->load_unaligned(), value->type.quantization.get()); });
   require(std::ssize(data.bytes()) == value->constant->byte_size(), "the data of {} is not {}", quote(value->name),
           value->type);
   return data;
@@ -19,7 +19,7 @@ Tensor loaded(const Value* value) {
 
 bool ConstantLoader::has_room_for(int64_t bytes) const {
   constexpr int64_t max_bytes = 64 << 20;
-  constexpr size_t max_threads = 3;
+  constexpr size_t max_threads = 2;
   if (!is_large(bytes) || large_.empty()) return true;
   return large_.size() < max_threads && std::accumulate(large_.begin(), large_.end(), bytes) <= max_bytes;
 }

@@ -8,7 +8,7 @@
 
 namespace circlet::circle_writer {
 
-/// The data of one constant. Errors name it.
+/// The bytes of one constant, at any alignment. Errors name it.
 Tensor loaded(const Value* value);
 
 /// Loads the data of constants in order. Loading a weight may mean transposing and scaling it, so the next large

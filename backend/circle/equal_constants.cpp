@@ -62,16 +62,19 @@ bool EqualConstants::add(const Value& value, const Tensor& data) {
     unhashed = &value;
     return false;
   }
-  if (const Value* first = std::exchange(unhashed, nullptr)) {
-    const Tensor earlier = loaded(first);
-    by_hash.emplace(hash_of_bytes(earlier.bytes()), first);
+  const auto merges_into = [&](const Value& original, const Tensor& earlier) {
+    if (as_text(earlier.bytes()) != as_text(bytes)) return false;
+    originals_.emplace(storage_of(*value.constant), storage_of(*original.constant));
+    return true;
+  };
+  if (unhashed) {
+    const Tensor earlier = loaded(unhashed);
+    if (merges_into(*unhashed, earlier)) return true;
+    by_hash.emplace(hash_of_bytes(earlier.bytes()), std::exchange(unhashed, nullptr));
   }
   const size_t hash = hash_of_bytes(bytes);
   for (auto [entry, end] = by_hash.equal_range(hash); entry != end; ++entry) {
-    const Tensor earlier = loaded(entry->second);
-    if (as_text(earlier.bytes()) != as_text(bytes)) continue;
-    originals_.emplace(storage_of(*value.constant), storage_of(*entry->second->constant));
-    return true;
+    if (merges_into(*entry->second, loaded(entry->second))) return true;
   }
   by_hash.emplace(hash, &value);
   return false;

@@ -247,6 +247,7 @@ uint64_t write_circle(const Model& model, const std::string& path, const Host& h
     circle_writer::with_layout(model, largest_plain_file, [&](auto& layout) {
       if (circle_writer::NoFile trial; !can_begin_again && !layout.write(trial, {})) return false;
       OutputFile file(path, host);
+      file.reserve(layout.size());
       if (!layout.write(file, host)) return false;
       file.commit();
       size = layout.size();

@@ -66,12 +66,12 @@ const Lowering* find_lowering(std::string_view op) {
   return entry == all_lowerings().end() ? nullptr : entry->second;
 }
 
-void require_lowerings(const SourceModel& model, const ImportOptions& options) {
+void require_lowerings(const SourceModel& model, const Schedule& main, const ImportOptions& options) {
   std::map<std::string_view, std::vector<const SourceNode*>> missing;
   std::set<std::string_view> called;
   std::vector<const SourceGraph*> graphs{&model.graph};
   for (size_t i = 0; i < graphs.size(); ++i) {
-    for (const SourceNode* node : needed_nodes(*graphs[i])) {
+    for (const SourceNode* node : i == 0 ? main.nodes : needed_nodes(*graphs[i])) {
       if (is_preserved(*node, options)) continue;
       graphs = concatenated(std::move(graphs), node->subgraphs());
       if (const auto function = model.functions.find(node->op); function != model.functions.end()) {

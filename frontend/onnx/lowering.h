@@ -10,6 +10,7 @@
 
 #include "frontend/import_options.h"
 #include "frontend/onnx/call.h"
+#include "frontend/onnx/schedule.h"
 
 namespace circlet::from_onnx {
 
@@ -64,7 +65,7 @@ const std::map<std::string_view, const Lowering*>& all_lowerings();
 /// Null if there is none.
 const Lowering* find_lowering(std::string_view op);
 /// Throws one Unsupported that lists every operator that the outputs need and that is neither lowered nor preserved.
-void require_lowerings(const SourceModel& model, const ImportOptions& options);
+void require_lowerings(const SourceModel& model, const Schedule& main, const ImportOptions& options);
 
 /// The lowerings of the operators that are one operator of the IR.
 template <Op op>

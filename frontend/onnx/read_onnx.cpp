@@ -58,12 +58,13 @@ void add_output(Import& import, const Port& port, Expr value) {
 Model model_of(const SourceModel& source, const ImportOptions& options) {
   const std::vector<Port>& ports = source.graph.outputs;
   require(!ports.empty(), "its graph has no outputs");
-  require_lowerings(source, options);
   Graph graph;
   graph.name = source.graph.name;
   Builder builder(graph, evaluate);
   Import import{source, options, graph, builder};
-  const std::vector<Expr> outputs = Scope(import, source.graph).lower(add_inputs(import));
+  Scope scope(import, source.graph);
+  require_lowerings(source, scope.schedule(), options);
+  const std::vector<Expr> outputs = scope.lower(add_inputs(import));
   for (size_t i = 0; i < ports.size(); ++i) {
     in_context("output " + quote(ports[i].name), [&] { add_output(import, ports[i], outputs[i]); });
   }
@@ -79,7 +80,8 @@ Model model_of(const SourceModel& source, const ImportOptions& options) {
     restore_gelu_constants(graph);
     std::ranges::for_each(import.subgraphs, restore_gelu_constants);
   }
-  import.subgraphs.insert(import.subgraphs.begin(), graph.clone());  // Leaves behind the constants that were folded.
+  graph.release_unused_constants();
+  import.subgraphs.insert(import.subgraphs.begin(), std::move(graph));
   Model model{std::move(import.subgraphs)};
   model.had_half_weights = import.floats.computes_in_halves();
   return model;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "support/topological_order.h"
+
 namespace circlet::from_onnx {
 namespace {
 
@@ -64,30 +66,10 @@ class Scheduler {
   }
 
   std::vector<size_t> sorted_from(const std::vector<size_t>& starts) const {
-    enum class State : uint8_t { New, Open, Done };
-    std::vector<State> states(sources_.size(), State::New);
-    std::vector<size_t> order;
-    // Each node with the number of its sources that are still to be visited.
-    std::vector<std::pair<size_t, size_t>> path;
-    const auto open = [&](size_t node) {
-      if (states[node] == State::Open)
-        fail("the graph has a cycle: {} depends on its own result", describe(graph_.nodes[node]));
-      if (states[node] == State::Done) return;
-      states[node] = State::Open;
-      path.emplace_back(node, sources_[node].size());
-    };
-    for (const size_t start : starts) {
-      for (open(start); !path.empty();) {
-        if (auto& [node, unvisited] = path.back(); unvisited > 0) {
-          open(sources_[node][--unvisited]);
-        } else {
-          states[node] = State::Done;
-          order.push_back(node);
-          path.pop_back();
-        }
-      }
-    }
-    return order;
+    const auto for_each_source = [&](size_t node, auto visit) { std::ranges::for_each(sources_[node], visit); };
+    return topological_order(sources_.size(), starts, for_each_source, [&](size_t node) {
+      fail("the graph has a cycle: {} depends on its own result", describe(graph_.nodes[node]));
+    });
   }
 
   const SourceGraph& graph_;

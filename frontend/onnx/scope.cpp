@@ -6,7 +6,8 @@
 
 namespace circlet::from_onnx {
 
-Scope::Scope(Import& import, const SourceGraph& graph) : import_(import), graph_(graph), schedule_(schedule(graph)) {
+Scope::Scope(Import& import, const SourceGraph& graph)
+    : import_(import), graph_(graph), schedule_(from_onnx::schedule(graph)) {
   tensors_.reserve(schedule_.needed.size());
   for (const SourceTensor& initializer : graph.initializers) tensors_.emplace(initializer.name, &initializer);
 }

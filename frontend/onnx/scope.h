@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory_resource>
 #include <string_view>
 #include <unordered_map>
 
@@ -38,6 +39,7 @@ class Scope {
 
   Import& import() const { return import_; }
   const SourceGraph& graph() const { return graph_; }
+  const Schedule& schedule() const { return schedule_; }
   Builder& builder() const { return import_.builder; }
   /// An empty Expr for an optional operand that is left out. Throws if the name is not defined.
   Expr tensor(const std::string& name);
@@ -58,8 +60,10 @@ class Scope {
   Import& import_;
   const SourceGraph& graph_;
   Schedule schedule_;
+  /// On the heap, the entries would leave a hole beside each node of the graph.
+  std::pmr::monotonic_buffer_resource arena_;
   /// An initializer becomes a constant when it is first read.
-  std::unordered_map<std::string_view, std::variant<Expr, const SourceTensor*>> tensors_;
+  std::pmr::unordered_map<std::string_view, std::variant<Expr, const SourceTensor*>> tensors_{&arena_};
   const Scope* caller_ = nullptr;
   Scope* outer_ = nullptr;
   int depth_ = 0;

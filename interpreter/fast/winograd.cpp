@@ -106,10 +106,7 @@ std::optional<Prepared> winograd_conv(const Node& node, ThreadPool& threads) {
   const std::optional<Constant>& weights = node.inputs[1]->constant;
   const std::optional<Clamp> clamp = clamp_of(node);
   const Shape& result = node.output()->type.shape;
-  const auto is_plain = [](const Window& window) {
-    return window.size == 3 && window.stride == 1 && window.dilation == 1;
-  };
-  if (!weights || !clamp || !result.is_static() || !std::ranges::all_of(windows_of(node.view()), is_plain) ||
+  if (!weights || !clamp || !result.is_static() || !has_plain_3x3_window(node.view()) ||
       std::min(weights->extents()[0], weights->extents()[3]) < min_channels ||
       result.part(1, 3).elements().value() < min_pixels)
     return std::nullopt;

@@ -49,22 +49,14 @@ void transpose_quad(const std::byte* from, int64_t from_step, std::byte* to, int
 
 /// Converting a model is mostly transposing its weights, so words have a way of their own, in quads.
 void copy_plane_of_words(const std::byte* from, std::byte* to, CopyAxis rows, CopyAxis columns) {
-  constexpr int64_t word = 4, tall = 256, wide = 128, cache_line = 64;
+  // A band of so many lines of the source is read front to back, and fills whole cache lines of the result.
+  constexpr int64_t word = 4, band = 32;
   if (rows.from != word || columns.to != word) return copy_plane<word>(from, to, rows, columns);
   const int64_t bottom = rows.extent / 4 * 4, right = columns.extent / 4 * 4;
-  std::byte tile[wide][tall * word + cache_line];
-  for (int64_t left = 0; left < right; left += wide) {
-    for (int64_t top = 0; top < bottom; top += tall) {
-      const int64_t height = std::min(tall, bottom - top), width = std::min(wide, right - left);
-      for (int64_t x = 0; x < width; ++x)
-        std::memcpy(tile[x], from + top * word + (left + x) * columns.from, height * word);
-      for (int64_t y = 0; y < height; y += 4) {
-        std::byte* const row = to + (top + y) * rows.to + left * word;
-        for (int64_t x = 0; x < width; x += 4) {
-          transpose_quad(reinterpret_cast<std::byte*>(tile) + x * sizeof tile[0] + y * word, sizeof tile[0],
-                         row + x * word, rows.to);
-        }
-      }
+  for (int64_t left = 0; left < right; left += band) {
+    for (int64_t y = 0; y < bottom; y += 4) {
+      for (int64_t x = left; x < std::min(left + band, right); x += 4)
+        transpose_quad(from + x * columns.from + y * word, columns.from, to + y * rows.to + x * word, rows.to);
     }
   }
   if (bottom < rows.extent) {

@@ -149,10 +149,12 @@ int64_t ModelStatistics::count_of(Op op) const {
   return found == operators.end() ? 0 : found->second;
 }
 
+SymbolicCount transposed_bytes(const Model& model) { return sum_over_one_run(model, bytes_transposed_by); }
+
 ModelStatistics statistics_of(const Model& model) {
   ModelStatistics statistics{.operators = operator_counts(model),
                              .multiply_adds = sum_over_one_run(model, multiply_adds_of),
-                             .transposed_bytes = sum_over_one_run(model, bytes_transposed_by),
+                             .transposed_bytes = transposed_bytes(model),
                              .multiply_add_shares = shares_by_type(model)};
   count_parameters(model, statistics);
   statistics.peak_activation_bytes.add([&] { return peak_bytes_held(model.main()); });

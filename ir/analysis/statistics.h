@@ -17,6 +17,9 @@ using OperatorCounts = std::map<std::string, int64_t>;
 OperatorCounts operator_counts(const Model& model);
 int64_t total_of(const OperatorCounts& counts);
 
+/// In one run of the main graph.
+SymbolicCount transposed_bytes(const Model& model);
+
 struct ModelStatistics {
   OperatorCounts operators;
   /// Stored in the file.

@@ -61,7 +61,8 @@ void Builder::set_scope(const std::string& name, Origins origins) {
 
 std::vector<Expr> Builder::add_many(Op op, const std::vector<Expr>& inputs, const Attributes& attributes) {
   Node node{.op = op, .attributes = attributes};
-  for (const Expr& input : inputs) node.inputs.push_back(input.value());
+  node.inputs.resize(inputs.size());
+  std::ranges::transform(inputs, node.inputs.begin(), &Expr::value);
   const std::vector<Type> types = infer_types(node.view());
   const auto folded =
       evaluator_ ? fold(node.view(), types, evaluator_, graph_.fold_budget, &growth_budget_) : std::nullopt;
@@ -108,9 +109,16 @@ Expr Builder::filled(const Ints& extents, double value, DType dtype) {
 }
 
 Expr Builder::ints(const Ints& values, DType dtype) {
-  const Tensor narrow = Tensor::of({std::ssize(values)}, values).converted(dtype);
-  require<Unsupported>(narrow.to_ints() == values, "the values {} do not fit {}", values, dtype);
-  return constant(narrow);
+  const auto narrowed = [&] {
+    const Tensor narrow = Tensor::of({std::ssize(values)}, values).converted(dtype);
+    require<Unsupported>(narrow.to_ints() == values, "the values {} do not fit {}", values, dtype);
+    return narrow;
+  };
+  if (std::ssize(values) > rank_limit) return constant(narrowed());
+  std::pair key(dtype, values);
+  const auto known = short_lists_.find(key);
+  return constant(
+      (known != short_lists_.end() ? known : short_lists_.emplace(std::move(key), narrowed()).first)->second);
 }
 
 }  // namespace circlet

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -80,6 +81,8 @@ class Builder {
   Discontinuities discontinuities_;
   std::string stem_;
   Origins origins_;
+  /// A few permutations and shapes recur all over a graph, so they share their storage.
+  std::map<std::pair<DType, Ints>, Constant> short_lists_;
 };
 
 /// Whether a name was made up by a builder, and is no name from the source model.

@@ -72,7 +72,10 @@ std::vector<Constant> folded(const OpView& view, const std::vector<Type>& result
   auto compute = [evaluator, inputs, op = view.op, attributes = view.attributes] {
     std::vector<Tensor> tensors;
     tensors.reserve(inputs.size());
-    for (const std::optional<Constant>& input : inputs) tensors.push_back(input ? input->load() : Tensor());
+    for (const std::optional<Constant>& input : inputs) {
+      const bool is_only_copied = op == Op::Transpose && tensors.empty();
+      tensors.push_back(!input ? Tensor() : is_only_copied ? input->load_unaligned() : input->load());
+    }
     return evaluator(op, tensors, attributes);
   };
   if (results.size() == 1 && nominal_bytes(results[0]) >= smallest_deferred_bytes && steps <= max_deferred_steps) {

@@ -39,6 +39,12 @@ std::array<Window, 2> windows_of(const OpView& view) {
   return windows;
 }
 
+bool has_plain_3x3_window(const OpView& view) {
+  return std::ranges::all_of(windows_of(view), [](const Window& window) {
+    return window.size == 3 && window.stride == 1 && window.dilation == 1;
+  });
+}
+
 bool is_grouped_convolution(const OpView& view) {
   return view.op == Op::Conv2D && !may_equal(view.inputs[0]->type.shape[3], view.inputs[1]->type.shape[3]);
 }

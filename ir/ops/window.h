@@ -24,6 +24,9 @@ struct Window {
 /// The windows along height and width of a convolution, a transposed one, or a pool.
 std::array<Window, 2> windows_of(const OpView& view);
 
+/// Whether its window is 3x3, with no stride and no dilation.
+bool has_plain_3x3_window(const OpView& view);
+
 /// Whether it is a CONV_2D whose filter spans only a part of the channels: each group of them has filters of its own.
 bool is_grouped_convolution(const OpView& view);
 

@@ -22,7 +22,7 @@ Ints iota(int64_t first, int64_t last) {
 bool contains(const Ints& values, int64_t value) { return std::ranges::find(values, value) != values.end(); }
 
 int64_t product(const Ints& values) {
-  return std::accumulate(values.begin(), values.end(), Dim(1), std::multiplies<Dim>()).value();
+  return std::accumulate(values.begin(), values.end(), int64_t{1}, checked_product);
 }
 
 Ints strides_of(const Ints& extents) {

@@ -41,6 +41,7 @@ Ints move_axis(int64_t from, int64_t to, int64_t rank);
 template <class List>
 List gathered(const List& items, const Ints& indices) {
   List result;
+  result.reserve(indices.size());
   for (const int64_t index : indices) result.push_back(items.at(index));
   return result;
 }

@@ -18,6 +18,14 @@ Constant::Constant(DType dtype, Ints extents, std::function<Tensor()> make, int 
     : source_(std::make_shared<const Source>(
           Source{dtype, std::move(extents), std::move(make), steps, std::move(cache_key)})) {}
 
+Constant Constant::with_unaligned_view(std::function<Tensor()> view) const {
+  Source source = *source_;
+  source.view = std::move(view);
+  Constant viewed = *this;
+  viewed.source_ = std::make_shared<const Source>(std::move(source));
+  return viewed;
+}
+
 std::string Constant::identity() const {
   return source_->cache_key.empty() ? fmt::format("{}", fmt::ptr(source_.get())) : source_->cache_key;
 }

@@ -29,6 +29,10 @@ class Constant {
 
   /// Reads or computes it anew. The memory is given back when the result dies.
   Tensor load() const { return source_->make(); }
+  /// For a reader that only copies bytes. ONNX files do not align their tensors, so `load` has to copy most of them.
+  Tensor load_unaligned() const { return source_->view ? source_->view() : load(); }
+  /// The same constant, for which `load_unaligned` calls `view`.
+  Constant with_unaligned_view(std::function<Tensor()> view) const;
 
  private:
   struct Source {
@@ -37,6 +41,7 @@ class Constant {
     std::function<Tensor()> make;
     int steps;
     std::string cache_key;
+    std::function<Tensor()> view = {};
   };
   std::shared_ptr<const Source> source_;
 };

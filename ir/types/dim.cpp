@@ -21,12 +21,6 @@ int64_t checked_sum(int64_t a, int64_t b) {
   return result;
 }
 
-int64_t checked_product(int64_t a, int64_t b) {
-  int64_t result = 0;
-  require(!__builtin_mul_overflow(a, b, &result), "the dimension {} * {} overflows", a, b);
-  return result;
-}
-
 Dim bounded(Dim::Terms terms) {
   size_t factors = 0;
   for (const auto& [symbols, coefficient] : terms) factors += symbols.size();
@@ -55,6 +49,12 @@ std::optional<Dim> exact_quotient(const Dim& a, const Dim& b) {
 Dim excess(const Dim& a, const Dim& b) { return Dim::symbol(fmt::format("max({},0)", a - b)); }
 
 }  // namespace
+
+int64_t checked_product(int64_t a, int64_t b) {
+  int64_t result = 0;
+  require(!__builtin_mul_overflow(a, b, &result), "the dimension {} * {} overflows", a, b);
+  return result;
+}
 
 Dim::Dim(Terms terms) {
   std::erase_if(terms, [](const auto& term) { return term.second == 0; });

@@ -50,6 +50,9 @@ class AnonymousDimScope {
   int64_t outer_count_;
 };
 
+/// Throws if it overflows.
+int64_t checked_product(int64_t a, int64_t b);
+
 Dim operator+(const Dim& a, const Dim& b);
 Dim operator-(const Dim& a, const Dim& b);
 Dim operator*(const Dim& a, const Dim& b);

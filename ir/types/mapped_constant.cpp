@@ -35,13 +35,17 @@ Constant mapped_constant(const MappedFile& file, DType dtype, Ints extents, std:
   if (part.size() < min_view_bytes || std::ssize(part) != product(extents) * byte_width(dtype)) {
     return Tensor::copy_of(dtype, std::move(extents), part);
   }
-  return Constant(dtype, extents, [dtype, extents, part, file] {
-    const bool is_aligned = reinterpret_cast<uintptr_t>(part.data()) % byte_width(dtype) == 0;
-    if (!is_aligned && file.is_on_disk()) return copy_out_of_mapping(file, dtype, extents, part);
-    const std::shared_ptr<std::byte> view(const_cast<std::byte*>(part.data()),
-                                          [part, file](std::byte*) { file.drop_pages(part); });
-    return is_aligned && dtype != DType::Bool ? Tensor(dtype, extents, view) : Tensor::copy_of(dtype, extents, part);
-  });
+  const auto view = [=] {
+    return Tensor(dtype, extents, {const_cast<std::byte*>(part.data()), [=](std::byte*) { file.drop_pages(part); }});
+  };
+  const auto copy = [=] {
+    if (file.is_on_disk() && dtype != DType::Bool) return copy_out_of_mapping(file, dtype, extents, part);
+    const Tensor stored = view();
+    return Tensor::copy_of(dtype, extents, stored.bytes());
+  };
+  if (dtype == DType::Bool) return {dtype, extents, copy};
+  if (reinterpret_cast<uintptr_t>(part.data()) % byte_width(dtype) == 0) return {dtype, extents, view};
+  return Constant(dtype, extents, copy).with_unaligned_view(view);
 }
 
 }  // namespace circlet

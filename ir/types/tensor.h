@@ -17,7 +17,7 @@ class Tensor {
   Tensor() = default;
   /// Allocates, aligned for any SIMD width and not initialized.
   Tensor(DType dtype, Ints extents);
-  /// Views memory that `data` keeps alive. It must be aligned for `dtype`.
+  /// Views memory that `data` keeps alive. It must be aligned for `dtype`, unless only its bytes are read.
   Tensor(DType dtype, Ints extents, std::shared_ptr<std::byte> data);
 
   static Tensor copy_of(DType dtype, Ints extents, std::span<const std::byte> bytes);

@@ -61,9 +61,11 @@ std::optional<CacheRead> cache_read_by(const Node& product) {
     bool fits = sharers > 0 && numbers.size() == sharers * circlet::product(whole) &&
                 numbers.extents().back() == (is_transposed ? rows : size) &&
                 numbers.extents()[numbers.rank() - 2] == (is_transposed ? size : rows);
-    for (int64_t i = 0; fits && i < numbers.size(); ++i) {
-      const int64_t head = i / (rows * size) / sharers, at = i % (rows * size);
-      fits = numbers.as<int32_t>()[i] == head * rows * size + (is_transposed ? at % rows * size + at / rows : at);
+    const int32_t* number = numbers.as<int32_t>().data();
+    const int64_t lines = is_transposed ? size : rows, length = is_transposed ? rows : size;
+    for (int64_t line = 0; fits && line < numbers.size() / length; ++line) {
+      const int64_t first = line / lines / sharers * rows * size + line % lines * (is_transposed ? 1 : size);
+      for (int64_t i = 0; i < length; ++i) fits &= *number++ == first + i * (is_transposed ? size : 1);
     }
     if (fits) return CacheRead{node, factor, is_transposed != product.attributes[attr::adjoint_rhs]};
   }

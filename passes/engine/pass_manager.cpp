@@ -87,7 +87,10 @@ class PhaseRunner {
 
   static void finish_change(const Pass& pass, Graph& graph) {
     graph.release_unused_constants();
-    if (const std::optional<std::string> error = try_input([&] { verify(graph); })) {
+    if (const std::optional<std::string> error = try_input([&] {
+          graph.remember_order();
+          verify(graph);
+        })) {
       fail<InternalError>("pass {} left an invalid graph: {}", pass.name, *error);
     }
   }

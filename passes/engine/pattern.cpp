@@ -63,8 +63,9 @@ bool Match::find(const Pattern& pattern, const Node& root, Builder& builder,
 }
 
 Expr Match::operator[](const Pattern& pattern) const {
-  const auto capture = std::ranges::find(captures_, pattern.part_.get(), [](const auto& pair) { return pair.first; });
-  return builder_(capture == captures_.end() ? nullptr : capture->second);
+  const Capture* capture = last_capture_;
+  while (capture && capture->part != pattern.part_.get()) capture = capture->earlier;
+  return builder_(capture ? capture->value : nullptr);
 }
 
 std::vector<Expr> Match::inputs(const Node& node) const {
@@ -79,10 +80,12 @@ bool Match::bind(const Pattern& pattern, const Value* value, const Rest& rest) {
   const Pattern::Part& part = *pattern.part_;
   if (part.needs_producer && !value->producer) return false;
   if (!part.ops.empty() && std::ranges::count(part.ops, value->producer->op) == 0) return false;
-  captures_.emplace_back(&part, value);
-  if (bind_parts(part, value, [&] { return (!part.test || part.test(*value)) && rest(); })) return true;
-  captures_.pop_back();
-  return false;
+  const Capture capture{&part, value, last_capture_};
+  last_capture_ = &capture;
+  const auto test_and_go_on = [&] { return (!part.test || part.test(*value)) && rest(); };
+  const bool is_accepted = bind_parts(part, value, std::cref(test_and_go_on));
+  last_capture_ = capture.earlier;
+  return is_accepted;
 }
 
 bool Match::bind_parts(const Pattern::Part& part, const Value* value, const Rest& rest) {
@@ -98,8 +101,8 @@ bool Match::bind_parts(const Pattern::Part& part, const Value* value, const Rest
 
 bool Match::bind_operands(std::span<const Pattern> patterns, std::span<const Value* const> values, const Rest& rest) {
   if (patterns.empty()) return rest();
-  return !values.empty() &&
-         bind(patterns[0], values[0], [&] { return bind_operands(patterns.subspan(1), values.subspan(1), rest); });
+  const auto bind_others = [&] { return bind_operands(patterns.subspan(1), values.subspan(1), rest); };
+  return !values.empty() && bind(patterns[0], values[0], std::cref(bind_others));
 }
 
 }  // namespace circlet

@@ -82,6 +82,13 @@ class Match {
 
  private:
   using Rest = std::function<bool()>;
+  /// It lives in the call of `bind` that made it, which lasts until the match is accepted or given up.
+  struct Capture {
+    const Pattern::Part* part;
+    const Value* value;
+    const Capture* earlier;
+  };
+
   Match(const Node& root, Builder& builder) : root_(root), builder_(builder) {}
   bool bind(const Pattern& pattern, const Value* value, const Rest& rest);
   bool bind_parts(const Pattern::Part& part, const Value* value, const Rest& rest);
@@ -89,7 +96,7 @@ class Match {
 
   const Node& root_;
   Builder& builder_;
-  std::vector<std::pair<const Pattern::Part*, const Value*>> captures_;
+  const Capture* last_capture_ = nullptr;
 };
 
 }  // namespace circlet

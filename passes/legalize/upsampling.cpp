@@ -14,11 +14,8 @@ Expr filters_for_both_steps(Expr filter, int64_t axis) {
 
 Rewrite convolve_before_doubling(const Match& m) {
   const Node &conv = m.root(), *resize = defining_op(conv.inputs[0], Op::ResizeNearest);
-  const auto is_plain = [](const Window& window) {
-    return window.size == 3 && window.stride == 1 && window.dilation == 1;
-  };
   if (!resize || resize->attributes[attr::align_corners] || !is_unfused(conv) || conv.is_quantized() ||
-      conv.attributes[attr::padding] != Padding::Same || !std::ranges::all_of(windows_of(conv.view()), is_plain) ||
+      conv.attributes[attr::padding] != Padding::Same || !has_plain_3x3_window(conv.view()) ||
       is_grouped_convolution(conv.view()) || !conv.inputs[1]->constant || !conv.inputs[1]->has_one_use())
     return {};
   Builder& builder = m.builder();

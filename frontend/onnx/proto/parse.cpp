@@ -59,6 +59,7 @@ class ProtoConverter {
     for (const auto& inner : proto.value_info()) result.value_info.push_back(port_from(inner));
     for (auto& dense : *proto.mutable_initializer()) result.initializers.push_back(tensor_from(dense, files_));
     for (auto& sparse : *proto.mutable_sparse_initializer()) result.initializers.push_back(tensor_from(sparse, files_));
+    result.nodes.reserve(proto.node_size());
     for (auto& each : *proto.mutable_node()) result.nodes.push_back(node(each));
     return result;
   }
@@ -122,7 +123,8 @@ class ProtoConverter {
 
 SourceModel parse_model_file(const ModelSource& source) {
   const auto files = std::make_shared<ModelFiles>(source);
-  onnx::ModelProto proto;
+  google::protobuf::Arena arena;
+  onnx::ModelProto& proto = *google::protobuf::Arena::CreateMessage<onnx::ModelProto>(&arena);
   require(proto.ParseFromString(without_weights(files->main().bytes(), Message::Model)), "it is not an ONNX model");
   require(proto.has_graph(), "it holds no graph: it is truncated, or not an ONNX model");
   require(!proto.opset_import().empty(), "it names no opset: it is truncated, or not an ONNX model");
