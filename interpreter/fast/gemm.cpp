@@ -84,7 +84,7 @@ void PackedMatrices::multiply_panel(const Product& product, int64_t panel) const
   task.bias = bias.data();
   task.y = {product.y + left, columns_};
   task.clamp = product.clamp;
-  loops_.multiply_panel(task);
+  (product.has_pairs ? loops_.multiply_pairs : loops_.multiply_panel)(task);
 }
 
 }  // namespace circlet::fast

@@ -28,13 +28,15 @@ class PackedMatrices {
   const Ints& extents() const { return extents_; }
   int64_t columns() const { return columns_; }
 
-  /// y[rows, columns] = clamp(a[rows, depth] * the matrix of that number + bias[columns]).
+  /// y[rows, columns] = clamp(a[rows, depth] * the matrix of that number + bias[columns]). With pairs of
+  /// int16 in the place of floats, the rows of y must be whole vectors.
   struct Product {
     Patches a;
     int64_t matrix;
     float* y;
     const float* bias = nullptr;
     Clamp clamp = {};
+    bool has_pairs = false;
   };
   /// All have the same number of rows.
   void multiply(std::span<const Product> products, ThreadPool& threads) const;

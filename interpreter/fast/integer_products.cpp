@@ -5,9 +5,11 @@
 #include <numeric>
 
 #include "interpreter/batches.h"
+#include "interpreter/fast/epilogue.h"
 #include "interpreter/fast/gemm.h"
 #include "interpreter/fast/kernels.h"
 #include "interpreter/fast/patches.h"
+#include "interpreter/fast/winograd.h"
 #include "interpreter/integer/kernels.h"
 #include "ir/ops/window.h"
 
@@ -32,19 +34,20 @@ Tensor as_pairs(const Tensor& x, const Ints& zero_points, MemoryPool* memory, Th
   return pairs;
 }
 
-/// [..., n] becomes [..., (n + 3) / 4] quads. `flip` is 128 to make signed bytes unsigned, or else 0.
+/// [..., n] becomes [..., (n + 3) / 4] quads. `flip` is 128 to change their signedness, or else 0.
 Tensor as_quads(const Tensor& x, uint8_t flip, MemoryPool* memory, ThreadPool& threads) {
   Ints extents = x.extents();
   const int64_t length = extents.back(), stride = 4 * (extents.back() = parts_of(length, 4));
   Tensor quads = allocate(memory, DType::F32, extents);
   const auto* const from = reinterpret_cast<const uint8_t*>(x.bytes().data());
   auto* const to = reinterpret_cast<uint8_t*>(quads.bytes().data());
-  threads.split(x.size() / length, length, [=](int64_t first, int64_t last) {
-    const int64_t run = stride == length ? last - first : 1;
-    for (int64_t row = first; row < last; row += run) {
-      std::fill_n(to + (row + 1) * stride - 4, 4, 0);
-      std::transform(from + row * length, from + (row + run) * length, to + row * stride,
-                     [flip](uint8_t code) { return code ^ flip; });
+  threads.split(x.size() / length, length, [=, loops = simd()](int64_t first, int64_t last) {
+    if (stride == length)
+      return loops.flip_bytes(from + first * length, flip, to + first * length, (last - first) * length);
+    std::fill(to + first * stride, to + last * stride, 0);
+    // Such rows are mostly the three colors of a pixel, so the long loop is the inner one.
+    for (int64_t i = 0; i < length; ++i) {
+      for (int64_t row = first; row < last; ++row) to[row * stride + i] = from[row * length + i] ^ flip;
     }
   });
   return quads;
@@ -61,26 +64,7 @@ Tensors digits_of(const Tensor& x) {
 
 class IntegerProduct {
  public:
-  IntegerProduct(const Node& node, ThreadPool& threads) : node_(node), threads_(threads), rescale_(node) {
-    const int64_t columns = node.output()->type.shape.back().value();
-    if (node.input(2)) bias_ = node.inputs[2]->constant->load().to_ints();
-    bias_.resize(columns + widest_panel);
-    if (takes_quads_) {
-      // The rows keep their zero point, so the bias takes its products away.
-      const Tensor weights = node.inputs[1]->constant->load();
-      const int64_t depth = weights.size() / columns;
-      for (int64_t i = 0; i < columns; ++i) {
-        const std::span<const int8_t> row = weights.as<const int8_t>().subspan(i * depth, depth);
-        bias_[i] -= unsigned_zero() * std::accumulate(row.begin(), row.end(), int64_t{0});
-      }
-    }
-    for (size_t i = 0; i < bias_.size(); ++i) {
-      const size_t channel = std::min(i, rescale_.factors.size() - 1);
-      narrow_bias_.push_back(is_wide_ ? 0 : static_cast<int32_t>(bias_[i]));
-      factors_.push_back(rescale_.factors[channel]);
-      mantissas_.push_back(rescale_.multipliers[channel].mantissa);
-      exponents_.push_back(rescale_.multipliers[channel].exponent);
-    }
+  IntegerProduct(const Node& node, ThreadPool& threads) : node_(node), threads_(threads) {
     if (node.op != Op::BatchMatMul) weights_ = packed(node.inputs[1]->constant->load(), nullptr);
   }
 
@@ -99,13 +83,13 @@ class IntegerProduct {
     Tensors digits = digits_of(x);
     std::vector<ImagePatches> images;
     for (Tensor& digit : digits) {
-      digit = takes_quads_ ? as_quads(digit, digit.dtype() == DType::I8 ? 128 : 0, call.memory, threads_)
+      digit = takes_quads_ ? as_quads(digit, digit.dtype() == loops_.quad_type ? 0 : 128, call.memory, threads_)
                            : as_pairs(digit, node_.inputs[0]->type.quantization->zero_points, call.memory, threads_);
-      const auto border = std::bit_cast<float>(takes_quads_ ? static_cast<uint32_t>(unsigned_zero()) * 0x01010101 : 0);
+      const auto border = std::bit_cast<float>(takes_quads_ ? static_cast<uint8_t>(zero_in_quads()) * 0x01010101U : 0);
       if (node_.op == Op::Conv2D) images.emplace_back(call, digit, border, threads_);
     }
     rhs.for_each_tile(std::ssize(products), rows, threads_, [&](const PackedMatrices::Tile& tile) {
-      constexpr int64_t strip = 192;
+      constexpr int64_t strip = 96;
       const Factors& product = products[tile.product];
       for (int64_t top = tile.top, end = top + tile.rows; top < end; top += strip) {
         std::array<std::array<int32_t, strip * widest_panel>, 2>
@@ -115,21 +99,26 @@ class IntegerProduct {
           const Patches all =
               images.empty() ? layout.at(digits[i].as<float>().data() + product.lhs * rows * depth) : images[i].all();
           PanelTask task = rhs.task_for(all.part(top, count), product.rhs, tile.panel);
-          task.bias = reinterpret_cast<const float*>(&narrow_bias_[left]);
-          task.y = {reinterpret_cast<float*>(sums[i].data()), task.columns = loops_.panel_width};
+          task.bias = reinterpret_cast<const float*>(epilogue_.starts() + left);
+          task.y = {reinterpret_cast<float*>(sums[i].data()), loops_.panel_width};
           (takes_quads_ ? loops_.multiply_quads : loops_.multiply_pairs)(task);
         }
         const Codes corner = codes_of(y).from((product.result * rows + top) * rhs.columns() + left);
-        finish(sums[0].data(), sums[1].data(), {corner.data, rhs.columns() * byte_width(y.dtype())}, count, left,
-               std::min(loops_.panel_width, rhs.columns() - left));
+        const Rows<std::byte> place{corner.data, rhs.columns() * byte_width(y.dtype())};
+        const Rows<const int32_t> low{sums[0].data(), loops_.panel_width}, high{sums[1].data(), loops_.panel_width};
+        const int64_t columns = std::min(loops_.panel_width, rhs.columns() - left);
+        is_wide_ ? epilogue_.write_int16(low, high, place, count, left, columns)
+                 : epilogue_.write_bytes(low, place, count, left, columns);
       }
     });
     return {y};
   }
 
  private:
-  int64_t unsigned_zero() const {
-    return zero_point_of(node_.inputs[0]->type) + (node_.inputs[0]->type.dtype == DType::I8 ? 128 : 0);
+  int64_t zero_in_quads() const {
+    const auto middle = [](DType dtype) { return dtype == DType::U8 ? 128 : 0; };
+    const Type& data = node_.inputs[0]->type;
+    return zero_point_of(data) - middle(data.dtype) + middle(loops_.quad_type);
   }
 
   /// `matrices` has the depth last.
@@ -141,35 +130,48 @@ class IntegerProduct {
     return {node_.op == Op::Conv2D ? pairs.reshaped({units, pairs.size() / units}) : pairs, true, memory, threads_};
   }
 
-  void finish(const int32_t* low, const int32_t* high, Rows<std::byte> y, int64_t rows, int64_t left,
-              int64_t columns) const {
-    if (!is_wide_) {
-      const double* const factors = rescale_.method == integer::Rescaling::Method::Real ? &factors_[left] : nullptr;
-      return loops_.rescale_sums(
-          {low, factors, &mantissas_[left], &exponents_[left], rescale_.saturate, y, rows, columns});
+  /// Quads keep their zero point, so the bias takes its products away.
+  Ints bias() const {
+    Ints bias = bias_of(node_);
+    if (!takes_quads_) return bias;
+    const Tensor weights = node_.inputs[1]->constant->load();
+    const int64_t depth = weights.size() / std::ssize(bias);
+    for (int64_t i = 0; i < std::ssize(bias); ++i) {
+      const std::span<const int8_t> row = weights.as<const int8_t>().subspan(i * depth, depth);
+      bias[i] -= zero_in_quads() * std::accumulate(row.begin(), row.end(), int64_t{0});
     }
-    for (int64_t row = 0; row < rows; ++row, low += loops_.panel_width, high += loops_.panel_width) {
-      for (int64_t i = 0; i < columns; ++i) {
-        const int64_t sum = int64_t{high[i]} * 256 + low[i] + bias_[left + i];
-        reinterpret_cast<int16_t*>(y[row])[i] = static_cast<int16_t>(rescale_(sum, left + i));
-      }
-    }
+    return bias;
   }
 
   const Node& node_;
   ThreadPool& threads_;
   Simd loops_ = simd();
-  integer::Rescaling rescale_;
   bool is_wide_ = node_.output()->type.dtype == DType::I16;
   bool takes_quads_ = loops_.multiply_quads && !is_wide_ && node_.op != Op::BatchMatMul &&
                       unpacked(node_.inputs[1]->type.dtype) == DType::I8 &&
                       node_.inputs[1]->type.quantization->is_symmetric();
   std::optional<PackedMatrices> weights_;
-  // For each column, and on to the end of the last panel.
-  Ints bias_;
-  std::vector<int32_t> narrow_bias_, mantissas_, exponents_;
-  std::vector<double> factors_;
+  Epilogue epilogue_{node_, bias()};
 };
+
+std::optional<Kernel> convolving_by_tiles(const Node& node, ThreadPool& threads) {
+  const Value& weights = *node.inputs[1];
+  const auto filters = [&] { return integer::steps_of(weights.constant->load(), weights.type, DType::F32); };
+  const auto tiles =
+      node.output()->type.dtype == DType::I16 ? std::nullopt : IntegerWinograd::of(node, filters, threads);
+  if (!tiles) return std::nullopt;
+  return [=, &node, &threads, epilogue = Epilogue(node, bias_of(node))](const KernelCall& call) -> Tensors {
+    const Tensor pairs =
+        as_pairs(call.operand(0), node.inputs[0]->type.quantization->zero_points, call.memory, threads);
+    const TypedTensor<int32_t> sums(tiles->sums(call, pairs, epilogue.starts(), threads));
+    const Tensor y = call.make();
+    const int64_t units = y.extents()[3];
+    threads.split(y.size() / units, units, [&](int64_t first, int64_t last) {
+      epilogue.write_bytes({&sums[first * units], units}, {&y.bytes()[first * units], units}, last - first, 0, units);
+    });
+    return {y};
+  };
+}
 
 }  // namespace
 
@@ -187,7 +189,8 @@ std::optional<Prepared> integer_product(const Node& node, ThreadPool& threads) {
   if (node.op == Op::BatchMatMul) return Prepared{.run = IntegerProduct(node, threads)};
   if (!rhs.constant || (bias && !bias->constant)) return std::nullopt;
   if (node.op == Op::Conv2D && (!ImagePatches::suit(node) || is_grouped_convolution(node.view()))) return std::nullopt;
-  return Prepared{IntegerProduct(node, threads), {1}, true};
+  const std::optional<Kernel> by_tiles = convolving_by_tiles(node, threads);
+  return Prepared{by_tiles ? *by_tiles : IntegerProduct(node, threads), {1}, true};
 }
 
 }  // namespace circlet::fast

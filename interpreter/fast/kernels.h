@@ -32,7 +32,7 @@ Preparation fully_connected, batch_matmul, attention, conv, depthwise_conv, max_
 /// `conv` chooses between them.
 Preparation direct_conv, winograd_conv;
 /// Each sees only what `prepare_quantized` gives it.
-Preparation integer_product, block_product;
+Preparation integer_product, integer_depthwise_conv, integer_max_pool, block_product;
 
 inline Codes codes_of(const Tensor& x) { return {unpacked(x.dtype()), x.bytes().data()}; }
 

@@ -52,6 +52,23 @@ Tensor padded(const Tensor& x, const Ints& pads, float border, MemoryPool* memor
   return y;
 }
 
+bool has_whole_words(const Type& type) {
+  return byte_width(type.dtype) == 1 && !type.shape.empty() && type.shape.back().is_static() &&
+         type.shape.back().value() % 4 == 0;
+}
+
+TypedTensor<float> as_words(const Tensor& bytes) {
+  const bool is_aligned = reinterpret_cast<uintptr_t>(bytes.bytes().data()) % alignof(float) == 0;
+  Ints extents = bytes.extents();
+  extents.back() /= 4;
+  return TypedTensor<float>(is_aligned ? reinterpreted(bytes, DType::F32, extents)
+                                       : Tensor::copy_of(DType::F32, extents, bytes.bytes()));
+}
+
+Tensor reinterpreted(const Tensor& x, DType dtype, const Ints& extents) {
+  return {dtype, extents, {std::make_shared<Tensor>(x), x.bytes().data()}};
+}
+
 std::optional<Prepared> pad(const Node&, ThreadPool& threads) {
   return Prepared{[&threads](const KernelCall& call) -> Tensors {
     const float border = call.has(2) ? call.read<float>(2)[0] : 0;

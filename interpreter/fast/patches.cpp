@@ -26,11 +26,13 @@ ImagePatches::ImagePatches(const KernelCall& call, const Tensor& images, float b
     : images_(with_border(call, images, border, threads)) {
   const auto [down, across] = windows_of(call);
   const Ints placements = call.result_extents(), strides = strides_of(images_.extents());
-  rows_.reserve(placements[0] * placements[1] * placements[2]);
+  rows_.resize(placements[0] * placements[1] * placements[2]);
+  int64_t* row = rows_.data();
+  const int64_t width = placements[2], step = across.stride * strides[2];
   for (int64_t image = 0; image < placements[0]; ++image) {
     for (int64_t y = 0; y < placements[1]; ++y) {
       const int64_t line = image * strides[0] + y * down.stride * strides[1];
-      for (int64_t x = 0; x < placements[2]; ++x) rows_.push_back(line + x * across.stride * strides[2]);
+      for (int64_t x = 0; x < width; ++x) *row++ = line + x * step;
     }
   }
   const int64_t taps_per_run = across.dilation == 1 ? across.size : 1;

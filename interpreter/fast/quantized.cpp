@@ -36,22 +36,13 @@ std::optional<Prepared> padding_bytes(const Node& node, ThreadPool& threads) {
   const Type& type = node.output()->type;
   const std::optional<Ints> pads = constant_ints(*node.inputs[1]),
                             given = node.input(2) ? constant_ints(*node.inputs[2]) : Ints{zero_point_of(type)};
-  if (!shares_scale(node) || !pads || !given || byte_width(type.dtype) > 1 || type.shape.empty() ||
-      !type.shape.back().is_static() || type.shape.back().value() % 4 != 0 || pads->back() != 0 ||
-      pads->end()[-2] != 0 || std::ranges::min(*pads) < 0)
+  if (!shares_scale(node) || !pads || !given || !has_whole_words(type) || pads->back() != 0 || pads->end()[-2] != 0 ||
+      std::ranges::min(*pads) < 0)
     return std::nullopt;
   const auto border = std::bit_cast<float>(static_cast<uint8_t>(given->at(0)) * 0x01010101U);
   return Prepared{[=, &threads](const KernelCall& call) -> Tensors {
-    const auto viewed = [](const Tensor& x, DType dtype, const Ints& extents) {
-      return Tensor(dtype, extents, {std::make_shared<Tensor>(x), x.bytes().data()});
-    };
-    Tensor x = call.operand(0);
-    if (reinterpret_cast<uintptr_t>(x.bytes().data()) % alignof(float) != 0)
-      x = Tensor::copy_of(x.dtype(), x.extents(), x.bytes());
-    Ints quads = x.extents();
-    quads.back() /= 4;
-    return {viewed(padded(viewed(x, DType::F32, quads), *pads, border, call.memory, threads), x.dtype(),
-                   call.result_extents())};
+    const Tensor words = padded(as_words(call.operand(0)), *pads, border, call.memory, threads);
+    return {reinterpreted(words, type.dtype, call.result_extents())};
   }};
 }
 
@@ -86,6 +77,8 @@ std::optional<Prepared> prepare_quantized(const Node& node, ThreadPool& threads)
     case Op::BatchMatMul:
     case Op::Conv2D:
     case Op::FullyConnected: return integer_product(node, threads);
+    case Op::DepthwiseConv2D: return integer_depthwise_conv(node, threads);
+    case Op::MaxPool2D: return integer_max_pool(node, threads);
     default: return std::nullopt;
   }
 }

@@ -37,6 +37,9 @@ struct Rescaling {
   Saturation saturate;
 };
 
+/// The integers less their zero points.
+Tensor steps_of(const Tensor& codes, const Type& type, DType real);
+
 /// Whether `product` has a kernel for the types of the node's weights and bias.
 bool has_integer_weights(const Node& node);
 

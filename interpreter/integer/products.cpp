@@ -6,13 +6,6 @@
 namespace circlet::integer {
 namespace {
 
-/// The integers less their zero points.
-Tensor steps_of(const Tensor& codes, const Type& type) {
-  Quantization unit = *type.quantization;
-  std::ranges::fill(unit.scales, 1.0F);
-  return dequantize(codes, unit, DType::F64);
-}
-
 Rescaling::Method method_of(const Node& node) {
   if (node.op == Op::FullyConnected) return Rescaling::Method::Real;
   const Value* bias = weights_spec(node.op) ? node.input(bias_operand(node.op)) : nullptr;
@@ -21,6 +14,12 @@ Rescaling::Method method_of(const Node& node) {
 }
 
 }  // namespace
+
+Tensor steps_of(const Tensor& codes, const Type& type, DType real) {
+  Quantization unit = *type.quantization;
+  std::ranges::fill(unit.scales, 1.0F);
+  return dequantize(codes, unit, real);
+}
 
 Rescaling::Rescaling(const Node& node) : method(method_of(node)), saturate(saturation_of(node)) {
   const Type& data = data_of(node).type;
@@ -54,7 +53,8 @@ Kernel product(const Node& node) {
   return [&node, rescale = Rescaling(node)](const KernelCall& call) -> Tensors {
     Tensors operands(call.operands.begin(), call.operands.end());
     for (size_t i = 0; i < operands.size(); ++i) {
-      if (operands[i] && is_data_operand(node.op, i)) operands[i] = steps_of(operands[i], node.inputs[i]->type);
+      if (operands[i] && is_data_operand(node.op, i))
+        operands[i] = steps_of(operands[i], node.inputs[i]->type, DType::F64);
     }
     const TypedTensor<int64_t> y(evaluate(node.op, operands, call.attributes)[0]);
     const int64_t channels = y.extents().back();

@@ -140,6 +140,8 @@ void copy_block(const Ints& extents, const View& from, const View& to) {
     std::byte* const place = target + walk.start(1) * width;
     if (contiguous && walk.step(1) == 1) {
       std::memcpy(place, first, walk.length() * width);
+    } else if (width == 1 && rows.extent == 1 && walk.step(0) == 0 && walk.step(1) == 1) {
+      std::fill_n(place, walk.length(), *first);
     } else {
       copy(first, place, rows, {walk.length(), walk.step(0) * width, walk.step(1) * width});
     }

@@ -124,6 +124,7 @@ TEST(FastMovement, TransposesInEveryOrder) {
     expect_fast_agrees({5, 2, 17, 4}, fmt::format("TRANSPOSE(x, {})", order), 0);
   }
   expect_fast_agrees({259, 301}, "TRANSPOSE(x, [1,0])", 0);
+  expect_fast_agrees({3, 301}, "TRANSPOSE(x, [1,0])", 0);
 }
 
 TEST(FastMovement, PadsEachSide) {
@@ -139,6 +140,17 @@ TEST(FastNorm, HandlesEveryTail) {
     const std::string weights = fmt::format("f32[{}]{{...}}", n);
     expect_fast_agrees({n % 5 + 1, n}, fmt::format("LayerNorm(x, {0}, {0}, axis=-1, epsilon=1e-5)", weights), 2e-6);
     expect_fast_agrees({2, n}, fmt::format("RMS_NORM(x, {}, epsilon=1e-5)", weights), 2e-6);
+  }
+}
+
+TEST(FastNorm, TakesShortRowsInGroups) {
+  for (const int64_t n : {16, 24, 32, 48, 64, 96, 128}) {
+    const std::string norm = fmt::format("LayerNorm(x, f32[{0}]{{...}}, f32[{0}]{{...}}, axis=-1, epsilon=1e-5)", n);
+    for (const int64_t rows : {1, 7}) expect_fast_agrees({rows, n}, norm, 2e-6);
+    // About half of these rows have a mean that is too large for a guess.
+    expect_fast_agrees({10, n}, norm, 2e-6, 1, 1);
+    expect_fast_agrees({5, n}, norm, 2e-6, 1, 1e5);
+    expect_fast_agrees_on(with_non_numbers({9, n}), norm, 2e-6);
   }
 }
 
@@ -213,6 +225,19 @@ TEST(FastProducts, AttentionTakesMasksOfAnyShape) {
     const auto text =
         fmt::format("FUSED_ATTENTION(x, f32[2,3,5,19]{{...}}, f32[2,3,19,37]{{...}}, f32{}{{...}}, beta=1.0)", mask);
     expect_fast_agrees({2, 3, 7, 5}, text, 1e-5);
+  }
+}
+
+TEST(FastWindows, CommonOnesTakeWholeLines) {
+  for (const auto& [taps, stride] : {std::pair{3, 1}, {3, 2}, {5, 1}, {5, 2}, {7, 1}}) {
+    for (const auto& [width, padding] : {std::pair{1, 0}, {2, 0}, {14, 0}, {17, 0}, {22, 1}}) {
+      expect_fast_agrees_on(
+          with_non_numbers({1, 8, width, 51}),
+          fmt::format("DEPTHWISE_CONV_2D(x, f32[1,{0},{0},51]{{...}}, f32[51]{{...}}, depth_multiplier=1, "
+                      "stride_h={1}, stride_w={1}, padding={2}, fused_activation_function=3)",
+                      taps, stride, padding),
+          1e-5);
+    }
   }
 }
 

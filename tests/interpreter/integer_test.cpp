@@ -18,8 +18,11 @@ Tensor random_codes(DType dtype, const Ints& extents, int seed) {
   return quantize(random_tensor(DType::F32, extents, seed), {{step}, {dtype == DType::U8 ? 128 : 0}}, dtype);
 }
 
+using Codes = std::function<Tensor(DType dtype, const Ints& extents, int operand)>;
+
 /// Each operand but the first is a constant, and each tensor has the type of its text.
-void expect_same_integers(Op op, const std::vector<std::string>& types, const Attributes& attributes = {}) {
+void expect_same_integers(Op op, const std::vector<std::string>& types, const Attributes& attributes = {},
+                          const Codes& codes_for = random_codes) {
   SCOPED_TRACE(fmt::format("{} on {}", op, types[0]));
   Model model;
   Graph& graph = model.graphs.emplace_back();
@@ -30,7 +33,7 @@ void expect_same_integers(Op op, const std::vector<std::string>& types, const At
   };
   for (const std::string& text : std::span(types).first(types.size() - 1)) {
     const Type type = type_of(text);
-    const Tensor codes = random_codes(type.dtype, type.shape.extents(), static_cast<int>(node.inputs.size()));
+    const Tensor codes = codes_for(type.dtype, type.shape.extents(), static_cast<int>(node.inputs.size()));
     const bool is_input = node.inputs.empty() || op == Op::BatchMatMul;
     node.inputs.push_back(is_input ? graph.add_input("x", type) : graph.add_value({.type = type, .constant = codes}));
     if (is_input) inputs.push_back(codes);
@@ -53,6 +56,68 @@ TEST(FastIntegers, ProductsAreExact) {
   expect_same_integers(Op::Conv2D, {"i8[2,7,9,3]<0.1,-20>", "i8[35,3,3,3]<0.01,0>", "i8[2,7,5,35]<0.5,-90>"}, window);
   expect_same_integers(Op::Conv2D, {"u8[1,5,6,16]<0.1,9>", "u8[8,3,2,16]<0.01,125>", "u8[1,5,3,8]<2,4>"}, window);
   expect_same_integers(Op::BatchMatMul, {"i8[3,13,21]<0.1,4>", "i8[3,21,37]<0.1,-9>", "i8[3,13,37]<4,0>"});
+}
+
+/// The same code everywhere in each operand.
+Codes all(const Ints& codes) {
+  return [=](DType dtype, const Ints& extents, int operand) { return Tensor::filled(dtype, extents, codes[operand]); };
+}
+
+TEST(FastIntegers, WinogradIsExactUpToTheLargestSums) {
+  const Attributes same{attr::stride_h(1), attr::stride_w(1)}, valid = same.with(attr::padding(Padding::Valid));
+  expect_same_integers(Op::Conv2D, {"i8[1,21,22,66]<0.1,-20>", "i8[80,3,3,66]<0.01,0>", "i8[1,21,22,80]<1.7,5>"}, same);
+  expect_same_integers(Op::Conv2D, {"u8[2,22,23,64]<0.1,9>", "u8[64,3,3,64]<0.01,125>", "u8[2,20,21,64]<3,140>"},
+                       valid);
+  // With weights of 114, a sum is just below 2^25. One more, and the method must decline.
+  for (const int64_t weight : {114, -114, 115}) {
+    expect_same_integers(Op::Conv2D, {"i8[1,20,20,128]<0.1,-128>", "i8[64,3,3,128]<0.01,0>", "i8[1,20,20,64]<300,0>"},
+                         same, all({127, weight}));
+  }
+}
+
+/// Rescaling takes a shortcut through float32, which must give way at each tie.
+TEST(FastIntegers, RescalingIsExactForEverySum) {
+  // 65,536 sums in a row, from 256 * x0 + x1.
+  const Codes counting = [](DType dtype, const Ints& extents, int operand) {
+    const Ints weights{127, 127, 2, 1};
+    Ints codes;
+    for (int64_t i = 0; i < product(extents); ++i)
+      codes.push_back(operand == 1 ? weights[i % 4] : (i % 4 == 3 ? i / 4 % 256 : i / 1024) - 128);
+    return Tensor::of(extents, codes).converted(dtype);
+  };
+  for (const char* result : {"<256,0>", "<3,-128>", "<211.7,9>", "<97.3,-128>", "<0.7,0>"}) {
+    expect_same_integers(Op::Conv2D,
+                         {"i8[1,256,256,4]<1,0>", "i8[16,1,1,4]<1,0>", fmt::format("i8[1,256,256,16]{}", result)},
+                         {attr::stride_h(1), attr::stride_w(1)}, counting);
+    expect_same_integers(Op::FullyConnected,
+                         {"i8[65536,4]<1,0>", "i8[16,4]<1,0>", fmt::format("i8[65536,16]{}", result)}, {}, counting);
+  }
+}
+
+TEST(FastIntegers, AdditionIsExactForEveryPairOfBytes) {
+  const Codes every = [](DType dtype, const Ints& extents, int) {
+    return Tensor::of(extents, iota(-128, 128)).converted(dtype);
+  };
+  for (const Op op : {Op::Add, Op::Sub}) {
+    for (const char* result : {"<0.05,7>", "<0.06,-128>", "<0.0301,0>", "<0.0011,20>", "<0.0001,0>", "<1.7,127>"})
+      expect_same_integers(op, {"i8[256,1]<0.03,-128>", "i8[256]<0.011,127>", fmt::format("i8[256,256]{}", result)}, {},
+                           every);
+  }
+}
+
+TEST(FastIntegers, WindowsAreExact) {
+  for (const int64_t stride : {1, 2}) {
+    const Attributes window{attr::stride_h(stride), attr::stride_w(stride), attr::activation(Activation::Relu6)};
+    const Attributes depthwise = window.with(attr::depth_multiplier(1)),
+                     pool = window.with(attr::filter_height(3)).with(attr::filter_width(2));
+    const std::string result = fmt::format("[2,{},{},84]", 6 / stride, 10 / stride);
+    expect_same_integers(Op::DepthwiseConv2D,
+                         {"i8[2,6,10,84]<0.1,-20>", "i8[1,3,3,84]<0.001,0>", "i8" + result + "<0.03,-90>"}, depthwise);
+    expect_same_integers(Op::DepthwiseConv2D,
+                         {"u8[2,6,10,84]<0.1,90>", "u8[1,2,4,84]<0.001,131>", "u8" + result + "<0.03,9>"}, depthwise);
+    expect_same_integers(Op::MaxPool2D, {"i8[2,6,10,84]<0.1,-20>", "i8" + result + "<0.1,-20>"}, pool);
+    expect_same_integers(Op::MaxPool2D, {"u8[2,6,10,84]<0.1,120>", "u8" + result + "<0.1,120>"}, pool);
+  }
 }
 
 TEST(FastIntegers, ArithmeticIsExact) {

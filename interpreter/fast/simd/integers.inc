@@ -1,8 +1,5 @@
 // Part of simd.cpp: quantized tensors. The formulas are those of integer/fixed_point.h, a vector at a time.
 
-using Words = hn::RebindToSigned<Floats>;
-using WordVector = hn::Vec<Words>;
-
 template <class Work>
 HWY_INLINE void with_codes(Codes x, Work work) {
   if (x.dtype == DType::I8) return work(reinterpret_cast<int8_t*>(x.data));
@@ -15,9 +12,21 @@ HWY_INLINE WordVector load_codes(const T* x) {
   return hn::PromoteTo(Words(), hn::LoadU(hn::Rebind<T, Words>(), x));
 }
 
+/// Of a code for a byte, only the lowest bits count.
 template <class T>
 HWY_INLINE void store_codes(WordVector codes, T* y) {
-  hn::StoreU(hn::DemoteTo(hn::Rebind<T, Words>(), codes), hn::Rebind<T, Words>(), y);
+  if constexpr (sizeof(T) == 2) {
+    hn::StoreU(hn::DemoteTo(hn::Rebind<T, Words>(), codes), hn::Rebind<T, Words>(), y);
+  } else {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+    // Highway 1.0.3's TruncateTo is wrong for AVX3_DL.
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(y), _mm512_maskz_cvtepi32_epi8(0xffff, codes.raw));
+#else
+    const hn::Rebind<uint8_t, Words> bytes;
+    hn::StoreU(hn::TruncateTo(bytes, hn::BitCast(hn::RebindToUnsigned<Words>(), codes)), bytes,
+               reinterpret_cast<uint8_t*>(y));
+#endif
+  }
 }
 
 HWY_INLINE WordVector high_product(WordVector a, WordVector b) {
@@ -56,14 +65,7 @@ struct Multipliers {
   }
 };
 
-/// For numbers below 2^22. Returns false if one is within `margin` of a tie.
-HWY_INLINE bool round_if_clear(Vector steps, float margin, WordVector& nearest) {
-  // Adding it rounds to a whole number, and leaves that in the lowest bits.
-  const Vector rounder = hn::Set(Floats(), 0x1.8p23F), rounded = hn::Add(steps, rounder);
-  nearest = hn::Sub(hn::BitCast(Words(), rounded), hn::BitCast(Words(), rounder));
-  const Vector distance = hn::Abs(hn::Sub(steps, hn::Sub(rounded, rounder)));
-  return hn::AllFalse(Floats(), hn::Ge(distance, hn::Set(Floats(), 0.5F - margin)));
-}
+HWY_INLINE bool has_no_zero(WordVector x) { return hn::AllFalse(Words(), hn::Eq(x, hn::Zero(Words()))); }
 
 HWY_INLINE WordVector saturated(WordVector steps, integer::Saturation limits) {
   const auto [zero, low, high] = limits;
@@ -75,18 +77,27 @@ HWY_INLINE auto vectorized(const integer::Addition& f) {
   const auto real = [](const integer::Multiplier& factor) { return std::ldexp(factor.mantissa, factor.exponent - 31); };
   const double to_result = std::ldexp(real(f.sum), f.headroom), of_a = real(f.a) * to_result,
                of_b = real(f.b) * to_result * f.sign;
-  // For bytes, float32 settles all but the sums that lie near a tie.
-  const bool has_shortcut = f.saturate.high - f.saturate.low < 256 && f.headroom == 20 && of_a + std::abs(of_b) < 8;
-  return [=, a = Multipliers(f.a, f.headroom), b = Multipliers(f.b, f.headroom), sum = Multipliers(f.sum),
-          factor_a = hn::Set(Floats(), static_cast<float>(of_a)),
-          factor_b = hn::Set(Floats(), static_cast<float>(of_b))](WordVector x, WordVector y) CIRCLET_INLINED {
-    x = hn::Sub(x, hn::Set(Words(), f.zero_a));
-    y = hn::Sub(y, hn::Set(Words(), f.zero_b));
-    const Vector steps =
-        hn::MulAdd(hn::ConvertTo(Floats(), x), factor_a, hn::Mul(hn::ConvertTo(Floats(), y), factor_b));
-    if (WordVector nearest; has_shortcut && round_if_clear(steps, 1e-3F, nearest))
-      return saturated(nearest, f.saturate);
-    return saturated(sum(f.sign > 0 ? hn::Add(a(x), b(y)) : hn::Sub(a(x), b(y))), f.saturate);
+  // For bytes, a plain sum with so many bits of fraction settles all but those that lie near a tie. Rounding its two
+  // factors costs 255 units, and the formula's own roundings less than 32.
+  constexpr int32_t margin = 512;
+  const int bits = 21 - std::ilogb(of_a + std::abs(of_b) + 1);
+  const bool has_shortcut = f.headroom == 20 && bits >= 16;
+  const auto fixed = [&](double x) {
+    return has_shortcut ? static_cast<int32_t>(std::lround(std::ldexp(x, bits))) : 0;
+  };
+  const WordVector factor_a = hn::Set(Words(), fixed(of_a)), factor_b = hn::Set(Words(), fixed(of_b));
+  const WordVector start =
+      hn::Set(Words(), fixed(f.saturate.zero_point + 0.5) + margin - fixed(of_a) * f.zero_a - fixed(of_b) * f.zero_b);
+  const WordVector shift = hn::Set(Words(), bits);
+  const WordVector upper_fraction = hn::Set(Words(), has_shortcut ? fixed(1) - 2 * margin : 0);
+  return [=, a = Multipliers(f.a, f.headroom), b = Multipliers(f.b, f.headroom), sum = Multipliers(f.sum)](
+             WordVector x, WordVector y) CIRCLET_INLINED {
+    const WordVector code = hn::Add(hn::Add(start, hn::Mul(x, factor_a)), hn::Mul(y, factor_b));
+    if (HWY_LIKELY(has_no_zero(hn::And(code, upper_fraction))))
+      return hn::Clamp(hn::Shr(code, shift), hn::Set(Words(), f.saturate.low), hn::Set(Words(), f.saturate.high));
+    x = a(hn::Sub(x, hn::Set(Words(), f.zero_a)));
+    y = b(hn::Sub(y, hn::Set(Words(), f.zero_b)));
+    return saturated(sum(f.sign > 0 ? hn::Add(x, y) : hn::Sub(x, y)), f.saturate);
   };
 }
 
@@ -103,60 +114,25 @@ void combine_codes(const Formula& formula, const CodeTask& given) {
   const auto of_vectors = vectorized(formula);
   with_codes(task.y, [&]<class T>(T* y) CIRCLET_INLINED {
     const T *a = reinterpret_cast<const T*>(task.a.data), *b = reinterpret_cast<const T*>(task.b.data);
-    const WordVector only_a = hn::Set(Words(), *a), only_b = hn::Set(Words(), *b);
+    T only_a[lanes], only_b[lanes];
+    std::fill_n(only_a, lanes, *a);
+    std::fill_n(only_b, lanes, *b);
+    const Rows<const T> as = task.a_repeats ? Rows<const T>{only_a, 0} : Rows<const T>{a, 1},
+                        bs = task.b_repeats ? Rows<const T>{only_b, 0} : Rows<const T>{b, 1};
     int64_t i = 0;
-    for (; i + lanes <= task.length; i += lanes)
-      store_codes(of_vectors(task.a_repeats ? only_a : load_codes(a + i), task.b_repeats ? only_b : load_codes(b + i)),
-                  y + i);
-    for (; i < task.length; ++i) y[i] = static_cast<T>(formula(a[task.a_repeats ? 0 : i], b[task.b_repeats ? 0 : i]));
+    for (; i + lanes <= task.length; i += lanes) store_codes(of_vectors(load_codes(as[i]), load_codes(bs[i])), y + i);
+    for (; i < task.length; ++i) y[i] = static_cast<T>(formula(*as[i], *bs[i]));
   });
-}
-
-/// `load(row, i)` gives the steps of a vector of columns.
-template <class Load>
-HWY_INLINE void write_rescaled(const RescaleTask& task, int64_t i, Load load) {
-  const hn::Rebind<uint8_t, Words> bytes;
-  const int64_t count = std::min(lanes, task.columns - i);
-  for (int64_t row = 0; row < task.rows; ++row) {
-    const WordVector wide = saturated(load(task.sums + row * 2 * lanes + i), task.saturate);
-    // Highway 1.0.3's TruncateTo is wrong for AVX3_DL.
-    const auto codes = hn::DemoteTo(bytes, hn::And(wide, hn::Set(Words(), 255)));
-    auto* const y = reinterpret_cast<uint8_t*>(task.y[row] + i);
-    uint8_t aside[lanes];
-    hn::StoreU(codes, bytes, count == lanes ? y : aside);
-    if (count < lanes) std::copy_n(aside, count, y);
-  }
-}
-
-void rescale_sums(const RescaleTask& given) {
-  const RescaleTask task = given;
-  for (int64_t i = 0; i < task.columns; i += lanes) {
-    if (!task.factors) {
-      const Multipliers scale(hn::LoadU(Words(), task.mantissas + i), hn::LoadU(Words(), task.exponents + i));
-      write_rescaled(task, i, [&](const int32_t* sums) CIRCLET_INLINED { return scale(hn::LoadU(Words(), sums)); });
-      continue;
-    }
-    // Float32 settles all but the products that lie near a tie.
-    float narrow[lanes];
-    std::transform(task.factors + i, task.factors + i + lanes, narrow,
-                   [](double factor) { return static_cast<float>(factor); });
-    const Vector factors = hn::LoadU(Floats(), narrow), limit = hn::Set(Floats(), 512);
-    write_rescaled(task, i, [&](const int32_t* sums) CIRCLET_INLINED {
-      const Vector steps = hn::Mul(hn::ConvertTo(Floats(), hn::LoadU(Words(), sums)), factors);
-      if (WordVector nearest; round_if_clear(hn::Min(hn::Max(steps, hn::Neg(limit)), limit), 2e-4F, nearest))
-        return nearest;
-      int32_t exact[lanes];
-      for (int64_t j = 0; j < lanes; ++j)
-        exact[j] = static_cast<int32_t>(integer::nearest(std::clamp(sums[j] * task.factors[i + j], -512.0, 512.0)));
-      return hn::LoadU(Words(), exact);
-    });
-  }
 }
 
 void widen_codes(Codes x, int32_t zero_point, int16_t* y, int64_t length) {
   with_codes(x, [&](const auto* codes) CIRCLET_INLINED {
     for (int64_t i = 0; i < length; ++i) y[i] = static_cast<int16_t>(codes[i] - zero_point);
   });
+}
+
+void flip_bytes(const uint8_t* x, uint8_t bits, uint8_t* y, int64_t length) {
+  for (int64_t i = 0; i < length; ++i) y[i] = x[i] ^ bits;
 }
 
 void dequantize_codes(Codes x, float scale, int32_t zero_point, float* y, int64_t length) {
@@ -179,43 +155,10 @@ void quantize_floats(const float* x, float scale, int32_t zero_point, Codes y, i
     using Limits = std::numeric_limits<T>;
     int64_t i = 0;
     for (; i + lanes <= length; i += lanes)
-      store_codes(hn::Min(code(Floats(), x + i), hn::Set(Words(), Limits::max())), codes + i);
+      store_codes(hn::Clamp(code(Floats(), x + i), hn::Set(Words(), Limits::min()), hn::Set(Words(), Limits::max())),
+                  codes + i);
     for (; i < length; ++i)
       codes[i] =
           static_cast<T>(std::clamp<int32_t>(hn::GetLane(code(OneFloat(), x + i)), Limits::min(), Limits::max()));
   });
-}
-
-template <int Bits>
-HWY_INLINE void multiply_blocks_of(const BlockTask& task) {
-  using Columns = Pack<Floats, std::min<int64_t>(4, block_panel_width / lanes)>;
-  constexpr int codes_in_word = 32 / Bits;
-  for (int64_t left = 0; left < block_panel_width; left += Columns::size) {
-    const float* x = task.x;
-    const int32_t* words = task.words + left;
-    Columns total = 0;
-    for (int64_t block = 0; block < task.blocks; ++block) {
-      Columns sum = 0;
-      for (int64_t k = 0; k < task.block_size; k += codes_in_word, x += codes_in_word, words += block_panel_width) {
-        constexpr int64_t ahead = 512;
-        __builtin_prefetch(words + ahead);
-        __builtin_prefetch(words + ahead + block_panel_width / 2);
-        [&]<int... Code>(std::integer_sequence<int, Code...>) CIRCLET_INLINED {
-          const auto weights = [&]<int Above>() CIRCLET_INLINED {
-            return Columns::of([&](int64_t i) CIRCLET_INLINED {
-              return hn::ConvertTo(
-                  Floats(), hn::ShiftRight<32 - Bits>(hn::ShiftLeft<Above>(hn::LoadU(Words(), words + i * lanes))));
-            });
-          };
-          ((sum = mul_add(weights.template operator()<32 - Bits - Code * Bits>(), x[Code], sum)), ...);
-        }(std::make_integer_sequence<int, codes_in_word>());
-      }
-      total = mul_add(sum, Columns::load(task.scales + block * block_panel_width + left), total);
-    }
-    total.store(task.y + left);
-  }
-}
-
-void multiply_blocks(const BlockTask& task) {
-  return task.bits == 4 ? multiply_blocks_of<4>(task) : multiply_blocks_of<8>(task);
 }

@@ -41,7 +41,11 @@ HWY_INLINE void transpose_strip(Rows<const float> x, Rows<float> y) {
 
 void transpose_rows(Rows<const float> x, Rows<float> y, int64_t rows, int64_t length) {
   if (rows < 4 || length < lanes) {
-    for (int64_t row = 0; row < rows; ++row) {
+    int64_t row = 0;
+    // An image's three colors.
+    for (const Floats d; length == 3 && y.stride == 3 && row + lanes <= rows; row += lanes)
+      hn::StoreInterleaved3(hn::LoadU(d, x[0] + row), hn::LoadU(d, x[1] + row), hn::LoadU(d, x[2] + row), d, y[row]);
+    for (; row < rows; ++row) {
       for (int64_t i = 0; i < length; ++i) y[row][i] = x[i][row];
     }
     return;

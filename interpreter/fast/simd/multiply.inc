@@ -1,8 +1,8 @@
 // Part of simd.cpp: the innermost loops of a matrix product.
 
-/// The sums of a tile, a row of the panel and a factor fill the vector registers, or its rows' pointers the others.
-constexpr int64_t tallest_tile = HWY_ARCH_ARM_A64 || lanes == 16 ? 10 : 6;
-using PanelRow = Pack<Floats, 2>;
+/// The sums of a tile, a row of the panel and a factor fill the vector registers.
+constexpr int64_t tallest_tile = 6;
+using PanelRow = Pack<Floats, vector_registers / 8>;
 constexpr int64_t panel_width = PanelRow::size;
 static_assert(panel_width <= widest_panel);
 
@@ -16,9 +16,6 @@ struct Scout {
     place += step;
   }
 };
-
-/// Unrolled any further, the loop makes GCC spill sums.
-constexpr int64_t depth_per_step = 2;
 
 /// sums + factors * a, where each 32 bits hold two int16 whose products are added to an int32.
 HWY_INLINE Vector add_pair_products(Vector factors, Vector a, Vector sums) {
@@ -34,29 +31,29 @@ HWY_INLINE Vector add_pair_products(Vector factors, Vector a, Vector sums) {
                                                    hn::Zero(words), second);
   const auto products = hn::RearrangeToOddPlusEven(first, second);
 #endif
-  auto total = hn::Add(hn::BitCast(words, sums), products);
-#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
-  // Otherwise GCC reassociates the sums, and then spills them.
-  asm("" : "+v"(total.raw));
-#endif
-  return hn::BitCast(Floats(), total);
+  return hn::BitCast(Floats(), opaque(hn::Add(hn::BitCast(words, sums), products)));
 }
 
-constexpr bool has_byte_products = HWY_TARGET == HWY_AVX3_DL;
+/// What the rows of a product of quads hold, if the instruction set may have one.
+constexpr std::optional<DType> quad_type = HWY_TARGET == HWY_AVX3_DL ? std::optional(DType::U8)
+                                           : is_aarch64              ? std::optional(DType::I8)
+                                                                     : std::nullopt;
 
 template <Element Kind, class Row>
 HWY_INLINE Row add_products_of(Row factors, Like<Row> a, Row sums) {
-#if HWY_TARGET == HWY_AVX3_DL
-  // Highway 1.0 has no operation for these two, and GCC 12 copies the sums around their intrinsics.
-  if (Kind != Element::Float) {
+  // Highway 1.0 has no operation for these, and GCC 12 copies the sums around their intrinsics.
+  if (Kind == Element::ByteQuad || (Kind == Element::Int16Pair && HWY_TARGET == HWY_AVX3_DL)) {
     return Row::of([&](int64_t i) CIRCLET_INLINED {
       Vector sum = sums[i];
+#if HWY_TARGET == HWY_AVX3_DL
       if (Kind == Element::ByteQuad) asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a[i].raw), "v"(factors[i].raw));
       if (Kind == Element::Int16Pair) asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a[i].raw), "v"(factors[i].raw));
+#elif HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON
+      asm(".arch_extension dotprod; sdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(a[i].raw), "w"(factors[i].raw));
+#endif
       return sum;
     });
   }
-#endif
   if (Kind == Element::Float) return mul_add(factors, a, sums);
   return Row::of([&](int64_t i) CIRCLET_INLINED { return add_pair_products(factors[i], a[i], sums[i]); });
 }
@@ -64,43 +61,46 @@ HWY_INLINE Row add_products_of(Row factors, Like<Row> a, Row sums) {
 template <Element Kind, class Row, int64_t Height>
 HWY_INLINE void multiply_tile(const PanelTask& task, int64_t top, Scout& scout) {
   Row sums[Height];
+  const float* a[Height];
   HWY_UNROLL(16)
-  for (Row& sum : sums) sum = Row::load(task.bias);
-  HWY_UNROLL(16)
-  for (int64_t row = 0; row < Height; ++row) __builtin_prefetch(task.y[top + row], 1);
+  for (int64_t row = 0; row < Height; ++row) {
+    sums[row] = Row::load(task.bias);
+    a[row] = task.a.data + task.a.rows[top + row];
+    if (Kind == Element::Float) Row::prefetch(task.y[top + Height + row]);
+  }
   const float* b = task.panel;
-  const int64_t length = task.a.run_length;
-  for (const int64_t run : task.a.runs) {
-    const float* a[Height];
+  const auto add_products = [&](int64_t k) CIRCLET_INLINED {
+    const Row factors = Row::load(b);
+    b += panel_width;
     HWY_UNROLL(16)
-    for (int64_t row = 0; row < Height; ++row) a[row] = task.a.data + task.a.rows[top + row] + run;
-    const auto add_products = [&](int64_t k) CIRCLET_INLINED {
-      const Row factors = Row::load(b);
-      b += panel_width;
-      HWY_UNROLL(16)
-      for (int64_t row = 0; row < Height; ++row) sums[row] = add_products_of<Kind>(factors, a[row][k], sums[row]);
-    };
-    int64_t k = 0;
-    for (; k + depth_per_step <= length; k += depth_per_step) {
-      scout.advance();
-      HWY_UNROLL(2)
-      for (int64_t i = 0; i < depth_per_step; ++i) add_products(k + i);
-    }
+    for (int64_t row = 0; row < Height; ++row) sums[row] = add_products_of<Kind>(factors, a[row][k], sums[row]);
+  };
+  // Unrolled any further, the loop makes GCC spill sums.
+  for (int64_t k : task.a.runs) {
+    const int64_t end = k + task.a.run_length;
+    if (task.a.run_length % 2 == 1) add_products(k++);
     HWY_UNROLL(1)
-    for (; k < length; ++k) add_products(k);
+    for (; k < end; k += 2) {
+      scout.advance();
+      add_products(k);
+      add_products(k + 1);
+    }
   }
 
-  if (Kind == Element::Float && task.clamp != Clamp()) {
+  const Rows<float> y = task.y.from(top);
+  const int64_t columns = task.columns;
+  if (const Clamp clamp = task.clamp; Kind == Element::Float && clamp != Clamp()) {
     HWY_UNROLL(16)
-    for (Row& sum : sums) sum = clamped(sum, task.clamp);
+    for (Row& sum : sums) sum = clamped(sum, clamp);
   }
-  // A panel that reaches past the last column is stored aside first.
-  float aside[Height * Row::size];
-  const Rows<float> y = task.columns == Row::size ? task.y.from(top) : Rows<float>{aside, Row::size};
-  HWY_UNROLL(16)
-  for (int64_t row = 0; row < Height; ++row) sums[row].store(y[row]);
-  if (task.columns == Row::size) return;
-  for (int64_t row = 0; row < Height; ++row) std::copy_n(y[row], task.columns, task.y[top + row]);
+  if (Kind != Element::Float || columns == Row::size) {
+    HWY_UNROLL(16)
+    for (int64_t row = 0; row < Height; ++row) sums[row].store(y[row]);
+  } else {
+    const auto last = hn::FirstN(Floats(), columns - (Row::size - lanes));
+    HWY_UNROLL(16)
+    for (int64_t row = 0; row < Height; ++row) sums[row].store_with_last(last, y[row]);
+  }
 }
 
 template <Element Kind, class Row, int64_t Height>
@@ -118,18 +118,23 @@ HWY_INLINE void multiply_tiles(int64_t height, const PanelTask& task, int64_t to
 
 template <Element Kind, class Row = PanelRow>
 void multiply_panel(const PanelTask& task) {
-  if constexpr (Kind == Element::Float && Row::size > lanes) {
-    if (task.columns <= lanes) return multiply_panel<Kind, Pack<Floats, 1>>(task);
+  if constexpr (Row::size > lanes) {
+    if (task.columns <= Row::size - lanes) return multiply_panel<Kind, Pack<Floats, Row::size / lanes - 1>>(task);
   }
   // The tiles are nearly equal, since a very low one has too few sums to keep the processor busy.
   const int64_t rows = std::ssize(task.a.rows), tiles = (rows + tallest_tile - 1) / tallest_tile;
   const int64_t height = rows / tiles, border = rows % tiles * (height + 1);
-  constexpr int64_t cache_line = 64, bytes_per_step = depth_per_step * panel_width * sizeof(float);
+  constexpr int64_t cache_line = 64, bytes_per_step = 2 * panel_width * sizeof(float);
   Scout scout{reinterpret_cast<const char*>(task.next_panel), std::min(bytes_per_step / tiles + 1, cache_line)};
   multiply_tiles<Kind, Row>(height + 1, task, 0, border, scout);
   multiply_tiles<Kind, Row>(height, task, border, rows, scout);
 }
 
-void multiply_quads([[maybe_unused]] const PanelTask& task) {
-  if constexpr (has_byte_products) multiply_panel<Element::ByteQuad>(task);
+template <bool MayHave = quad_type.has_value()>
+PanelLoop quad_loop() {
+#if HWY_ARCH_ARM_A64
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) == 0) return nullptr;
+#endif
+  if constexpr (MayHave) return multiply_panel<Element::ByteQuad>;
+  return nullptr;
 }

@@ -1,12 +1,16 @@
 // The one use of Highway, which includes this file again for each instruction set.
 #include "interpreter/fast/simd/simd.h"
 
+#include <sys/auxv.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 #include <numbers>
 #include <numeric>
+#include <optional>
+#include <utility>
 
 // SSSE3 is not worth its compile time, and the vectors of SVE cannot be kept in arrays.
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
@@ -24,12 +28,14 @@ namespace circlet::fast::HWY_NAMESPACE {
 #include "interpreter/fast/simd/vectors.inc"
 // After vectors.inc.
 #include "interpreter/fast/simd/functions.inc"
-// After functions.inc.
+#include "interpreter/fast/simd/multiply.inc"
+// After those.
+#include "interpreter/fast/simd/blocks.inc"
 #include "interpreter/fast/simd/elementwise.inc"
 #include "interpreter/fast/simd/integers.inc"
 #include "interpreter/fast/simd/move.inc"
-#include "interpreter/fast/simd/multiply.inc"
 #include "interpreter/fast/simd/normalize.inc"
+#include "interpreter/fast/simd/rescale.inc"
 #include "interpreter/fast/simd/softmax.inc"
 #include "interpreter/fast/simd/sums.inc"
 #include "interpreter/fast/simd/windows.inc"
@@ -48,13 +54,20 @@ Simd loops() {
           .add_row = add_row,
           .multiply_panel = multiply_panel<Element::Float>,
           .multiply_pairs = multiply_panel<Element::Int16Pair>,
-          .multiply_quads = has_byte_products ? multiply_quads : nullptr,
+          .multiply_quads = quad_loop(),
+          .quad_type = quad_type.value_or(DType::U8),
           .panel_width = panel_width,
           .convolve_channels = convolve_channels,
+          .line_loop = line_loop,
           .pool_maximum = pool_maximum,
-          .spread_tile = spread_tile,
+          .pool_int8_maximum = pool_byte_maximum<int8_t>,
+          .pool_uint8_maximum = pool_byte_maximum<uint8_t>,
+          .spread_tile = spread_tile<float>,
           .collect_tile = collect_tile,
+          .spread_integer_tile = spread_tile<int16_t>,
+          .collect_integer_tile = collect_integer_tile,
           .widen_codes = widen_codes,
+          .flip_bytes = flip_bytes,
           .rescale_sums = rescale_sums,
           .add_codes = combine_codes<integer::Addition>,
           .multiply_codes = combine_codes<integer::Multiplication>,

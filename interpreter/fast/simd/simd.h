@@ -89,10 +89,11 @@ struct Patches {
 };
 
 /// What the 32 bits of a `float` in a matrix product hold. Copying and packing need not know. The sums and the bias of
-/// integers are int32. The bytes of a quad are unsigned in the rows, and signed in the panel.
+/// integers are int32. The bytes of a quad are signed in the panel.
 enum class Element : uint8_t { Float, Int16Pair, ByteQuad };
 
-/// y[rows, columns] = clamp(a[rows, depth] * panel[depth, panel_width] + bias[panel_width]).
+/// y[rows, columns] = clamp(a[rows, depth] * panel[depth, panel_width] + bias[panel_width]). Of integers, it stores
+/// whole vectors.
 struct PanelTask {
   Patches a;
   const float *panel, *bias;
@@ -102,6 +103,7 @@ struct PanelTask {
   int64_t columns;
   Clamp clamp;
 };
+using PanelLoop = void (*)(const PanelTask&);
 
 /// Neighbouring placements of a window that all have the same taps inside the image. Each gives one pixel of y.
 struct WindowTask {
@@ -118,6 +120,15 @@ struct WindowTask {
   Taps down, across;
   Clamp clamp;
 };
+using WindowLoop = void (*)(const WindowTask&);
+
+/// A whole line of a depthwise convolution, whose window is not dilated across.
+struct LineTask {
+  /// Here x has the pixels of the first line under the window, and `across` all taps.
+  WindowTask window;
+  int64_t pixels, left_padding;
+};
+using LineLoop = void (*)(const LineTask&);
 
 /// Quantized elements of 8 or 16 bits.
 struct Codes {
@@ -127,12 +138,14 @@ struct Codes {
   Codes from(int64_t index) const { return {dtype, data + (dtype == DType::I16 ? 2 : 1) * index}; }
 };
 
-/// The sums [rows, panel_width] of a layer of 8 bits become some of the columns of its result.
+/// The sums of a layer of 8 bits become some of the columns of its result. All that it reads goes on to the end of the
+/// last vector.
 struct RescaleTask {
-  const int32_t* sums;
-  /// For each of `panel_width` columns: a real factor, or else if that is null the parts of a Multiplier.
+  Rows<const int32_t> sums;
+  /// For each column: a real factor, or else if that is null the parts of a Multiplier.
   const double* factors;
   const int32_t *mantissas, *exponents;
+  int32_t max_exponent;
   integer::Saturation saturate;
   Rows<std::byte> y;
   int64_t rows, columns;
@@ -157,7 +170,7 @@ struct BlockTask {
 };
 
 inline constexpr int64_t block_panel_width = 32;
-inline constexpr int64_t widest_panel = 32;
+inline constexpr int64_t widest_vector = 16, widest_panel = 4 * widest_vector;
 
 struct Simd {
   /// Both give null for an operator that has no loop.
@@ -176,21 +189,30 @@ struct Simd {
   double (*sum_row)(const float* x, int64_t length);
   void (*add_row)(const float* x, double* sums, int64_t length);
 
-  void (*multiply_panel)(const PanelTask&);
-  void (*multiply_pairs)(const PanelTask&);
+  PanelLoop multiply_panel, multiply_pairs;
   /// Null if the processor has no instruction for it.
-  void (*multiply_quads)(const PanelTask&);
+  PanelLoop multiply_quads;
+  /// That of the bytes in its rows: U8 or I8.
+  DType quad_type;
   int64_t panel_width;
-  void (*convolve_channels)(const WindowTask&);
-  void (*pool_maximum)(const WindowTask&);
+  WindowLoop convolve_channels;
+  /// Null for a window that is not common.
+  LineLoop (*line_loop)(int64_t taps_across, int64_t stride);
+  WindowLoop pool_maximum, pool_int8_maximum, pool_uint8_maximum;
   /// Winograd's transforms, from 6x6 pixels to 36 points and from those to 4x4 pixels. The second returns whether all
   /// sums were finite.
   void (*spread_tile)(const std::array<const float*, 36>& pixels, Rows<float> points, int64_t channels);
   bool (*collect_tile)(Rows<const float> points, const float* bias, Clamp clamp, const std::array<float*, 16>& pixels,
                        int64_t channels);
+  /// The same in exact integers.
+  void (*spread_integer_tile)(const std::array<const int16_t*, 36>& pixels, Rows<int16_t> points, int64_t channels);
+  void (*collect_integer_tile)(Rows<const int32_t> points, const int32_t* bias, const std::array<int32_t*, 16>& pixels,
+                               int64_t channels);
 
   /// y = x - zero_point.
   void (*widen_codes)(Codes x, int32_t zero_point, int16_t* y, int64_t length);
+  /// y = x ^ bits.
+  void (*flip_bytes)(const uint8_t* x, uint8_t bits, uint8_t* y, int64_t length);
   void (*rescale_sums)(const RescaleTask&);
   void (*add_codes)(const integer::Addition&, const CodeTask&);
   void (*multiply_codes)(const integer::Multiplication&, const CodeTask&);

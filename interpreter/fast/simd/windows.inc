@@ -38,8 +38,76 @@ void convolve_channels(const WindowTask& task) {
       [=]<class P>(P sum, P x, int64_t i) CIRCLET_INLINED { return mul_add(x, P::load(weights + i), sum); });
 }
 
+/// With the window known, a line of its weights stays in registers, and each pixel is loaded once for all of a group's
+/// placements that cover it.
+template <int64_t Taps, int64_t Stride>
+void convolve_line(const LineTask& line) {
+  const WindowTask task = line.window;
+  constexpr int64_t group = 7, span = (group - 1) * Stride + Taps;
+  const int64_t next_group = group * task.channels;
+  for (int64_t start = 0; start < task.placements; start += group) {
+    const int64_t left = start * Stride - line.left_padding, first = -left, last = line.pixels - left;
+    const int64_t count = task.placements - start;
+    for_each_pack<vector_registers / 16>(task.channels, [&]<class P>(int64_t channel) CIRCLET_INLINED {
+      P sums[group];
+      HWY_UNROLL(8)
+      for (P& sum : sums) sum = P::load(task.bias + channel);
+      for (int64_t row = 0; row < task.down.count; ++row) {
+        P weights[Taps];
+        const float* weight = opaque(task.weights + row * task.down.weight_stride + channel);
+        HWY_UNROLL(8)
+        for (P& each : weights) each = opaque(P::load(std::exchange(weight, opaque(weight + task.channels))));
+        const bool is_new = row + Stride >= task.down.count;
+        const float* pixel = opaque(task.x.data + left * task.channels + row * task.down.x_stride + channel);
+        HWY_UNROLL(32)
+        for (int64_t column = 0; column < span; ++column, pixel = opaque(pixel + task.channels)) {
+          if (column >= last) break;
+          if (column < Taps / 2 && column < first) continue;
+          const P x = opaque(P::load(pixel));
+          if (is_new && column < group * Stride) P::prefetch(pixel + Stride * next_group);
+          HWY_UNROLL(8)
+          for (int64_t i = 0; i < group; ++i) {
+            const int64_t tap = column - i * Stride;
+            if (0 <= tap && tap < Taps) sums[i] = mul_add(x, weights[tap], sums[i]);
+          }
+        }
+      }
+      float* y = opaque(task.y + start * task.channels + channel);
+      HWY_UNROLL(8)
+      for (int64_t i = 0; i < group; ++i, y = opaque(y + task.channels)) {
+        if (i < count) clamped(sums[i], task.clamp).store(y);
+        P::prefetch(y + next_group);
+      }
+    });
+  }
+}
+
+LineLoop line_loop(int64_t taps_across, int64_t stride) {
+  if (taps_across == 3 && stride <= 2) return stride == 1 ? convolve_line<3, 1> : convolve_line<3, 2>;
+  if (taps_across == 5 && stride <= 2) return stride == 1 ? convolve_line<5, 1> : convolve_line<5, 2>;
+  return taps_across == 7 && stride == 1 ? convolve_line<7, 1> : nullptr;
+}
+
 void pool_maximum(const WindowTask& task) {
   fold_windows(
       task, []<class P>(int64_t) CIRCLET_INLINED { return P(-infinity); },
       []<class P>(P peak, P x, int64_t) CIRCLET_INLINED { return maximum(x, peak); });
+}
+
+/// Each word holds four bytes, and the clamp is on those.
+template <class T>
+void pool_byte_maximum(const WindowTask& given) {
+  const WindowTask task = given;
+  for (int64_t placement = 0; placement < task.placements; ++placement) {
+    for_each_pack<1, T>(4 * task.channels, [&]<class P>(int64_t i) CIRCLET_INLINED {
+      P peak = static_cast<T>(task.clamp.low);
+      for (int64_t row = 0; row < task.down.count; ++row) {
+        const float* tap = task.x[placement] + row * task.down.x_stride;
+        for (int64_t column = 0; column < task.across.count; ++column, tap += task.across.x_stride)
+          peak = maximum_of_numbers(peak, P::load(reinterpret_cast<const T*>(tap) + i));
+      }
+      minimum_of_numbers(peak, static_cast<T>(task.clamp.high))
+          .store(reinterpret_cast<T*>(task.y + placement * task.channels) + i);
+    });
+  }
 }
