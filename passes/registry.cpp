@@ -77,7 +77,7 @@ std::vector<PassInfo> make_registry() {
      [](Context c) -> Rules { return {split_activation(concatenated(activating_ops(c), {Op::InstanceNorm}))}; }},
     {"fuse_activations", "Makes each RELU an option of the operator before it",
      [](Context c) -> Rules { return {fuse_activation(activating_ops(c))}; }},
-    {"fuse_for_interpreter", "Fuses GELU, SWISH and attention", rules({interpreter_fusion_rules()})},
+    {"fuse_for_interpreter", "Fuses GELU, SWISH, attention, and a depthwise convolution with the one before it", rules({interpreter_fusion_rules()})},
 
     {"make_quantization_signed", "Makes uint8 tensors int8 if some weights are", make_quantization_signed},
     {"resolve_onnx_quantization", "Reads ONE's ONNXQuantizeLinear and ONNXDequantizeLinear",

@@ -2,6 +2,7 @@
 // the room of a float, as do the four bytes that some processors multiply at once. So the float kernels' patches and
 // panels serve for them too.
 #include <bit>
+#include <cstring>
 #include <numeric>
 
 #include "interpreter/batches.h"
@@ -41,13 +42,18 @@ Tensor as_quads(const Tensor& x, uint8_t flip, MemoryPool* memory, ThreadPool& t
   Tensor quads = allocate(memory, DType::F32, extents);
   const auto* const from = reinterpret_cast<const uint8_t*>(x.bytes().data());
   auto* const to = reinterpret_cast<uint8_t*>(quads.bytes().data());
-  threads.split(x.size() / length, length, [=, loops = simd()](int64_t first, int64_t last) {
+  threads.split(x.size() / length, length, [=, size = x.size(), loops = simd()](int64_t first, int64_t last) {
     if (stride == length)
       return loops.flip_bytes(from + first * length, flip, to + first * length, (last - first) * length);
-    std::fill(to + first * stride, to + last * stride, 0);
-    // Such rows are mostly the three colors of a pixel, so the long loop is the inner one.
-    for (int64_t i = 0; i < length; ++i) {
-      for (int64_t row = first; row < last; ++row) to[row * stride + i] = from[row * length + i] ^ flip;
+    // Such rows are mostly the three colors of a pixel. Their last word is read whole, unless the tensor ends in it.
+    const uint32_t flips = flip * 0x01010101U, kept = ~0U >> 8 * (stride - length);
+    for (int64_t row = first; row < last; ++row) {
+      const int64_t tail = row * length + stride - 4;
+      if (stride > 4) loops.flip_bytes(from + row * length, flip, to + row * stride, stride - 4);
+      uint32_t word = 0;
+      tail + 4 <= size ? std::memcpy(&word, from + tail, 4) : std::memcpy(&word, from + tail, size - tail);
+      word = (word ^ flips) & kept;
+      std::memcpy(to + (row + 1) * stride - 4, &word, 4);
     }
   });
   return quads;
@@ -92,8 +98,7 @@ class IntegerProduct {
       constexpr int64_t strip = 96;
       const Factors& product = products[tile.product];
       for (int64_t top = tile.top, end = top + tile.rows; top < end; top += strip) {
-        std::array<std::array<int32_t, strip * widest_panel>, 2>
-            sums;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+        std::array<std::array<int32_t, strip * widest_panel>, 2> sums;  // NOLINT(cppcoreguidelines-pro-type-member-init)
         const int64_t count = std::min(strip, end - top), left = tile.panel * loops_.panel_width;
         for (size_t i = 0; i < digits.size(); ++i) {
           const Patches all =
@@ -104,11 +109,12 @@ class IntegerProduct {
           (takes_quads_ ? loops_.multiply_quads : loops_.multiply_pairs)(task);
         }
         const Codes corner = codes_of(y).from((product.result * rows + top) * rhs.columns() + left);
-        const Rows<std::byte> place{corner.data, rhs.columns() * byte_width(y.dtype())};
-        const Rows<const int32_t> low{sums[0].data(), loops_.panel_width}, high{sums[1].data(), loops_.panel_width};
-        const int64_t columns = std::min(loops_.panel_width, rhs.columns() - left);
-        is_wide_ ? epilogue_.write_int16(low, high, place, count, left, columns)
-                 : epilogue_.write_bytes(low, place, count, left, columns);
+        const RescaleTask task{.sums = {sums[0].data(), loops_.panel_width},
+                               .y = {corner.data, rhs.columns() * byte_width(y.dtype())},
+                               .rows = count,
+                               .left = left,
+                               .columns = std::min(loops_.panel_width, rhs.columns() - left)};
+        is_wide_ ? epilogue_.write_int16(task, {sums[1].data(), loops_.panel_width}) : epilogue_.write_bytes(task);
       }
     });
     return {y};
@@ -167,7 +173,7 @@ std::optional<Kernel> convolving_by_tiles(const Node& node, ThreadPool& threads)
     const Tensor y = call.make();
     const int64_t units = y.extents()[3];
     threads.split(y.size() / units, units, [&](int64_t first, int64_t last) {
-      epilogue.write_bytes({&sums[first * units], units}, {&y.bytes()[first * units], units}, last - first, 0, units);
+      epilogue.write_bytes({{&sums[first * units], units}, {&y.bytes()[first * units], units}, last - first, 0, units});
     });
     return {y};
   };

@@ -11,6 +11,7 @@ Preparation* preparation_for(const Node& node) {
     case Op::BatchMatMul: return batch_matmul;
     case Op::Conv2D: return conv;
     case Op::DepthwiseConv2D: return depthwise_conv;
+    case Op::ExpandedDepthwise: return expanded_depthwise;
     case Op::FullyConnected: return fully_connected;
     case Op::MaxPool2D: return max_pool;
     case Op::Mean:
@@ -33,8 +34,8 @@ std::optional<Prepared> prepare(const Node& node, ThreadPool& threads) {
   return preparation ? preparation(node, threads) : std::nullopt;
 }
 
-std::optional<Clamp> clamp_of(const Node& node) {
-  switch (node.attributes[attr::activation]) {
+std::optional<Clamp> clamp_of(const Node& node, const Key<Activation>& activation) {
+  switch (node.attributes[activation]) {
     case Activation::None: return Clamp();
     case Activation::Relu: return Clamp{0, infinity};
     case Activation::Relu6: return Clamp{0, 6};

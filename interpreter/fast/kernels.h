@@ -27,7 +27,7 @@ std::optional<Prepared> prepare_quantized(const Node& node, ThreadPool& threads)
 // Each sees only nodes whose data is float32. Dimensions may be dynamic.
 using Preparation = std::optional<Prepared>(const Node& node, ThreadPool& threads);
 Preparation map, combine, softmax, normalize, reduce, transpose, pad;
-Preparation fully_connected, batch_matmul, attention, conv, depthwise_conv, max_pool;
+Preparation fully_connected, batch_matmul, attention, conv, depthwise_conv, expanded_depthwise, max_pool;
 
 /// `conv` chooses between them.
 Preparation direct_conv, winograd_conv;
@@ -37,6 +37,6 @@ Preparation integer_product, integer_depthwise_conv, integer_max_pool, block_pro
 inline Codes codes_of(const Tensor& x) { return {unpacked(x.dtype()), x.bytes().data()}; }
 
 /// The node's fused activation, unless that is no clamp.
-std::optional<Clamp> clamp_of(const Node& node);
+std::optional<Clamp> clamp_of(const Node& node, const Key<Activation>& activation = attr::activation);
 
 }  // namespace circlet::fast

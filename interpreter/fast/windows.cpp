@@ -1,93 +1,60 @@
 // The windows that keep the channels apart.
 #include "interpreter/fast/epilogue.h"
+#include "interpreter/fast/gemm.h"
 #include "interpreter/fast/kernels.h"
 #include "interpreter/fast/movement.h"
-#include "ir/ops/window.h"
+#include "interpreter/fast/window_lines.h"
 
 namespace circlet::fast {
 namespace {
 
-/// Neighbouring placements along one axis that have the same taps inside the input. So padding is never stored.
-struct Stretch {
-  int64_t start, count;
-  int64_t first_tap, taps;
-  /// Of the first placement's first tap.
-  int64_t position;
-};
-
-Stretch placement_at(int64_t index, const Window& window, int64_t input, Padding padding) {
-  const int64_t edge = index * window.stride - window.pads(input, padding)[0];
-  const int64_t first = parts_of(std::max<int64_t>(-edge, 0), window.dilation),
-                end = std::min(window.size, parts_of(input - edge, window.dilation));
-  return first < end ? Stretch{index, 1, first, end - first, edge + first * window.dilation}
-                     : Stretch{index, 1, 0, 0, 0};
-}
-
-std::vector<Stretch> stretches_of(int64_t placements, const Window& window, int64_t input, Padding padding) {
-  std::vector<Stretch> stretches;
-  for (int64_t index = 0; index < placements; ++index) {
-    const Stretch next = placement_at(index, window, input, padding);
-    if (index > 0 && next.first_tap == stretches.back().first_tap && next.taps == stretches.back().taps) {
-      ++stretches.back().count;
-    } else {
-      stretches.push_back(next);
-    }
-  }
-  return stretches;
-}
-
-/// A window's operands, as words that need not be floats.
-struct WindowOperands {
-  TypedTensor<float> x, y;
-  const float *weights = nullptr, *bias = nullptr;
-  Clamp clamp = {};
-};
-
-void slide(const KernelCall& call, const WindowOperands& operands, WindowLoop loop, ThreadPool& threads) {
-  const Ints &input = operands.x.extents(), &result = operands.y.extents();
-  const int64_t channels = result[3], line_length = input[2] * channels;
-  const std::array<Window, 2> windows = windows_of(call);
-  const Window &down = windows[0], &across = windows[1];
-  const Padding padding = call[attr::padding];
-  const std::vector<Stretch> stretches = stretches_of(result[2], across, input[2], padding);
-  const std::vector<float> zeros(channels);
-  const float *const weights = operands.weights, *const bias = operands.bias ? operands.bias : zeros.data();
-  const LineLoop whole_line = weights && across.dilation == 1 ? simd().line_loop(across.size, across.stride) : nullptr;
-  const int64_t left_padding = across.pads(input[2], padding)[0];
-  threads.split(result[0] * result[1], result[2] * channels, [&](int64_t first, int64_t last) {
-    for (int64_t line = first; line < last; ++line) {
-      const Stretch rows = placement_at(line % result[1], down, input[1], padding);
-      const float* const top = &operands.x[(line / result[1] * input[1] + rows.position) * line_length];
-      const auto task_for = [&](const Stretch& columns) -> WindowTask {
-        return {.x = {top + columns.position * channels, across.stride * channels},
-                .weights = weights ? weights + (rows.first_tap * across.size + columns.first_tap) * channels : nullptr,
-                .bias = bias,
-                .y = &operands.y[(line * result[2] + columns.start) * channels],
-                .placements = columns.count,
-                .channels = channels,
-                .down = {rows.taps, down.dilation * line_length, across.size * channels},
-                .across = {columns.taps, across.dilation * channels, channels},
-                .clamp = operands.clamp};
-      };
-      if (whole_line) {
-        whole_line({task_for({0, result[2], 0, across.size, 0}), input[2], left_padding});
-      } else {
-        for (const Stretch& columns : stretches) loop(task_for(columns));
-      }
-    }
-  });
+const float* floats_of(const KernelCall& call, size_t operand) {
+  return call.has(operand) ? call.operand(operand).as<float>().data() : nullptr;
 }
 
 std::optional<Prepared> sliding(const Node& node, ThreadPool& threads, WindowLoop loop) {
   const std::optional<Clamp> clamp = clamp_of(node);
   if (!clamp) return std::nullopt;
   const auto run = [=, &threads](const KernelCall& call) -> Tensors {
-    const auto floats = [&](size_t i) { return call.has(i) ? call.operand(i).as<float>().data() : nullptr; };
-    const WindowOperands operands{call.read<float>(0), call.make<float>(), floats(1), floats(2), *clamp};
-    slide(call, operands, loop, threads);
-    return {operands.y};
+    const TypedTensor<float> x = call.read<float>(0), y = call.make<float>();
+    WindowLines(call, x.extents(), y, {loop, *clamp, floats_of(call, 1), floats_of(call, 2)})
+        .write_all(x.data(), threads);
+    return {y};
   };
   return Prepared{.run = run, .activates = true};
+}
+
+/// Each thread widens a band of lines at a time, into a buffer that stays in its cache.
+void expand_and_slide(const KernelCall& call, const PackedMatrices& widening, Clamp inner, const WindowLines& lines,
+                      ThreadPool& threads) {
+  constexpr int64_t band_elements = 1 << 16;
+  const TypedTensor<float> x = call.read<float>(0);
+  const int64_t width = x.extents()[2], depth = x.extents()[3], line_length = width * widening.columns();
+  const int64_t height = std::max<int64_t>(band_elements / line_length / windows_of(call)[0].stride, 1);
+  const auto read_by_band = [&](int64_t band) {
+    return std::pair(lines.read_by(band * height).first,
+                     lines.read_by(std::min((band + 1) * height, lines.count()) - 1).second);
+  };
+  const int64_t bands = parts_of(lines.count(), height);
+  int64_t tallest = 0;
+  for (int64_t band = 0; band < bands; ++band)
+    tallest = std::max(tallest, read_by_band(band).second - read_by_band(band).first);
+  const TypedTensor<float> buffers(call.allocate(DType::F32, {threads.size(), tallest, line_length}));
+  const MatrixRows layout(tallest * width, depth);
+  std::vector<std::pair<int64_t, int64_t>> held(threads.size());
+  threads.run(bands, [&](int64_t band, int64_t thread) {
+    const Rows<float> buffer{&buffers[thread * tallest * line_length], line_length};
+    const auto [first, last] = read_by_band(band);
+    const auto [old_first, old_last] = std::exchange(held[thread], {first, last});
+    // Neighbouring bands share some lines.
+    const int64_t kept = old_first < first ? std::max<int64_t>(old_last - first, 0) : 0;
+    if (kept > 0) std::copy(buffer[first - old_first], buffer[old_last - old_first], buffer[0]);
+    if (const int64_t pixels = (last - first - kept) * width; pixels > 0)
+      widening.multiply(
+          {layout.at(&x[(first + kept) * width * depth]).part(0, pixels), 0, buffer[kept], floats_of(call, 4), inner});
+    for (int64_t line = band * height; line < std::min((band + 1) * height, lines.count()); ++line)
+      lines.write(line, buffer.data, first);
+  });
 }
 
 }  // namespace
@@ -95,6 +62,21 @@ std::optional<Prepared> sliding(const Node& node, ThreadPool& threads, WindowLoo
 std::optional<Prepared> depthwise_conv(const Node& node, ThreadPool& threads) {
   if (node.attributes[attr::depth_multiplier] != 1) return std::nullopt;
   return sliding(node, threads, simd().convolve_channels);
+}
+
+std::optional<Prepared> expanded_depthwise(const Node& node, ThreadPool& threads) {
+  const std::optional<Clamp> clamp = clamp_of(node), inner = clamp_of(node, attr::inner_activation);
+  const std::optional<Constant>& weights = node.inputs[3]->constant;
+  if (!clamp || !inner || !weights || node.attributes[attr::depth_multiplier] != 1) return std::nullopt;
+  const PackedMatrices widening(weights->load().reshaped({weights->extents()[0], weights->extents()[3]}), true, nullptr,
+                                threads);
+  const auto run = [=, &threads, loop = simd().convolve_channels](const KernelCall& call) -> Tensors {
+    const TypedTensor<float> y = call.make<float>();
+    const WindowLines lines(call, call.operand(0).extents(), y, {loop, *clamp, floats_of(call, 1), floats_of(call, 2)});
+    expand_and_slide(call, widening, *inner, lines, threads);
+    return {y};
+  };
+  return Prepared{run, {3}, true};
 }
 
 std::optional<Prepared> max_pool(const Node& node, ThreadPool& threads) {
@@ -108,7 +90,8 @@ std::optional<Prepared> integer_max_pool(const Node& node, ThreadPool& threads) 
   const Clamp clamp{static_cast<float>(limits.low), static_cast<float>(limits.high)};
   const auto run = [=, &threads](const KernelCall& call) -> Tensors {
     const Tensor y = call.make();
-    slide(call, {.x = as_words(call.operand(0)), .y = as_words(y), .clamp = clamp}, loop, threads);
+    const TypedTensor<float> x = as_words(call.operand(0));
+    WindowLines(call, x.extents(), as_words(y), {loop, clamp}).write_all(x.data(), threads);
     return {y};
   };
   return Prepared{.run = run, .activates = true};
@@ -127,13 +110,13 @@ std::optional<Prepared> integer_depthwise_conv(const Node& node, ThreadPool& thr
   const auto run = [=, &threads, loops = simd(),
                     epilogue = Epilogue(node, bias_of(node))](const KernelCall& call) -> Tensors {
     const Tensor &codes = call.operand(0), y = call.make();
-    const WindowOperands steps{TypedTensor<float>(call.allocate(DType::F32, codes.extents())), call.make<float>(),
-                               taps.data()};
+    const TypedTensor<float> steps(call.allocate(DType::F32, codes.extents())), sums = call.make<float>();
     threads.split(codes.size(), 1, [&](int64_t first, int64_t last) {
-      loops.dequantize(codes_of(codes).from(first), 1, zero, &steps.x[first], last - first);
+      loops.dequantize(codes_of(codes).from(first), 1, zero, &steps[first], last - first);
     });
-    slide(call, steps, loops.convolve_channels, threads);
-    epilogue.write_bytes(steps.y, y, threads);
+    WindowLines(call, codes.extents(), sums, {.loop = loops.convolve_channels, .weights = taps.data()})
+        .write_all(steps.data(), threads);
+    epilogue.write_bytes(sums, y, threads);
     return {y};
   };
   return Prepared{run, {1}, true};

@@ -40,6 +40,14 @@ Tensors attention(const KernelCall& call) {
   return {apply(Op::BatchMatMul, {apply(Op::Softmax, {scores}, {attr::beta(1)}), call.operand(2)})};
 }
 
+Tensors expanded_depthwise(const KernelCall& call) {
+  const Tensors expanded =
+      evaluate(Op::Conv2D, Tensors{call.operand(0), call.operand(3), call.operand(4)},
+               {attr::stride_h(1), attr::stride_w(1), attr::activation(call[attr::inner_activation])});
+  return evaluate(Op::DepthwiseConv2D, Tensors{expanded[0], call.operand(1), call.operand(2)},
+                  call.attributes.with(attr::activation(Activation::None)));
+}
+
 Tensors rope(const KernelCall& call) {
   return on_floats(call.operand(0).dtype(), [&]<class T>() -> Tensors {
     const TypedTensor<T> x = call.read<T>(0), sines = call.read<T>(1), cosines = call.read<T>(2), y = call.make<T>();

@@ -76,6 +76,7 @@ enum class MirrorMode : int8_t { Reflect, Symmetric };
 /// Each default is the schema's.
 namespace attr {
 inline constexpr Key<Activation> activation{"fused_activation_function"};
+inline constexpr Key<Activation> inner_activation{"inner_activation"};
 inline constexpr Key<int64_t> axis{"axis"};
 inline constexpr Key<bool> keep_dims{"keep_dims"};
 inline constexpr Key<float> alpha{"alpha"};

@@ -33,8 +33,30 @@ Rule fuse_attention() {
           }};
 }
 
+/// MobileNet widens its images by a 1x1 convolution just before each depthwise one. Large ones would leave the cache.
+Rule fuse_expansion() {
+  const Pattern x = m_any().where(is_plain_float32), widening = m_constant().where(is_plain_float32),
+                first_bias = m_constant(), taps = m_constant().where(is_plain_float32), second_bias = m_constant();
+  const Pattern wide = m_op(Op::Conv2D, {x, widening, first_bias}).used_once();
+  const Pattern activated = m_op(fusible_activations(), {wide}).used_once();
+  return {"fuse_expansion", m_op(Op::DepthwiseConv2D, {m_either(activated, wide), taps, second_bias}),
+          [=](const Match& m) -> Rewrite {
+            constexpr int64_t cached_bytes = 512 << 10;
+            const Attributes &first = m.node(wide).attributes, &second = m.root().attributes;
+            const bool is_pointwise = m[widening].shape().part(1, 4) == Shape{1, 1, m[x].dim(3)} &&
+                                      first[attr::stride_h] == 1 && first[attr::stride_w] == 1;
+            if (!is_pointwise || second[attr::depth_multiplier] != 1 || nominal_bytes(m[wide].type()) <= cached_bytes)
+              return {};
+            const Activation inner = m[activated] ? as_activation(m.node(activated).op) : Activation::None;
+            return m.builder().add(Op::ExpandedDepthwise, {m[x], m[taps], m[second_bias], m[widening], m[first_bias]},
+                                   second.with(attr::inner_activation(inner)));
+          }};
+}
+
 }  // namespace
 
-Rules interpreter_fusion_rules() { return concatenated(gelu_rules(), {fuse_swish(), fuse_attention()}); }
+Rules interpreter_fusion_rules() {
+  return concatenated(gelu_rules(), {fuse_swish(), fuse_attention(), fuse_expansion()});
+}
 
 }  // namespace circlet

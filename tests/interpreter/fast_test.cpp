@@ -241,6 +241,18 @@ TEST(FastWindows, CommonOnesTakeWholeLines) {
   }
 }
 
+TEST(FastWindows, ExpansionsGoBandByBand) {
+  for (const char* window :
+       {"stride_h=1, stride_w=1, inner_activation=3", "stride_h=2, stride_w=2, padding=1",
+        "stride_h=4, stride_w=1, fused_activation_function=1", "stride_h=1, stride_w=2, dilation_h_factor=7"}) {
+    expect_fast_agrees_on(with_non_numbers({2, 13, 150, 2}),
+                          fmt::format("FUSED_DEPTHWISE(x, f32[1,3,3,83]{{...}}, f32[83]{{...}}, f32[83,1,1,2]{{...}}, "
+                                      "f32[83]{{...}}, depth_multiplier=1, {})",
+                                      window),
+                          1e-5);
+  }
+}
+
 TEST(FastWindows, PadStrideDilateAndActivate) {
   for (const char* window : {"stride_h=1, stride_w=1, fused_activation_function=1", "stride_h=2, stride_w=1",
                              "stride_h=1, stride_w=3, padding=1, fused_activation_function=3"}) {

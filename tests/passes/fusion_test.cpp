@@ -39,6 +39,22 @@ TEST(Fusion, FusesActivations) {
             "FULLY_CONNECTED");
 }
 
+TEST(Fusion, FusesALargeExpansionWithItsDepthwiseConvolution) {
+  const auto fused = [](int side, int taps, const char* steps) {
+    return fused_operators(fmt::format(
+        "input x: f32[1,{0},{0},2]\n w = CONV_2D(x, f32[64,{1},{1},2]{{...}}, f32[64]{{...}}, stride_h=1, "
+        "stride_w=1)\n {2}\n"
+        "d = DEPTHWISE_CONV_2D(a, f32[1,3,3,64]{{...}}, f32[64]{{...}}, depth_multiplier=1, stride_h=2, stride_w=2)\n"
+        "y = RELU(d)\n output y",
+        side, taps, steps));
+  };
+  EXPECT_EQ(fused(48, 1, "a = RELU6(w)"), "FUSED_DEPTHWISE");
+  const char* const plain = "CONV_2D DEPTHWISE_CONV_2D";
+  EXPECT_EQ(fused(8, 1, "a = RELU6(w)"), plain);
+  EXPECT_EQ(fused(48, 3, "a = RELU6(w)"), plain);
+  EXPECT_EQ(fused(48, 1, "a = RELU6(w)\n output a"), plain);
+}
+
 /// `steps` lead from the scores `s` to the weights `w`.
 std::string fused_attention(const char* steps, const char* keys = "2,4,4") {
   return fused_operators(

@@ -1,67 +1,60 @@
 // Part of simd.cpp: from the sums of a layer to its 8-bit results.
 
 /// For a vector of columns, by the formula itself.
-HWY_NOINLINE void rescale_exactly(const RescaleTask& task, int64_t row, int64_t left) {
-  const int32_t* const sums = task.sums[row] + left;
+HWY_NOINLINE void rescale_exactly(const ColumnScales& scales, const RescaleTask& task, int64_t row, int64_t first) {
+  const int32_t* const sums = task.sums[row] + first;
+  const int64_t column = task.left + first;
   std::byte codes[lanes];
-  if (task.factors) {
-    for (int64_t i = 0; i < lanes; ++i)
-      codes[i] = static_cast<std::byte>(task.saturate(integer::nearest(sums[i] * task.factors[left + i])));
+  if (scales.factors.empty()) {
+    const Multipliers scale(hn::LoadU(Words(), &scales.mantissas[column]),
+                            hn::LoadU(Words(), &scales.exponents[column]));
+    store_codes(saturated(scale(hn::LoadU(Words(), sums)), scales.saturate), codes);
   } else {
-    const Multipliers scale(hn::LoadU(Words(), task.mantissas + left), hn::LoadU(Words(), task.exponents + left));
-    store_codes(saturated(scale(hn::LoadU(Words(), sums)), task.saturate), codes);
+    for (int64_t i = 0; i < lanes; ++i)
+      codes[i] = static_cast<std::byte>(scales.saturate(integer::nearest(sums[i] * scales.factors[column + i])));
   }
-  std::copy_n(codes, std::min(lanes, task.columns - left), task.y[row] + left);
+  std::copy_n(codes, std::min(lanes, task.columns - first), task.y[row] + first);
 }
 
 /// Float32 settles all but the products that lie near a tie. Added to 1536, a code has 13 bits of fraction, and errs by
 /// less than the last of them. `Signed` is false if every negative sum is clamped.
 template <int64_t Vectors, bool Signed>
-HWY_INLINE void rescale_by_floats(const RescaleTask& given, int64_t left) {
+HWY_INLINE void rescale_by_floats(const ColumnScales& scales, const RescaleTask& given, int64_t first) {
   using P = Pack<Floats, Vectors>;
   constexpr int fraction_bits = 13;
   constexpr float base = 1536.5F, last_bit = 1.0F / (1 << fraction_bits);
   const RescaleTask task = given;
-  // A Multiplier rounds twice, which is to round once after a small step away from zero.
-  float factors[P::size], nudges[P::size];
-  for (int64_t i = 0; i < P::size; ++i) {
-    const float power = std::bit_cast<float>((127 + task.exponents[left + i] - 31) << 23);
-    const auto mantissa = static_cast<float>(task.mantissas[left + i]);
-    factors[i] = mantissa * power;
-    nudges[i] = task.exponents[left + i] < 0 ? 0x1p30F / mantissa : 0;
-  }
-  for (int64_t i = 0; task.factors && i < P::size; ++i)
-    factors[i] = static_cast<float>(task.factors[left + i]), nudges[i] = 0;
-  const P factor = P::load(factors), nudge = P::load(nudges);
-  const float offset = base + last_bit + static_cast<float>(task.saturate.zero_point);
-  const Clamp limits{base + static_cast<float>(task.saturate.low), base + static_cast<float>(task.saturate.high)};
+  const P factor = P::load(&scales.rough_factors[task.left + first]),
+          nudge = P::load(&scales.nudges[task.left + first]);
+  const auto [zero, low, high] = scales.saturate;
+  const float offset = base + last_bit + static_cast<float>(zero);
+  const Clamp limits{base + static_cast<float>(low), base + static_cast<float>(high)};
+  const WordVector upper_fraction = hn::Set(Words(), (1 << fraction_bits) - 2);
   for (int64_t row = 0; row < task.rows; ++row) {
     const P sums = P::of([&](int64_t i) CIRCLET_INLINED {
-      return hn::ConvertTo(Floats(), hn::LoadU(Words(), task.sums[row] + left + i * lanes));
+      return hn::ConvertTo(Floats(), hn::LoadU(Words(), task.sums[row] + first + i * lanes));
     });
     const P codes = clamped(mul_add(sums + (Signed ? with_sign_of(nudge, sums) : nudge), factor, offset), limits);
-    const WordVector upper_fraction = hn::Set(Words(), (1 << fraction_bits) - 2);
     WordVector least = upper_fraction;
     HWY_UNROLL(4)
     for (int64_t i = 0; i < Vectors; ++i) {
-      const WordVector bits = hn::BitCast(Words(), codes[i]);
-      store_codes(hn::ShiftRight<fraction_bits>(bits), task.y[row] + left + i * lanes);
-      least = i == 0 ? hn::And(bits, upper_fraction) : hn::Min(least, hn::And(bits, upper_fraction));
+      const WordVector bits = hn::BitCast(Words(), codes[i]), fraction = hn::And(bits, upper_fraction);
+      store_codes(hn::ShiftRight<fraction_bits>(bits), task.y[row] + first + i * lanes);
+      least = i == 0 ? fraction : hn::Min(least, fraction);
     }
     if (HWY_LIKELY(has_no_zero(least))) continue;
-    for (int64_t i = 0; i < Vectors; ++i) rescale_exactly(given, row, left + i * lanes);
+    for (int64_t i = 0; i < Vectors; ++i) rescale_exactly(scales, given, row, first + i * lanes);
   }
 }
 
-void rescale_sums(const RescaleTask& task) {
-  // A larger factor may overflow in the formula.
-  const bool are_small = task.max_exponent <= 0;
-  const bool is_signed = task.saturate.low < task.saturate.zero_point;
-  int64_t left = 0;
-  for (; are_small && left + 4 * lanes <= task.columns; left += 4 * lanes)
-    is_signed ? rescale_by_floats<4, true>(task, left) : rescale_by_floats<4, false>(task, left);
-  for (; are_small && left + lanes <= task.columns; left += lanes) rescale_by_floats<1, true>(task, left);
-  for (; left < task.columns; left += lanes) {
-    for (int64_t row = 0; row < task.rows; ++row) rescale_exactly(task, row, left);
+void rescale_sums(const ColumnScales& scales, const RescaleTask& task) {
+  const int64_t rough = scales.rough_factors.empty() ? 0 : task.columns;
+  const bool is_signed = scales.saturate.low < scales.saturate.zero_point;
+  int64_t first = 0;
+  for (; first + 4 * lanes <= rough; first += 4 * lanes)
+    is_signed ? rescale_by_floats<4, true>(scales, task, first) : rescale_by_floats<4, false>(scales, task, first);
+  for (; first + lanes <= rough; first += lanes) rescale_by_floats<1, true>(scales, task, first);
+  for (; first < task.columns; first += lanes) {
+    for (int64_t row = 0; row < task.rows; ++row) rescale_exactly(scales, task, row, first);
   }
 }

@@ -8,6 +8,7 @@
 #include <limits>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "interpreter/integer/fixed_point.h"
 #include "ir/ops/op.h"
@@ -138,17 +139,22 @@ struct Codes {
   Codes from(int64_t index) const { return {dtype, data + (dtype == DType::I16 ? 2 : 1) * index}; }
 };
 
-/// The sums of a layer of 8 bits become some of the columns of its result. All that it reads goes on to the end of the
-/// last vector.
+/// How the sums of each column of a layer become codes of 8 bits. The arrays go on to the end of the last vector.
+struct ColumnScales {
+  /// Real factors, or else if there are none the parts of Multipliers.
+  std::vector<double> factors;
+  std::vector<int32_t> mantissas, exponents;
+  /// Away from ties, either gives the nearest whole number to (|sum| + nudge) * rough factor, with the sum's sign.
+  /// Empty if a Multiplier may overflow.
+  std::vector<float> rough_factors, nudges;
+  integer::Saturation saturate;
+};
+
+/// For the columns from `left` on, which is where `sums` and `y` begin. It reads whole vectors of sums.
 struct RescaleTask {
   Rows<const int32_t> sums;
-  /// For each column: a real factor, or else if that is null the parts of a Multiplier.
-  const double* factors;
-  const int32_t *mantissas, *exponents;
-  int32_t max_exponent;
-  integer::Saturation saturate;
   Rows<std::byte> y;
-  int64_t rows, columns;
+  int64_t rows, left, columns;
 };
 
 /// y = f(a, b) on one row. An operand that repeats is one element that stands for all.
@@ -213,7 +219,7 @@ struct Simd {
   void (*widen_codes)(Codes x, int32_t zero_point, int16_t* y, int64_t length);
   /// y = x ^ bits.
   void (*flip_bytes)(const uint8_t* x, uint8_t bits, uint8_t* y, int64_t length);
-  void (*rescale_sums)(const RescaleTask&);
+  void (*rescale_sums)(const ColumnScales&, const RescaleTask&);
   void (*add_codes)(const integer::Addition&, const CodeTask&);
   void (*multiply_codes)(const integer::Multiplication&, const CodeTask&);
   void (*quantize)(const float* x, float scale, int32_t zero_point, Codes y, int64_t length);

@@ -95,6 +95,16 @@ Types depthwise_conv(const OpView& view) {
   return {windowed_type(x, filter[3])};
 }
 
+/// The depthwise weights and bias come first, and those of the 1x1 convolution last.
+Types expanded_depthwise(const OpView& view) {
+  const Operands x = view;
+  require(x.shape(3, 4).part(1, 3).elements() == 1, "the filter {} is not 1x1", x.shape(3));
+  const Value expanded{
+      .type = conv(
+          {Op::Conv2D, std::array{x.inputs[0], x.inputs[3], x.inputs[4]}, {attr::stride_h(1), attr::stride_w(1)}})[0]};
+  return depthwise_conv({Op::DepthwiseConv2D, std::array{&expanded, x.inputs[1], x.inputs[2]}, x.attributes});
+}
+
 Types transpose_conv(const OpView& view) {
   const Operands x = view;
   const Shape result = x.dims(0);
