@@ -89,16 +89,15 @@ class IntegerProduct {
     Tensors digits = digits_of(x);
     std::vector<ImagePatches> images;
     for (Tensor& digit : digits) {
-      digit = takes_quads_ ? as_quads(digit, digit.dtype() == loops_.quad_type ? 0 : 128, call.memory, threads_)
-                           : as_pairs(digit, node_.inputs[0]->type.quantization->zero_points, call.memory, threads_);
-      const auto border = std::bit_cast<float>(takes_quads_ ? static_cast<uint8_t>(zero_in_quads()) * 0x01010101U : 0);
-      if (node_.op == Op::Conv2D) images.emplace_back(call, digit, border, threads_);
+      digit = as_words(digit, call.memory);
+      if (node_.op == Op::Conv2D) images.emplace_back(call, digit, border(), threads_);
     }
     rhs.for_each_tile(std::ssize(products), rows, threads_, [&](const PackedMatrices::Tile& tile) {
       constexpr int64_t strip = 96;
       const Factors& product = products[tile.product];
       for (int64_t top = tile.top, end = top + tile.rows; top < end; top += strip) {
-        std::array<std::array<int32_t, strip * widest_panel>, 2> sums;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+        std::array<std::array<int32_t, strip * widest_panel>, 2>
+            sums;  // NOLINT(cppcoreguidelines-pro-type-member-init)
         const int64_t count = std::min(strip, end - top), left = tile.panel * loops_.panel_width;
         for (size_t i = 0; i < digits.size(); ++i) {
           const Patches all =
@@ -125,6 +124,16 @@ class IntegerProduct {
     const auto middle = [](DType dtype) { return dtype == DType::U8 ? 128 : 0; };
     const Type& data = node_.inputs[0]->type;
     return zero_point_of(data) - middle(data.dtype) + middle(loops_.quad_type);
+  }
+
+  /// The word that stands for zeros.
+  float border() const {
+    return std::bit_cast<float>(takes_quads_ ? static_cast<uint8_t>(zero_in_quads()) * 0x01010101U : 0);
+  }
+
+  Tensor as_words(const Tensor& data, MemoryPool* memory) const {
+    return takes_quads_ ? as_quads(data, data.dtype() == loops_.quad_type ? 0 : 128, memory, threads_)
+                        : as_pairs(data, node_.inputs[0]->type.quantization->zero_points, memory, threads_);
   }
 
   /// `matrices` has the depth last.

@@ -59,7 +59,7 @@ std::array<T*, Side * Side> pixels_from(const Tensor& images, int64_t image, int
 template <class Data, class Sum, class Spread, class Collect>
 Tensor convolve_by_tiles(const KernelCall& call, const Tensor& x, const PackedMatrices& filters, Spread spread,
                          Collect collect, ThreadPool& threads) {
-  constexpr int64_t in_word = sizeof(float) / sizeof(Data);
+  constexpr int64_t in_word = std::is_same_v<Data, float> ? 1 : 2;
   const Tensor y = call.make<Sum>();
   const int64_t words = x.extents()[3], units = y.extents()[3], border = call[attr::padding] == Padding::Same ? 1 : 0;
   const int64_t across = parts_of(y.extents()[2], tile_side), in_image = parts_of(y.extents()[1], tile_side) * across,
@@ -138,7 +138,7 @@ std::optional<IntegerWinograd> IntegerWinograd::of(const Node& node, const std::
   const int64_t units = taps.extents()[0], channels = taps.extents()[3], depth = 9 * channels;
   if (units % widest_vector != 0 || channels % 2 != 0) return std::nullopt;
   // Pixels of 9 bits grow 100 times at most, and weights 144 times. Of a sum, 26 bits are recovered.
-  constexpr float max_weight = 227, max_total = (1 << 25) / 255;
+  constexpr float max_weight = 227, max_total = (1 << 25) / 256.0F;
   for (int64_t unit = 0; unit < units; ++unit) {
     float total = 0;
     for (const float weight : taps.as<float>().subspan(unit * depth, depth)) {

@@ -38,6 +38,21 @@ Tensor element_numbers(const Node& appending, const std::vector<const Node*>& st
   return numbers;
 }
 
+/// Whether `numbers` holds each head of a cache of the extents `whole` equally often in a row.
+bool repeats_heads(const Tensor& numbers, const Ints& whole, bool is_transposed) {
+  const int64_t rows = whole[2], size = whole[3], sharers = numbers.size() / product(whole);
+  const auto [lines, length] = is_transposed ? std::pair(size, rows) : std::pair(rows, size);
+  const auto [line_step, step] = is_transposed ? std::pair(int64_t{1}, size) : std::pair(size, int64_t{1});
+  bool fits = sharers > 0 && numbers.size() == sharers * product(whole) && numbers.extents().back() == length &&
+              numbers.extents()[numbers.rank() - 2] == lines;
+  const int32_t* number = numbers.as<int32_t>().data();
+  for (int64_t line = 0; fits && line < numbers.size() / length; ++line) {
+    const int64_t first = line / lines / sharers * rows * size + line % lines * line_step;
+    for (int64_t i = 0; i < length; ++i) fits &= *number++ == first + i * step;
+  }
+  return fits;
+}
+
 std::optional<CacheRead> cache_read_by(const Node& product) {
   std::vector<const Node*> steps;
   double factor = 1;
@@ -56,18 +71,9 @@ std::optional<CacheRead> cache_read_by(const Node& product) {
 
   const Tensor numbers = element_numbers(*node, steps);
   const Ints whole = node->output()->type.shape.extents();
-  const int64_t rows = whole[2], size = whole[3], sharers = numbers.size() / circlet::product(whole);
   for (const bool is_transposed : {false, true}) {
-    bool fits = sharers > 0 && numbers.size() == sharers * circlet::product(whole) &&
-                numbers.extents().back() == (is_transposed ? rows : size) &&
-                numbers.extents()[numbers.rank() - 2] == (is_transposed ? size : rows);
-    const int32_t* number = numbers.as<int32_t>().data();
-    const int64_t lines = is_transposed ? size : rows, length = is_transposed ? rows : size;
-    for (int64_t line = 0; fits && line < numbers.size() / length; ++line) {
-      const int64_t first = line / lines / sharers * rows * size + line % lines * (is_transposed ? 1 : size);
-      for (int64_t i = 0; i < length; ++i) fits &= *number++ == first + i * (is_transposed ? size : 1);
-    }
-    if (fits) return CacheRead{node, factor, is_transposed != product.attributes[attr::adjoint_rhs]};
+    if (repeats_heads(numbers, whole, is_transposed))
+      return CacheRead{node, factor, is_transposed != product.attributes[attr::adjoint_rhs]};
   }
   return std::nullopt;
 }
