@@ -49,7 +49,7 @@ HWY_INLINE Row add_products_of(Row factors, Like<Row> a, Row sums) {
       if (Kind == Element::ByteQuad) asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a[i].raw), "v"(factors[i].raw));
       if (Kind == Element::Int16Pair) asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a[i].raw), "v"(factors[i].raw));
 #elif HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON
-      asm(".arch_extension dotprod; sdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(a[i].raw), "w"(factors[i].raw));
+      asm(CIRCLET_ALLOW_SDOT "sdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(a[i].raw), "w"(factors[i].raw));
 #endif
       return sum;
     });

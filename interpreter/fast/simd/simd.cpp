@@ -16,6 +16,12 @@
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
 // AVX-512 with the instruction that multiplies bytes.
 #define HWY_WANT_AVX3_DL
+// Arm's is chosen at run time, but the GNU assembler takes it only for an architecture that has it.
+#ifdef __ARM_FEATURE_DOTPROD
+#define CIRCLET_ALLOW_SDOT ""
+#else
+#define CIRCLET_ALLOW_SDOT ".arch armv8.2-a+dotprod; "
+#endif
 #define HWY_TARGET_INCLUDE "interpreter/fast/simd/simd.cpp"
 #include <hwy/foreach_target.h>
 // After foreach_target.h.
