@@ -166,8 +166,10 @@ std::vector<DataSet> read_data_sets(const Graph& graph, const std::string& path,
   return sets;
 }
 
-void for_each_sample(const Graph& graph, const std::string& path, const SampleVisitor& visit, const Host& host) {
-  SampleReader(graph, PortKind::Input, host).read(path, visit);
+SampleSource samples_at(const std::string& path, const Host& host) {
+  return [=](const Graph& graph, const SampleVisitor& visit) {
+    SampleReader(graph, PortKind::Input, host).read(path, visit);
+  };
 }
 
 void write_inputs(const std::vector<Tensor>& inputs, const std::string& folder, const Host& host) {

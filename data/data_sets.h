@@ -24,8 +24,10 @@ std::vector<DataSet> read_data_sets(const Graph& graph, const std::string& path,
 
 /// Gets each sample, and how many there are.
 using SampleVisitor = std::function<void(DataSet sample, int64_t count)>;
-/// Reads the same inputs, but holds only one sample at a time.
-void for_each_sample(const Graph& graph, const std::string& path, const SampleVisitor& visit, const Host& host = {});
+/// Shows `visit` the inputs for `graph`, one sample at a time. Each call starts again at the first sample.
+using SampleSource = std::function<void(const Graph& graph, const SampleVisitor& visit)>;
+/// The inputs that `read_data_sets` finds at `path`.
+SampleSource samples_at(const std::string& path, const Host& host = {});
 
 /// As input_N.npy in a folder, which is made if need be. Earlier ones with higher numbers are removed.
 void write_inputs(const std::vector<Tensor>& inputs, const std::string& folder, const Host& host = {});

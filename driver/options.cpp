@@ -188,7 +188,7 @@ void validate(const PipelineOptions& options) {
 void validate(const CompileOptions& options) {
   using enum DType;
   validate(options.pipeline);
-  const auto& [calibration, config, save_config, max_int16_share] = options.quantization;
+  const auto& [calibration, samples, config, save_config, max_int16_share] = options.quantization;
   const std::string &activations = options.pipeline.quantize, &weights = options.pipeline.weights;
   const auto is_among = [](const std::string& name, const std::vector<DType>& dtypes) {
     return name.empty() || std::ranges::count(dtypes, dtype_of_option(name)) > 0;
@@ -201,7 +201,7 @@ void validate(const CompileOptions& options) {
                       "--quantize and --weights contradict each other: choose one");
   require<UsageError>(activations.empty() || !options.pipeline.kv_cache,
                       "--kv_cache goes with --weights, and not with --quantize");
-  require<UsageError>(calibration.empty() || options.pipeline.is_lossy(),
+  require<UsageError>((calibration.empty() && !samples) || options.pipeline.is_lossy(),
                       "--calibration goes with --quantize or --weights");
   require<UsageError>((config.empty() && save_config.empty()) || !activations.empty(),
                       "--config and --save_config go with --quantize");

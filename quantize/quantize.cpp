@@ -145,8 +145,8 @@ class Quantizer {
 
 QuantizeResult quantize_model(Model& model, PassContext& context, const QuantizeOptions& options,
                               const RecordedRanges& recorded, const Host& host) {
-  quantizer::Samples data(options.calibration, all_cores(), host);
-  quantizer::Samples* const samples = options.calibration.empty() ? nullptr : &data;
+  quantizer::Samples data(options.samples ? options.samples : samples_at(options.calibration, host), all_cores(), host);
+  quantizer::Samples* const samples = options.calibration.empty() && !options.samples ? nullptr : &data;
   if (context.options().quantize.empty()) {
     quantizer::quantize_weights(model, context, samples, host);
     return {};

@@ -15,6 +15,8 @@ namespace circlet {
 /// The members are named as the flags. `PipelineOptions` has the types that are asked for.
 struct QuantizeOptions {
   std::string calibration = {};
+  /// The samples, if they come from the caller and not from that path.
+  SampleSource samples = {};
   std::string config = {}, save_config = {};
   /// Of the layers' multiply-adds, in a model that is asked for in 8 bits. With 0, nothing has 16 bits.
   double max_int16_share = 0.2;

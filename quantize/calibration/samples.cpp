@@ -51,8 +51,8 @@ void Samples::run(const Model& model, std::string_view task, const Visitor& visi
     progress->advance();
   };
   in_context("--calibration", [&] {
-    for_each_sample(graph, path_, run_sample, host_);
-    require(index > 0, "{}: it holds no sample", path_);
+    source_(graph, run_sample);
+    require(index > 0, "it gives no sample");
   });
 }
 

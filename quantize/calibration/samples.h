@@ -14,8 +14,8 @@ class Samples {
   /// Sees each input of the main graph, and each result of its nodes.
   using Visitor = std::function<void(const Value&, const Tensor&)>;
 
-  /// `path` is any that data/data_sets.h reads.
-  Samples(std::string path, int threads, const Host& host) : path_(std::move(path)), threads_(threads), host_(host) {}
+  Samples(SampleSource source, int threads, const Host& host)
+      : source_(std::move(source)), threads_(threads), host_(host) {}
 
   /// Runs the model on each sample. An error names the sample.
   void run(const Model& model, std::string_view task, const Visitor& visit);
@@ -25,7 +25,7 @@ class Samples {
   int threads() const { return threads_; }
 
  private:
-  std::string path_;
+  SampleSource source_;
   int threads_;
   const Host& host_;
   std::vector<DataSet> probes_;
