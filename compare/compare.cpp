@@ -1,7 +1,6 @@
 #include "compare/compare.h"
 
 #include <algorithm>
-#include <thread>
 #include <utility>
 
 #include "compare/output_results.h"
@@ -55,8 +54,6 @@ SampleResult try_stored(ModelPair& pair, const DataSet& data, const CompareOptio
 }
 
 }  // namespace
-
-int all_cores() { return static_cast<int>(std::max(1U, std::thread::hardware_concurrency())); }
 
 Comparison compare_models(const NamedModel& a, const NamedModel& b, const CompareOptions& options,
                           const std::vector<DataSet>& data) {

@@ -29,9 +29,6 @@ struct CompareOptions {
   Host host = {};
 };
 
-/// The thread count that uses every core.
-int all_cores();
-
 /// A model, and what errors call it.
 struct NamedModel {
   std::string name;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "interpreter/fast/thread_pool.h"
 #include "interpreter/quantization.h"
 #include "ir/build/quantized.h"
 #include "quantize/scheme.h"
@@ -38,7 +39,7 @@ class IntegerGraphBuilder {
   /// The weights come last, since each layer's take long and need only the type of its input.
   Graph finish(const MomentsObserver* moments, int threads) {
     std::vector<std::array<Value, 2>> constants(layers_.size());
-    for_each_in_parallel(layers_.size(), threads, [&](size_t i) {
+    fast::ThreadPool(threads).for_each(layers_.size(), [&](size_t i) {
       const auto [source, added] = layers_[i];
       const Type& input = data_of(*added).type;
       WeightFormat format = *weight_format(target_, *source, input.dtype);

@@ -23,6 +23,9 @@ struct Host {
   std::function<void(const char* path)> track_temporary = [](const char*) {};
 };
 
+/// The thread count that uses every core.
+int all_cores();
+
 /// Reports one task to the host for as long as it lives.
 class Progress {
  public:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <exception>
 #include <utility>
 
 namespace circlet::fast {
@@ -36,6 +37,19 @@ void ThreadPool::run(int64_t count, const Task& task) {
   posts_.notify_all();
   work_off_shares(0);
   while (unfinished_ > 0) std::this_thread::yield();
+}
+
+void ThreadPool::for_each(size_t count, const std::function<void(size_t)>& work) {
+  std::vector<std::exception_ptr> errors(count);
+  run(std::ssize(errors), [&](int64_t index, int64_t) {
+    try {
+      work(index);
+    } catch (...) {
+      errors[index] = std::current_exception();
+    }
+  });
+  for (const std::exception_ptr& error : errors)
+    if (error) std::rethrow_exception(error);
 }
 
 void ThreadPool::split(int64_t count, int64_t item_size, const std::function<void(int64_t, int64_t)>& work) {

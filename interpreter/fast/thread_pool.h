@@ -27,6 +27,8 @@ class ThreadPool {
   int64_t size() const { return std::ssize(shares_); }
   /// Runs the tasks 0 to count - 1 in any order, and waits for them.
   void run(int64_t count, const Task& task);
+  /// Calls `work` with each index below `count`. If calls throw, it rethrows for the lowest index, as a loop would.
+  void for_each(size_t count, const std::function<void(size_t index)>& work);
   /// Covers `count` items of that many elements each with calls of `work(first, last)`.
   void split(int64_t count, int64_t item_size, const std::function<void(int64_t, int64_t)>& work);
 

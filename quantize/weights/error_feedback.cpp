@@ -4,8 +4,6 @@
 
 #include <Eigen/Cholesky>
 #include <algorithm>
-#include <atomic>
-#include <future>
 
 #include "interpreter/fast/gemm.h"
 #include "ir/types/packing.h"
@@ -130,17 +128,6 @@ Tensor rounded_with_feedback(const Tensor& weights, const Quantization& paramete
       rounding.round(feedback, block.first, top, std::min(rows_in_cache, rows - top));
   }
   return rounding.codes().converted(format.dtype);
-}
-
-void for_each_in_parallel(size_t count, int threads, const std::function<void(size_t)>& work) {
-  std::atomic<size_t> next = 0;
-  std::vector<std::future<void>> workers(threads);
-  for (std::future<void>& worker : workers) {
-    worker = std::async(std::launch::async, [&] {
-      for (size_t index = next++; index < count; index = next++) work(index);
-    });
-  }
-  for (std::future<void>& worker : workers) worker.get();
 }
 
 }  // namespace circlet::quantizer

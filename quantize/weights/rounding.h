@@ -29,7 +29,4 @@ Quantization weight_parameters(const Tensor& weights, int64_t axis, const Weight
 Tensor rounded_with_feedback(const Tensor& weights, const Quantization& parameters, const WeightFormat& format,
                              const InputMoments& moments, bool is_centred);
 
-/// Calls `work` with each index below `count`, on that many threads.
-void for_each_in_parallel(size_t count, int threads, const std::function<void(size_t)>& work);
-
 }  // namespace circlet::quantizer

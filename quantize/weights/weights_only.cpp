@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compare/metrics/signal_to_noise.h"
+#include "interpreter/fast/thread_pool.h"
 #include "interpreter/quantization.h"
 #include "ir/build/op_builders.h"
 #include "ir/build/quantized.h"
@@ -126,9 +127,10 @@ class WeightQuantizer {
                          requested_);
     {
       Progress progress(host, "rounding weights", stored_.size());
+      fast::ThreadPool pool(threads);
       for (size_t first = 0; first < stored_.size(); first += threads) {
         const size_t count = std::min<size_t>(threads, stored_.size() - first);
-        for_each_in_parallel(count, threads, [&](size_t i) {
+        pool.for_each(count, [&](size_t i) {
           in_context(quote(stored_[first + i].name), [&] { stored_[first + i].round(); });
         });
         progress.advance(count);

@@ -4,6 +4,8 @@
 #include <gtest/gtest.h>
 
 #include <chrono>
+#include <stdexcept>
+#include <string>
 
 namespace circlet {
 namespace {
@@ -16,6 +18,23 @@ TEST(ThreadPool, RunsEachTaskOnceWhetherItsWorkersWakeOrSleep) {
     ASSERT_EQ(runs, std::vector(runs.size(), 1));
     if (round % 500 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
+}
+
+TEST(ThreadPool, RethrowsForTheLowestIndexAndStaysUsable) {
+  fast::ThreadPool threads(4);
+  for (size_t first_failure = 0; first_failure < 40; ++first_failure) {
+    try {
+      threads.for_each(40, [&](size_t index) {
+        if (index >= first_failure) throw std::runtime_error(std::to_string(index));
+      });
+      FAIL() << "nothing was thrown";
+    } catch (const std::runtime_error& error) {
+      ASSERT_EQ(error.what(), std::to_string(first_failure));
+    }
+  }
+  std::vector<int> runs(40);
+  threads.for_each(runs.size(), [&](size_t index) { ++runs[index]; });
+  EXPECT_EQ(runs, std::vector(runs.size(), 1));
 }
 
 TEST(ThreadPool, SplitsARangeWithoutGapsAndEndsWhileItsWorkersSpin) {
