@@ -164,8 +164,10 @@ Refusals refusals_up_to(const std::string& tensor, const std::string& path, cons
   for (std::getline(lines, line); std::getline(lines, line);) {
     std::smatch what;
     const bool is_shape = line.find("known only") != line.npos;
-    const bool has_form = std::regex_search(line, what, std::regex("does not take (it on |it at )?([^:(]*[^:( ])"));
-    refusals.insert(is_shape ? "computed shapes" : has_form ? what[2].str() : line);
+    const bool has_form =
+        std::regex_search(line, what, std::regex("does not take (it on |it at |it with )?([^:(]*[^:( ])"));
+    const std::string refusal = is_shape ? "computed shapes" : has_form ? what[2].str() : line;
+    refusals.insert(refusal == "this operator" ? "every use" : refusal);
   }
   return refusals;
 }
@@ -179,7 +181,7 @@ std::map<std::string, std::map<std::string, Refusals>, std::less<>> refusals_in_
       if (!test.refusal.empty()) continue;
       const onnx::ModelProto proto = onnx_model_of(test, OnnxInputs::Fixed).first;
       const std::string path = folder.write("model.onnx", proto.SerializeAsString());
-      for (const std::string target : {"one", "onert", "npu"}) {
+      for (const std::string target : {"one", "onert", "npu", "litert"}) {
         std::map<std::string, Refusals> by_tensor;
         for (const onnx::NodeProto& node : proto.graph().node()) {
           // A sequence is no output, so its operators are judged by what reads it.
@@ -199,29 +201,50 @@ std::map<std::string, std::map<std::string, Refusals>, std::less<>> refusals_in_
   return all;
 }
 
-std::string operator_table() {
-  const auto refusals = refusals_in_all_cases();
-  std::string table = "| Operator | Limits on every target | What a target refuses besides |\n|---|---|---|\n";
-  for (const auto& [op, row] : from_onnx::all_lowerings()) {
-    std::vector<std::string> cells;
-    if (!refusals.contains(op)) ADD_FAILURE() << op << " has no case";
-    for (const auto& [target, refused] :
-         refusals.contains(op) ? refusals.find(op)->second : std::map<std::string, Refusals>()) {
-      if (!refused.empty()) cells.push_back(fmt::format("`{}`: {}.", target, fmt::join(refused, ", ")));
-    }
-    table += fmt::format("| {} | {} | {} |\n", op, row->limits, fmt::join(cells, " "));
+using Names = std::vector<std::string_view>;
+
+/// Operators with the same limits share a line.
+std::string lists_by_limits() {
+  std::map<std::string_view, Names> by_limits;
+  for (const auto& [op, row] : from_onnx::all_lowerings()) by_limits[row->limits].push_back(op);
+  std::map<Names, std::string_view> limited;
+  for (const auto& [limits, ops] : by_limits) {
+    if (!limits.empty()) limited[ops] = limits;
   }
-  return table;
+  std::string text = fmt::format("### Without limits of their own\n\n{}.\n\n### With limits on every target\n\n",
+                                 fmt::join(by_limits[""], ", "));
+  for (const auto& [ops, limits] : limited) text += fmt::format("- **{}:** {}\n", fmt::join(ops, ", "), limits);
+  return text;
+}
+
+/// A row for each refusal and the targets that share it.
+std::string table_of_refusals() {
+  auto refusals = refusals_in_all_cases();
+  std::map<std::pair<std::string, Names>, Names> rows;
+  for (const auto& [op, row] : from_onnx::all_lowerings()) {
+    EXPECT_TRUE(refusals.contains(op)) << op << " has no case";
+    std::map<std::string, Names> targets_by_refusal;
+    for (const auto& [target, refused] : refusals[std::string(op)]) {
+      for (const std::string& what : refused) targets_by_refusal[what].push_back(target);
+    }
+    for (const auto& [what, targets] : targets_by_refusal) rows[{what, targets}].push_back(op);
+  }
+  std::string text = "\n### What a target refuses besides\n\n";
+  text += "| Targets | What they refuse | Operators |\n|---|---|---|\n";
+  for (const auto& [key, ops] : rows)
+    text += fmt::format("| `{}` | {} | {} |\n", fmt::join(key.second, "`, `"), key.first, fmt::join(ops, ", "));
+  return text;
 }
 
 TEST(OnnxOperators, AreListedInTheManual) {
   std::ostringstream text;
   text << std::ifstream("docs/operators.md").rdbuf();
-  const std::string page = text.str(), current = page.substr(0, page.find("| Operator |")) + operator_table();
+  const std::string page = text.str();
+  const std::string current = page.substr(0, page.find("### Without limits")) + lists_by_limits() + table_of_refusals();
   if (page == current) return;
   const std::string fresh = testing::TempDir() + "operators.md";
   std::ofstream(fresh) << current;
-  ADD_FAILURE() << "the table is out of date: cp " << fresh << " docs/";
+  ADD_FAILURE() << "the lists are out of date: cp " << fresh << " docs/";
 }
 
 }  // namespace
