@@ -11,10 +11,8 @@ namespace {
 void fill_in(const driver::OptionTable& table, const Options& options) {
   for (const auto& [name, value] : options) {
     const bool* is_given = std::get_if<bool>(&value);
-    const bool is_left_out = is_given && !*is_given;
-    if (is_left_out && std::ranges::count(driver::command_line_only, name) > 0) continue;
     const driver::Option& option = find_option(table, name);
-    if (is_left_out) continue;
+    if (is_given && !*is_given) continue;
     // In the words of the command line's parser.
     require<UsageError>(!is_given || option.is_switch(), "--{}: 1 required VALUE missing", name);
     option.set(std::visit([](const auto& held) { return fmt::format("{}", held); }, value));

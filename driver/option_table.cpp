@@ -13,12 +13,9 @@ namespace {
 
 bool parse_switch(std::string_view text) {
   const std::string word = lowercase(text);
-  const auto is_among = [&](std::initializer_list<const char*> words) { return std::ranges::count(words, word) > 0; };
-  if (is_among({"false", "off", "no", "disable", "f", "n", "-", "0"}) || word.starts_with('-')) return false;
-  const bool is_count = word.find_first_not_of("0123456789") == word.npos;
-  require<UsageError>(is_count || is_among({"true", "on", "yes", "enable", "t", "y", "+"}),
-                      "{} is neither true nor false", quote(text));
-  return true;
+  const bool is_on = word == "true" || word == "1";
+  require<UsageError>(is_on || word == "false" || word == "0", "{} is neither true nor false", quote(text));
+  return is_on;
 }
 
 /// `convert` is a function such as strtod.
@@ -119,7 +116,8 @@ void Option::set(std::string_view text) const {
 }
 
 const Option& find_option(const OptionTable& table, std::string_view name) {
-  std::vector<std::string_view> known(command_line_only.begin(), command_line_only.end());
+  // Every program has these, and no table holds them.
+  std::vector<std::string_view> known{"help", "help-all", "version", "version_only"};
   require<UsageError>(std::ranges::count(known, name) == 0, "--{} is for the command line only", name);
   for (const Option& option : table) {
     if (option.name == name || (!name.empty() && option.alias == name)) return option;

@@ -49,7 +49,4 @@ using OptionTable = std::vector<Option>;
 /// Throws UsageError, with the nearest name, if there is none.
 const Option& find_option(const OptionTable& table, std::string_view name);
 
-/// The flags that every program has, and that no table holds.
-inline constexpr std::array<std::string_view, 4> command_line_only{"help", "help-all", "version", "version_only"};
-
 }  // namespace circlet::driver

@@ -1,7 +1,5 @@
 #include "interpreter/interpreter.h"
 
-#include <chrono>
-#include <cstdlib>
 #include <map>
 #include <ranges>
 
@@ -50,26 +48,6 @@ bool is_true(const Tensor& condition) {
   require(condition.size() == 1, "its condition must have one element, but is {}", condition.type());
   return TypedTensor<bool>(condition)[0];
 }
-
-/// The environment variable CIRCLET_LOOP_SECONDS bounds a loop by its time, in the place of its work.
-class LoopTimer {
- public:
-  bool is_set() const { return given_ != nullptr; }
-
-  void check() const {
-    if (!given_) return;
-    const double seconds = std::strtod(given_, nullptr);
-    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start_;
-    require<Unsupported>(spent.count() < seconds, "it does not end within {} s: set {} to allow more", seconds,
-                         variable);
-  }
-
- private:
-  static constexpr const char* variable = "CIRCLET_LOOP_SECONDS";
-
-  const char* given_ = std::getenv(variable);
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
 
 /// Its multiply-adds, and a number of operations for each element that reflects how much more a pass over memory costs.
 double work_of(const Node& node, const Tensors& operands) {
@@ -216,11 +194,9 @@ class Interpreter::Engine {
     if (node.op == Op::If) {
       return call(is_true(operands[0]) ? attr::then_graph : attr::else_graph, {operands.begin() + 1, operands.end()});
     }
-    const LoopTimer timer;
     if (loop_depth_++ == 0) loop_work_ = 0;
     while (is_true(call(attr::condition_graph, operands)[0])) {
-      timer.check();
-      require<Unsupported>(timer.is_set() || loop_work_ <= max_loop_work_,
+      require<Unsupported>(loop_work_ <= max_loop_work_,
                            "it does not end within {:g} operations: --max_loop_work allows more", max_loop_work_);
       operands = call(attr::body_graph, operands);
     }

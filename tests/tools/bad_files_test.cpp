@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "backend/write.h"
 #include "frontend/read.h"
@@ -134,10 +133,8 @@ TEST_F(BadFiles, AWhileThatNeverEnds) {
       output x)");
   EXPECT_EQ(error_of([&] { Interpreter(model, {.max_subgraph_steps = 99}).run({}); }),
             R"(node "y" (WHILE): it does not end within 99 steps in subgraphs)");
-  setenv("CIRCLET_LOOP_SECONDS", "0", 1);
-  EXPECT_EQ(error_of([&] { Interpreter(model).run({}); }),
-            R"(node "y" (WHILE): it does not end within 0 s: set CIRCLET_LOOP_SECONDS to allow more)");
-  unsetenv("CIRCLET_LOOP_SECONDS");
+  EXPECT_EQ(error_of([&] { Interpreter(model, {.max_loop_work = 1000}).run({}); }),
+            R"(node "y" (WHILE): it does not end within 1000 operations: --max_loop_work allows more)");
 }
 
 TEST_F(BadFiles, FoldsThatAreCheapAloneStayOperatorsInTheirThousands) {

@@ -52,10 +52,23 @@ TEST(PublicApi, ErrorsHaveKinds) {
   const std::string dynamic = "(float[n] x) => (float[n] y) { y = Relu(x) }";
   EXPECT_EQ(kind_of("", {}), api::Error::Kind::InvalidInput);
   EXPECT_EQ(kind_of(dynamic, {{"target", "npu"}}), api::Error::Kind::Unsupported);
-  for (const api::Options& options : std::vector<api::Options>{
-           {{"target", true}}, {{"O2", true}}, {{"O0", true}, {"O1", true}}, {{"dim", "n"}}, {{"O1", "maybe"}}}) {
+  for (const api::Options& options : std::vector<api::Options>{{{"target", true}},
+                                                               {{"O2", true}},
+                                                               {{"O0", true}, {"O1", true}},
+                                                               {{"dim", "n"}},
+                                                               {{"O1", "yes"}},
+                                                               {{"help", false}}}) {
     EXPECT_EQ(kind_of(dynamic, options), api::Error::Kind::Usage) << options.begin()->first;
   }
+}
+
+TEST(PublicApi, ASwitchIsTrueOrFalseInAnyCaseOrOneOrZero) {
+  const auto has_instance_norm = [](const std::string& word) {
+    const api::Model model = api::convert("res/layernorm_3x16_opset17/model.onnx", {{"ln_to_instnorm", word}});
+    return model.summary().text.find("INSTANCE_NORM") != std::string::npos;
+  };
+  for (const char* word : {"true", "True", "1"}) EXPECT_TRUE(has_instance_norm(word)) << word;
+  for (const char* word : {"false", "False", "0"}) EXPECT_FALSE(has_instance_norm(word)) << word;
 }
 
 TEST(PublicApi, ACallDoesNotDependOnEarlierOnes) {
