@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "compare/discontinuities/boundary_search.h"
 #include "compare/output_results.h"
-#include "compare/steps/boundary_search.h"
 #include "support/host.h"
 
 namespace circlet {

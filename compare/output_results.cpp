@@ -4,8 +4,8 @@
 #include <cmath>
 #include <map>
 
+#include "compare/discontinuities/stability.h"
 #include "compare/metrics/error_bound.h"
-#include "compare/steps/stability.h"
 
 namespace circlet {
 namespace {
@@ -15,7 +15,7 @@ constexpr int noise_samples = 3;
 
 /// The distance between neighbouring values of an output that is quantized (1), or comes from a DEQUANTIZE and was
 /// only moved since (its scale). 0 for any other.
-double quantization_step(const Value& output) {
+double code_scale(const Value& output) {
   if (output.type.quantization) return 1;
   const Node* node = output.producer;
   while (node && has(node->op, Trait::MovesData) && node->op != Op::Concatenation && node->op != Op::Pack) {
@@ -33,16 +33,17 @@ std::vector<OutputResult> miscounted(size_t outputs, size_t others) {
   return all_different(outputs, fmt::format("one side has {} outputs and the other {}", outputs, others));
 }
 
-OutputResult judge_by_tolerance(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance, double step) {
+OutputResult judge_by_tolerance(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance,
+                                double scale) {
   if (expected.type() != actual.type()) {
     return {Verdict::Different, {}, fmt::format("it is {} instead of {}", actual.type(), expected.type())};
   }
   const Metrics metrics = measure(expected, actual);
-  const bool is_quantized = step > 0 && !is_float(expected.dtype());
+  const bool is_quantized = scale > 0 && !is_float(expected.dtype());
   const auto [apart, allowed] =
-      is_quantized ? ErrorBound::Worst{metrics.absolute, step} : ErrorBound(expected, tolerance, step).worst(actual);
+      is_quantized ? ErrorBound::Worst{metrics.absolute, scale} : ErrorBound(expected, tolerance, scale).worst(actual);
   if (apart <= allowed) return {Verdict::Equal, metrics};
-  if (step > 0) return {Verdict::Different, metrics, fmt::format("apart by {:.3g} quantization steps", apart / step)};
+  if (scale > 0) return {Verdict::Different, metrics, fmt::format("apart by {:.3g} quantization steps", apart / scale)};
   return {Verdict::Different, metrics,
           is_float(expected.dtype()) ? fmt::format("apart by {:.2g} (tolerance {:.2g})", apart, allowed)
                                      : fmt::format("{:.0f} of {} elements differ", apart, expected.size())};
@@ -74,8 +75,8 @@ std::map<size_t, Evidence> gather_evidence(ModelPair& pair, const SampleRun& run
   std::map<size_t, ErrorBound> bounds;
   for (const size_t i : outputs) {
     const bool is_real = is_float(a32[i].dtype());
-    const double step = is_real ? quantization_step(*pair.graph(Side::Reference).outputs()[i].value) : 0;
-    const ErrorBound& bound = bounds.try_emplace(i, a32[i], options.tolerance, step).first->second;
+    const double scale = is_real ? code_scale(*pair.graph(Side::Reference).outputs()[i].value) : 0;
+    const ErrorBound& bound = bounds.try_emplace(i, a32[i], options.tolerance, scale).first->second;
     const double allowed = bound.worst(b32[i]).allowed;
     const double rounding_a = bound.distance_at(allowed, a64[i], a32[i]);
     evidence[i] = {.tolerance = allowed,
@@ -133,10 +134,9 @@ std::vector<OutputResult> judge_pair(ModelPair& pair, const std::vector<Tensor>&
   std::vector<OutputResult> output_results;
   std::vector<size_t> doubtful;
   for (size_t i = 0; i < a32.size(); ++i) {
-    output_results.push_back(
-        same_quantization(ours[i].value->type, theirs[i].value->type)
-            ? judge_by_tolerance(a32[i], b32[i], options.tolerance, quantization_step(*ours[i].value))
-            : OutputResult{Verdict::Different, {}, "it is quantized differently"});
+    output_results.push_back(same_quantization(ours[i].value->type, theirs[i].value->type)
+                                 ? judge_by_tolerance(a32[i], b32[i], options.tolerance, code_scale(*ours[i].value))
+                                 : OutputResult{Verdict::Different, {}, "it is quantized differently"});
     take_scores(output_results[i], a32[i], b32[i], options);
     if (output_results[i].metrics && output_results[i].verdict != Verdict::Equal) doubtful.push_back(i);
   }
@@ -153,8 +153,8 @@ std::vector<OutputResult> judge_stored(const Graph& graph, const std::vector<Ten
   if (stored.size() != actual.size()) return miscounted(actual.size(), stored.size());
   std::vector<OutputResult> output_results;
   for (size_t i = 0; i < actual.size(); ++i) {
-    const double step = quantization_step(*graph.outputs()[i].value);
-    output_results.push_back(judge_by_tolerance(stored[i], actual[i], options.tolerance, step));
+    const double scale = code_scale(*graph.outputs()[i].value);
+    output_results.push_back(judge_by_tolerance(stored[i], actual[i], options.tolerance, scale));
     take_scores(output_results[i], stored[i], actual[i], options);
   }
   return output_results;

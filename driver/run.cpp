@@ -48,7 +48,7 @@ Runner::Runner(const ModelSource& source, const RunOptions& options, const Host&
       model_(read_for_running(source, options, host)),
       interpreter_(in_context(name_, [&] {
         return Interpreter(model_, {options.reference ? Mode::Reference : Mode::Fast, static_cast<int>(options.threads),
-                                    InterpreterOptions().max_subgraph_steps, options.max_loop_work});
+                                    InterpreterOptions().max_subgraph_instructions, options.max_loop_work});
       })) {}
 
 std::vector<Tensor> Runner::run(const std::vector<Tensor>& inputs, const Interpreter::Observer& observer) {

@@ -3,7 +3,7 @@
 #include <map>
 #include <ranges>
 
-#include "interpreter/step.h"
+#include "interpreter/prepared_node.h"
 #include "ir/analysis/cost.h"
 #include "ir/verify.h"
 
@@ -13,7 +13,7 @@ namespace {
 struct Instruction {
   const Node* node;
   /// Empty for IF and WHILE.
-  std::optional<Step> step;
+  std::optional<PreparedNode> prepared;
   /// The values that nothing reads after it.
   std::vector<size_t> dying;
 };
@@ -84,7 +84,7 @@ class Interpreter::Engine {
   Engine(const Model& model, const InterpreterOptions& options)
       : model_(model),
         runtime_(options),
-        max_subgraph_steps_(options.max_subgraph_steps),
+        max_subgraph_instructions_(options.max_subgraph_instructions),
         max_loop_work_(options.max_loop_work) {
     verify(model);
     prepare(0);
@@ -96,7 +96,7 @@ class Interpreter::Engine {
     for (Tensor& input : inputs) input = as_held(std::move(input));
     check_inputs(model_.main(), inputs);
     check_symbolic_dims(model_.main(), inputs);
-    subgraph_steps_ = loop_depth_ = 0;
+    subgraph_instructions_ = loop_depth_ = 0;
     Tensors outputs = run(programs_.at(0), inputs, after, before, recall);
     runtime_.memory.trim();
     return outputs;
@@ -114,7 +114,7 @@ class Interpreter::Engine {
                  [&] {
                    const Ints callees = subgraphs_called_by(*node);
                    for (const int64_t callee : callees) prepare(callee);
-                   if (callees.empty()) instruction.step.emplace(*node, runtime_);
+                   if (callees.empty()) instruction.prepared.emplace(*node, runtime_);
                  });
     }
     mark_last_uses(program);
@@ -167,13 +167,14 @@ class Interpreter::Engine {
     const Node& node = *instruction.node;
     Tensors operands(node.inputs.size());
     for (size_t i = 0; i < operands.size(); ++i) {
-      if (!node.inputs[i] || (instruction.step && instruction.step->has_packed(i))) continue;
+      if (!node.inputs[i] || (instruction.prepared && instruction.prepared->has_packed(i))) continue;
       operands[i] = fetch(program, values, *node.inputs[i]);
     }
     if (before) before(node, operands);
-    if (loop_depth_ > 0 && instruction.step) loop_work_ += work_of(node, operands);
-    Tensors results = instruction.step ? instruction.step->run(std::move(operands)) : run_control(node, operands);
-    // Later steps were prepared for the declared types.
+    if (loop_depth_ > 0 && instruction.prepared) loop_work_ += work_of(node, operands);
+    Tensors results =
+        instruction.prepared ? instruction.prepared->run(std::move(operands)) : run_control(node, operands);
+    // Later nodes were prepared for the declared types.
     for (size_t i = 0; i < results.size(); ++i) {
       const Type& declared = node.outputs[i]->type;
       if (runtime_.fits(results[i], declared)) continue;
@@ -185,9 +186,9 @@ class Interpreter::Engine {
   Tensors run_control(const Node& node, Tensors operands) {
     const auto call = [&](const Key<int64_t>& subgraph, const Tensors& arguments) {
       Program& callee = programs_.at(node.attributes[subgraph]);
-      subgraph_steps_ += 1 + std::ssize(callee.instructions);
-      require<Unsupported>(subgraph_steps_ <= max_subgraph_steps_, "it does not end within {} steps in subgraphs",
-                           max_subgraph_steps_);
+      subgraph_instructions_ += 1 + std::ssize(callee.instructions);
+      require<Unsupported>(subgraph_instructions_ <= max_subgraph_instructions_,
+                           "it does not end within {} instructions in subgraphs", max_subgraph_instructions_);
       check_inputs(*callee.graph, arguments);
       return run(callee, arguments);
     };
@@ -206,9 +207,9 @@ class Interpreter::Engine {
 
   const Model& model_;
   Runtime runtime_;
-  int64_t max_subgraph_steps_;
+  int64_t max_subgraph_instructions_;
   double max_loop_work_;
-  int64_t subgraph_steps_ = 0, loop_depth_ = 0;
+  int64_t subgraph_instructions_ = 0, loop_depth_ = 0;
   /// Since the outermost WHILE that is running began.
   double loop_work_ = 0;
   /// The graphs that the main one can reach, by position.

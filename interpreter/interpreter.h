@@ -23,8 +23,8 @@ inline constexpr double default_loop_work = 1e11;
 struct InterpreterOptions {
   Mode mode = Mode::Fast;
   int threads = 1;
-  /// Stops an endless loop. Entering a subgraph of IF or WHILE is a step, and so is each of its operators.
-  int64_t max_subgraph_steps = 1 << 22;
+  /// Stops an endless loop. Entering a subgraph of IF or WHILE counts as one, and so does each of its operators.
+  int64_t max_subgraph_instructions = 1 << 22;
   /// Stops one with a heavy body: how many elements and multiply-adds the operators of one WHILE may touch.
   double max_loop_work = default_loop_work;
 };

@@ -27,16 +27,16 @@ void for_each_run(const Ints& extents, const Quantization& quantization, Visit v
   const auto [outer, length, inner] = reference::AroundAxis(extents, axis);
   const int64_t expected = block_size > 0 ? product(quantization.block_counts(extents)) : length;
   require(std::ssize(scales) == expected, "{} scales do not fit axis {} of {}", scales.size(), axis, extents);
-  const int64_t step = block_size > 0 && inner == 1 ? block_size : 1;
+  const int64_t run_length = block_size > 0 && inner == 1 ? block_size : 1;
   for (int64_t row = 0; row < outer; ++row) {
-    for (int64_t i = 0; i < length; i += step) {
+    for (int64_t i = 0; i < length; i += run_length) {
       const int64_t first = (row * length + i) * inner;
       if (block_size == 0) {
         run(first, inner, i);
         continue;
       }
       const int64_t block = row * (expected / outer / inner) + i / block_size;
-      for (int64_t j = 0; j < inner; ++j) run(first + j, std::min(step, length - i), block * inner + j);
+      for (int64_t j = 0; j < inner; ++j) run(first + j, std::min(run_length, length - i), block * inner + j);
     }
   }
 }

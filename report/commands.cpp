@@ -33,7 +33,7 @@ void require_page_writable(const std::string& path, const std::vector<std::strin
     const std::filesystem::file_status status = std::filesystem::status(path, error);
     require(!is_regular_file(status) || is_page_or_empty(path), "it is no HTML page, and would be overwritten");
     // Opening and closing a pipe would end it for its reader.
-    if (!is_fifo(status)) const OutputFile probe(path, host);
+    if (!is_fifo(status)) const OutputFile trial(path, host);
   });
 }
 

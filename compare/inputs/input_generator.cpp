@@ -34,7 +34,7 @@ InputGenerator::InputGenerator(int64_t seed, int64_t run) : run_(run), state_(se
   state_ = bits();
 }
 
-// SplitMix64. The Mersenne Twister would take longer than the normalizations that its numbers probe.
+// SplitMix64. The Mersenne Twister would take longer than the normalizations that its numbers test.
 uint64_t InputGenerator::bits() {
   uint64_t z = state_ += 0x9e3779b97f4a7c15;
   z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;

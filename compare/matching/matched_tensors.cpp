@@ -17,9 +17,9 @@ Tensor owned_copy(const Tensor& tensor) { return Tensor::copy_of(tensor.dtype(),
 /// when the TRANSPOSE that bore the source's name is gone.
 std::string telling_name(const Value& value) {
   const Op op = value.producer->op;
-  const bool is_small_step = has(op, Trait::Elementwise) || has(op, Trait::MovesData) || has(op, Trait::Reduces);
+  const bool is_cheap = has(op, Trait::Elementwise) || has(op, Trait::MovesData) || has(op, Trait::Reduces);
   if (!is_derived_name(value.name)) return value.name;
-  return is_small_step || value.name.empty() ? "" : value.name + to_string(op);
+  return is_cheap || value.name.empty() ? "" : value.name + to_string(op);
 }
 
 std::string last_origin(const Value& value) {

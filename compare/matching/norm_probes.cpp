@@ -13,7 +13,7 @@ namespace circlet {
 namespace {
 
 /// Bounds each walk through a normalization, so that the search is linear in the size of the graph.
-constexpr size_t max_norm_steps = 32;
+constexpr size_t max_norm_nodes = 32;
 
 bool only_rearranges(const Node& node) {
   return node.op == Op::Reshape || node.op == Op::Transpose || node.op == Op::Squeeze || node.op == Op::ExpandDims;
@@ -38,7 +38,7 @@ const Value* data_operand(const Node& node) {
 /// What the reduction under a root reads.
 const Value* reduced_under(const Node& root) {
   const Node* node = &root;
-  for (size_t step = 0; node && step < max_norm_steps; ++step, node = data_operand(*node)->producer) {
+  for (size_t depth = 0; node && depth < max_norm_nodes; ++depth, node = data_operand(*node)->producer) {
     if (node->op == Op::Mean || node->op == Op::Sum) return node->inputs[0];
     if (!has(node->op, Trait::Elementwise) && !only_rearranges(*node)) break;
   }
@@ -61,16 +61,16 @@ std::vector<const Value*> norm_inputs(const Node& node) {
   if ((!is_fused && !takes_root(node)) || node.is_quantized()) return {};
   std::vector<const Value*> inputs;
   bool is_before_square = is_fused;
-  for (const Value* x = is_fused ? node.inputs[0] : reduced_under(node); x && inputs.size() < max_norm_steps;) {
+  for (const Value* x = is_fused ? node.inputs[0] : reduced_under(node); x && inputs.size() < max_norm_nodes;) {
     if (is_before_square) inputs.insert(inputs.begin(), x);
-    const Node* step = x->producer;
-    if (!step) break;
-    const bool passes_on = only_rearranges(*step) || does_nothing(*step) || step->op == Op::Cast;
-    if (!passes_on && !subtracts_statistic(*step)) {
-      if (is_before_square || !squares(*step)) break;
+    const Node* producer = x->producer;
+    if (!producer) break;
+    const bool passes_on = only_rearranges(*producer) || does_nothing(*producer) || producer->op == Op::Cast;
+    if (!passes_on && !subtracts_statistic(*producer)) {
+      if (is_before_square || !squares(*producer)) break;
       is_before_square = true;
     }
-    x = data_operand(*step);
+    x = data_operand(*producer);
   }
   std::erase_if(inputs, [](const Value* x) { return !is_float(x->type.dtype) || x->constant; });
   return inputs;
@@ -96,7 +96,7 @@ class NormCutter {
   /// Where B has folded a scale and shift into the next layer, the reproducer includes that layer.
   std::optional<Reproducer> cut(const Node& anchor) const {
     // A root is only the divisor: the normalization ends after it.
-    const std::vector<const Value*> results = descendants_of(anchor.output(), max_norm_steps);
+    const std::vector<const Value*> results = descendants_of(anchor.output(), max_norm_nodes);
     for (const Value* x : norm_inputs(anchor)) {
       const TensorMatch* entry = translated(x);
       if (!entry) continue;
@@ -122,7 +122,7 @@ class NormCutter {
   /// large as the entry could be a copy of the entry, which would not change with it.
   std::optional<std::vector<const Value*>> side_inputs(const TensorMatch& entry, const TensorMatch& exit,
                                                        Side side) const {
-    const std::vector<const Value*> following = descendants_of(entry.in(side), 8 * max_norm_steps);
+    const std::vector<const Value*> following = descendants_of(entry.in(side), 8 * max_norm_nodes);
     const auto follows = [&](const Value* value) { return std::ranges::count(following, value) > 0; };
     if (!follows(exit.in(side))) return std::nullopt;
     const auto stops_at = [&](const Value* value) { return value == entry.in(side) || !follows(value); };

@@ -72,7 +72,7 @@ size_t median_octave(std::span<const Bin> tier) {
 }
 
 /// The error, relative to the magnitude, of eight roundings to a 16-bit float: more than the default tolerance.
-double coarseness(DType dtype) {
+double short_float_tolerance(DType dtype) {
   if (dtype == DType::F16) return 0x1p-8;
   return dtype == DType::BF16 ? 0x1p-5 : 0;
 }
@@ -96,7 +96,7 @@ ErrorBound::ErrorBound(Tensor expected, const Tolerance& tolerance, double slack
       const auto limited = [&](double scale) { return std::clamp(scale, min_scale, max_scale); };
       by_octave_.push_back(slack + tolerance.absolute +
                            std::max(tolerance.relative * limited(so_far.range()),
-                                    coarseness(expected_.dtype()) * limited(so_far.magnitude())));
+                                    short_float_tolerance(expected_.dtype()) * limited(so_far.magnitude())));
     }
   }
 }

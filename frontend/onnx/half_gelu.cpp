@@ -26,7 +26,7 @@ double unrounded(double stored) {
 }
 
 /// Evaluates scalar arithmetic on one variable with unrounded constants, and notes where it read those.
-struct Probe {
+struct ScalarEvaluator {
   const Value* variable;
   double at;
   std::vector<Use> constants = {};
@@ -62,7 +62,7 @@ std::vector<const Value*> gated_by(const Value* gate) {
     const auto [node, operand] = product->uses[0];
     if (node->op != Op::Mul && (!factors.empty() || (node->op != Op::Add && node->op != Op::Div))) break;
     if (const Value* other = node->inputs[1 - operand]; !constant_scalar(*other)) {
-      if (node->op != Op::Mul || (factors.empty() && Probe{gate, -1}(product) != 0)) break;
+      if (node->op != Op::Mul || (factors.empty() && ScalarEvaluator{gate, -1}(product) != 0)) break;
       factors.push_back(other);
       const Node* inner = other->producer;
       if (inner && (inner->op == Op::Mul || inner->op == Op::Div))
@@ -78,9 +78,9 @@ std::vector<Use> gate_constants(const Node& gate, const Value* x) {
   std::vector<Use> constants;
   for (const double at : {-0.5, 1.0, 3.0}) {
     const double right = gate.op == Op::Erf ? at / std::numbers::sqrt2 : gelu_slope * (at + gelu_cubic * at * at * at);
-    Probe probe{x, at};
-    if (!(std::abs(probe(gate.inputs[0]) / right - 1) < 1e-6)) return {};
-    constants = std::move(probe.constants);
+    ScalarEvaluator evaluator{x, at};
+    if (!(std::abs(evaluator(gate.inputs[0]) / right - 1) < 1e-6)) return {};
+    constants = std::move(evaluator.constants);
   }
   return constants;
 }

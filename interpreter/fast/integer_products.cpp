@@ -171,7 +171,7 @@ class IntegerProduct {
 
 std::optional<Kernel> convolving_by_tiles(const Node& node, ThreadPool& threads) {
   const Value& weights = *node.inputs[1];
-  const auto filters = [&] { return integer::steps_of(weights.constant->load(), weights.type, DType::F32); };
+  const auto filters = [&] { return integer::without_zero_points(weights.constant->load(), weights.type, DType::F32); };
   const auto tiles =
       node.output()->type.dtype == DType::I16 ? std::nullopt : IntegerWinograd::of(node, filters, threads);
   if (!tiles) return std::nullopt;

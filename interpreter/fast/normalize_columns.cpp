@@ -54,9 +54,9 @@ class ColumnNorm {
   void operator()(const float* x, float* y) {
     x_ = x;
     y_ = y;
-    const auto each = [&](int64_t count, int64_t size, void (ColumnNorm::*step)(int64_t)) {
+    const auto each = [&](int64_t count, int64_t size, void (ColumnNorm::*stage)(int64_t)) {
       threads_.split(count, size, [&](int64_t first, int64_t last) {
-        for (int64_t i = first; i < last; ++i) (this->*step)(i);
+        for (int64_t i = first; i < last; ++i) (this->*stage)(i);
       });
     };
     each(sizes_.images * bands_, band_pixels_ * channels_, &ColumnNorm::sum_band);

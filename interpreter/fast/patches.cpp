@@ -28,11 +28,11 @@ ImagePatches::ImagePatches(const KernelCall& call, const Tensor& images, float b
   const Ints placements = call.result_extents(), strides = strides_of(images_.extents());
   rows_.resize(placements[0] * placements[1] * placements[2]);
   int64_t* row = rows_.data();
-  const int64_t width = placements[2], step = across.stride * strides[2];
+  const int64_t width = placements[2], pitch = across.stride * strides[2];
   for (int64_t image = 0; image < placements[0]; ++image) {
     for (int64_t y = 0; y < placements[1]; ++y) {
       const int64_t line = image * strides[0] + y * down.stride * strides[1];
-      for (int64_t x = 0; x < width; ++x) *row++ = line + x * step;
+      for (int64_t x = 0; x < width; ++x) *row++ = line + x * pitch;
     }
   }
   const int64_t taps_per_run = across.dilation == 1 ? across.size : 1;

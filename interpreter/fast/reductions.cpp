@@ -25,7 +25,7 @@ std::optional<Prepared> reduce(const Node&, ThreadPool&) {
     std::fill_n(y.data(), y.size(), 0);
     for (reference::Walk walk(x.extents(), {strides_of(x.extents()), reference::broadcast_strides(kept, x.rank())});
          walk; walk.next()) {
-      if (walk.step(1) == 0) {
+      if (walk.stride(1) == 0) {
         y[walk.start(1)] += loops.sum_row(&x[walk.start(0)], walk.length());
       } else {
         loops.add_row(&x[walk.start(0)], &y[walk.start(1)], walk.length());

@@ -105,17 +105,17 @@ std::optional<Prepared> integer_depthwise_conv(const Node& node, ThreadPool& thr
       !integer::has_integer_weights(node) || !weights.constant || (bias && !bias->constant) ||
       weights.type.shape.part(0, 3).elements().value() > max_taps)
     return std::nullopt;
-  const TypedTensor<float> taps(integer::steps_of(weights.constant->load(), weights.type, DType::F32));
+  const TypedTensor<float> taps(integer::without_zero_points(weights.constant->load(), weights.type, DType::F32));
   const auto zero = static_cast<int32_t>(zero_point_of(node.inputs[0]->type));
   const auto run = [=, &threads, loops = simd(),
                     epilogue = Epilogue(node, bias_of(node))](const KernelCall& call) -> Tensors {
     const Tensor &codes = call.operand(0), y = call.make();
-    const TypedTensor<float> steps(call.allocate(DType::F32, codes.extents())), sums = call.make<float>();
+    const TypedTensor<float> centred(call.allocate(DType::F32, codes.extents())), sums = call.make<float>();
     threads.split(codes.size(), 1, [&](int64_t first, int64_t last) {
-      loops.dequantize(codes_of(codes).from(first), 1, zero, &steps[first], last - first);
+      loops.dequantize(codes_of(codes).from(first), 1, zero, &centred[first], last - first);
     });
     WindowLines(call, codes.extents(), sums, {.loop = loops.convolve_channels, .weights = taps.data()})
-        .write_all(steps.data(), threads);
+        .write_all(centred.data(), threads);
     epilogue.write_bytes(sums, y, threads);
     return {y};
   };

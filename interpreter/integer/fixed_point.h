@@ -56,8 +56,8 @@ struct Saturation {
   int32_t zero_point, low, high;
 
   template <class T>
-  int32_t operator()(T steps) const {
-    return static_cast<int32_t>(std::clamp<T>(steps, low - zero_point, high - zero_point)) + zero_point;
+  int32_t operator()(T centred) const {
+    return static_cast<int32_t>(std::clamp<T>(centred, low - zero_point, high - zero_point)) + zero_point;
   }
 };
 

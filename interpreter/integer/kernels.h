@@ -37,8 +37,7 @@ struct Rescaling {
   Saturation saturate;
 };
 
-/// The integers less their zero points.
-Tensor steps_of(const Tensor& codes, const Type& type, DType real);
+Tensor without_zero_points(const Tensor& codes, const Type& type, DType real);
 
 /// Whether `product` has a kernel for the types of the node's weights and bias.
 bool has_integer_weights(const Node& node);

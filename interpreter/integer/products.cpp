@@ -15,7 +15,7 @@ Rescaling::Method method_of(const Node& node) {
 
 }  // namespace
 
-Tensor steps_of(const Tensor& codes, const Type& type, DType real) {
+Tensor without_zero_points(const Tensor& codes, const Type& type, DType real) {
   Quantization unit = *type.quantization;
   std::ranges::fill(unit.scales, 1.0F);
   return dequantize(codes, unit, real);
@@ -54,7 +54,7 @@ Kernel product(const Node& node) {
     Tensors operands(call.operands.begin(), call.operands.end());
     for (size_t i = 0; i < operands.size(); ++i) {
       if (operands[i] && is_data_operand(node.op, i))
-        operands[i] = steps_of(operands[i], node.inputs[i]->type, DType::F64);
+        operands[i] = without_zero_points(operands[i], node.inputs[i]->type, DType::F64);
     }
     const TypedTensor<int64_t> y(evaluate(node.op, operands, call.attributes)[0]);
     const int64_t channels = y.extents().back();

@@ -47,8 +47,8 @@ Kernel by_rows(std::vector<int32_t> powers, const Normalize& normalize) {
   };
 }
 
-Kernel softmax_of_bytes(double step, const Saturation& saturate) {
-  const Multiplier to_q5 = Multiplier::of(std::min(std::ldexp(step, 26), double{INT32_MAX}));
+Kernel softmax_of_bytes(double scale, const Saturation& saturate) {
+  const Multiplier to_q5 = Multiplier::of(std::min(std::ldexp(scale, 26), double{INT32_MAX}));
   std::vector<int32_t> powers(256);
   for (int32_t distance = 0; distance < 256 && distance <= std::ldexp(31, 26 - to_q5.exponent); ++distance)
     powers[distance] = exp_of_negative(to_q5(-distance));
@@ -61,16 +61,16 @@ Kernel softmax_of_bytes(double step, const Saturation& saturate) {
   });
 }
 
-Kernel softmax_of_words(double step) {
+Kernel softmax_of_words(double scale) {
   constexpr double span = 65535;
   const InterpolatedTable exp(double{static_cast<float>(10 / span)}, INT16_MAX, double{static_cast<float>(2 / span)},
                               std::function([](double x) { return std::exp(x); }));
   const InterpolatedTable reciprocal(double{static_cast<float>(1 / span)}, INT16_MIN,
                                      double{static_cast<float>(2 / span)},
                                      std::function([](double x) { return 1 / (1 + x); }));
-  const Multiplier to_table = Multiplier::of(step / (10 / span));
+  const Multiplier to_table = Multiplier::of(scale / (10 / span));
   std::vector<int32_t> powers(1 << 16, exp(INT16_MIN));
-  for (int32_t distance = 0; distance < 1 << 16 && distance * step < 11; ++distance)
+  for (int32_t distance = 0; distance < 1 << 16 && distance * scale < 11; ++distance)
     powers[distance] = exp(std::max(to_table(-distance) + INT16_MAX, INT16_MIN));
   return by_rows(std::move(powers), [reciprocal](std::span<int32_t> row) {
     uint64_t sum = 0;  // Q16.15

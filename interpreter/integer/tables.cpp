@@ -39,7 +39,7 @@ RealFunction sampled_function(const Node& node) {
   return {};
 }
 
-/// LiteRT computes x and its gate in 16 bits, with 7 bits below the input's step.
+/// LiteRT computes x and its gate in 16 bits, with 7 bits below the input's scale.
 Entry hard_swish_entry(float from, int32_t zero, float to, const Saturation& saturate) {
   const Multiplier to_result = Multiplier::of(from / 128 / to), to_gate = Multiplier::of(from / 128 / (3.0F / 32768));
   if (to_result.exponent > 0) return {};

@@ -15,11 +15,11 @@ template <class Formula, class T>
 void combine_run(const Walk& walk, const void* first, const void* second, void* result) {
   const T *a = static_cast<const T*>(first) + walk.start(0), *b = static_cast<const T*>(second) + walk.start(1);
   auto* __restrict y = static_cast<std::invoke_result_t<Formula, T, T>*>(result);
-  const int64_t length = walk.length(), a_step = walk.step(0), b_step = walk.step(1);
+  const int64_t length = walk.length(), a_stride = walk.stride(0), b_stride = walk.stride(1);
   // Only float32 repays loops that the compiler can vectorize.
-  if (!std::is_same_v<T, float> || a_step == 0) {
-    for (int64_t i = 0; i < length; ++i) y[i] = Formula()(a[i * a_step], b[i * b_step]);
-  } else if (b_step == 0) {
+  if (!std::is_same_v<T, float> || a_stride == 0) {
+    for (int64_t i = 0; i < length; ++i) y[i] = Formula()(a[i * a_stride], b[i * b_stride]);
+  } else if (b_stride == 0) {
     for (int64_t i = 0; i < length; ++i) y[i] = Formula()(a[i], *b);
   } else {
     for (int64_t i = 0; i < length; ++i) y[i] = Formula()(a[i], b[i]);

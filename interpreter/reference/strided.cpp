@@ -33,10 +33,10 @@ void copy_plane(const std::byte* from, std::byte* to, CopyAxis rows, CopyAxis co
 }
 
 /// Transposes four lines of four words, which lie so many bytes apart.
-void transpose_quad(const std::byte* from, int64_t from_step, std::byte* to, int64_t to_step) {
+void transpose_quad(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride) {
   using Line [[gnu::vector_size(16)]] = uint32_t;
   Line lines[4];
-  for (int i = 0; i < 4; ++i) std::memcpy(&lines[i], from + i * from_step, sizeof(Line));
+  for (int i = 0; i < 4; ++i) std::memcpy(&lines[i], from + i * from_stride, sizeof(Line));
   for (int round = 0; round < 2; ++round) {
     const Line a = lines[0], b = lines[1], c = lines[2], d = lines[3];
     lines[0] = __builtin_shufflevector(a, c, 0, 4, 1, 5);
@@ -44,7 +44,7 @@ void transpose_quad(const std::byte* from, int64_t from_step, std::byte* to, int
     lines[2] = __builtin_shufflevector(b, d, 0, 4, 1, 5);
     lines[3] = __builtin_shufflevector(b, d, 2, 6, 3, 7);
   }
-  for (int i = 0; i < 4; ++i) std::memcpy(to + i * to_step, &lines[i], sizeof(Line));
+  for (int i = 0; i < 4; ++i) std::memcpy(to + i * to_stride, &lines[i], sizeof(Line));
 }
 
 /// Converting a model is mostly transposing its weights, so words have a way of their own, in quads.
@@ -128,7 +128,7 @@ void copy_block(const Ints& extents, const View& from, const View& to) {
   // If the source is contiguous along another axis than the runs, that axis and a run make a plane.
   Ints others = extents;
   CopyAxis rows{1, 0, 0};
-  const bool contiguous = Walk(extents, {from.strides, to.strides}).step(0) == 1;
+  const bool contiguous = Walk(extents, {from.strides, to.strides}).stride(0) == 1;
   for (size_t axis = 0; axis < extents.size() && !contiguous && rows.extent == 1; ++axis) {
     if (from.strides[axis] == 1) rows = {std::exchange(others[axis], 1), width, to.strides[axis] * width};
   }
@@ -138,12 +138,12 @@ void copy_block(const Ints& extents, const View& from, const View& to) {
   for (Walk walk(others, {from.strides, to.strides}); walk; walk.next()) {
     const std::byte* const first = source + walk.start(0) * width;
     std::byte* const place = target + walk.start(1) * width;
-    if (contiguous && walk.step(1) == 1) {
+    if (contiguous && walk.stride(1) == 1) {
       std::memcpy(place, first, walk.length() * width);
-    } else if (width == 1 && rows.extent == 1 && walk.step(0) == 0 && walk.step(1) == 1) {
+    } else if (width == 1 && rows.extent == 1 && walk.stride(0) == 0 && walk.stride(1) == 1) {
       std::fill_n(place, walk.length(), *first);
     } else {
-      copy(first, place, rows, {walk.length(), walk.step(0) * width, walk.step(1) * width});
+      copy(first, place, rows, {walk.length(), walk.stride(0) * width, walk.stride(1) * width});
     }
   }
 }

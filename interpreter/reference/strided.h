@@ -31,8 +31,8 @@ class Walk {
   int64_t length() const { return axes_[0].extent; }
   /// Where the present run starts in that array, and how far apart its elements lie.
   int64_t start(size_t array) const { return starts_[array]; }
-  int64_t step(size_t array) const { return axes_[0].strides[array]; }
-  int64_t at(size_t array, int64_t index) const { return start(array) + index * step(array); }
+  int64_t stride(size_t array) const { return axes_[0].strides[array]; }
+  int64_t at(size_t array, int64_t index) const { return start(array) + index * stride(array); }
 
  private:
   std::vector<StridedAxis> axes_;

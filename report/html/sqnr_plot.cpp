@@ -19,9 +19,9 @@ Html sqnr_plot(const std::vector<QuantizationError::Layer>& layers) {
         depth_of(level), level);
   }
   // Of the layers that would cover each other, the worst is drawn.
-  const size_t step = (layers.size() + max_columns - 1) / max_columns;
-  for (size_t first = 0; first < layers.size(); first += step) {
-    const auto column = std::span(layers).subspan(first, std::min(step, layers.size() - first));
+  const size_t per_column = (layers.size() + max_columns - 1) / max_columns;
+  for (size_t first = 0; first < layers.size(); first += per_column) {
+    const auto column = std::span(layers).subspan(first, std::min(per_column, layers.size() - first));
     const QuantizationError::Layer& layer = *std::ranges::min_element(column, {}, &QuantizationError::Layer::local);
     const double x = 100 * static_cast<double>(first + column.size()) / static_cast<double>(layers.size());
     if (layer.accumulated) curve.add("{:.2f},{:.1f} ", x, depth_of(*layer.accumulated));

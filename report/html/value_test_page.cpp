@@ -80,7 +80,8 @@ Html sample_table(const Comparison& comparison) {
 Html place_column(std::string_view model, const Divergence::Place& place) {
   constexpr size_t max_operators = 6;
   std::vector<Html> operators;
-  for (const std::string& name : place.operators) operators.push_back(Html(R"(<p class="step">{}</p>)", prose(name)));
+  for (const std::string& name : place.operators)
+    operators.push_back(Html(R"(<p class="operator">{}</p>)", prose(name)));
   std::ranges::reverse(operators);
   return Html(
       R"(<div><h4>in {}</h4><p><code>{}</code> <code class="quiet">{}</code></p><p class="quiet">{}</p>{}</div>)",

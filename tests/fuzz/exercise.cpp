@@ -75,7 +75,7 @@ void run_if_quick(const Model& model, Mode mode) {
   accepts([&] {
     std::vector<Tensor> inputs;
     for (const Value* input : model.main().inputs()) inputs.push_back(counting_tensor(input->type));
-    Interpreter(model, {.mode = mode, .max_subgraph_steps = 64}).run(inputs);
+    Interpreter(model, {.mode = mode, .max_subgraph_instructions = 64}).run(inputs);
   });
 }
 

@@ -131,8 +131,8 @@ TEST_F(BadFiles, AWhileThatNeverEnds) {
     graph
       input x: i32[]
       output x)");
-  EXPECT_EQ(error_of([&] { Interpreter(model, {.max_subgraph_steps = 99}).run({}); }),
-            R"(node "y" (WHILE): it does not end within 99 steps in subgraphs)");
+  EXPECT_EQ(error_of([&] { Interpreter(model, {.max_subgraph_instructions = 99}).run({}); }),
+            R"(node "y" (WHILE): it does not end within 99 instructions in subgraphs)");
   EXPECT_EQ(error_of([&] { Interpreter(model, {.max_loop_work = 1000}).run({}); }),
             R"(node "y" (WHILE): it does not end within 1000 operations: --max_loop_work allows more)");
 }

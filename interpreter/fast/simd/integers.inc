@@ -67,9 +67,9 @@ struct Multipliers {
 
 HWY_INLINE bool has_no_zero(WordVector x) { return hn::AllFalse(Words(), hn::Eq(x, hn::Zero(Words()))); }
 
-HWY_INLINE WordVector saturated(WordVector steps, integer::Saturation limits) {
+HWY_INLINE WordVector saturated(WordVector centred, integer::Saturation limits) {
   const auto [zero, low, high] = limits;
-  return hn::Add(hn::Min(hn::Max(steps, hn::Set(Words(), low - zero)), hn::Set(Words(), high - zero)),
+  return hn::Add(hn::Min(hn::Max(centred, hn::Set(Words(), low - zero)), hn::Set(Words(), high - zero)),
                  hn::Set(Words(), zero));
 }
 
@@ -144,11 +144,11 @@ void dequantize_codes(Codes x, float scale, int32_t zero_point, float* y, int64_
 void quantize_floats(const float* x, float scale, int32_t zero_point, Codes y, int64_t length) {
   const auto code = [&]<class D>(D d, const float* from) CIRCLET_INLINED {
     const hn::RebindToSigned<D> words;
-    const auto steps = hn::Div(hn::LoadU(d, from), hn::Set(d, scale));
+    const auto scaled = hn::Div(hn::LoadU(d, from), hn::Set(d, scale));
     // With the float just below one half, truncation rounds halves away from zero and nothing else wrongly.
     const auto rounded =
-        hn::CopySign(hn::Min(hn::Add(hn::Abs(steps), hn::Set(d, 0.49999997F)), hn::Set(d, 1e6F)), steps);
-    return hn::IfThenZeroElse(hn::RebindMask(words, hn::IsNaN(steps)),
+        hn::CopySign(hn::Min(hn::Add(hn::Abs(scaled), hn::Set(d, 0.49999997F)), hn::Set(d, 1e6F)), scaled);
+    return hn::IfThenZeroElse(hn::RebindMask(words, hn::IsNaN(scaled)),
                               hn::Add(hn::ConvertTo(words, rounded), hn::Set(words, zero_point)));
   };
   with_codes(y, [&]<class T>(T* codes) CIRCLET_INLINED {

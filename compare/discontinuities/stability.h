@@ -15,8 +15,8 @@ struct SampleRun {
 };
 
 /// For each of `outputs` that is discrete: how many elements differ in B although A is stable there, which is to say
-/// that they stay when the rounded operands of A's steps are jittered by the tolerance. So a tie does not count.
-/// Each call of `nearby_inputs` gives the inputs for one jittered run.
+/// that they stay when the rounded operands of A's discontinuities are jittered by the tolerance. So a tie does not
+/// count. Each call of `nearby_inputs` gives the inputs for one jittered run.
 std::map<size_t, int64_t> count_stable_differences(ModelPair& pair, const SampleRun& run,
                                                    const std::vector<size_t>& outputs,
                                                    const std::function<std::vector<Tensor>()>& nearby_inputs,

@@ -1,10 +1,10 @@
-#include "compare/steps/stability.h"
+#include "compare/discontinuities/stability.h"
 
 #include <algorithm>
 #include <unordered_map>
 
+#include "compare/discontinuities/provenance.h"
 #include "compare/metrics/error_bound.h"
-#include "compare/steps/provenance.h"
 
 namespace circlet {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 /// Each run tips a tie about every other time. They end as soon as all differences are explained.
 constexpr int64_t max_jittered_runs = 32;
 
-/// A copy of a model in which each rounded operand of a step has a further input added to it.
+/// A copy of a model in which each rounded operand of a discontinuity has a further input added to it.
 struct JitteredModel {
   Model model;
   /// Those operands in the original, in the order of the further inputs.
@@ -24,7 +24,7 @@ JitteredModel with_jitter(const Model& original, const std::vector<Provenance>& 
   Graph& graph = jittered.model.main();
   const std::vector<const Node*> nodes = original.main().nodes(), copies = graph.nodes();
   for (size_t i = 0; i < nodes.size(); ++i) {
-    if (!is_step(*nodes[i]) || nodes[i]->is_quantized()) continue;
+    if (!is_discontinuous(*nodes[i]) || nodes[i]->is_quantized()) continue;
     for (size_t operand = 0; operand < nodes[i]->inputs.size(); ++operand) {
       if (!provenance[nodes[i]->inputs[operand]->id].is_rounded()) continue;
       const Value* x = copies[i]->inputs[operand];
@@ -98,9 +98,9 @@ std::map<size_t, int64_t> count_stable_differences(ModelPair& pair, const Sample
   Suspects suspects;
   for (const size_t output : outputs) {
     const Provenance& origin = provenance[graph.outputs()[output].value->id];
-    if (!origin.is_discrete || !origin.has_step || origin.has_hidden_step) continue;
+    if (!origin.is_discrete || !origin.has_discontinuity || origin.has_hidden_discontinuity) continue;
     Ints positions = unequal_positions(run.a32[output], run.b32[output]);
-    if (origin.has_rounded_step) {
+    if (origin.has_rounded_discontinuity) {
       suspects[output] = std::move(positions);
     } else {
       counts[output] = std::ssize(positions);

@@ -23,9 +23,9 @@ struct Runtime {
 };
 
 /// A node that calls no subgraph, made ready to run.
-class Step {
+class PreparedNode {
  public:
-  Step(const Node& node, Runtime& runtime);
+  PreparedNode(const Node& node, Runtime& runtime);
 
   /// Whether the kernel keeps its own copy of that operand, which `run` then does without.
   bool has_packed(size_t operand) const { return contains(kernel_.packed, operand); }

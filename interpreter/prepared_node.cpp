@@ -1,4 +1,4 @@
-#include "interpreter/step.h"
+#include "interpreter/prepared_node.h"
 
 #include "interpreter/evaluate.h"
 #include "interpreter/integer/kernels.h"
@@ -74,7 +74,7 @@ bool Runtime::fits(const Tensor& tensor, const Type& type) const {
   return tensor && tensor.dtype() == held_as(type.dtype) && std::ranges::equal(tensor.extents(), type.shape, agrees);
 }
 
-Step::Step(const Node& node, Runtime& runtime)
+PreparedNode::PreparedNode(const Node& node, Runtime& runtime)
     : node_(node), runtime_(runtime), attributes_(node.attributes), kernel_{reference::run} {
   require<Unsupported>(node.op != Op::Opaque, "the interpreter has no kernel for this operator");
   if (gathers_blocks(node)) return;
@@ -86,7 +86,7 @@ Step::Step(const Node& node, Runtime& runtime)
   if (kernel_.activates) attributes_.set(attr::activation(Activation::None));
 }
 
-void Step::choose_kernel() {
+void PreparedNode::choose_kernel() {
   const auto take = [&](std::optional<fast::Prepared> kernel) {
     if (kernel) kernel_ = std::move(*kernel);
     return kernel.has_value();
@@ -105,13 +105,13 @@ void Step::choose_kernel() {
   if (is_fast && node_.op != Op::Quantize) take(fast::prepare(*computed_, runtime_.threads));
 }
 
-Tensors Step::run(Tensors operands) const {
+Tensors PreparedNode::run(Tensors operands) const {
   if (has(node_.op, Trait::Random)) return {run_kernel(operands)[0].converted(runtime_.held_as(DType::F32))};
   if (gathers_blocks(node_)) return gather_blocks(*node_.inputs[0], operands, runtime_.held_as(DType::F32));
   return in_floats_ ? run_dequantized(std::move(operands)) : run_kernel(operands);
 }
 
-Tensors Step::run_kernel(const Tensors& operands) const {
+Tensors PreparedNode::run_kernel(const Tensors& operands) const {
   const OpView view{node_.op, computed_->inputs, attributes_};
   if (settled_) return execute(kernel_.run, {view, operands, *settled_, &runtime_.memory});
   if (node_.op != Op::Quantize) return infer_and_execute(kernel_.run, view, operands, &runtime_.memory);
@@ -119,7 +119,7 @@ Tensors Step::run_kernel(const Tensors& operands) const {
                  {view, operands, std::array{node_.output()->type.with(operands[0].extents())}, &runtime_.memory});
 }
 
-Tensors Step::run_dequantized(Tensors operands) const {
+Tensors PreparedNode::run_dequantized(Tensors operands) const {
   for (size_t i = 0; i < operands.size(); ++i) {
     if (!operands[i] || !holds_quantized(node_.inputs[i])) continue;
     operands[i] = dequantize(operands[i], *node_.inputs[i]->type.quantization, runtime_.held_as(DType::F32));

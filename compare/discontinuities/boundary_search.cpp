@@ -1,17 +1,17 @@
-#include "compare/steps/boundary_search.h"
+#include "compare/discontinuities/boundary_search.h"
 
 #include <algorithm>
 #include <cmath>
 #include <ranges>
 
+#include "compare/discontinuities/provenance.h"
 #include "compare/output_results.h"
-#include "compare/steps/provenance.h"
 #include "ir/analysis/cost.h"
 
 namespace circlet {
 namespace {
 
-constexpr size_t max_step_constants = 16;
+constexpr size_t max_boundary_constants = 16;
 /// A constant with more elements is a weight, and stays unread.
 constexpr int64_t max_constant_elements = 1024;
 /// The search ends when each input has had this many elements, or at one of the limits.
@@ -20,15 +20,15 @@ constexpr double max_boundary_work = 1 << 26;
 
 /// What becomes of a value.
 struct Fate {
-  bool reaches_step = false;
+  bool reaches_discontinuity = false;
   /// A large number there could exhaust the memory, or loop for long.
   bool reaches_size = false;
-  /// Those on its exactly defined paths to a step, up to `max_step_constants`.
+  /// Those on its exactly defined paths to a discontinuity, up to `max_boundary_constants`.
   std::vector<double> constants = {};
 
   void add(const std::vector<double>& numbers) {
     for (const double number : numbers) {
-      if (constants.size() == max_step_constants) return;
+      if (constants.size() == max_boundary_constants) return;
       if (std::isnormal(number) && std::ranges::count(constants, number) == 0) constants.push_back(number);
     }
   }
@@ -38,12 +38,12 @@ struct Fate {
 Fate fate_before(const Node& node, const std::vector<Fate>& fates) {
   Fate fate;
   const bool is_exact = is_exactly_defined(node);
-  fate.reaches_step = is_exact && is_step(node);
+  fate.reaches_discontinuity = is_exact && is_discontinuous(node);
   for (const Value* result : node.outputs) {
     fate.reaches_size |= fates[result->id].reaches_size;
-    fate.reaches_step |= is_exact && fates[result->id].reaches_step;
+    fate.reaches_discontinuity |= is_exact && fates[result->id].reaches_discontinuity;
   }
-  if (!fate.reaches_step) return fate;
+  if (!fate.reaches_discontinuity) return fate;
   for (const Value* operand : node.inputs) {
     const bool is_small = operand && operand->constant && operand->constant->size() <= max_constant_elements;
     if (is_small && has(node.op, Trait::Elementwise)) fate.add(operand->constant->load().to_doubles());
@@ -65,7 +65,7 @@ std::vector<Fate> fates_in(const Graph& graph) {
       const OperandRole role = role_of(node->op, operand);
       fate.reaches_size |=
           passed.reaches_size || role == OperandRole::Dims || role == OperandRole::Bound || node->op == Op::While;
-      fate.reaches_step |= passed.reaches_step;
+      fate.reaches_discontinuity |= passed.reaches_discontinuity;
       fate.add(passed.constants);
     }
   }
@@ -73,7 +73,7 @@ std::vector<Fate> fates_in(const Graph& graph) {
 }
 
 /// For each input, the constants to make its numbers from. None for an input that is drawn as usual.
-std::vector<std::vector<double>> step_constants(const Graph& graph, const std::vector<InputDomain>& domains) {
+std::vector<std::vector<double>> boundary_constants(const Graph& graph, const std::vector<InputDomain>& domains) {
   const std::vector<Fate> fates = fates_in(graph);
   std::vector<std::vector<double>> constants(domains.size());
   for (size_t i = 0; i < domains.size(); ++i) {
@@ -96,12 +96,12 @@ int64_t affordable_runs(const Graph& graph) {
 }
 
 /// The other outputs may hang on a tie, which whole numbers are full of.
-std::vector<size_t> outputs_of_exact_steps(const Graph& graph, const std::vector<Tensor>& inputs) {
+std::vector<size_t> outputs_of_exact_discontinuities(const Graph& graph, const std::vector<Tensor>& inputs) {
   const std::vector<Provenance> provenance = provenance_in(graph, inputs);
   std::vector<size_t> outputs;
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
     const Provenance& origin = provenance[graph.outputs()[i].value->id];
-    if (origin.has_step && !origin.has_rounded_step) outputs.push_back(i);
+    if (origin.has_discontinuity && !origin.has_rounded_discontinuity) outputs.push_back(i);
   }
   return outputs;
 }
@@ -112,7 +112,7 @@ std::optional<SampleResult> search_boundaries(ModelPair& pair, size_t binding, c
   const Graph& graph = pair.graph(Side::Reference);
   const DimBindings dims = pair.dim_bindings(binding);
   const std::vector<InputDomain>& domains = pair.input_domains(binding);
-  const std::vector<std::vector<double>> constants = step_constants(graph, domains);
+  const std::vector<std::vector<double>> constants = boundary_constants(graph, domains);
   int64_t runs = 0;
   for (size_t i = 0; i < domains.size(); ++i) {
     const int64_t elements = product(dims(graph.inputs()[i]->type.shape));
@@ -129,7 +129,7 @@ std::optional<SampleResult> search_boundaries(ModelPair& pair, size_t binding, c
                                   ? generator.draw(type.dtype, dims(type.shape), domains[i])
                                   : generator.draw_multiples(type.dtype, dims(type.shape), domains[i], constants[i]));
     }
-    const std::vector<size_t> outputs = outputs_of_exact_steps(graph, sample.inputs);
+    const std::vector<size_t> outputs = outputs_of_exact_discontinuities(graph, sample.inputs);
     if (outputs.empty()) break;
     std::vector<Tensor> expected;
     if (rejection([&] { expected = pair.run(Side::Reference, Mode::Fast, sample.inputs); })) continue;

@@ -1,4 +1,4 @@
-#include "compare/steps/provenance.h"
+#include "compare/discontinuities/provenance.h"
 
 #include <algorithm>
 #include <array>
@@ -10,8 +10,8 @@ namespace circlet {
 namespace {
 
 constexpr std::array to_whole_numbers{Op::Floor, Op::Ceil, Op::Round, Op::Sign, Op::FloorDiv};
-constexpr std::array other_steps{Op::FloorMod, Op::Equal,        Op::NotEqual, Op::Less,   Op::LessEqual,
-                                 Op::Greater,  Op::GreaterEqual, Op::ArgMax,   Op::ArgMin, Op::TopK};
+constexpr std::array other_discontinuities{Op::FloorMod, Op::Equal,        Op::NotEqual, Op::Less,   Op::LessEqual,
+                                           Op::Greater,  Op::GreaterEqual, Op::ArgMax,   Op::ArgMin, Op::TopK};
 constexpr std::array correctly_rounded{Op::Add,       Op::Sub,       Op::Mul,      Op::Div,     Op::Sqrt,
                                        Op::Square,    Op::Neg,       Op::Abs,      Op::Cast,    Op::Relu,
                                        Op::Relu6,     Op::Select,    Op::SelectV2, Op::Maximum, Op::Minimum,
@@ -35,18 +35,18 @@ Provenance provenance_after(const Node& node, const std::vector<Provenance>& kno
   const bool is_hidden = !node.is_pure() || node.is_quantized();
   Provenance result{.is_exact = is_exactly_defined(node),
                     .is_discrete = node.op == Op::Cast || has(node.op, Trait::MovesData),
-                    .has_step = is_hidden || is_step(node),
-                    .has_rounded_step = is_hidden,
-                    .has_hidden_step = is_hidden};
+                    .has_discontinuity = is_hidden || is_discontinuous(node),
+                    .has_rounded_discontinuity = is_hidden,
+                    .has_hidden_discontinuity = is_hidden};
   for (const Value* input : node.inputs) {
     if (!input) continue;
     const Provenance& operand = known[input->id];
-    const bool may_tip = is_step(node) && operand.is_rounded();
+    const bool may_tip = is_discontinuous(node) && operand.is_rounded();
     result.is_exact &= operand.is_exact;
     result.is_discrete &= operand.is_discrete || !is_float(input->type.dtype);
-    result.has_step |= operand.has_step;
-    result.has_rounded_step |= operand.has_rounded_step || may_tip;
-    result.has_hidden_step |= operand.has_hidden_step || (may_tip && tests_equality(node));
+    result.has_discontinuity |= operand.has_discontinuity;
+    result.has_rounded_discontinuity |= operand.has_rounded_discontinuity || may_tip;
+    result.has_hidden_discontinuity |= operand.has_hidden_discontinuity || (may_tip && tests_equality(node));
   }
   result.is_discrete |= is_among(to_whole_numbers, node);
   return result;
@@ -54,10 +54,10 @@ Provenance provenance_after(const Node& node, const std::vector<Provenance>& kno
 
 }  // namespace
 
-bool is_step(const Node& node) {
+bool is_discontinuous(const Node& node) {
   if (node.op == Op::Cast) return is_float(node.inputs[0]->type.dtype) && !is_float(node.output()->type.dtype);
   if (node.op == Op::Div) return !is_float(node.output()->type.dtype);
-  return is_among(to_whole_numbers, node) || is_among(other_steps, node);
+  return is_among(to_whole_numbers, node) || is_among(other_discontinuities, node);
 }
 
 bool is_exactly_defined(const Node& node) {
@@ -65,7 +65,8 @@ bool is_exactly_defined(const Node& node) {
   const DType dtype = node.output()->type.dtype;
   if (!is_float(dtype)) return true;
   // A target may compute a 16-bit float in float32.
-  return dtype == DType::F32 && (has(node.op, Trait::MovesData) || is_step(node) || is_among(correctly_rounded, node));
+  return dtype == DType::F32 &&
+         (has(node.op, Trait::MovesData) || is_discontinuous(node) || is_among(correctly_rounded, node));
 }
 
 std::vector<Provenance> provenance_in(const Graph& graph, const std::vector<Tensor>& inputs) {

@@ -6,7 +6,7 @@
 
 namespace circlet {
 
-/// Tries many whole numbers made from A's own constants on the inputs that reach a step by exact arithmetic.
+/// Tries many whole numbers made from A's own constants on the inputs that reach a discontinuity by exact arithmetic.
 /// Returns the first sample on which that shows a mismatch. A must accept that `binding` of its dimensions.
 std::optional<SampleResult> search_boundaries(ModelPair& pair, size_t binding, const CompareOptions& options);
 
