@@ -4,6 +4,7 @@
 #include <cmath>
 #include <span>
 
+#include "compare/matching/axis_permutation.h"
 #include "compare/metrics/error_bound.h"
 #include "ir/build/op_builders.h"
 
@@ -15,33 +16,7 @@ constexpr size_t max_permutations = 720;
 /// A score below this is masked out, and says nothing of the size of the others.
 constexpr double masked_score = -5000;
 
-Ints long_extents(Ints extents) {
-  std::erase(extents, 1);
-  return extents;
-}
-
-int64_t channel_count(const Ints& extents) { return long_extents(concatenated({0}, extents)).back(); }
-
-/// A permutation of A's axes that indexes elements without moving them, since most fail on the first few elements.
-struct AxisPermutation {
-  Ints perm, extents, strides;
-
-  int64_t offset(int64_t index) const {
-    if (perm.empty()) return index;
-    int64_t sum = 0;
-    for (size_t axis = extents.size(); axis-- > 0; index /= extents[axis]) sum += index % extents[axis] * strides[axis];
-    return sum;
-  }
-};
-
-std::vector<AxisPermutation> axis_permutations(const Ints& extents) {
-  std::vector<AxisPermutation> perms{{{}, extents, {}}};
-  Ints perm = iota(0, std::ssize(extents));
-  while (std::ranges::next_permutation(perm).found && perms.size() < max_permutations) {
-    perms.push_back({perm, gathered(extents, perm), gathered(strides_of(extents), perm)});
-  }
-  return perms;
-}
+int64_t channel_count(const Ints& extents) { return without_unit_axes(concatenated({0}, extents)).back(); }
 
 class MappingSearch {
  public:
@@ -49,13 +24,14 @@ class MappingSearch {
       : wide_a_(a.converted(DType::F64)),
         wide_b_(b.converted(DType::F64)),
         unlike_{MatchKind::Unlike, a.extents(), b.extents()},
-        perms_(axis_permutations(long_extents(a.extents()))),
+        perms_(axis_permutations(a.extents(), max_permutations)),
         channels_(channel_count(b.extents())),
         bound_(a, tolerance) {}
 
   LayoutMapping run() {
     if (const auto mapping = transposed()) return *mapping;
-    std::erase_if(perms_, [&](const AxisPermutation& axes) { return axes.extents != long_extents(unlike_.extents_b); });
+    std::erase_if(perms_,
+                  [&](const AxisPermutation& axes) { return axes.extents != without_unit_axes(unlike_.extents_b); });
     if (perms_.empty() || channels_ == 0) return unlike_;
     if (const auto mapping = by_channels(MatchKind::Equal, &MappingSearch::is_same_channel)) return *mapping;
     // A line goes through any two points.
@@ -70,9 +46,7 @@ class MappingSearch {
   }
 
   double error_under(const LayoutMapping& mapping) const {
-    const Ints extents = long_extents(mapping.extents_a);
-    const AxisPermutation axes{mapping.perm, gathered(extents, mapping.perm),
-                               gathered(strides_of(extents), mapping.perm)};
+    const AxisPermutation axes(mapping.extents_a, mapping.perm);
     double worst = 0, low = INFINITY, high = -INFINITY;
     for (int64_t i = 0; i < std::ssize(b_); ++i) {
       const int64_t at = mapping.channels.empty() ? i : i - i % channels_ + mapping.channels[i % channels_];
@@ -171,15 +145,15 @@ class MappingSearch {
 }  // namespace
 
 Expr LayoutMapping::to_b(Expr a) const {
-  if (!perm.empty()) a = transpose(reshape(a, long_extents(extents_a)), perm);
-  if (!channels.empty()) a = gather(reshape(a, long_extents(extents_b)), a.builder().ints(channels), -1);
+  if (!perm.empty()) a = transpose(reshape(a, without_unit_axes(extents_a)), perm);
+  if (!channels.empty()) a = gather(reshape(a, without_unit_axes(extents_b)), a.builder().ints(channels), -1);
   return reshape(a, extents_b);
 }
 
 Expr LayoutMapping::to_a(Expr b) const {
   if (perm.empty() && channels.empty() && extents_a == extents_b) return b;
-  if (!channels.empty()) b = gather(reshape(b, long_extents(extents_b)), b.builder().ints(inverse(channels)), -1);
-  if (!perm.empty()) b = transpose(reshape(b, gathered(long_extents(extents_a), perm)), inverse(perm));
+  if (!channels.empty()) b = gather(reshape(b, without_unit_axes(extents_b)), b.builder().ints(inverse(channels)), -1);
+  if (!perm.empty()) b = transpose(reshape(b, gathered(without_unit_axes(extents_a), perm)), inverse(perm));
   return reshape(b, extents_a);
 }
 

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compare/matching/value_matching.h"
 #include "compare/quantized/float_twin.h"
-#include "compare/quantized/value_matching.h"
 #include "compare/runners.h"
 #include "interpreter/evaluate.h"
 #include "interpreter/kernel_call.h"

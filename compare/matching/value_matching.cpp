@@ -1,24 +1,19 @@
-#include "compare/quantized/value_matching.h"
+#include "compare/matching/value_matching.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <map>
-#include <numeric>
 
+#include "compare/matching/axis_permutation.h"
 #include "compare/metrics/signal_to_noise.h"
 #include "interpreter/evaluate.h"
 
 namespace circlet {
 namespace {
 
-Ints without_unit_axes(Ints extents) {
-  std::erase(extents, 1);
-  return extents;
-}
-
 Tensor permuted(const Tensor& x, const Ints& perm) {
-  if (is_identity(perm)) return x;
+  if (perm.empty()) return x;
   return evaluate(Op::Transpose, std::array{x, Tensor::of({std::ssize(perm)}, perm).converted(DType::I32)}, {})[0];
 }
 
@@ -29,15 +24,10 @@ struct Sketch {
   Ints perm;
   std::array<float, length> elements = {};
 
-  Sketch(const Value* owner, const Tensor& tensor, Ints order) : value(owner), perm(std::move(order)) {
-    const Ints stored = without_unit_axes(tensor.extents());
-    const Ints extents = gathered(stored, perm), strides = gathered(strides_of(stored), perm);
-    for (uint64_t i = 0; i < length; ++i) {
-      int64_t position = static_cast<int64_t>((i + 1) * 0x9e3779b97f4a7c15 >> 20) % tensor.size(), source = 0;
-      for (size_t axis = extents.size(); axis-- > 0; position /= extents[axis])
-        source += position % extents[axis] * strides[axis];
-      elements[i] = tensor.as<float>()[source];
-    }
+  Sketch(const Value* owner, const Tensor& tensor, const AxisPermutation& axes) : value(owner), perm(axes.perm) {
+    for (uint64_t i = 0; i < length; ++i)
+      elements[i] =
+          tensor.as<float>()[axes.offset(static_cast<int64_t>((i + 1) * 0x9e3779b97f4a7c15 >> 20) % tensor.size())];
   }
 
   /// From 0 for equal ones, over 1 for unrelated ones, to 2.
@@ -52,19 +42,16 @@ struct Sketch {
   }
 };
 
-/// By the number of elements, in the order of the values.
-std::map<int64_t, std::vector<Sketch>> sketches_of(const TensorTrace& trace, bool in_all_layouts) {
-  constexpr size_t max_permuted_rank = 4;
+/// Of each tensor in up to that many layouts: by the number of elements, in the order of the values.
+std::map<int64_t, std::vector<Sketch>> sketches_of(const TensorTrace& trace, size_t layouts) {
   std::map<size_t, const Value*> ordered;
   for (const auto& [value, tensor] : trace) ordered[value->id] = value;
   std::map<int64_t, std::vector<Sketch>> sketches;
   for (const auto& [id, value] : ordered) {
     const Tensor& tensor = trace.at(value);
     if (tensor.dtype() != DType::F32 || tensor.size() == 0) continue;
-    Ints perm = iota(0, std::ssize(without_unit_axes(tensor.extents())));
-    do {
-      sketches[tensor.size()].emplace_back(value, tensor, perm);
-    } while (in_all_layouts && perm.size() <= max_permuted_rank && std::ranges::next_permutation(perm).found);
+    for (const AxisPermutation& axes : axis_permutations(tensor.extents(), layouts))
+      sketches[tensor.size()].emplace_back(value, tensor, axes);
   }
   return sketches;
 }
@@ -77,7 +64,7 @@ const Sketch& nearest_to(const Sketch& sketch, const std::vector<Sketch>& others
 /// With the scale and the shift for each channel that leave the least error.
 ValueMatch fitted_by_channel(ValueMatch match, const Tensor& reference, const Tensor& candidate) {
   const Tensor aligned =
-      permuted(reference.reshaped(gathered(without_unit_axes(candidate.extents()), match.perm)), inverse(match.perm));
+      permuted(reference.reshaped(AxisPermutation(candidate.extents(), match.perm).extents), inverse(match.perm));
   const std::span<const float> xs = candidate.as<const float>(), ys = aligned.as<const float>();
   const auto channels = static_cast<size_t>(candidate.extents().back());
   std::vector<std::array<double, 4>> sums(channels);
@@ -108,9 +95,10 @@ Tensor ValueMatch::as_reference(const Tensor& candidate_tensor, const Ints& exte
 std::vector<ValueMatch> match_by_values(const TensorTrace& reference, const TensorTrace& candidate) {
   constexpr double least_likeness = 3, least_gain_of_a_fit = 10;
   constexpr int64_t min_rows_of_a_fit = 16;
-  auto theirs = sketches_of(candidate, true);
+  constexpr size_t layouts_of_four_axes = 24;
+  auto theirs = sketches_of(candidate, layouts_of_four_axes);
   std::vector<ValueMatch> matches;
-  for (const auto& [size, ours] : sketches_of(reference, false)) {
+  for (const auto& [size, ours] : sketches_of(reference, 1)) {
     for (const Sketch& sketch : theirs[size].empty() ? std::span<const Sketch>() : ours) {
       const Sketch& other = nearest_to(sketch, theirs[size]);
       if (&nearest_to(other, ours) != &sketch) continue;

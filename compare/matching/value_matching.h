@@ -16,7 +16,7 @@ using TensorTrace = std::unordered_map<const Value*, Tensor>;
 /// How a tensor of the candidate becomes one of the reference: it is scaled by channel, transposed and reshaped.
 struct ValueMatch {
   const Value *reference, *candidate;
-  /// Of the candidate's axes that are longer than 1.
+  /// Of the candidate's axes that are longer than 1. Empty for the identity.
   Ints perm;
   /// For each index of the candidate's last axis, or empty.
   std::vector<float> scales = {}, shifts = {};
