@@ -6,6 +6,9 @@
 #include <array>
 #include <set>
 
+#include "api/model_state.h"
+#include "data/npy.h"
+
 namespace circlet::api {
 namespace {
 
@@ -55,17 +58,44 @@ std::string names_of(const std::vector<Port>& ports) {
   return names.empty() ? "none" : fmt::format("{}", fmt::join(names, ", "));
 }
 
-/// A view where the bytes can be used as they are.
-Tensor tensor_of(const Array& array) {
+DType checked_dtype(const Array& array) {
   const auto* row = std::ranges::find(numpy_names, array.dtype, &NumpyName::name);
   require(row != numpy_names.end(), "arrays of {} are not supported", quote(array.dtype));
   check_limits(array.shape);
-  const int64_t width = byte_width(row->dtype);
-  const bool is_usable = row->dtype != DType::Bool && !array.bytes.empty() &&
+  return row->dtype;
+}
+
+/// A view where the bytes can be used as they are.
+Tensor tensor_of(const Array& array) {
+  const DType dtype = checked_dtype(array);
+  const int64_t width = byte_width(dtype);
+  const bool is_usable = dtype != DType::Bool && !array.bytes.empty() &&
                          std::ssize(array.bytes) == product(array.shape) * width &&
                          reinterpret_cast<uintptr_t>(array.bytes.data()) % width == 0;
-  if (!is_usable) return Tensor::copy_of(row->dtype, array.shape, array.bytes);
-  return {row->dtype, array.shape, {const_cast<std::byte*>(array.bytes.data()), [owner = array.owner](std::byte*) {}}};
+  if (!is_usable) return Tensor::copy_of(dtype, array.shape, array.bytes);
+  return {dtype, array.shape, {const_cast<std::byte*>(array.bytes.data()), [owner = array.owner](std::byte*) {}}};
+}
+
+Arrays sample_at(const Samples& samples, size_t index) {
+  try {
+    return samples.at(index);
+  } catch (const std::exception&) {
+    throw CallbackFailure{std::current_exception()};
+  }
+}
+
+/// Copies, since the quantizer keeps some samples while the caller may reuse its buffers.
+std::vector<Tensor> copies_for(const Graph& graph, const Arrays& arrays) {
+  std::vector<std::string> ports, names;
+  for (const Port& port : input_ports(graph)) ports.push_back(port.name);
+  for (const auto& [name, array] : arrays) names.push_back(name);
+  std::vector<Tensor> tensors;
+  for (const std::string& name : array_names_for(ports, names)) {
+    const Array& array = arrays.at(name);
+    in_context("array " + quote(name),
+               [&] { tensors.push_back(Tensor::copy_of(checked_dtype(array), array.shape, array.bytes)); });
+  }
+  return tensors;
 }
 
 }  // namespace
@@ -104,6 +134,17 @@ Arrays arrays_for(const std::vector<Port>& ports, const std::vector<Tensor>& ten
     arrays[ports[i].name] = {numpy_name(owner->dtype()), owner->extents(), owner->bytes(), owner};
   }
   return arrays;
+}
+
+SampleSource sample_source(const Samples& samples) {
+  require(samples.count > 0 && samples.at, "--calibration: it gives no sample");
+  return [&samples](const Graph& graph, const SampleVisitor& visit) {
+    for (size_t index = 0; index < samples.count; ++index) {
+      DataSet sample{fmt::format("sample {}", index), {}};
+      sample.inputs = in_context(sample.name, [&] { return copies_for(graph, sample_at(samples, index)); });
+      visit(std::move(sample), static_cast<int64_t>(samples.count));
+    }
+  };
 }
 
 }  // namespace circlet::api

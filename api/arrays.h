@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "api/circlet.h"
+#include "data/data_sets.h"
 #include "ir/graph.h"
 
 namespace circlet::api {
@@ -16,5 +17,8 @@ std::vector<Port> output_ports(const Graph& graph);
 /// Throws unless there is one array for each port and no other.
 std::vector<Tensor> tensors_for(const std::vector<Port>& ports, const Arrays& arrays);
 Arrays arrays_for(const std::vector<Port>& ports, const std::vector<Tensor>& tensors);
+
+/// Each sample is read as an .npz file of its arrays would be. `samples` must outlive the result.
+SampleSource sample_source(const Samples& samples);
 
 }  // namespace circlet::api

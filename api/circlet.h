@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <ranges>
@@ -82,6 +83,14 @@ struct Array {
 /// By the name of an input or output.
 using Arrays = std::map<std::string, Array>;
 
+/// Calibration samples that the caller holds or computes, in the place of the option "calibration".
+struct Samples {
+  std::size_t count = 0;
+  /// Gives the inputs of one sample, which are copied before the next call. It is called on the caller's thread, once
+  /// for each index in each pass over the samples. What it throws reaches the caller as it is.
+  std::function<Arrays(std::size_t index)> at = {};
+};
+
 /// Named as the flags of circle-interpreter.
 struct RunOptions {
   std::int64_t threads = 1;
@@ -114,6 +123,7 @@ class Model {
 
   /// circle2circle. Returns a new model.
   [[nodiscard]] Model optimize(const Options& options) const;
+  [[nodiscard]] Model optimize(const Options& options, const Samples& calibration) const;
   /// circle-interpreter. The first run prepares the model for later ones, and runs of one model take turns.
   /// An output may share the bytes of an input, and then its owner.
   Arrays run(const Arrays& inputs, const RunOptions& options = {}) const;
@@ -140,6 +150,8 @@ using Source = std::variant<std::filesystem::path, std::span<const std::byte>, M
 
 /// onnx2circle.
 Model convert(const Source& onnx, const Options& options = {});
+Model convert(const Source& onnx, const Options& options, const Samples& calibration);
+
 /// What `compile_file` would have printed as a tool, and its notes from standard error.
 struct CompileLog {
   std::string text;
@@ -148,6 +160,8 @@ struct CompileLog {
 
 /// onnx2circle or circle2circle, whichever the source needs. It streams the weights into the file as they do.
 CompileLog compile_file(const Source& source, const std::filesystem::path& output, const Options& options = {});
+CompileLog compile_file(const Source& source, const std::filesystem::path& output, const Options& options,
+                        const Samples& calibration);
 
 /// Copies a Circle file into memory.
 Model load(const Source& circle);

@@ -1,6 +1,7 @@
 // The functions that take the flags of a command line as a map, which they turn into the driver's structs.
 #include "report/commands.h"
 
+#include "api/arrays.h"
 #include "api/model_state.h"
 #include "report/json.h"
 #include "report/text.h"
@@ -33,22 +34,37 @@ Host collecting(std::vector<std::string>& notices) {
           .trace = [](const std::string& line) { std::fputs((line + "\n").c_str(), stderr); }};
 }
 
-driver::CompileResult compile(driver::CompileRequest& request, const Options& options, CompileLog& log) {
+driver::CompileResult compile(driver::CompileRequest& request, const Options& options, const Samples* samples,
+                              CompileLog& log) {
   fill_in(option_table(request.options), options);
+  if (samples) {
+    require<UsageError>(request.options.quantization.calibration.empty(), "give samples or --calibration, not both");
+    request.options.quantization.samples = sample_source(*samples);
+  }
   driver::CompileResult result = compile_and_report(request, collecting(log.notices));
   log.text = compile_text(result, request.options);
   return result;
 }
 
-Model compiled(const ModelSource& source, Format format, const Options& options) {
+Model compiled(const ModelSource& source, Format format, const Options& options, const Samples* samples = nullptr) {
   driver::CompileRequest request{source, format};
   CompileLog log;
-  const MappedFile bytes = *compile(request, options, log).bytes;
+  const MappedFile bytes = *compile(request, options, samples, log).bytes;
   const std::string name = format == Format::Onnx ? fmt::format("<Circle from {}>", source.name) : source.name;
   const auto state = std::make_shared<Model::State>(ModelSource(name, bytes));
   state->log = std::move(log);
   state->saves_ops = request.options.save_ops;
   return Model(state);
+}
+
+CompileLog compiled_to_file(const ModelSource& source, const std::filesystem::path& output, const Options& options,
+                            const Samples* samples = nullptr) {
+  driver::CompileRequest request{.source = source, .output = output};
+  const MappedFile file = in_context(source.name, [&] { return source.open(); });
+  if (looks_like_circle_or_tflite(file.bytes())) request.format = Format::Circle;
+  CompileLog log;
+  compile(request, options, samples, log);
+  return log;
 }
 
 ValueTestResult compared(driver::ValueTestRequest request, const Options& options) {
@@ -65,22 +81,28 @@ ValueTestResult compared(driver::ValueTestRequest request, const Options& option
 }  // namespace
 
 CompileLog compile_file(const Source& source, const std::filesystem::path& output, const Options& options) {
-  return at_the_boundary([&] {
-    driver::CompileRequest request{.source = file_of(source), .output = output};
-    const MappedFile file = in_context(request.source.name, [&] { return request.source.open(); });
-    if (looks_like_circle_or_tflite(file.bytes())) request.format = Format::Circle;
-    CompileLog log;
-    compile(request, options, log);
-    return log;
-  });
+  return at_the_boundary([&] { return compiled_to_file(file_of(source), output, options); });
+}
+
+CompileLog compile_file(const Source& source, const std::filesystem::path& output, const Options& options,
+                        const Samples& calibration) {
+  return at_the_boundary([&] { return compiled_to_file(file_of(source), output, options, &calibration); });
 }
 
 Model convert(const Source& onnx, const Options& options) {
   return at_the_boundary([&] { return compiled(file_of(onnx), Format::Onnx, options); });
 }
 
+Model convert(const Source& onnx, const Options& options, const Samples& calibration) {
+  return at_the_boundary([&] { return compiled(file_of(onnx), Format::Onnx, options, &calibration); });
+}
+
 Model Model::optimize(const Options& options) const {
   return at_the_boundary([&] { return compiled(state_->file, Format::Circle, options); });
+}
+
+Model Model::optimize(const Options& options, const Samples& calibration) const {
+  return at_the_boundary([&] { return compiled(state_->file, Format::Circle, options, &calibration); });
 }
 
 Model load(const Source& circle) {

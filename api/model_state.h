@@ -24,11 +24,18 @@ struct Model::State {
 /// Rethrows the current exception as the public Error.
 [[noreturn]] void rethrow_as_public_error();
 
-/// Runs `work`, and throws the public Error for any failure.
+/// What a callback of the caller threw. It is no std::exception, so that nothing on its way out rewords it.
+struct CallbackFailure {
+  std::exception_ptr thrown;
+};
+
+/// Runs `work`, and throws the public Error for any failure but a callback's.
 template <class Work>
 auto at_the_boundary(Work work) {
   try {
     return work();
+  } catch (const CallbackFailure& failure) {
+    std::rethrow_exception(failure.thrown);
   } catch (const std::exception&) {
     rethrow_as_public_error();
   }

@@ -49,21 +49,26 @@ bool is_npz_path(const std::string& path) {
   return equal_in_any_case(std::filesystem::path(path).extension().string(), ".npz");
 }
 
+std::vector<std::string> array_names_for(const std::vector<std::string>& ports, std::vector<std::string> arrays) {
+  if (ports.size() == 1 && arrays.size() == 1) return arrays;
+  const auto has = [&](const std::string& name) { return std::ranges::count(arrays, name) > 0; };
+  std::vector<std::string> names;
+  for (const std::string& port : ports) {
+    names.push_back(has(port) ? port : fmt::format("arr_{}", names.size()));
+    if (has(names.back())) continue;
+    std::ranges::transform(arrays, arrays.begin(), quote);
+    fail("it has no array {}, but only {}", quote(port), fmt::join(arrays, ", "));
+  }
+  return names;
+}
+
 std::vector<Tensor> read_npz(const std::string& path, const std::vector<std::string>& ports) {
   return in_context(path, [&] {
     require_format(MappedFile(path).bytes(), Format::Npz);
     NpzArchive archive(path);
-    const auto has = [&](const std::string& name) { return std::ranges::count(archive.names, name) > 0; };
     std::vector<Tensor> tensors;
-    for (const std::string& port : ports) {
-      std::string name = has(port) ? port : fmt::format("arr_{}", tensors.size());
-      if (ports.size() == 1 && archive.names.size() == 1) name = archive.names[0];
-      if (!has(name)) {
-        std::ranges::transform(archive.names, archive.names.begin(), quote);
-        fail("it has no array {}, but only {}", quote(port), fmt::join(archive.names, ", "));
-      }
+    for (const std::string& name : array_names_for(ports, archive.names))
       tensors.push_back(in_context("array " + quote(name), [&] { return archive.read(name); }));
-    }
     return tensors;
   });
 }

@@ -20,6 +20,9 @@ using Extents = std::vector<int64_t>;
 using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 using PythonSource = std::variant<Model, Bytes, std::filesystem::path>;
+using PythonArrays = std::map<std::string, std::tuple<std::string, Extents, Bytes>>;
+/// Their count, and a function from an index to PythonArrays. The caller keeps it alive.
+using PythonSamples = std::optional<std::tuple<size_t, nb::handle>>;
 
 std::span<const std::byte> span_of(const Bytes& bytes) { return std::as_bytes(std::span(bytes.data(), bytes.size())); }
 
@@ -35,14 +38,25 @@ auto tuples_of(const std::vector<Port>& ports) {
   return tuples;
 }
 
-/// The outputs are copied, so that writing to one changes neither an input nor a weight.
-nb::list run(const Model& model, const std::map<std::string, std::tuple<std::string, Extents, Bytes>>& inputs,
-             int64_t threads, bool reference, bool no_fuse) {
+Arrays arrays_of(const PythonArrays& given) {
   Arrays arrays;
-  for (const auto& [name, input] : inputs) {
-    const auto& [dtype, shape, bytes] = input;
-    arrays[name] = {dtype, shape, span_of(bytes)};
+  for (const auto& [name, array] : given) {
+    const auto& [dtype, shape, bytes] = array;
+    arrays[name] = {dtype, shape, span_of(bytes), std::make_shared<Bytes>(bytes)};
   }
+  return arrays;
+}
+
+Samples samples_of(const PythonSamples::value_type& samples) {
+  return {std::get<0>(samples), [at = std::get<1>(samples)](size_t index) {
+            const nb::gil_scoped_acquire locked;
+            return arrays_of(nb::cast<PythonArrays>(at(index)));
+          }};
+}
+
+/// The outputs are copied, so that writing to one changes neither an input nor a weight.
+nb::list run(const Model& model, const PythonArrays& inputs, int64_t threads, bool reference, bool no_fuse) {
+  const Arrays arrays = arrays_of(inputs);
   const Arrays outputs = [&] {
     const nb::gil_scoped_release unlocked;
     return model.run(arrays, {threads, reference, no_fuse});
@@ -66,8 +80,18 @@ auto compare(const PythonSource& a, const std::optional<PythonSource>& b, const 
   return std::tuple(result.text, result.json, result.notices);
 }
 
-auto compile_to_path(const PythonSource& source, const std::filesystem::path& output, const Options& options) {
-  const CompileLog log = compile_file(source_of(source), output, options);
+Model optimized(const Model& model, const Options& options, const PythonSamples& samples) {
+  return samples ? model.optimize(options, samples_of(*samples)) : model.optimize(options);
+}
+
+Model converted(const PythonSource& onnx, const Options& options, const PythonSamples& samples) {
+  return samples ? convert(source_of(onnx), options, samples_of(*samples)) : convert(source_of(onnx), options);
+}
+
+auto compile_to_path(const PythonSource& source, const std::filesystem::path& output, const Options& options,
+                     const PythonSamples& samples) {
+  const CompileLog log = samples ? compile_file(source_of(source), output, options, samples_of(*samples))
+                                 : compile_file(source_of(source), output, options);
   return std::tuple(log.text, log.notices);
 }
 
@@ -85,7 +109,7 @@ void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) {
 void define(nb::module_& module) {
   nb::register_exception_translator(raise_in_python);
   nb::class_<Model>(module, "Model")
-      .def("optimize", &Model::optimize, Unlocked())
+      .def("optimize", optimized, nb::arg(), nb::arg().none(), Unlocked())
       .def("run", run)
       .def("summary", summarize, Unlocked())
       .def("save", &Model::save, Unlocked())
@@ -94,10 +118,8 @@ void define(nb::module_& module) {
       .def("outputs", [](const Model& model) { return tuples_of(model.outputs()); })
       .def("log", &Model::log)
       .def("notices", &Model::notices);
-  module.def(
-      "convert", [](const PythonSource& onnx, const Options& options) { return convert(source_of(onnx), options); },
-      Unlocked());
-  module.def("compile_file", compile_to_path, Unlocked());
+  module.def("convert", converted, nb::arg(), nb::arg(), nb::arg().none(), Unlocked());
+  module.def("compile_file", compile_to_path, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), Unlocked());
   module.def("load", [](const PythonSource& circle) { return load(source_of(circle)); }, Unlocked());
   module.def("value_test", compare, nb::arg(), nb::arg().none(), nb::arg(), Unlocked());
   module.def("version", version);

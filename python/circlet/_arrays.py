@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from ._errors import Error
 
+Packed = tuple[str, Sequence[int], NDArray[np.uint8]]
 
-def packed(name: str, value: ArrayLike, wanted: str | None) -> tuple[str, Sequence[int], NDArray[np.uint8]]:
+
+def packed(name: str, value: ArrayLike, wanted: str | None) -> Packed:
     """An array keeps its type. Python's own numbers have none, and take the `wanted` one if they fit it."""
     try:
         array = np.asarray(value)

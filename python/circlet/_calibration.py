@@ -1,38 +1,46 @@
-"""Calibration samples from any iterable. The quantizer reads them twice, so they go to files, one at a time."""
+"""Calibration samples from any iterable, in a form that the quantizer can read more than once."""
 
-import contextlib
 import os
-import tempfile
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
 
-from ._errors import Error
+from ._arrays import Packed, packed
 from ._options import Option, flags_of
 
+Samples = tuple[int, Callable[[int], dict[str, Packed]]]
 
-@contextlib.contextmanager
-def flags_with_samples(options: Mapping[str, Option]) -> Iterator[dict[str, bool | str]]:
+
+def flags_and_samples(options: Mapping[str, Option]) -> tuple[dict[str, bool | str], Samples | None]:
     samples: Any = options.get("calibration")
     if samples is None or isinstance(samples, bool | str | os.PathLike):
-        yield flags_of(options)
-        return
+        return flags_of(options), None
     if isinstance(samples, Mapping):
         raise TypeError("calibration takes an iterable of samples: put a single one in a list")
-    with tempfile.TemporaryDirectory(prefix="calibration-") as folder:
-        for index, sample in enumerate(samples):
-            _save(sample, Path(folder, f"sample {index}.npz"))
-        if not any(Path(folder).iterdir()):
-            raise Error("calibration: the iterable gives no sample")
-        yield flags_of({**options, "calibration": folder})
+    flags = flags_of({**options, "calibration": None})
+    if _is_indexed(samples):
+        return flags, (len(samples), lambda index: _arrays_of(samples[index]))
+    held = [_arrays_of(sample) for sample in samples]
+    return flags, (len(held), held.__getitem__)
 
 
-def _save(sample: Any, path: Path) -> None:
+def _is_indexed(samples: object) -> bool:
+    """A data set of PyTorch has only a length and items. Any other iterable may give its samples only once."""
+    if isinstance(samples, Iterable):
+        return isinstance(samples, Sequence | np.ndarray)
+    return isinstance(samples, Sized)
+
+
+def _arrays_of(sample: Any) -> dict[str, Packed]:
     """A sample is a dict of arrays by input, a tuple or list of them in the inputs' order, or the only one."""
-    if isinstance(sample, Mapping):
-        arrays: dict[str, Any] = {name: np.asarray(value) for name, value in sample.items()}
-        np.savez(path, **arrays)
-    else:
-        np.savez(path, *map(np.asarray, sample if isinstance(sample, tuple | list) else [sample]))
+    if not isinstance(sample, Mapping):
+        values = sample if isinstance(sample, tuple | list) else [sample]
+        sample = {f"arr_{position}": value for position, value in enumerate(values)}
+    return {str(name): _copy_of(name, value) for name, value in sample.items()}
+
+
+def _copy_of(name: str, value: Any) -> Packed:
+    """A generator may reuse its buffers. What holds no numbers is an error only if the model takes it."""
+    array = np.asarray(value)
+    return ("object", (), np.empty(0, np.uint8)) if array.dtype.hasobject else packed(name, array.copy(), None)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _core
 from ._arrays import packed, unpacked
-from ._calibration import flags_with_samples
+from ._calibration import flags_and_samples
 from ._errors import Error, Notice
 from ._options import FilePath, Option, flags_of, text_of
 from ._reports import Report, ValueTestResult
@@ -63,8 +63,7 @@ class Model:
 
     def optimize(self, **options: Option) -> Model:
         """Returns a new model, rewritten as by circle2circle. This one stays as it is."""
-        with flags_with_samples(options) as flags:
-            core = self._core.optimize(flags)
+        core = self._core.optimize(*flags_and_samples(options))
         _warn(core.notices())
         return Model(core)
 
@@ -100,8 +99,7 @@ class Model:
 
 def convert(onnx: Source, /, **options: Option) -> Model:
     """Converts an ONNX model as onnx2circle does. It is a path, bytes or an onnx.ModelProto."""
-    with flags_with_samples(options) as flags:
-        core = _core.convert(_source(onnx), flags)
+    core = _core.convert(_source(onnx), *flags_and_samples(options))
     _warn(core.notices())
     return Model(core)
 
@@ -111,8 +109,7 @@ def compile_file(source: Source | Model, output: FilePath, /, **options: Option)
 
     The weights stream into the file, so a model need not fit in memory.
     """
-    with flags_with_samples(options) as flags:
-        log, notices = _core.compile_file(_source(source), text_of(output), flags)
+    log, notices = _core.compile_file(_source(source), text_of(output), *flags_and_samples(options))
     _warn(notices)
     return log
 

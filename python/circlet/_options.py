@@ -1,14 +1,14 @@
 """Python's values, formatted as the command lines want them."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 
 import numpy as np
 
 from ._errors import Error
 
 FilePath = str | os.PathLike[str]
-Option = bool | float | FilePath | Iterable[object] | Mapping[str, int] | Mapping[str, Iterable[int]] | None
+Option = bool | float | FilePath | Iterable[object] | Sized | Mapping[str, int] | Mapping[str, Iterable[int]] | None
 
 
 def text_of(path: FilePath) -> str:

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -325,10 +326,80 @@ def test_calibration_takes_any_iterable():
     model = circlet.convert(ENCODER, target="litert", quantize="int16", calibration=sentences())
     assert model.outputs[0].dtype == "int16"
     assert circlet.value_test(ENCODER, model, data=DATA, min_sqnr=30)
-    with pytest.raises(circlet.Error, match=r"sample 1\.npz: .* holds NaN"):
+    with pytest.raises(circlet.Error, match=r"sample 1: .* holds NaN"):
         circlet.convert(parsed(OPEN), quantize="uint8", calibration=np.float32([[[1, 2, 3]], [[0, np.nan, 0]]]))
     with pytest.raises(circlet.Error, match="no sample"):
         circlet.convert(ENCODER, quantize="uint8", calibration=[])
+
+
+ROWS = np.random.default_rng(0).standard_normal((12, 1, 3), np.float32) * np.arange(1, 13, dtype="f")[:, None, None]
+
+
+class DataSet:
+    """As PyTorch's, it has a length and items, but no __iter__."""
+
+    def __init__(self, read):
+        self.read = read
+
+    def __len__(self):
+        return len(ROWS)
+
+    def __getitem__(self, index):
+        return self.read(index)
+
+
+def in_one_buffer():
+    buffer = np.empty_like(ROWS[0])
+    for row in ROWS:
+        buffer[...] = row
+        yield buffer
+
+
+@pytest.mark.parametrize(
+    "samples",
+    [
+        lambda: ROWS,
+        lambda: [{"x": row.tolist(), "text": "unused", "label": None} for row in ROWS],
+        lambda: [(row.astype(">f4"), 7) for row in ROWS],
+        lambda: DataSet(ROWS.__getitem__),
+        in_one_buffer,
+    ],
+    ids=["array", "dicts", "tuples", "data set", "generator"],
+)
+def test_samples_in_memory_calibrate_as_their_files_do(samples, tmp_path, monkeypatch):
+    (tmp_path / "rows").mkdir()
+    for index, row in enumerate(ROWS):
+        np.save(tmp_path / f"rows/{index}.npy", row)
+    source, options = parsed(OPEN), {"quantize": "uint8", "dim": {"n": 1}}
+    from_files = bytes(circlet.convert(source, **options, calibration=tmp_path / "rows"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    assert bytes(circlet.convert(source, **options, calibration=samples())) == from_files
+    circlet.compile_file(source, tmp_path / "q.circle", **options, calibration=samples())
+    assert (tmp_path / "q.circle").read_bytes() == from_files
+    plain = circlet.convert(source, dim={"n": 1})
+    from_files = bytes(plain.optimize(quantize="uint8", calibration=tmp_path / "rows"))
+    assert bytes(plain.optimize(quantize="uint8", calibration=samples())) == from_files
+
+
+@pytest.mark.parametrize("error", [KeyError("lost"), KeyboardInterrupt()])
+def test_a_data_set_is_read_on_demand_and_its_exception_comes_through(error):
+    def read(index):
+        if index == 3:
+            raise error
+        return ROWS[index]
+
+    with pytest.raises(type(error)) as raised:
+        circlet.convert(parsed(OPEN), quantize="uint8", calibration=DataSet(read))
+    assert raised.value is error
+    with pytest.raises(circlet.Error, match="no ONNX|not an ONNX"):
+        circlet.convert(b"no model", quantize="uint8", calibration=DataSet(read))
+
+
+def test_a_bad_sample_is_named():
+    image = np.zeros((1, 2, 3, 4), np.float32)
+    for sample, message in [((image,), 'it has no array "b"'), ({"a": image, "b": None}, 'array "b": .*"object"')]:
+        with pytest.raises(circlet.Error, match=f"sample 1: {message}"):
+            circlet.convert(parsed(IMAGE), quantize="uint8", calibration=[(image, image), sample])
 
 
 @pytest.mark.parametrize("tokens", [1, 3])

@@ -2,11 +2,14 @@
 #include <gtest/gtest.h>
 
 #include "api/circlet.h"
+#include "data/npy.h"
 #include "tests/support/onnx_text.h"
 #include "tests/support/programs.h"
 
 namespace circlet {
 namespace {
+
+const char* const small_norm_model = "res/layernorm_3x16_opset17/model.onnx";
 
 TEST(PublicApi, AModelAndItsOutputsOutliveWhatTheyCameFrom) {
   const api::Arrays outputs = [] {
@@ -24,7 +27,7 @@ TEST(PublicApi, AModelAndItsOutputsOutliveWhatTheyCameFrom) {
 }
 
 TEST(PublicApi, AnArrayMustHaveTheBytesOfItsShape) {
-  const api::Model model = api::convert("res/layernorm_3x16_opset17/model.onnx");
+  const api::Model model = api::convert(small_norm_model);
   const api::Port& input = model.inputs()[0];
   EXPECT_THROW(model.run({{input.name, api::Array::of(input.shape, std::vector<float>(47))}}), api::Error);
 }
@@ -37,6 +40,47 @@ TEST(PublicApi, CompilesEitherFormatStraightToAFile) {
   const api::Model in_memory = api::convert(source).optimize({{"target", "npu"}});
   const api::Model streamed = api::load(second);
   EXPECT_TRUE(std::ranges::equal(streamed.bytes(), in_memory.bytes()));
+}
+
+TEST(PublicApi, SamplesFromACallbackCalibrateAsTheirFilesDo) {
+  const TemporaryFolder folder, results;
+  std::vector<float> buffer(48);
+  const api::Samples samples{5, [&](size_t index) {
+                               for (size_t i = 0; i < buffer.size(); ++i)
+                                 buffer[i] = static_cast<float>((i * i + index) % 17 * (5 - index));
+                               return api::Arrays{{"input", {"float32", {1, 3, 16}, std::as_bytes(std::span(buffer))}}};
+                             }};
+  for (size_t index = 0; index < samples.count; ++index) {
+    write_npy(Tensor::copy_of(DType::F32, {1, 3, 16}, samples.at(index).at("input").bytes),
+              folder / fmt::format("{}.npy", index));
+  }
+  const api::Options options{{"target", "npu"}, {"quantize", "uint8"}};
+  api::Options with_path = options;
+  with_path["calibration"] = std::string(folder / "");
+  const api::Model from_files = api::convert(small_norm_model, with_path),
+                   given = api::convert(small_norm_model, options, samples);
+  EXPECT_TRUE(std::ranges::equal(given.bytes(), from_files.bytes()));
+  // The SQNR is measured on samples that were kept while the buffer was reused.
+  const auto figures = [](const api::Model& model) { return model.log().substr(model.log().find("SQNR")); };
+  EXPECT_EQ(figures(given), figures(from_files));
+
+  api::compile_file(small_norm_model, results / "q.circle", options, samples);
+  const api::Model streamed = api::load(results / "q.circle");
+  EXPECT_TRUE(std::ranges::equal(streamed.bytes(), from_files.bytes()));
+  EXPECT_EQ(api::convert(small_norm_model).optimize(options, samples).outputs()[0].dtype, "uint8");
+  EXPECT_THROW(api::convert(small_norm_model, with_path, samples), api::Error);
+  EXPECT_THROW(api::convert(small_norm_model, {}, samples), api::Error);
+}
+
+TEST(PublicApi, WhatASampleCallbackThrowsReachesTheCaller) {
+  const api::Options options{{"quantize", "uint8"}};
+  const auto missing = [](size_t) -> api::Arrays { throw std::out_of_range("no such image"); };
+  const auto too_short = [](size_t) {
+    return api::Arrays{{"input", api::Array::of({1, 3, 16}, std::vector<float>(47))}};
+  };
+  EXPECT_THROW(api::convert(small_norm_model, options, {1, missing}), std::out_of_range);
+  EXPECT_THROW(api::convert(small_norm_model, options, {0, missing}), api::Error);
+  EXPECT_THROW(api::convert(small_norm_model, options, {1, too_short}), api::Error);
 }
 
 TEST(PublicApi, ErrorsHaveKinds) {
@@ -64,7 +108,7 @@ TEST(PublicApi, ErrorsHaveKinds) {
 
 TEST(PublicApi, ASwitchIsTrueOrFalseInAnyCaseOrOneOrZero) {
   const auto has_instance_norm = [](const std::string& word) {
-    const api::Model model = api::convert("res/layernorm_3x16_opset17/model.onnx", {{"ln_to_instnorm", word}});
+    const api::Model model = api::convert(small_norm_model, {{"ln_to_instnorm", word}});
     return model.summary().text.find("INSTANCE_NORM") != std::string::npos;
   };
   for (const char* word : {"true", "True", "1"}) EXPECT_TRUE(has_instance_norm(word)) << word;
