@@ -9,7 +9,7 @@ import onnx
 import pytest
 from onnxruntime import quantization
 
-from harness.cases import answered_case, normal, text_case
+from harness.cases import answered_case, normal, sqnr, text_case
 from harness.circle_file import DTYPES, CircleFile, TensorType
 from harness.runtimes import run_circlet, run_onert, run_tflite
 from harness.tools import ROOT, convert, run_tool
@@ -33,10 +33,6 @@ SPIKY_BLOCK = """(float[1,16,64] x) => (float[1,16,64] y) {
     unit = LayerNormalization(spiky, gamma)
     y = MatMul(unit, w)
 }"""
-
-
-def sqnr(result, right):
-    return 10 * np.log10(np.sum(right**2) / np.sum((result - right) ** 2))
 
 
 def with_samples(case, folder, draw):
@@ -69,14 +65,6 @@ def spiky(folder):
     return with_samples(case, folder, lambda seed: [normal(1, 16, 64, seed=seed)])
 
 
-def float_operators(path):
-    file = CircleFile(path)
-    is_float = [tensor.type == TensorType.FLOAT32 for tensor in file.main.tensors]
-    return {
-        file.name(op) for op in file.main.operators if any(is_float[i] for i in (*op.inputs, *op.outputs) if i >= 0)
-    }
-
-
 def as_inputs_of(path, case):
     graph = CircleFile(path).main
     return [x.astype(DTYPES[graph.tensors[index].type]) for x, index in zip(case.inputs, graph.inputs, strict=True)]
@@ -101,7 +89,7 @@ def test_litert_keeps_the_values_in_integers(model, target, dtype, least, tmp_pa
     path = convert(
         case.model, tmp_path, f"--target {target} --quantize {dtype} {samples} {FLOAT_PORTS}", name="q.tflite"
     )
-    assert float_operators(path) <= {"QUANTIZE", "DEQUANTIZE"}
+    assert CircleFile(path).float_operators() <= {"QUANTIZE", "DEQUANTIZE"}
     inputs = as_inputs_of(path, case)
     for result in (run_tflite(path, inputs), run_tflite(path, inputs, delegates=False), run_circlet(path, inputs)):
         assert sqnr(result[0], case.outputs[0]) > least
@@ -110,31 +98,41 @@ def test_litert_keeps_the_values_in_integers(model, target, dtype, least, tmp_pa
 def test_onert_runs_uint8(tmp_path):
     case, samples = cnn(tmp_path)
     path = convert(case.model, tmp_path, f"--target onert --quantize uint8 {samples} {FLOAT_PORTS}")
-    assert float_operators(path) <= {"QUANTIZE", "DEQUANTIZE"}
+    assert CircleFile(path).float_operators() <= {"QUANTIZE", "DEQUANTIZE"}
     assert sqnr(run_onert(path, case.inputs)[0], case.outputs[0]) > 30
 
 
+BOTH, UNSIGNED = ["int8", "uint8"], ["uint8"]
 ONERT_KERNELS = {
-    "average_pool": "y = AveragePool<kernel_shape=[2,2]>(a)",
-    "max_pool": "y = MaxPool<kernel_shape=[2,2]>(a)",
-    "mean": "y = GlobalAveragePool(a)",
-    "softmax": "y = Softmax<axis=1>(a)",
-    "logistic": "y = Sigmoid(a)",
-    "concatenation": "b = Mul(a, a)  y = Concat<axis=1>(a, b)",
-    "split": "b, c = Split<axis=1>(a)  y = Sub(b, c)",
-    "gather": "y = Gather<axis=1>(a, picks)",
-    "transpose": "y = Transpose<perm=[0,3,1,2]>(a)",
+    "AVERAGE_POOL_2D": ("y = AveragePool<kernel_shape=[2,2]>(a)", BOTH),
+    "MAX_POOL_2D": ("y = MaxPool<kernel_shape=[2,2]>(a)", UNSIGNED),
+    "MEAN": ("y = GlobalAveragePool(a)", UNSIGNED),
+    "SOFTMAX": ("y = Softmax<axis=1>(a)", BOTH),
+    "LOGISTIC": ("y = Sigmoid(a)", UNSIGNED),
+    "CONCATENATION": ("b = Mul(a, a)  y = Concat<axis=1>(a, b)", BOTH),
+    "SPLIT": ("b, c = Split<axis=1>(a)  y = Sub(b, c)", UNSIGNED),
+    "GATHER": ("y = Gather<axis=1>(a, picks)", UNSIGNED),
+    "TRANSPOSE": ("y = Transpose<perm=[0,3,1,2]>(a)", UNSIGNED),
 }
 
 
-@pytest.mark.parametrize("dtype", ["int8", "uint8"])
-@pytest.mark.parametrize("nodes", ONERT_KERNELS.values(), ids=ONERT_KERNELS)
-def test_onert_has_the_kernels_that_its_file_lists(nodes, dtype, tmp_path):
+@pytest.mark.parametrize("dtype", BOTH)
+@pytest.mark.parametrize("operator", ONERT_KERNELS)
+def test_onert_has_the_kernels_that_its_file_lists(operator, dtype, tmp_path):
+    nodes, listed_types = ONERT_KERNELS[operator]
     graph = f"(float[1,3,4,4] x) => (float[n,c,h,w] y) {{ a = Conv(x, filters)  {nodes} }}"
     constants = {"filters": normal(8, 3, 1, 1) / 2, "picks": np.int64([5, 0, 2])}
     case = text_case(tmp_path, graph, [normal(1, 3, 4, 4)], constants=constants)
     _, samples = with_samples(case, tmp_path, lambda seed: [normal(1, 3, 4, 4, seed=seed)])
     path = convert(case.model, tmp_path, f"--target onert --quantize {dtype} {samples} {FLOAT_PORTS}")
+    file = CircleFile(path)
+    result_types = {
+        DTYPES[file.main.tensors[op.outputs[0]].type].name for op in file.main.operators if file.name(op) == operator
+    }
+    if dtype in listed_types:
+        assert result_types == {dtype}
+    else:
+        assert dtype not in result_types
     assert sqnr(run_onert(path, case.inputs)[0], case.outputs[0]) > 24
 
 
@@ -150,7 +148,7 @@ def test_onert_has_the_kernels_that_its_file_lists(nodes, dtype, tmp_path):
 def test_vela_makes_one_npu_part(model, npu, dtype, tmp_path):
     case, samples = model(tmp_path)
     path = convert(case.model, tmp_path, f"--target {npu} --quantize {dtype} {samples}", name="q.tflite")
-    assert not float_operators(path)
+    assert not CircleFile(path).float_operators()
     command = [sys.executable, "-m", "ethosu.vela", path, f"--accelerator-config={npu}-128", "--output-dir", tmp_path]
     subprocess.run(command, check=True, capture_output=True)
     assert CircleFile(tmp_path / "q_vela.tflite").operator_counts() == {"CUSTOM ethos-u": 1}
@@ -214,7 +212,7 @@ def test_a_qdq_model_comes_out_in_integers(bits, tmp_path):
     activations = quantization.QuantType.QInt8 if bits == 8 else quantization.QuantType.QInt16
     source = by_onnx_runtime(case, tmp_path, activations, ActivationSymmetric=bits == 16, UseQDQContribOps=bits == 16)
     path = convert(source, tmp_path, name="q.tflite")
-    assert float_operators(path) <= {"QUANTIZE", "DEQUANTIZE"}
+    assert CircleFile(path).float_operators() <= {"QUANTIZE", "DEQUANTIZE"}
     theirs = sqnr(answered_case(source, case.inputs).outputs[0], case.outputs[0])
     assert sqnr(run_tflite(path, case.inputs)[0], case.outputs[0]) > theirs - 3
 

@@ -30,6 +30,10 @@ def normal(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)
 
 
+def sqnr(result, right):
+    return 10 * np.log10(np.sum(right**2) / np.sum((result - right) ** 2))
+
+
 def stored_case(folder):
     """From a folder with model.onnx and test_data_set_0."""
 

@@ -46,6 +46,10 @@ class CircleFile:
     def operator_counts(self):
         return Counter(map(self.name, self.main.operators or []))
 
+    def float_operators(self):
+        floats = {index for index, tensor in enumerate(self.main.tensors) if tensor.type == TensorType.FLOAT32}
+        return {self.name(op) for op in self.main.operators if floats.intersection((*op.inputs, *op.outputs))}
+
     def inputs_of(self, name):
         """The first operand of each such operator."""
         return [self.main.tensors[op.inputs[0]] for op in self.main.operators or [] if self.name(op) == name]
