@@ -83,9 +83,9 @@ def test_each_number_of_tokens_has_a_signature_and_all_share_the_weights(tmp_pat
 @pytest.mark.parametrize(
     ("target", "weights", "dtype", "allowed"),
     [
-        ("onert", "int4", TensorType.GGML_Q4_0, 0.5),
+        ("onert", "int4", TensorType.GGML_Q4_0, 0.3),
         ("onert", "int8", TensorType.GGML_Q8_0, 0.05),
-        ("litert", "int4", TensorType.INT4, 0.5),
+        ("litert", "int4", TensorType.INT4, 0.3),
         ("litert", "int8", TensorType.INT8, 0.08),
         ("litert", "float16", TensorType.FLOAT16, 0.003),
     ],
@@ -100,6 +100,26 @@ def test_weights_of_few_bits_run_on_the_target_as_in_the_interpreter(target, wei
     assert 0 < error_of(theirs, case) < allowed
     # The runtimes also round each layer's input to 8 bits.
     assert np.abs(ours - theirs).max() < 0.06 * np.abs(theirs).max()
+
+
+@pytest.mark.parametrize(("target", "dtype"), [("onert", TensorType.GGML_Q4_0), ("litert", TensorType.INT4)])
+def test_weights_that_fit_4_bits_lose_nothing(target, dtype, tmp_path):
+    """The error of rounding to 4 bits could hide a wrong code or scale. These weights need no rounding."""
+    model, rng = onnx.load(SAMPLE / "model.onnx"), np.random.default_rng(0)
+    transposed = {node.input[1] for node in model.graph.node if node.op_type == "MatMul"}
+    for tensor in (tensor for tensor in model.graph.initializer if len(tensor.dims) == 2):
+        rows, columns = tensor.dims[::-1] if tensor.name in transposed else tensor.dims
+        codes = rng.permuted(np.resize(np.arange(-8, 8), (rows, columns // 32, 32)), axis=2)
+        weights = np.float32(codes / rng.choice([32, 64], (rows, columns // 32, 1))).reshape(rows, columns)
+        tensor.CopyFrom(onnx.numpy_helper.from_array(weights.T if tensor.name in transposed else weights, tensor.name))
+    onnx.save(model, tmp_path / "model.onnx")
+    case = answered_case(tmp_path / "model.onnx", stored_case(SAMPLE).inputs)
+    name = "model.tflite" if target == "litert" else "model.circle"
+    path = convert(case.model, tmp_path, f"--target {target} --kv_cache 16 --tokens 16 --weights int4", name=name)
+    assert dtype in {tensor.type for tensor in CircleFile(path).main.tensors}
+    step = on_onert(path) if target == "onert" else lambda inputs: run_tflite(path, inputs)
+    # What is left comes from rounding each layer's input to 8 bits.
+    assert error_of(logits_in_steps(step, path, case.inputs[0]), case) < 0.02
 
 
 def test_group_query_attention_with_rotary_embedding(tmp_path):
