@@ -77,8 +77,15 @@ def circle_interpreter(model: Path, job: Job, *flags: object) -> Contender:
     return turn
 
 
-def onnx_runtime(model: Path, job: Job, threads: int = 1) -> Contender:
+def session_options() -> onnxruntime.SessionOptions:
+    """On AVX2 without VNNI, ONNX Runtime's default int8 kernels saturate: ResNet-18 keeps 15 dB in place of 24."""
     options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    return options
+
+
+def onnx_runtime(model: Path, job: Job, threads: int = 1) -> Contender:
+    options = session_options()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

@@ -8,7 +8,7 @@ import onnx
 import onnxruntime
 from onnxruntime.quantization import QuantType
 
-from bench.contenders import Job, circle_interpreter, convert, onnx_runtime, timed
+from bench.contenders import Job, circle_interpreter, convert, onnx_runtime, session_options, timed
 from bench.contest import Goal, Result, Series, Setting, compare, take_turns
 from bench.networks import NETWORKS, model_file, smollm2_file, stored_job, stored_tensors
 from bench.quantizers import by_onnx_runtime
@@ -25,7 +25,8 @@ def in_8_bits(name: str, setting: Setting) -> list[Result]:
     # ONNX Runtime's fastest form on x86. It would ruin a transformer's masks and norms, so those stay float.
     only_layers = {"op_types_to_quantize": ["MatMul"]} if len(feed) > 1 else {}
     by_onnx_runtime(source, [feed], quantized, activation_type=QuantType.QUInt8, **only_layers)
-    job = Job(job.inputs, onnxruntime.InferenceSession(quantized).run(None, feed)[0], QUANTIZED_TOLERANCE)
+    answer = onnxruntime.InferenceSession(quantized, session_options()).run(None, feed)[0]
+    job = Job(job.inputs, answer, QUANTIZED_TOLERANCE)
     convert(quantized, converted := setting.scratch / "model.circle", "--mute_warnings")
     ours, theirs = take_turns([circle_interpreter(converted, job), onnx_runtime(quantized, job)], setting.rounds)
     return [compare(f"{NETWORKS[name].title} in int8", "ONNX Runtime", ours, theirs, Goal(1))]

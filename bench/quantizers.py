@@ -14,7 +14,7 @@ import onnxruntime
 from ai_edge_litert import interpreter as litert
 from onnxruntime import quantization
 
-from bench.contenders import Array, convert
+from bench.contenders import Array, convert, session_options
 from bench.contest import Goal, Result, Series, Setting, compare
 from bench.networks import stored_tensors
 from bench.tasks import TASKS, task_folder
@@ -46,7 +46,7 @@ def by_nncf(source: Path, feeds: Sequence[Feed], result: Path) -> None:
 
 
 def in_onnx_runtime(path: Path) -> Model:
-    session = onnxruntime.InferenceSession(path)
+    session = onnxruntime.InferenceSession(path, session_options())
     names = [port.name for port in session.get_inputs()]
     return lambda inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
 
