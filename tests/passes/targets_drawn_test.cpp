@@ -254,10 +254,41 @@ struct Legalizer {
   Stage bare = stage(false), optimizing = stage(true);
 };
 
+/// Nothing can change the type or the rank of a port. If the target refuses that, such a type may stay in any node, and
+/// such a rank in the CAST and the RESHAPE beside the port.
+bool follows_from_a_port(const Target& target, const Graph& graph, const Node& node) {
+  std::vector<const Value*> ports = graph.inputs();
+  for (const Output& output : graph.outputs()) ports.push_back(output.value);
+  const bool converts = node.op == Op::Cast || node.op == Op::Reshape;
+  return std::ranges::any_of(ports, [&](const Value* port) {
+    const int64_t rank = port->type.shape.rank();
+    return std::ranges::any_of(concatenated(node.inputs, node.outputs), [&](const Value* x) {
+      return x && ((!target.port_types.has(port->type) && x->type.dtype == port->type.dtype) ||
+                   (converts && rank > target.max_port_rank && x->type.shape.rank() == rank));
+    });
+  });
+}
+
+std::vector<std::string> avoidable_violations(const Target& target, const Graph& graph) {
+  const bool lacks_some_arithmetic = target.name.starts_with("ethos");
+  std::vector<std::string> lines;
+  for (const Node* node : graph.nodes()) {
+    const std::optional<Violation> found = find_violation(target, *node);
+    if (!found) continue;
+    // It must refuse such a model, whose ranks and forms then do not matter.
+    if (lacks_some_arithmetic && (found->kind == Violation::Kind::Operator || found->kind == Violation::Kind::Type))
+      return {};
+    if (!follows_from_a_port(target, graph, *node))
+      lines.push_back(fmt::format("{}: {}", describe(*node), found->what));
+  }
+  return lines;
+}
+
 class DrawnNodes : public testing::TestWithParam<DrawnOp> {};
 
 TEST_P(DrawnNodes, BecomeLegalAndKeepTheirValues) {
-  static const std::array legalizers{Legalizer("one"), Legalizer("onert"), Legalizer("npu")};
+  static const std::array legalizers{Legalizer("one"),    Legalizer("onert"),     Legalizer("npu"),
+                                     Legalizer("litert"), Legalizer("ethos-u55"), Legalizer("ethos-u85")};
   const auto& [op, draw, dtypes] = GetParam();
   for (uint32_t seed = 0; seed < 8; ++seed) {
     NodeDraw d(seed + 1000 * static_cast<uint32_t>(op), dtypes[seed % dtypes.size()]);
@@ -271,11 +302,7 @@ TEST_P(DrawnNodes, BecomeLegalAndKeepTheirValues) {
       SCOPED_TRACE(fmt::format("for {}, optimizing: {}\n{}", target.name, optimizes, to_text(d.model.main())));
       Model after = d.model.clone();
       run_stage(optimizes ? legalizer.optimizing : legalizer.bare, after);
-      // Nothing can change the type or the rank of an input or an output, or of a node that touches such a port.
-      const std::vector<std::string> left = find_violations(target, after);
-      if (left.empty() || left[0].starts_with("node")) {
-        EXPECT_EQ(left, std::vector<std::string>()) << to_text(after.main());
-      }
+      EXPECT_EQ(avoidable_violations(target, after.main()), std::vector<std::string>()) << to_text(after.main());
       expect_same_results(d, after);
     }
   }
