@@ -263,8 +263,8 @@ def test_the_gil_is_released(step, encoder):
     inputs = {name: (dtype, shape, np.zeros(4 * np.prod(shape), np.uint8))}
     core, model = circlet._core, encoder._core
     work = {
-        "convert": lambda: core.convert(str(ENCODER), {}),
-        "optimize": lambda: model.optimize({"O1": True}),
+        "convert": lambda: core.convert(str(ENCODER), {}, None),
+        "optimize": lambda: model.optimize({"O1": True}, None),
         "run": lambda: norm.run(inputs, 1, False, False),
         "summary": model.summary,
         "value_test": lambda: core.value_test(model, model, {}),
@@ -391,7 +391,7 @@ def test_a_data_set_is_read_on_demand_and_its_exception_comes_through(error):
     with pytest.raises(type(error)) as raised:
         circlet.convert(parsed(OPEN), quantize="uint8", calibration=DataSet(read))
     assert raised.value is error
-    with pytest.raises(circlet.Error, match="no ONNX|not an ONNX"):
+    with pytest.raises(circlet.Error, match="<bytes>"):
         circlet.convert(b"no model", quantize="uint8", calibration=DataSet(read))
 
 
