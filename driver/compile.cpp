@@ -71,10 +71,9 @@ ComparisonReport verified(const CompileResult& result, const Host& host) {
 void run_pipeline(CompileResult& result, const CompileOptions& options, const Host& host) {
   const PassObserver tracing = options.verbose ? tracing_changes(result.model, host) : nullptr;
   const RecordedRanges recorded = recorded_ranges(result.model.main());
-  require<UsageError>(
-      result.pipeline.quantize.empty() || !options.quantization.calibration.empty() || options.quantization.samples ||
-          !recorded.empty(),
-      "--quantize needs samples of the model's real inputs: give them with --calibration");
+  require<UsageError>(result.pipeline.quantize.empty() || !options.quantization.calibration.empty() ||
+                          options.quantization.samples || !recorded.empty(),
+                      "--quantize needs samples of the model's real inputs: give them with --calibration");
   const LossyStep quantize = [&](Model& model, PassContext& context) {
     result.quantization = quantize_model(model, context, options.quantization, recorded, host);
   };

@@ -130,9 +130,8 @@ class WeightQuantizer {
       fast::ThreadPool pool(threads);
       for (size_t first = 0; first < stored_.size(); first += threads) {
         const size_t count = std::min<size_t>(threads, stored_.size() - first);
-        pool.for_each(count, [&](size_t i) {
-          in_context(quote(stored_[first + i].name), [&] { stored_[first + i].round(); });
-        });
+        pool.for_each(
+            count, [&](size_t i) { in_context(quote(stored_[first + i].name), [&] { stored_[first + i].round(); }); });
         progress.advance(count);
       }
     }
