@@ -51,7 +51,7 @@ function(circlet_optimize)
 endfunction()
 
 # The layers of the library. Each includes only those before it, which tests/check_includes.py enforces.
-set(layers support schema ir target interpreter frontend backend data passes compare quantize driver report api)
+set(layers support schema ir target interpreter frontend backend data compare quantize passes driver report api)
 foreach(layer IN LISTS layers)
   add_subdirectory(${layer})
 endforeach()

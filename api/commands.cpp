@@ -38,8 +38,8 @@ driver::CompileResult compile(driver::CompileRequest& request, const Options& op
                               CompileLog& log) {
   fill_in(option_table(request.options), options);
   if (samples) {
-    require<UsageError>(request.options.quantization.calibration.empty(), "give samples or --calibration, not both");
-    request.options.quantization.samples = sample_source(*samples);
+    require<UsageError>(request.options.calibration.empty(), "give samples or --calibration, not both");
+    request.options.pipeline.samples = sample_source(*samples);
   }
   driver::CompileResult result = compile_and_report(request, collecting(log.notices));
   log.text = compile_text(result, request.options);

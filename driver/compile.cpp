@@ -11,8 +11,10 @@
 #include "ir/analysis/statistics.h"
 #include "ir/metadata/origin_tables.h"
 #include "ir/text/printer.h"
+#include "passes/finalize/signatures.h"
 #include "passes/layout/layout.h"
 #include "passes/pipelines.h"
+#include "passes/quantize/state.h"
 #include "support/output_file.h"
 #include "support/text.h"
 #include "target/target_file.h"
@@ -57,57 +59,54 @@ void require_readable_size(const Target& target, const Model& model) {
                        size);
 }
 
-/// It checks the exact rewrites, so a lossy request is left out of a second run.
-ComparisonReport verified(const CompileResult& result, const Host& host) {
-  PipelineOptions exact = result.pipeline;
-  exact.quantize = exact.weights = "";
-  if (result.pipeline.is_lossy()) exact.input_type = exact.output_type = {};
-  const auto rewrite = [&](Model& model, const PassObserver& observer) { optimize(model, exact, observer); };
-  Model rewritten = (result.pipeline.is_lossy() ? result.source : result.model).clone();
-  if (result.pipeline.is_lossy()) rewrite(rewritten, {});
+/// It checks the exact rewrites, so for a lossy request it checks the model that entered the quantizer.
+ComparisonReport verified(const CompileResult& result, const std::optional<Model>& unrounded, const Host& host) {
+  const auto rewrite = [&](Model& model, const PassObserver& observer) {
+    if (unrounded) return optimize_until_quantization(model, result.pipeline, observer);
+    optimize(model, result.pipeline, observer);
+  };
+  Model rewritten = (unrounded ? *unrounded : result.model).clone();
+  if (unrounded) unpin_signature_tensors(rewritten);
   return verify_rewrite(result.source, rewritten, rewrite, {.threads = all_cores(), .host = host});
 }
 
-void run_pipeline(CompileResult& result, const CompileOptions& options, const Host& host) {
-  const PassObserver tracing = options.verbose ? tracing_changes(result.model, host) : nullptr;
-  const RecordedRanges recorded = recorded_ranges(result.model.main());
-  require<UsageError>(result.pipeline.quantize.empty() || !options.quantization.calibration.empty() ||
-                          options.quantization.samples || !recorded.empty(),
-                      "--quantize needs samples of the model's real inputs: give them with --calibration");
-  const LossyStep quantize = [&](Model& model, PassContext& context) {
-    result.quantization = quantize_model(model, context, options.quantization, recorded, host);
-  };
-  result.remarks =
-      optimize(result.model, result.pipeline, tracing, host, result.pipeline.is_lossy() ? quantize : nullptr);
+/// Returns what --save_config is to write.
+std::string run_pipeline(CompileResult& result, const CompileOptions& options, const Host& host) {
+  PassContext context(result.pipeline, host);
+  QuantizationState& quantization = *context.quantization;
+  quantization.recorded_ranges = recorded_ranges(result.model.main());
+  optimize(result.model, context, options.verbose ? tracing_changes(result.model, host) : nullptr);
+  result.remarks = std::move(context.remarks);
+  result.quantization_error = quantization.error;
   for (const Remark& remark : result.remarks) {
     if (remark.kind == Remark::Kind::Notice && !options.mute_warnings) host.notify(remark.text);
   }
   std::erase_if(result.remarks, [](const Remark& remark) { return remark.kind == Remark::Kind::Notice; });
-  if (options.verify) result.verification = verified(result, host);
+  if (options.verify) result.verification = verified(result, quantization.float_model, host);
   if (options.explain || !options.report.empty())
     result.remarks = concatenated(result.remarks, explain_transposes(result.model));
-  if (!result.pipeline.target.empty()) require_readable_size(load_target(result.pipeline.target, host), result.model);
+  if (result.pipeline.target) require_readable_size(*result.pipeline.target, result.model);
+  return quantization.config;
 }
 
 /// The target when the options name none. A file that only changes its format is legalized, but not optimized.
 void choose_target(PipelineOptions& pipeline, const Model& model, const CompileRequest& request) {
-  if (!pipeline.target.empty()) return;
+  if (pipeline.target) return;
   const bool is_onnx = request.format == Format::Onnx, was_tflite = model.file_metadata.format == Format::Tflite;
   const std::optional<Format> named = model_format_of(request.output.value_or(""));
   if (named.value_or(model.file_metadata.format) != Format::Tflite) {
     pipeline.O0 |= !is_onnx && pipeline.is_lossy() && !pipeline.O1;
-    if (is_onnx || pipeline.is_lossy()) pipeline.target = default_target;
+    if (is_onnx || pipeline.is_lossy()) pipeline.target = load_target(default_target);
   } else if (!was_tflite || pipeline.O1 || pipeline.is_lossy()) {
     pipeline.O0 |= !is_onnx && !pipeline.O1 && !pipeline.names_a_layout();
-    pipeline.target = default_tflite_target;
+    pipeline.target = load_target(default_tflite_target);
   }
 }
 
 /// That of the output's extension, or else the target's, or else the source's.
 Format output_format(const CompileResult& result, const CompileRequest& request) {
   if (const std::optional<Format> named = model_format_of(request.output.value_or(""))) return *named;
-  return result.pipeline.target.empty() ? result.model.file_metadata.format
-                                        : load_target(result.pipeline.target).format;
+  return result.pipeline.target ? result.pipeline.target->format : result.model.file_metadata.format;
 }
 
 uint64_t size_of_files(const std::set<std::string>& paths) {
@@ -150,13 +149,15 @@ Model as_stored(Model model, const CompileOptions& options) {
 
 }  // namespace
 
-CompileResult compile(const CompileRequest& request, const Host& caller) {
+CompileResult compile(CompileRequest request, const Host& caller) {
   const Host host = protecting_inputs(caller);
-  const auto& [source, format, output, options] = request;
+  auto& [source, format, output, options] = request;
+  if (!options.calibration.empty()) options.pipeline.samples = samples_at(options.calibration, host);
+  if (options.pipeline.target) std::ranges::for_each(options.pipeline.target->files, host.before_read);
   validate(options);
   if (output) require_replaceable(*output);
-  const std::string& saved = options.quantization.save_config;
-  for (const std::string& other : {output.value_or(""), source.name, options.report, options.quantization.config})
+  const std::string& saved = options.save_config;
+  for (const std::string& other : {output.value_or(""), source.name, options.report, options.pipeline.config})
     require<UsageError>(saved.empty() || other.empty() || !is_same_file(saved, other),
                         "{}: --save_config would overwrite {}", saved, other);
   const auto start = std::chrono::steady_clock::now();
@@ -174,7 +175,7 @@ CompileResult compile(const CompileRequest& request, const Host& caller) {
   result.model = result.source.clone();
   result.source_bytes = source.in_memory ? source.in_memory->bytes().size() : size_of_files(files);
   choose_target(result.pipeline, result.model, request);
-  in_context(source.name, [&] { run_pipeline(result, request.options, host); });
+  const std::string config = in_context(source.name, [&] { return run_pipeline(result, request.options, host); });
   in_context(source.name, [&] { check_shapes(result.model, request.options); });
 
   Model stored = as_stored(result.model.clone(), options);
@@ -187,7 +188,7 @@ CompileResult compile(const CompileRequest& request, const Host& caller) {
   } else {
     result.result_bytes = write_circle(stored, *output, host);
   }
-  if (!saved.empty()) write_file(saved, result.quantization.config, host);
+  if (!saved.empty()) write_file(saved, config, host);
   if (!options.mute_warnings) report_growth(result, host);
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return result;

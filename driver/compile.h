@@ -25,7 +25,8 @@ struct CompileResult {
   Remarks remarks = {};
   /// With --verify.
   std::optional<ComparisonReport> verification = {};
-  QuantizeResult quantization = {};
+  /// With --quantize and samples.
+  std::optional<QuantizationError> quantization_error = {};
   /// If the request has no output.
   std::optional<MappedFile> bytes = {};
   /// Of the source with its external data, and of the result.
@@ -34,7 +35,7 @@ struct CompileResult {
 };
 
 /// What onnx2circle and circle2circle do. Nothing is written if it throws.
-CompileResult compile(const CompileRequest& request, const Host& host = {});
+CompileResult compile(CompileRequest request, const Host& host = {});
 
 /// A Circle file never takes the place of an ONNX model, which may be its owner's only copy.
 void require_replaceable(const std::string& output);

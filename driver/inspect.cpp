@@ -7,7 +7,6 @@
 #include "passes/norms/plan.h"
 #include "passes/pipelines.h"
 #include "target/legality.h"
-#include "target/target_file.h"
 
 namespace circlet::driver {
 namespace {
@@ -69,7 +68,7 @@ InspectResult inspect(const ModelSource& source, const InspectOptions& options, 
   Model model = read_circle(source, options.import.notifying(host));
   return in_context(source.name, [&]() -> InspectResult {
     if (options.graph) return {.model = std::move(model)};
-    if (options.check) return {.blockers = check(load_target(options.target, host), model)};
+    if (options.check) return {.blockers = check(*options.target, model)};
     return {.summary = summarize(model)};
   });
 }

@@ -26,14 +26,16 @@ Model read_text_or_model(const ModelSource& source, const Host& host) {
 }  // namespace
 
 Remarks opt(Model& model, const OptOptions& options, const Host& host) {
-  validate(options.pipeline);
+  PipelineOptions pipeline = options.pipeline;
+  if (!options.calibration.empty()) pipeline.samples = samples_at(options.calibration, host);
+  validate(pipeline);
   const PassObserver print = [&](const Phase& phase, const Pass& pass, const Model& now) {
     if (!options.print_after_all) return;
     const TextStyle style = options.print_constants ? TextStyle::Complete : TextStyle::Named;
     host.trace(fmt::format("// After {} (phase {})\n{}", pass.name, phase.name, to_text(now, style)));
   };
-  const Remarks remarks = options.passes.empty() ? optimize(model, options.pipeline, print)
-                                                 : run_passes(model, options.passes, options.pipeline, print);
+  const Remarks remarks =
+      options.passes.empty() ? optimize(model, pipeline, print) : run_passes(model, options.passes, pipeline, print);
   return options.explain ? concatenated(remarks, explain_transposes(model)) : remarks;
 }
 

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "support/text.h"
+#include "target/target_file.h"
 
 namespace circlet::driver {
 namespace {
@@ -31,6 +32,11 @@ auto parse_with(Convert convert, std::string_view text, std::string_view kind) {
 
 int64_t parse_integer(std::string_view text, int base = 10) {
   return parse_with([&](const char* start, char** end) { return std::strtoll(start, end, base); }, text, "integer");
+}
+
+DType parse_dtype(std::string_view text) {
+  if (const std::optional<DType> dtype = dtype_of_long_name(text)) return *dtype;
+  fail<UsageError>("{} is no type, such as int8 or float32", quote(text));
 }
 
 int64_t parse_dimension(std::string_view item, std::string_view text) {
@@ -63,6 +69,15 @@ struct FieldSetter {
   void operator()(std::optional<int64_t>* field) const { *field = parse_integer(text); }
   void operator()(double* field) const { *field = parse_with(std::strtod, text, "number"); }
   void operator()(std::optional<double>* field) const { (*this)(&field->emplace()); }
+  void operator()(std::optional<DType>* field) const {
+    *field = text.empty() ? std::nullopt : std::optional(parse_dtype(text));
+  }
+  void operator()(std::shared_ptr<const Target>* field) const {
+    *field = text.empty() ? nullptr : load_target(std::string(text));
+  }
+  void operator()(std::vector<DType>* field) const {
+    std::ranges::transform(split_list(text), std::back_inserter(*field), parse_dtype);
+  }
   void operator()(Ints* field) const {
     field->clear();
     for (const std::string_view item : split_list(text)) field->push_back(parse_integer(item));
@@ -112,7 +127,9 @@ std::string Option::value_text() const {
 }
 
 void Option::set(std::string_view text) const {
-  in_context("--" + name, [&] { std::visit(FieldSetter{name, text}, field); });
+  const auto parse = [&] { std::visit(FieldSetter{name, text}, field); };
+  // An error in a target's file starts with its path.
+  std::holds_alternative<std::shared_ptr<const Target>*>(field) ? parse() : in_context("--" + name, parse);
 }
 
 const Option& find_option(const OptionTable& table, std::string_view name) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "frontend/import_options.h"
+#include "target/target.h"
 
 namespace circlet::driver {
 
@@ -20,10 +21,12 @@ struct Option {
                    std::set<std::string>*,  // a switch that adds the option's name to a set,
                    std::optional<Names>*,   // a switch that may have a list: `--flag=a,b`,
                    std::string*, int64_t*, std::optional<int64_t>*, double*, std::optional<double>*,  // one value,
-                   Ints*, std::vector<bool>*,         // a list of numbers, or of `d` and `s`,
-                   Names*,                            // or a list that grows each time: `a,b`,
-                   InputShapes*,                      // `a[1,3],b[2]`,
-                   std::map<std::string, int64_t>*>;  // `a=1,b=2`.
+                   std::optional<DType>*, std::shared_ptr<const Target>*,  // a type or a target,
+                   std::vector<DType>*,                                    // a list of types,
+                   Ints*, std::vector<bool>*,                              // a list of numbers, or of `d` and `s`,
+                   Names*,                                                 // or a list that grows each time: `a,b`,
+                   InputShapes*,                                           // `a[1,3],b[2]`,
+                   std::map<std::string, int64_t>*>;                       // `a=1,b=2`.
   /// Whether `--help` shows it, or only `--help-all`.
   enum class Visibility : uint8_t { Common, Advanced };
 

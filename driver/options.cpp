@@ -5,8 +5,6 @@
 #include <cmath>
 
 #include "passes/one_compat/flags.h"
-#include "passes/quantization/quantization.h"
-#include "target/target_file.h"
 
 namespace circlet::driver {
 namespace {
@@ -36,6 +34,10 @@ Option loop_work_option(double& work) {
   return {"max_loop_work", &work, "Stop a WHILE after so many operations: inf never does", advanced};
 }
 
+Option calibration_option(std::string& path) {
+  return {"calibration", &path, "Samples of the real inputs: a folder, an HDF5 file or a list of files"};
+}
+
 Option explain_option(bool& explain) {
   return {"explain", &explain, "Say what each norm became, why rules declined, and why each Transpose or float operator is left"};
 }
@@ -61,11 +63,15 @@ OptionTable option_table(PipelineOptions& o) {
     {"nchw_to_nhwc_input_shape", &o.nchw_to_nhwc_input_shape, "Make the inputs of rank 4 channels-last, or with =a,b those named"},
     {"nchw_to_nhwc_output_shape", &o.nchw_to_nhwc_output_shape, "The same for outputs"},
     {"kv_cache", &o.kv_cache, "Give a decoder a cache of this many rows, and static shapes"},
-      {"tokens", &o.tokens, "How many tokens it takes in a step. 1,32 writes a graph for each. The default is 1", advanced},
-      {"io_type", &o.io_type, "With int32, narrow the int64 inputs and outputs, and the arithmetic behind them"},
+    {"tokens", &o.tokens, "How many tokens it takes in a step. 1,32 writes a graph for each. The default is 1", advanced},
+    {"io_type", &o.io_type, "With int32, narrow the int64 inputs and outputs, and the arithmetic behind them"},
     {"input_type", &o.input_type, "The type of the float inputs, or of each input: float32, uint8, int8 or int16", advanced},
-      {"output_type", &o.output_type, "The same for outputs", advanced},
-      {"mask_value", &o.mask_value, "Replace the huge negative constants that only reach a softmax by this: -100"},
+    {"output_type", &o.output_type, "The same for outputs", advanced},
+    {"mask_value", &o.mask_value, "Replace the huge negative constants that only reach a softmax by this: -100"},
+    {"quantize", &o.quantize, "Compute in integers: uint8, int8 or int16. It needs --calibration"},
+    {"weights", &o.weights, "Store only the weights in fewer bits: float16, int8 or int4"},
+    {"max_int16_share", &o.max_int16_share, "How much of the layers' multiply-adds an 8-bit model may do in 16 bits", advanced},
+    {"config", &o.config, "A JSON file, as ONE's, that sets the types of some layers", advanced},
   };
   for (const OneFlag& flag : one_flags()) table.push_back({std::string(flag.name), &o.one_flags, summary_of(flag), advanced});
   return table;
@@ -73,13 +79,9 @@ OptionTable option_table(PipelineOptions& o) {
 
 OptionTable option_table(CompileOptions& o) {
   return concatenated(concatenated(option_table(o.pipeline), import_option_table(o.import)), {
-    {"quantize", &o.pipeline.quantize, "Compute in integers: uint8, int8 or int16. It needs --calibration"},
-      {"weights", &o.pipeline.weights, "Store only the weights in fewer bits: float16, int8 or int4"},
-      {"calibration", &o.quantization.calibration, "Samples of the real inputs: a folder, an HDF5 file or a list of files"},
-      {"max_int16_share", &o.quantization.max_int16_share, "How much of the layers' multiply-adds an 8-bit model may do in 16 bits", advanced},
-      {"config", &o.quantization.config, "A JSON file, as ONE's, that sets the types of some layers", advanced},
-      {"save_config", &o.quantization.save_config, "Write the type that each layer got as such a file", advanced},
-      {"verify", &o.verify, "Write only if the values held, and otherwise name the pass that changed them"},
+    calibration_option(o.calibration),
+    {"save_config", &o.save_config, "Write the type that each layer got as a file for --config", advanced},
+    {"verify", &o.verify, "Write only if the values held, and otherwise name the pass that changed them"},
     explain_option(o.explain),
     report_option(o.report),
     {"verbose", &o.verbose, "Name each pass that changed the model, and the operators that came and went", advanced, "V"},
@@ -106,8 +108,8 @@ OptionTable option_table(ValueTestOptions& o) {
     {"rtol", &o.compare.tolerance.relative, "The tolerance, as a fraction of each output's range"},
     {"atol", &o.compare.tolerance.absolute, "An absolute error that is tolerated on top"},
     {"min_sqnr", &o.min_sqnr, "For a quantized B: pass if each output has this SQNR in decibels, whatever the tolerance"},
-      loop_work_option(o.compare.max_loop_work),
-      {"save", &o.save, "A folder for a reproducer: the input that shows a difference, and both models cut down to it"},
+    loop_work_option(o.compare.max_loop_work),
+    {"save", &o.save, "A folder for a reproducer: the input that shows a difference, and both models cut down to it"},
     {"json", &o.json, "Print the report as JSON"},
     report_option(o.report),
   };
@@ -125,7 +127,7 @@ OptionTable option_table(RunOptions& o) {
     {"no-fuse", &o.no_fuse, "Run each operator as it is written"},
     {"reference", &o.reference, "The same, with the reference kernels instead of the fast ones"},
     loop_work_option(o.max_loop_work),
-      {"input_shapes", &o.input_shapes, "The shapes of raw inputs that have dynamic dimensions: a[1,3],b[2]"},
+    {"input_shapes", &o.input_shapes, "The shapes of raw inputs that have dynamic dimensions: a[1,3],b[2]"},
   };
 }
 
@@ -152,6 +154,7 @@ OptionTable option_table(OptOptions& o) {
     {"print_after_all", &o.print_after_all, "Print the IR to standard error after each pass that changed it"},
     {"print_constants", &o.print_constants, "Print all elements of large constants, so that the text can be read back"},
     explain_option(o.explain),
+    calibration_option(o.calibration),
   }, option_table(o.pipeline));
 }
 // clang-format on
@@ -166,12 +169,22 @@ void validate(const PipelineOptions& options) {
     require<UsageError>(exclusive.size() <= 1, "--{} contradict each other: choose one",
                         fmt::join(exclusive, " and --"));
   }
-  require<UsageError>(options.io_type.empty() || options.narrows_ports(), "--io_type takes int32, not {}",
-                      quote(options.io_type));
-  for (const std::string& name : concatenated(options.input_type, options.output_type)) {
-    require<UsageError>(dtype_of_option(name).has_value(),
-                        "--input_type and --output_type take float32, uint8, int8 or int16, not {}", quote(name));
-  }
+  const auto require_among = [](std::string_view flag, std::optional<DType> given, const std::vector<DType>& dtypes) {
+    std::vector<std::string> names;
+    std::ranges::transform(dtypes, std::back_inserter(names), long_name);
+    if (given && std::ranges::count(dtypes, *given) == 0)
+      fail<UsageError>("--{} takes {}, not {}", flag, fmt::join(names, " or "), long_name(*given));
+  };
+  require_among("io_type", options.io_type, {DType::I32});
+  require_among("quantize", options.quantize, {DType::U8, DType::I8, DType::I16});
+  require_among("weights", options.weights, {DType::F16, DType::I8, DType::I4});
+  require<UsageError>(!options.quantize || !options.weights,
+                      "--quantize and --weights contradict each other: choose one");
+  require<UsageError>(!options.quantize || !options.kv_cache,
+                      "--kv_cache goes with --weights, and not with --quantize");
+  require<UsageError>(!options.samples || options.is_lossy(), "--calibration goes with --quantize or --weights");
+  require<UsageError>(options.config.empty() || options.quantize, "--config goes with --quantize");
+  require<UsageError>(options.max_int16_share >= 0 && options.max_int16_share <= 1, "--max_int16_share takes 0 to 1");
   require<UsageError>(options.kv_cache || options.tokens.empty(), "--tokens goes with --kv_cache");
   require<UsageError>(options.kv_cache.value_or(1) > 0, "--kv_cache takes a positive number of rows");
   for (const int64_t count : options.tokens) {
@@ -182,30 +195,11 @@ void validate(const PipelineOptions& options) {
   const double mask = options.mask_value.value_or(-1);
   require<UsageError>(mask < 0 && std::isfinite(static_cast<float>(mask)),
                       "--mask_value takes a finite negative number");
-  if (!options.target.empty()) load_target(options.target);
 }
 
 void validate(const CompileOptions& options) {
-  using enum DType;
   validate(options.pipeline);
-  const auto& [calibration, samples, config, save_config, max_int16_share] = options.quantization;
-  const std::string &activations = options.pipeline.quantize, &weights = options.pipeline.weights;
-  const auto is_among = [](const std::string& name, const std::vector<DType>& dtypes) {
-    return name.empty() || std::ranges::count(dtypes, dtype_of_option(name)) > 0;
-  };
-  require<UsageError>(is_among(activations, {U8, I8, I16}), "--quantize takes uint8, int8 or int16, not {}",
-                      quote(activations));
-  require<UsageError>(is_among(weights, {F16, I8, I4}), "--weights takes float16, int8 or int4, not {}",
-                      quote(weights));
-  require<UsageError>(activations.empty() || weights.empty(),
-                      "--quantize and --weights contradict each other: choose one");
-  require<UsageError>(activations.empty() || !options.pipeline.kv_cache,
-                      "--kv_cache goes with --weights, and not with --quantize");
-  require<UsageError>((calibration.empty() && !samples) || options.pipeline.is_lossy(),
-                      "--calibration goes with --quantize or --weights");
-  require<UsageError>((config.empty() && save_config.empty()) || !activations.empty(),
-                      "--config and --save_config go with --quantize");
-  require<UsageError>(max_int16_share >= 0 && max_int16_share <= 1, "--max_int16_share takes 0 to 1");
+  require<UsageError>(options.save_config.empty() || options.pipeline.quantize, "--save_config goes with --quantize");
   require<UsageError>(options.sparsify_tensor.empty() || !options.sparse_format.block_size.empty(),
                       "--sparsify_tensor: it needs --sparsify_block_size");
 }
@@ -218,7 +212,7 @@ void validate(const RunOptions& options) {
 }
 
 void validate(const InspectOptions& options) {
-  require<UsageError>(options.check != options.target.empty(),
+  require<UsageError>(options.check == (options.target != nullptr),
                       "--check and --target go together: --check --target npu");
   require<UsageError>(!options.graph || !(options.json || options.check),
                       "--graph goes with neither --json nor --check");
@@ -226,7 +220,6 @@ void validate(const InspectOptions& options) {
       options.graph || options.json || options.check || options.import.fixes_shapes() || options.import.cuts();
   require<UsageError>(!options.lists() || !reads_the_graph,
                       "--operators and ONE's other lists go only with each other");
-  if (options.check) load_target(options.target);
 }
 
 void validate(const ValueTestOptions& options) {

@@ -12,14 +12,14 @@
 #include "frontend/import_options.h"
 #include "interpreter/interpreter.h"
 #include "passes/options.h"
-#include "quantize/quantize.h"
 
 namespace circlet::driver {
 
 struct CompileOptions {
   PipelineOptions pipeline = {};
   ImportOptions import = {};
-  QuantizeOptions quantization = {};
+  /// Paths. The samples at the first become those of the pipeline.
+  std::string calibration = {}, save_config = {};
   bool verify = false;
   bool explain = false;
   /// The path of an HTML page to write.
@@ -64,7 +64,8 @@ struct RunOptions {
 
 struct InspectOptions {
   bool graph = false, json = false, check = false;
-  std::string target = {}, print_target = {};
+  std::shared_ptr<const Target> target = {};
+  std::string print_target = {};
   ImportOptions import = {};
 
   // The lists of ONE's circle-inspect.
@@ -77,6 +78,7 @@ struct OptOptions {
   /// With none, the pipeline runs.
   std::vector<std::string> passes = {};
   PipelineOptions pipeline = {};
+  std::string calibration = {};
   bool print_after_all = false, print_constants = false, explain = false, list_passes = false;
 };
 

@@ -16,10 +16,10 @@ bool Node::is_quantized() const {
 bool is_unfused(const Node& node) {
   if (node.attributes[attr::activation] != Activation::None) return false;
   if (!node.is_quantized()) return true;
-  const auto keeps_scale = [&](const Value* input) {
+  const auto has_its_scale = [&](const Value* input) {
     return !input || !input->type.quantization || same_quantization(input->type, node.output()->type);
   };
-  return has(node.op, Trait::MovesData) && std::ranges::all_of(node.inputs, keeps_scale);
+  return has(node.op, Trait::MovesData) && std::ranges::all_of(node.inputs, has_its_scale);
 }
 
 std::string op_name(const Node& node) {
@@ -56,6 +56,7 @@ Graph Graph::clone(const std::vector<const Node*>& order) const {
   }
   for (const Output& output : outputs_) copy.add_output(output.name, copy_of(output.value));
   copy.fold_budget = fold_budget;
+  copy.taken_names_ = taken_names_;
   return copy;
 }
 
@@ -127,7 +128,10 @@ const Node* Graph::add_node(Node node, std::vector<Value> outputs) {
   node.outputs.clear();
   for (Value& output : outputs) node.outputs.push_back(add_value(std::move(output)));
   const Node* added = &nodes_.push_back(std::move(node));
-  for (const Value* output : added->outputs) values_[output->id].producer = added;
+  for (const Value* output : added->outputs) {
+    values_[output->id].producer = added;
+    if (taken_names_) take_name(output);
+  }
   is_live_.push_back(true);
   order_.clear();
   use_slots_.resize(first_slots_.emplace_back(use_slots_.size() + added->inputs.size()));
@@ -156,6 +160,19 @@ void Graph::set_input(const Node* node, size_t operand, const Value* value) {
 void Graph::set_origins(const Node* node, Origins origins) { nodes_[node->id].origins = std::move(origins); }
 
 void Graph::rename(const Value* value, std::string name) { values_[value->id].name = std::move(name); }
+
+void Graph::keep_names_unique(std::shared_ptr<TakenNames> taken) {
+  taken_names_ = std::move(taken);
+  for (const Node* node : nodes()) {
+    for (const Value* result : node->outputs) take_name(result);
+  }
+}
+
+void Graph::take_name(const Value* value) {
+  const std::string wanted = value->name;
+  while (!taken_names_->try_emplace(value->name).second)
+    rename(value, fmt::format("{}#{}", wanted, ++taken_names_->at(wanted)));
+}
 
 void Graph::replace(const Value* old, const Value* replacement) {
   if (old == replacement) return;

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "ir/ops/op.h"
@@ -106,6 +107,9 @@ struct FoldBudget {
   double work = 0;
 };
 
+/// The names that are taken, each with how often it was asked for again.
+using TakenNames = std::unordered_map<std::string, int64_t>;
+
 /// Owns its nodes and values, hands them out as const, and is the only place where they change.
 /// Every edit takes constant time for each use that it touches, and nothing recurses over depth.
 class Graph {
@@ -146,6 +150,9 @@ class Graph {
   void set_input(const Node* node, size_t operand, const Value* value);
   void set_origins(const Node* node, Origins origins);
   void rename(const Value* value, std::string name);
+  /// Gives a number to each result whose name is in `taken`, now and whenever one is added. Since a rewrite hands the
+  /// name of a result on to its replacement, a table by names then stays true.
+  void keep_names_unique(std::shared_ptr<TakenNames> taken);
   /// Makes the users of `old`, and the outputs that it is, read `replacement`.
   void replace(const Value* old, const Value* replacement);
 
@@ -173,6 +180,7 @@ class Graph {
   std::vector<const Node*> ordered_from(const std::vector<size_t>& starts) const;
   std::vector<size_t> live_ids() const;
   std::vector<const Node*> nodes_of(const std::vector<size_t>& ids) const;
+  void take_name(const Value* value);
   void link(const Node* node, size_t operand);
   void unlink(const Node* node, size_t operand);
 
@@ -188,6 +196,7 @@ class Graph {
   std::vector<size_t> use_slots_, first_slots_ = {0};
   std::vector<const Value*> inputs_;
   std::vector<Output> outputs_;
+  std::shared_ptr<TakenNames> taken_names_;
 };
 
 }  // namespace circlet

@@ -1,1 +1,1 @@
-circlet_library(passes PUBLIC circlet_target PRIVATE circlet_interpreter circlet_schema)
+circlet_library(passes PUBLIC circlet_target circlet_quantize PRIVATE circlet_interpreter circlet_schema)

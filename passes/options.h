@@ -5,14 +5,16 @@
 #include <string>
 #include <vector>
 
-#include "support/text.h"
+#include "data/data_sets.h"
+#include "quantize/recipe.h"
+#include "target/target.h"
 
 namespace circlet {
 
 /// What to do to a model. The members are named as the flags, and with none set nothing changes.
 struct PipelineOptions {
-  /// The name of a built-in target, the path of a target file, or empty for none.
-  std::string target = {};
+  /// Null for none.
+  std::shared_ptr<const Target> target = {};
   bool O0 = false;
   bool O1 = false;
 
@@ -33,20 +35,23 @@ struct PipelineOptions {
   std::optional<std::vector<std::string>> nchw_to_nhwc_output_shape = {};
   bool convert_nchw_to_nhwc = false;
 
-  /// "int32", or empty to keep int64 inputs and outputs where the target takes them.
-  std::string io_type = {};
+  /// int32, or empty to keep int64 inputs and outputs where the target takes them.
+  std::optional<DType> io_type = {};
   /// What takes the place of the huge negative constants that only reach a softmax.
   std::optional<double> mask_value = {};
 
   /// A type for all float inputs or outputs, or one for each: float32, uint8, int8 or int16.
-  std::vector<std::string> input_type = {}, output_type = {};
+  std::vector<DType> input_type = {}, output_type = {};
   /// The rows of a decoder's fixed-size cache, and how many tokens each of its graphs takes in a step.
   std::optional<int64_t> kv_cache = {};
   std::vector<int64_t> tokens = {};
 
-  /// The lossy requests, which quantize/ carries out: the type of the activations, or else that of the weights alone.
-  std::string quantize = {}, weights = {};
-
+  /// The lossy requests: the type of the activations, or else that of the weights alone.
+  std::optional<DType> quantize = {}, weights = {};
+  /// Those of --calibration, or the caller's own.
+  SampleSource samples = {};
+  std::string config = {};
+  double max_int16_share = quantizer::Recipe().precision.max_int16_share;
   /// Those of ONE's flags (one_compat/flags.h) that have no member of their own.
   std::set<std::string> one_flags = {};
 
@@ -54,9 +59,11 @@ struct PipelineOptions {
     return fuse_layernorm || fuse_rmsnorm || fuse_instnorm || fuse_groupnorm || fuse_mvn || keep_norms ||
            ln_to_instnorm || ln_to_batched_instnorm || ln_to_rmsnorm || decompose_norms;
   }
-  bool is_lossy() const { return !quantize.empty() || !weights.empty(); }
-  bool narrows_ports() const { return equal_in_any_case(io_type, "int32"); }
-  bool optimizes() const { return O1 || (!target.empty() && !O0); }
+  bool is_lossy() const { return quantize || weights; }
+  bool narrows_ports() const { return io_type == DType::I32; }
+  /// Whether the quantizer can observe the tensors that rewrites add. Recorded ranges are only for those of the file.
+  bool calibrates() const { return quantize && samples; }
+  bool optimizes() const { return O1 || (target && !O0); }
   bool names_a_layout() const { return convert_nchw_to_nhwc || nchw_to_nhwc_input_shape || nchw_to_nhwc_output_shape; }
   bool assigns_layouts() const { return optimizes() || (!O0 && names_a_layout()); }
 };

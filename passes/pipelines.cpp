@@ -7,7 +7,7 @@
 #include "passes/legalize/advice.h"
 #include "passes/norms/plan.h"
 #include "passes/one_compat/flags.h"
-#include "passes/quantization/quantization.h"
+#include "passes/qdq/qdq.h"
 #include "passes/registry.h"
 #include "target/legality.h"
 
@@ -37,7 +37,7 @@ class PipelineBuilder {
 
   /// A pass that runs only for a target that names it.
   PassChoice if_target_wants(const char* name) const {
-    return {name, context_.has_target() && context_.target().workarounds.contains(name)};
+    return {name, context_.has_target() && context_.target().wants(name)};
   }
 
   std::vector<Phase> phases;
@@ -77,7 +77,7 @@ void add_optimizations(PipelineBuilder& p, const PipelineOptions& options, const
   if (options.kv_cache) {
     // The weights take their last values before this, so that those of all graphs are one, and can be calibrated.
     p.repeat({"fold_norm_parameters"});
-    p.repeat({p.if_target_wants("merge_sibling_layers")}, !options.weights.empty());
+    p.repeat({p.if_target_wants("merge_sibling_layers")}, options.weights.has_value());
     p.once({"fix_kv_cache"});
     p.repeat(simplifying, options.optimizes());
     p.repeat({p.if_target_wants("fuse_rope")});
@@ -85,10 +85,15 @@ void add_optimizations(PipelineBuilder& p, const PipelineOptions& options, const
   // Each opens the way for the other: a batch norm meets its convolution once the TRANSPOSE between them is gone.
   p.repeat(concatenated(layout_passes(), options.optimizes() ? simplifying : PassChoices()), options.assigns_layouts());
   p.repeat({"fold_norm_parameters"});
+  p.repeat({"fuse_qdq_norms", "fold", "cse"}, options.optimizes() && options.target && norms.is_for_a_runtime(),
+           has_dequantize);
   p.repeat({"interleave_group_norms"}, norms.interleaves_groups());
-  p.repeat({"lower_norms", "fold", "cse"});
+}
+
+void add_norm_lowering(PipelineBuilder& p, const char* lowering, const PipelineOptions& options,
+                       const NormPlan& norms) {
+  p.repeat({lowering, "fold", "cse"});
   p.repeat(layout_passes(), options.assigns_layouts() && norms.is_for_a_runtime());
-  p.repeat({"fuse_qdq_norms", "fold", "cse"}, options.optimizes() && norms.is_for_a_runtime(), has_dequantize);
 }
 
 /// They come after our own optimizations, which could undo them.
@@ -103,19 +108,16 @@ void add_one_flags(PipelineBuilder& p, const PipelineOptions& options) {
   p.repeat({"one_fuse_activations"});
 }
 
-/// Lowering a rank merges axes, so the tiles of one round may be too long again. That need not end, hence a fixed
-/// count.
-void add_dimension_limit(PipelineBuilder& p, const PassChoices& legalizing) {
-  for (int round = 0; round < 3; ++round) {
-    p.repeat({"factor_long_dimensions", "fold"});
-    p.once({"tile_long_dimensions"});
-    p.repeat(concatenated({"fold"}, legalizing));
-  }
+/// Whether passes may bring the graph into their own forms. Otherwise it stays as it was read, but for what a flag or
+/// the target demands.
+bool canonicalizes(const PassContext& context) {
+  const PipelineOptions& options = context.options();
+  return options.optimizes() || NormPlan(context).demands_a_form() || options.names_a_norm_form() ||
+         options.names_a_layout() || options.kv_cache || options.calibrates();
 }
 
-void run_phases(const std::vector<Phase>& phases, Model& model, PassContext& context, const PassObserver& observer = {},
-                const Host& host = {}) {
-  for (const Phase& phase : phases) run_phase(phase, model, context, observer, host);
+bool narrows_integers(const PassContext& context) {
+  return context.options().narrows_ports() || (context.has_target() && !context.target().port_types.has({DType::I64}));
 }
 
 bool has_quantized_constant(const Graph& graph) {
@@ -125,109 +127,160 @@ bool has_quantized_constant(const Graph& graph) {
   });
 }
 
-bool widens_half_weights(const Node* node) {
-  return node->op == Op::Dequantize && node->inputs[0]->constant && node->inputs[0]->type.dtype == DType::F16;
-}
-
-bool is_execution_plan(const Metadata& entry) { return entry.name == "ONE_execution_plan_table"; }
-
-}  // namespace
-
-std::vector<Phase> compile_pipeline(const PassContext& context) {
+/// The stages that may add arithmetic. A lossy request needs them before it rounds, since new tensors need ranges and
+/// rounded weights cannot be cut or moved as freely.
+void add_legalization(PipelineBuilder& p, const PassContext& context) {
   const PipelineOptions& options = context.options();
-  const NormPlan norms(context);
-  // Without these, the graph stays as it was read but for what a flag or the target demands.
-  const bool canonicalizes = options.optimizes() || norms.demands_a_form() || options.names_a_norm_form() ||
-                             options.names_a_layout() || options.kv_cache;
   const bool has_target = context.has_target();
-  const bool narrows = options.narrows_ports() || (has_target && !context.target().port_types.has({DType::I64}));
   const PassChoices legalizing{"cast_before_moving", "legalize", {"cse", options.optimizes()}};
-  PipelineBuilder p(context);
-
-  p.phase("prepare");
-  p.repeat({"split_grouped_convolutions"}, has_target && !context.target().takes_grouped_convolutions);
-  p.once({"make_ports_channels_last",
-          {"narrow_ports", narrows},
-          "pin_signature_tensors",
-          {"replace_masks", options.mask_value.has_value()}});
-  p.repeat({"one_resolve"}, canonicalizes && selects(options));
-  if (canonicalizes) add_recognition(p, options.optimizes());
-
-  p.phase("optimize");
-  if (canonicalizes) add_optimizations(p, options, norms);
-  p.repeat({"lower_norms"}, !canonicalizes);
-  if (selects(options)) add_one_flags(p, options);
-  p.repeat({"one_default"});
-
-  p.repeat({p.if_target_wants("merge_strided_pixels")}, options.optimizes() && !options.quantize.empty());
-  // Sums of weights would no longer fit the few bits that they are stored in.
-  p.repeat({p.if_target_wants("fuse_upsampling")},
-           options.optimizes() && !options.is_lossy() && !context.keeps_half_weights);
-
-  p.phase("legalize");
-  p.once({{"narrow_arithmetic", narrows}});
+  p.once({{"narrow_arithmetic", narrows_integers(context)}});
   // Before infinities are restored, since the arithmetic of a route may clamp infinities too.
   p.repeat({"route_missing_operators"}, has_target);
   // Integers hold no infinity.
-  p.once({{"restore_infinities", has_target && options.quantize.empty()}, p.if_target_wants("give_if_an_argument")});
+  p.once({{"restore_infinities", has_target && !options.quantize}, p.if_target_wants("give_if_an_argument")});
   for (int round = 0; round < 2 && has_target; ++round) {
     // The second round is for what the first has made of blocks.
     p.repeat({"use_stored_weights"}, true, has_quantized_constant);
     p.repeat({"dequantize_blocks"}, round == 0, has_quantized_constant);
   }
   p.repeat(legalizing, has_target);
-  p.repeat(concatenated({"avoid_gaps"}, legalizing), has_target && !context.target().tools.empty());
-  if (has_target && context.target().limits_dimensions()) add_dimension_limit(p, legalizing);
-  p.repeat({"fuse_activations"}, canonicalizes);
+  p.repeat(concatenated({"avoid_fallbacks"}, legalizing), has_target && !context.target().tools.empty());
+  // Lowering a rank merges axes, so the tiles of one round may be too long again. That need not end, hence a fixed
+  // count.
+  for (int round = 0; round < 3 && has_target && context.target().limits_dimensions(); ++round) {
+    p.repeat({"factor_long_dimensions", "fold"});
+    p.once({"tile_long_dimensions"});
+    p.repeat(concatenated({"fold"}, legalizing));
+  }
+  p.repeat({"fuse_activations"}, canonicalizes(context));
   p.repeat(concatenated({"optimize_for_onert"}, legalizing), options.optimizes() && !options.is_lossy() &&
                                                                  p.if_target_wants("optimize_for_onert").is_wanted &&
                                                                  !context.target().limits_dimensions());
+}
 
+void add_prepare(PipelineBuilder& p, const PassContext& context) {
+  const PipelineOptions& options = context.options();
+  p.phase("prepare");
+  p.repeat({"split_grouped_convolutions"}, context.has_target() && !context.target().takes_grouped_convolutions);
+  p.once({"make_ports_channels_last",
+          {"narrow_ports", narrows_integers(context)},
+          "pin_signature_tensors",
+          {"replace_masks", options.mask_value.has_value()}});
+  p.repeat({"one_resolve"}, canonicalizes(context) && selects(options));
+  if (canonicalizes(context)) add_recognition(p, options.optimizes());
+}
+
+void add_optimize(PipelineBuilder& p, const PassContext& context) {
+  const PipelineOptions& options = context.options();
+  const NormPlan norms(context);
+  p.phase("optimize");
+  if (canonicalizes(context)) add_optimizations(p, options, norms);
+  if (canonicalizes(context) && !options.calibrates()) add_norm_lowering(p, "lower_norms", options, norms);
+  p.repeat({"lower_norms"}, !canonicalizes(context));
+  if (selects(options)) add_one_flags(p, options);
+  p.repeat({"one_default"});
+  p.repeat({p.if_target_wants("merge_strided_pixels")}, options.optimizes() && options.quantize);
+  // Sums of weights would no longer fit the few bits that they are stored in.
+  p.repeat({p.if_target_wants("fuse_upsampling")},
+           options.optimizes() && !options.is_lossy() && !context.keeps_half_weights);
+  if (options.is_lossy() && !options.calibrates()) add_legalization(p, context);
+}
+
+void add_quantize(PipelineBuilder& p, const PassContext& context) {
+  const PipelineOptions& options = context.options();
+  p.phase("quantize");
+  p.once({"begin_quantization", {"quantize_weights", options.weights.has_value()}});
+  if (!options.quantize) return;
+  p.repeat({"fuse_activations"}, options.calibrates());
+  p.once({"make_finite", "calibrate", "equalize_channels", "choose_precisions"});
+  if (options.calibrates()) {
+    add_norm_lowering(p, "lower_norms_for_integers", options, NormPlan(context));
+    p.repeat({"decompose_for_integers"});
+    add_legalization(p, context);
+    p.repeat({"decompose_for_integers", "legalize"});
+  }
+  p.once({"quantize_activations"});
+}
+
+void add_legalize(PipelineBuilder& p, const PassContext& context) {
+  const PipelineOptions& options = context.options();
+  p.phase("legalize");
+  if (!options.is_lossy()) add_legalization(p, context);
+  const bool sets_ports = options.quantize || !options.input_type.empty() || !options.output_type.empty();
+  p.once({{"store_half_weights", context.keeps_half_weights && !options.weights}, {"set_port_types", sets_ports}});
+  p.repeat({"use_stored_weights", "legalize"},
+           context.has_target() && (sets_ports || options.weights.value_or(DType::F16) != DType::F16));
+}
+
+void add_finalize(PipelineBuilder& p, const PassContext& context) {
+  const bool has_target = context.has_target();
   p.phase("finalize");
-  const bool rounds_to_integers = options.is_lossy() && dtype_of_option(options.weights) != DType::F16;
-  const bool sets_ports = !options.quantize.empty() || !options.input_type.empty() || !options.output_type.empty();
-  p.once(
-      {{"store_half_weights", context.keeps_half_weights && options.weights.empty()}, {"set_port_types", sets_ports}});
-  p.repeat({"use_stored_weights", "legalize"}, has_target && (rounds_to_integers || sets_ports));
   p.once({p.if_target_wants("cast_float16_outputs")});
   p.repeat({"separate_outputs",
             {"protect_outputs", has_target},
             {"protect_arguments", has_target},
             p.if_target_wants("defer_shapes"),
-            {"order_nodes", canonicalizes}});
+            {"order_nodes", canonicalizes(context)}});
   // A file without a target may run on LiteRT, and any rewrite can bring about what that overwrites.
-  p.repeat({"copy_shared_operands"},
-           has_target ? p.if_target_wants("copy_shared_operands").is_wanted : canonicalizes || selects(options));
+  p.repeat({"copy_shared_operands"}, has_target ? p.if_target_wants("copy_shared_operands").is_wanted
+                                                : canonicalizes(context) || selects(context.options()));
   p.once({"unpin_signature_tensors",
-          {"report_gaps", has_target},
+          {"report_fallbacks", has_target},
           p.if_target_wants("report_extreme_constants"),
           {"report_float_operators", has_target},
           p.if_target_wants("report_slow_convolutions")});
-  return p.phases;
 }
 
-Remarks optimize(Model& model, const PipelineOptions& options, const PassObserver& observer, const Host& host,
-                 const LossyStep& lossy_step) {
-  PassContext context(options);
+void run_phases(const std::vector<Phase>& phases, Model& model, PassContext& context,
+                const PassObserver& observer = {}) {
+  for (const Phase& phase : phases) run_phase(phase, model, context, observer);
+}
+
+bool widens_half_weights(const Node* node) {
+  return node->op == Op::Dequantize && node->inputs[0]->constant && node->inputs[0]->type.dtype == DType::F16;
+}
+
+bool is_execution_plan(const Metadata& entry) { return entry.name == "ONE_execution_plan_table"; }
+
+/// The phases that come before any rounding.
+PipelineBuilder start_of_pipeline(const Model& model, PassContext& context) {
   context.keeps_half_weights =
       (model.had_half_weights || std::ranges::any_of(model.main().nodes(), widens_half_weights)) &&
-      context.has_target() && options.quantize.empty() && reads_half_weights(context.target());
+      context.has_target() && !context.options().quantize && reads_half_weights(context.target());
+  PipelineBuilder p(context);
+  add_prepare(p, context);
+  add_optimize(p, context);
+  return p;
+}
+
+}  // namespace
+
+void optimize(Model& model, PassContext& context, const PassObserver& observer) {
+  const PipelineOptions& options = context.options();
   require_one_flags_supported(options, model);
   // ONE's execution plan holds only for the graph that it was made for.
   const std::string planned = std::ranges::any_of(model.metadata, is_execution_plan) ? to_text(model.main()) : "";
   const Advice advice(model);
-  for (const Phase& phase : compile_pipeline(context)) {
-    if (phase.name == "finalize" && lossy_step) {
-      if (context.has_target() && context.target().needs_static_shapes) require_static_inputs(context.target(), model);
-      lossy_step(model, context);
-    }
-    run_phase(phase, model, context, observer, host);
-  }
+  PipelineBuilder p = start_of_pipeline(model, context);
+  if (options.is_lossy()) add_quantize(p, context);
+  add_legalize(p, context);
+  add_finalize(p, context);
+  run_phases(p.phases, model, context, observer);
   if (!planned.empty() && to_text(model.main()) != planned) std::erase_if(model.metadata, is_execution_plan);
-  if (context.has_target())
-    require_legal(context.target(), model,
-                  [&](const Node& node) { return advice(context.target(), node, context.remarks); });
+  if (!context.has_target()) return;
+  const Target& target = options.quantize ? *options.target : context.target();
+  require_legal(target, model, [&](const Node& node) { return advice(target, node, context.remarks); });
+}
+
+Remarks optimize(Model& model, const PipelineOptions& options, const PassObserver& observer, const Host& host) {
+  PassContext context(options, host);
+  optimize(model, context, observer);
   return std::move(context.remarks);
+}
+
+void optimize_until_quantization(Model& model, const PipelineOptions& options, const PassObserver& observer) {
+  PassContext context(options);
+  run_phases(start_of_pipeline(model, context).phases, model, context, observer);
 }
 
 Remarks run_passes(Model& model, const std::vector<std::string>& names, const PipelineOptions& options,

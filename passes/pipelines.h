@@ -4,15 +4,13 @@
 
 namespace circlet {
 
-/// The phases that the context's options ask for: prepare, optimize, legalize and finalize.
-std::vector<Phase> compile_pipeline(const PassContext& context);
-
-/// Changes values on request. It runs before the last phase, on a model that is legal for the target.
-using LossyStep = std::function<void(Model&, PassContext&)>;
-
-/// Runs them all. Afterwards the model can be written, and is legal for the target if there is one.
-Remarks optimize(Model& model, const PipelineOptions& options, const PassObserver& observer = {}, const Host& host = {},
-                 const LossyStep& lossy_step = {});
+/// Runs the phases that the options ask for: prepare, optimize, quantize, legalize and finalize. Afterwards the model
+/// can be written, and is legal for the target if there is one.
+void optimize(Model& model, PassContext& context, const PassObserver& observer = {});
+Remarks optimize(Model& model, const PipelineOptions& options, const PassObserver& observer = {},
+                 const Host& host = {});
+/// Runs only the first two.
+void optimize_until_quantization(Model& model, const PipelineOptions& options, const PassObserver& observer = {});
 
 /// Runs each of the named passes or rules once, and nothing else.
 Remarks run_passes(Model& model, const std::vector<std::string>& names, const PipelineOptions& options,

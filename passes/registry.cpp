@@ -5,6 +5,7 @@
 #include "passes/finalize/in_place.h"
 #include "passes/finalize/notices.h"
 #include "passes/finalize/outputs.h"
+#include "passes/finalize/port_types.h"
 #include "passes/finalize/signatures.h"
 #include "passes/layout/channels.h"
 #include "passes/layout/layout.h"
@@ -14,12 +15,14 @@
 #include "passes/legalize/narrowing.h"
 #include "passes/legalize/onert_optimizations.h"
 #include "passes/legalize/patterns.h"
+#include "passes/legalize/stored_weights.h"
 #include "passes/legalize/upsampling.h"
 #include "passes/legalize/workarounds.h"
 #include "passes/norms/norms.h"
 #include "passes/one_compat/flags.h"
 #include "passes/one_compat/rules.h"
-#include "passes/quantization/quantization.h"
+#include "passes/qdq/qdq.h"
+#include "passes/quantize/quantize.h"
 #include "passes/simplify/simplify.h"
 #include "passes/simplify/weights.h"
 #include "support/text.h"
@@ -86,7 +89,8 @@ std::vector<PassInfo> make_registry() {
      rules({relu_family_rules(), padding_rules(), gelu_rules()})},
     {"fuse_qdq", "Makes a quantized operator of each DEQUANTIZE, operator and QUANTIZE",
      [](Context c) { return all_of({quantized_movement_rules(), quantized_operator_rules(c)}); }},
-    {"fuse_qdq_norms", "Does the same for normalizations", rules({quantized_movement_rules(), {quantize_norm()}})},
+    {"fuse_qdq_norms", "Does the same for normalizations", 
+     [](Context c) { return all_of({quantized_movement_rules(), {quantize_norm(c)}}); }},
     {"use_stored_weights", "Hands weights of few bits to the kernels that read them",
      [](Context c) { return stored_weight_rules(c.target()); }},
     {"dequantize_blocks", "Rewrites the weights in blocks that no kernel reads", rules({{dequantize_blocks()}})},
@@ -105,6 +109,17 @@ std::vector<PassInfo> make_registry() {
     {"lower_norms", "Writes each NORM in the form that the options ask for",
      [](Context c) -> Rules { return {lower_norm(NormPlan(c))}; }},
 
+    {"fuse_rope", "Makes a ROPE where one row of angles serves all positions", rules({{fuse_rope()}})},
+    {"begin_quantization", "Checks that the model can be quantized, keeps a copy, and makes names unique", begin_quantization},
+    {"make_finite", "Makes masks finite, and removes the guards against their NaN", make_finite},
+    {"calibrate", "Observes the tensors on the samples, and tries whether 8 bits are enough", calibrate},
+    {"equalize_channels", "Evens out the channels around layers, if 8 bits are not enough", equalize_channels},
+    {"choose_precisions", "Gives each operator 8 or 16 bits", choose_precisions},
+    {"lower_norms_for_integers", "Writes each NORM in a form that holds the variances which were seen",
+     [](Context c) -> Rules { return {lower_norm_for_integers(c)}; }},
+    {"decompose_for_integers", "Decomposes what the target lacks in its precision", decompose_for_integers},
+    {"quantize_activations", "Solves for the scales and the weights, writes the integer operators, and measures them", quantize_activations},
+    {"quantize_weights", "Does what --weights asks", quantize_weights},
     {"make_ports_channels_last", "Does what --nchw_to_nhwc_input_shape and the like ask", make_ports_channels_last},
     {"assign_layouts", "Moves regions of nodes into the layout that transposes the fewest bytes", layout_assignment()},
     {"cancel_transposes", "Cancels TRANSPOSEs, and makes shuffles and adjoints of them",
@@ -126,7 +141,7 @@ std::vector<PassInfo> make_registry() {
     {"cast_before_moving", "Moves a CAST before data movement that the target lacks in the old type",
      [](Context c) -> Rules { return {cast_before_moving(c.target())}; }},
     {"route_missing_operators", "Decomposes common operators along the shortest route to the target's",
-     [](Context c) { return alternative_decompositions(c.target(), Infinities::NotYetRestored); }},
+     [](Context c) { return float_routes(c.target(), Infinities::NotYetRestored); }},
     {"legalize", "Rewrites or decomposes what the target does not take",
      [](Context c) { return legalization_rules(c.target(), c.options().optimizes()); }},
     {"factor_long_dimensions", "Reshapes a dimension above the target's limit into shorter ones",
@@ -136,7 +151,7 @@ std::vector<PassInfo> make_registry() {
     {"fuse_upsampling", "Convolves pixels before they are doubled", rules({{fuse_upsampling()}})},
     {"optimize_for_onert", "Uses the forms that onert runs fastest", rules({onert_optimizations()})},
     {"merge_strided_pixels", "Gives a strided convolution of an image more channels", rules({{merge_strided_pixels()}})},
-    {"avoid_gaps", "Rewrites what one of the target's tools lacks", [](Context c) { return gap_rules(c.target()); }},
+    {"avoid_fallbacks", "Rewrites what one of the target's tools lacks", [](Context c) { return fallback_rules(c.target()); }},
     {"give_if_an_argument", "Gives each IF an operand besides its condition", give_if_an_argument},
     {"restore_infinities", "Puts back the infinities that the target clamps, where they matter", restore_infinities},
     {"replace_masks", "Does what --mask_value asks", replace_masks},
@@ -154,7 +169,7 @@ std::vector<PassInfo> make_registry() {
     {"order_nodes", "Puts the nodes in an order that depends on the structure alone", order_nodes},
     {"report_float_operators", "Says which operators of a quantized model stay float, and why", report_float_operators},
     {"report_slow_convolutions", "Gives a notice of integer kernels that are slower than float", report_slow_convolutions},
-    {"report_gaps", "Gives a notice of what one of the target's tools lacks", report_gaps},
+    {"report_fallbacks", "Gives a notice of what one of the target's tools lacks", report_fallbacks},
     {"report_extreme_constants", "Gives a notice of constants that defeat ONE's quantizer", report_extreme_constants},
   };
   // clang-format on

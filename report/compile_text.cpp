@@ -29,7 +29,7 @@ std::string closing_table(const driver::CompileResult& result) {
   row("norms found", "", std::ranges::count(result.remarks, Remark::Kind::NormLowered, &Remark::kind));
   row("time", "", fmt::format("{:.2f} s", result.seconds));
   if (after.has_quantized_work()) text += fmt::format("multiply-adds: {}\n", shares_text(after.multiply_add_shares));
-  if (const auto& error = result.quantization.error)
+  if (const auto& error = result.quantization_error)
     text += fmt::format("on {} of the calibration samples:\n{}", error->samples, quantization_error_text(*error));
   if (result.verification) text += "verify: " + value_test_outcome(*result.verification);
   return text;

@@ -131,7 +131,7 @@ bool leaves_fixed_range(const Node& node) {
   if (info(node.op).quantization != QuantizationRule::FixedRange || !result.quantization) return false;
   // The table of an 8-bit TANH is made for any scale.
   if (node.op == Op::Tanh && byte_width(result.dtype) == 1) return false;
-  const Quantization fixed = fixed_quantization(node.op, result.dtype, QuantizationScheme::Litert);
+  const Quantization fixed = fixed_quantization(node.op, result.dtype);
   return result.quantization->scales != fixed.scales || result.quantization->zero_points != fixed.zero_points;
 }
 

@@ -199,22 +199,29 @@ std::vector<std::string> model_violations(const Target& target, const Model& mod
   return lines;
 }
 
-std::vector<Gap> illegal_nodes(const Target& target, const Model& model) {
-  const bool has_dynamic_inputs = !dynamic_inputs(target, model.main()).empty();
-  std::vector<Gap> gaps;
+/// `reason` is empty for a node that is fine.
+std::vector<Objection> objections_to(const Model& model, const std::function<std::string(const Node&)>& reason) {
+  std::vector<Objection> objections;
   for (const Graph& graph : model.graphs) {
     for (const Node* node : graph.nodes()) {
-      std::optional<Violation> found = find_violation(target, *node);
-      if (!found && has_clobbered_operand(target, *node))
-        found = {Violation::Kind::Form, "an operand that is read again"};
-      if (!found || (has_dynamic_inputs && found->kind == Violation::Kind::DynamicShape)) continue;
-      // Only the node at which a shape becomes dynamic is a cause.
-      const auto is_dynamic = [](const Value* x) { return x && x->producer && !x->type.shape.is_static(); };
-      if (found->kind == Violation::Kind::DynamicShape && std::ranges::any_of(node->inputs, is_dynamic)) continue;
-      gaps.push_back({node, "the target does not take " + found->what});
+      if (std::string found = reason(*node); !found.empty()) objections.push_back({node, std::move(found)});
     }
   }
-  return gaps;
+  return objections;
+}
+
+std::vector<Objection> illegal_nodes(const Target& target, const Model& model) {
+  const bool has_dynamic_inputs = !dynamic_inputs(target, model.main()).empty();
+  return objections_to(model, [&](const Node& node) -> std::string {
+    std::optional<Violation> found = find_violation(target, node);
+    if (!found && has_clobbered_operand(target, node)) found = {Violation::Kind::Form, "an operand that is read again"};
+    if (!found) return "";
+    // Only the node at which a shape becomes dynamic is a cause.
+    const auto is_dynamic = [](const Value* x) { return x && x->producer && !x->type.shape.is_static(); };
+    const bool is_consequence = found->kind == Violation::Kind::DynamicShape &&
+                                (has_dynamic_inputs || std::ranges::any_of(node.inputs, is_dynamic));
+    return is_consequence ? "" : "the target does not take " + found->what;
+  });
 }
 
 void require_none(const Target& target, const std::vector<std::string>& violations) {
@@ -238,6 +245,10 @@ std::optional<Violation> find_violation(const Target& target, const Node& node) 
   return dimension_violation(target, node);
 }
 
+bool takes_types(const Target& target, const Node& node) {
+  return target.row(node.op) && !wrong_types(target.port_types, *target.row(node.op), node);
+}
+
 std::optional<Violation> find_violation(const Tool& tool, const Node& node) {
   using Kind = Violation::Kind;
   for (const Constraint* constraint : tool.constraints) {
@@ -250,31 +261,34 @@ std::optional<Violation> find_violation(const Tool& tool, const Node& node) {
   return std::nullopt;
 }
 
-std::vector<Gap> find_gaps(const Target& target, const Model& model) {
-  std::vector<Gap> gaps;
+std::vector<Objection> find_fallbacks(const Target& target, const Model& model) {
+  std::vector<Objection> objections;
   for (const Tool& tool : target.tools) {
-    for (const Graph& graph : model.graphs) {
-      for (const Node* node : graph.nodes()) {
-        const std::optional<Violation> found = find_violation(tool, *node);
-        if (found) gaps.push_back({node, fmt::format("{} does not take {}", tool.name, found->what)});
-      }
-    }
+    objections = concatenated(std::move(objections), objections_to(model, [&](const Node& node) {
+                                const std::optional<Violation> found = find_violation(tool, node);
+                                return found ? fmt::format("{} does not take {}", tool.name, found->what) : "";
+                              }));
   }
-  return gaps;
+  return objections;
 }
 
-std::vector<Gap> find_unrunnable_norms(const Target& target, const Model& model) {
-  std::vector<Gap> gaps;
-  for (const Graph& graph : model.graphs) {
-    for (const Node* node : graph.nodes()) {
-      const auto found = has(node->op, Trait::Normalizes) ? table_violation(target, *node) : std::nullopt;
-      if (!found) continue;
-      const std::string what =
-          has(node->op, Trait::Custom) ? "this CUSTOM operator: lower it with circle2circle --target" : found->what;
-      gaps.push_back({node, "the target has no kernel for " + what});
+std::vector<Objection> find_cpu_operators(const Target& target, const Model& model) {
+  return objections_to(model, [&](const Node& node) -> std::string {
+    if (node.op == Op::Quantize || node.op == Op::Dequantize) return "";
+    for (const Value* value : tensors_of(node)) {
+      if (target.cpu_types.has(value->type)) return "the target leaves it to the CPU on " + type_phrase(value->type);
     }
-  }
-  return gaps;
+    return std::ranges::count(target.cpu_operators, node.op) > 0 ? "the target leaves this operator to the CPU" : "";
+  });
+}
+
+std::vector<Objection> find_unrunnable_norms(const Target& target, const Model& model) {
+  return objections_to(model, [&](const Node& node) -> std::string {
+    const auto found = has(node.op, Trait::Normalizes) ? table_violation(target, node) : std::nullopt;
+    if (!found) return "";
+    return "the target has no kernel for " +
+           (has(node.op, Trait::Custom) ? "this CUSTOM operator: lower it with circle2circle --target" : found->what);
+  });
 }
 
 bool is_clobbered(const Target& target, const Output& output) {
@@ -288,11 +302,11 @@ bool is_clobbered(const Target& target, const Use& use) {
   return value.producer && !std::ranges::all_of(value.uses, is_control_flow);
 }
 
-std::vector<std::string> summarized(const std::vector<Gap>& gaps, const NodeAdvice& advice) {
+std::vector<std::string> summarized(const std::vector<Objection>& objections, const NodeAdvice& advice) {
   std::map<std::pair<std::string, std::string>, std::vector<const Node*>> causes;
-  for (const auto& [node, reason] : gaps) causes[{reason, op_name(*node)}].push_back(node);
+  for (const auto& [node, reason] : objections) causes[{reason, op_name(*node)}].push_back(node);
   std::vector<std::string> lines;
-  for (const auto& [node, reason] : gaps) {
+  for (const auto& [node, reason] : objections) {
     const std::vector<const Node*>& alike = causes[{reason, op_name(*node)}];
     if (alike[0] == node)
       lines.push_back(fmt::format("{}: {}{}", describe(alike), reason, advice ? advice(*node) : ""));
@@ -308,15 +322,14 @@ std::vector<std::string> find_violations(const Target& target, const Model& mode
 }
 
 std::vector<std::string> find_blockers(const Target& target, const Model& model) {
-  std::vector<Gap> gaps = concatenated(find_gaps(target, model), find_unrunnable_norms(target, model));
-  for (const Graph& graph : model.graphs) {
-    for (const Node* node : graph.nodes()) {
-      if (target.takes_opaque && node->is_opaque_custom())
-        gaps.push_back({node, "the target has no kernel for this CUSTOM operator"});
-    }
-  }
+  const std::vector<Objection> customs = objections_to(model, [&](const Node& node) {
+    return target.takes_opaque && node.is_opaque_custom() ? "the target has no kernel for this CUSTOM operator" : "";
+  });
   std::vector<std::string> lines = find_violations(target, model);
-  for (const auto& [node, reason] : gaps) lines.push_back(fmt::format("{}: {}", describe(*node), reason));
+  for (const std::vector<Objection>& objections : {find_fallbacks(target, model), find_cpu_operators(target, model),
+                                                   find_unrunnable_norms(target, model), customs}) {
+    for (const auto& [node, reason] : objections) lines.push_back(fmt::format("{}: {}", describe(*node), reason));
+  }
   return lines;
 }
 

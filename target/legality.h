@@ -20,20 +20,26 @@ struct Violation {
 std::optional<Violation> find_violation(const Target& target, const Node& node);
 std::optional<Violation> find_violation(const Tool& tool, const Node& node);
 
-/// A node that is written although the target, or one of its tools, does not take it.
-struct Gap {
+/// Whether its table has the node's operator with these types, whatever else legalization may have to mend.
+bool takes_types(const Target& target, const Node& node);
+
+/// Why the target, or one of its tools, does not take a node.
+struct Objection {
   const Node* node;
   std::string reason;
 };
 /// Ends a sentence about a node with what the user can do.
 using NodeAdvice = std::function<std::string(const Node&)>;
 /// One line for all nodes of one operator that have the same reason.
-std::vector<std::string> summarized(const std::vector<Gap>& gaps, const NodeAdvice& advice = {});
+std::vector<std::string> summarized(const std::vector<Objection>& objections, const NodeAdvice& advice = {});
 
-std::vector<Gap> find_gaps(const Target& target, const Model& model);
+/// The nodes that are written although one of the target's tools does not take them.
+std::vector<Objection> find_fallbacks(const Target& target, const Model& model);
+/// The nodes that an NPU leaves to its host, but for those that only convert floats to integers or back.
+std::vector<Objection> find_cpu_operators(const Target& target, const Model& model);
 /// The normalizations that the target's table does not take. They are written only on request, or if they are
 /// quantized.
-std::vector<Gap> find_unrunnable_norms(const Target& target, const Model& model);
+std::vector<Objection> find_unrunnable_norms(const Target& target, const Model& model);
 
 /// Whether it is an output or an operand that the target would overwrite.
 bool is_clobbered(const Target& target, const Output& output);
@@ -51,8 +57,8 @@ void require_static_inputs(const Target& target, const Model& model);
 /// Whether it and all its tools take a float16 constant behind a DEQUANTIZE.
 bool reads_half_weights(const Target& target);
 
-/// All that keeps a model from running on a target: its `find_violations` and `find_gaps`, and the normalizations and
-/// CUSTOM operators that may be written for it on request although it has no kernel for them.
+/// All that keeps a model from running on a target: its violations, fallbacks and CPU operators, and the normalizations
+/// and CUSTOM operators that may be written for it on request although it has no kernel for them.
 std::vector<std::string> find_blockers(const Target& target, const Model& model);
 
 }  // namespace circlet

@@ -11,6 +11,27 @@ const Support* Target::row(Op op) const {
 
 bool Target::takes(Op op, DType dtype) const { return row(op) && row(op)->types.has({dtype}); }
 
+bool Target::takes_quantized(Op op, DType dtype) const {
+  return row(op) && row(op)->types.has({dtype, {}, shared({})});
+}
+
+Quantization Target::fixed_quantization(Op op, DType dtype) const {
+  if (const auto given = scheme.fixed_ranges.find({op, dtype}); given != scheme.fixed_ranges.end())
+    return quantization_covering(given->second, dtype, scheme.is_symmetric);
+  const Quantization usual = circlet::fixed_quantization(op, dtype);
+  if (!scheme.is_symmetric || dtype != DType::I8 || usual.is_symmetric()) return usual;
+  return quantization_covering(covered_by({dtype, {}, shared(usual)}), dtype, true);
+}
+
+Target before_quantization(Target target) {
+  const auto add_floats = [](TypeSet& types) {
+    if (types.quantized_dtype()) types = types | TypeSet::plain(DType::F32);
+  };
+  add_floats(target.port_types);
+  for (auto& [op, row] : target.operators) add_floats(row.types);
+  return target;
+}
+
 int64_t Target::max_rank_of(Op op) const { return row(op) ? std::min(max_rank, row(op)->max_rank) : max_rank; }
 
 Granularity granularity_of(const Type& type) {

@@ -3,6 +3,7 @@
 // What a runtime or an NPU compiler takes, as data. target_file.h reads it from a file.
 
 #include <array>
+#include <bit>
 #include <map>
 #include <set>
 #include <string>
@@ -28,6 +29,11 @@ class TypeSet {
   constexpr TypeSet operator|(TypeSet other) const { return TypeSet(bits_ | other.bits_); }
   constexpr TypeSet without(TypeSet other) const { return TypeSet(bits_ & ~other.bits_); }
   constexpr bool operator==(const TypeSet&) const = default;
+  /// The first of its types that is quantized, if there is one.
+  std::optional<DType> quantized_dtype() const {
+    if (bits_ >> 32 == 0) return std::nullopt;
+    return static_cast<DType>(std::countr_zero(bits_ >> 32) + lowest_number);
+  }
   bool has(const Type& type) const {
     return is_known(type.dtype) && (bits_ & (type.quantization ? quantized : plain)(type.dtype).bits_) != 0;
   }
@@ -96,11 +102,25 @@ struct NormPolicy {
   NormForm form_of(NormKind kind) const { return forms[static_cast<size_t>(kind)]; }
 };
 
-/// What a target may ask for beyond its constraints. Most are passes of the same name.
+/// What the quantizer must know of a target besides the types of its operators.
+struct QuantizationScheme {
+  /// For the layers that list no signatures of their own.
+  std::vector<TypeSignature> signatures = {};
+  /// The real values that the result of a bounded function covers, where they are not LiteRT's.
+  std::map<std::pair<Op, DType>, Interval> fixed_ranges = {};
+  /// Whether int8 activations have the zero point 0.
+  bool is_symmetric = false;
+  /// Whether each element of a norm's or a PRELU's parameter has a scale of its own.
+  bool scales_each_parameter = false;
+};
+
+// What a target may ask for beyond its constraints, by the key of its file. Most are passes of the same name.
 constexpr auto workaround_names = std::to_array<std::string_view>(
-    {"cast_float16_outputs", "copy_shared_operands", "defer_shapes", "fuse_rope", "fuse_upsampling",
-     "give_if_an_argument", "guard_special_values", "merge_sibling_layers", "merge_strided_pixels",
-     "optimize_for_onert", "protect_read_tensors", "report_extreme_constants", "report_slow_convolutions"});
+    {"cast_float16_outputs", "copy_shared_operands", "defer_shapes", "give_if_an_argument", "guard_special_values",
+     "keep_to_litert_kernels", "protect_read_tensors"});
+constexpr auto optimization_names = std::to_array<std::string_view>(
+    {"fuse_rope", "fuse_upsampling", "merge_sibling_layers", "merge_strided_pixels", "optimize_for_onert"});
+constexpr auto notice_names = std::to_array<std::string_view>({"report_extreme_constants", "report_slow_convolutions"});
 
 struct Target {
   /// As the user gave it.
@@ -109,11 +129,17 @@ struct Target {
   std::vector<const Constraint*> constraints = {};
   std::vector<Tool> tools = {};
   NormPolicy norms = {};
-  QuantizationScheme scheme = QuantizationScheme::One;
+  QuantizationScheme scheme = {};
+  /// What an NPU leaves to its host: these operators, and all that compute in these types.
+  std::vector<Op> cpu_operators = {};
+  TypeSet cpu_types = {};
   /// The operators that give the largest float where the result should be infinite.
   std::vector<Op> saturating_ops = {};
-  /// Some of `workaround_names`.
-  std::set<std::string_view> workarounds = {};
+  /// The names of its workarounds, optimizations and notices.
+  std::set<std::string_view> requests = {};
+  /// Those that it was read from, unless it is built in.
+  std::vector<std::string> files = {};
+
   /// What a graph's input or output may be, behind a CAST.
   TypeSet port_types = {};
   int64_t max_port_rank = rank_limit;
@@ -136,15 +162,22 @@ struct Target {
   /// Null if it lacks the operator.
   const Support* row(Op op) const;
   bool takes(Op op, DType dtype) const;
+  bool takes_quantized(Op op, DType dtype) const;
+  bool wants(std::string_view request) const { return requests.contains(request); }
+  /// For an operator with the rule FixedRange.
+  Quantization fixed_quantization(Op op, DType dtype) const;
   int64_t max_rank_of(Op op) const;
   bool limits_dimensions() const { return max_dimension < element_limit; }
   bool is_too_long(const Dim& dim) const { return dim.is_static() && dim.value() > max_dimension; }
 
   /// Whether it gives a tensor's memory away after the last kernel that reads it, although the tensor is still an
   /// output, or an operand of IF or WHILE.
-  bool overwrites_read_outputs() const { return workarounds.contains("protect_read_tensors"); }
+  bool overwrites_read_outputs() const { return wants("protect_read_tensors"); }
   /// Whether it infers shapes before it runs, and has limits on those that it cannot (see deferred_shapes.h).
-  bool needs_output_shapes_first() const { return workarounds.contains("defer_shapes"); }
+  bool needs_output_shapes_first() const { return wants("defer_shapes"); }
 };
+
+/// The target with float32 beside each quantized type: what it takes of a model that is yet to be quantized.
+Target before_quantization(Target target);
 
 }  // namespace circlet

@@ -37,16 +37,17 @@ TargetDescription load_builtin(const std::string& name) {
 }
 
 /// `extenders` are the files that led to this one.
-TargetDescription load_file(const std::filesystem::path& path, std::vector<std::filesystem::path> extenders,
-                            const Host& host) {
+TargetDescription load_file(const std::filesystem::path& path, std::vector<std::filesystem::path> extenders) {
   return in_context(path.string(), [&] {
-    host.before_read(path);
     const MappedFile file(path);
     for (const auto& other : extenders) require(!std::filesystem::equivalent(path, other), "it extends itself");
     extenders.push_back(path);
-    return describe_target(TomlValue(parse_toml(as_text(file.bytes()))), [&](const std::string& base) {
-      return is_target_path(base) ? load_file(path.parent_path() / base, extenders, host) : load_builtin(base);
-    });
+    TargetDescription read =
+        describe_target(TomlValue(parse_toml(as_text(file.bytes()))), [&](const std::string& base) {
+          return is_target_path(base) ? load_file(path.parent_path() / base, extenders) : load_builtin(base);
+        });
+    read.target.files.push_back(path);
+    return read;
   });
 }
 
@@ -62,10 +63,10 @@ std::string_view builtin_target_file(std::string_view name) {
                    fmt::join(names, ", "));
 }
 
-Target load_target(const std::string& name, const Host& host) {
-  Target target = (is_target_path(name) ? load_file(name, {}, host) : load_builtin(name)).target;
+std::shared_ptr<const Target> load_target(const std::string& name) {
+  Target target = (is_target_path(name) ? load_file(name, {}) : load_builtin(name)).target;
   target.name = name;
-  return target;
+  return std::make_shared<const Target>(std::move(target));
 }
 
 }  // namespace circlet

@@ -5,7 +5,6 @@
 #include <string>
 #include <string_view>
 
-#include "support/host.h"
 #include "target/target.h"
 
 namespace circlet {
@@ -15,7 +14,7 @@ inline constexpr const char* default_tflite_target = "litert";
 
 /// A built-in target by its name, or the file at a path that ends in ".toml". Throws UsageError for another name, and
 /// InvalidInput, with the line and the key, for a mistake in a file.
-Target load_target(const std::string& name, const Host& host = {});
+std::shared_ptr<const Target> load_target(const std::string& name);
 
 /// Throws UsageError if there is none of that name.
 std::string_view builtin_target_file(std::string_view name);

@@ -65,10 +65,18 @@ void add_constraints(Field list, std::vector<const Constraint*>& constraints) {
   }
 }
 
-void add_workarounds(Field list, std::set<std::string_view>& workarounds) {
-  Names<std::string_view> table;
-  for (const std::string_view name : workaround_names) table.emplace_back(name, name);
-  for (const std::string_view name : look_up_each(list, "workaround", table)) workarounds.insert(name);
+/// Files of the first release list all three kinds as workarounds.
+std::vector<std::string_view> all_requests() {
+  std::vector<std::string_view> names(workaround_names.begin(), workaround_names.end());
+  names.insert(names.end(), optimization_names.begin(), optimization_names.end());
+  names.insert(names.end(), notice_names.begin(), notice_names.end());
+  return names;
+}
+
+Reader requests(Target& target, std::string_view what, std::span<const std::string_view> known) {
+  return [&target, what, names = std::vector(known.begin(), known.end())](Field list) {
+    for (Field item : list.items()) target.requests.insert(names[item.find(item.text(), what, names)]);
+  };
 }
 
 Names<TypeSet> element_types() {
@@ -116,6 +124,57 @@ TypeSignature read_signature(Field table) {
   return signature;
 }
 
+std::vector<TypeSignature> read_signatures(Field list) {
+  std::vector<TypeSignature> signatures;
+  std::ranges::transform(list.items(), std::back_inserter(signatures), read_signature);
+  return signatures;
+}
+
+void read_fixed_range(Field entry, QuantizationScheme& scheme) {
+  Names<Op> bounded = builtin_operators();
+  std::erase_if(bounded, [](const auto& row) { return info(row.second).quantization != QuantizationRule::FixedRange; });
+  const Names<DType> activations{{"uint8", DType::U8}, {"int8", DType::I8}, {"int16", DType::I16}};
+  std::vector<Op> ops;
+  std::vector<DType> dtypes;
+  std::vector<double> ends;
+  read_keys(
+      entry,
+      {
+          {"names", [&](Field v) { ops = look_up_each(v, "bounded operator", bounded); }},
+          {"types", [&](Field v) { dtypes = look_up_each(v, "type", activations); }},
+          {"range", [&](Field v) { std::ranges::transform(v.items(), std::back_inserter(ends), &TomlValue::number); }},
+      });
+  if (ops.empty() || dtypes.empty() || ends.size() != 2 || ends[0] >= ends[1])
+    entry.reject("each entry needs names, types and a range such as [0, 1]");
+  for (const Op op : ops) {
+    for (const DType dtype : dtypes) scheme.fixed_ranges[{op, dtype}] = {ends[0], ends[1]};
+  }
+}
+
+void read_scheme(Field table, QuantizationScheme& scheme) {
+  const auto read_fixed_ranges = [&](Field list) {
+    scheme.fixed_ranges.clear();
+    for (Field entry : list.items()) read_fixed_range(entry, scheme);
+  };
+  read_keys(table, {
+                       {"signatures", [&](Field v) { scheme.signatures = read_signatures(v); }},
+                       {"fixed_ranges", read_fixed_ranges},
+                       {"symmetric", flag(scheme.is_symmetric)},
+                       {"scale_each_parameter", flag(scheme.scales_each_parameter)},
+                   });
+}
+
+void read_cpu(Field list, Target& target) {
+  target.cpu_operators.clear();
+  target.cpu_types = {};
+  Names<std::function<void()>> table;
+  for (const auto& row : builtin_operators())
+    table.emplace_back(row.first, [&, op = row.second] { target.cpu_operators.push_back(op); });
+  for (const auto& row : element_types())
+    table.emplace_back(row.first, [&, types = row.second] { target.cpu_types = target.cpu_types | types; });
+  for (const auto& add : look_up_each(list, "name", table)) add();
+}
+
 void remove_types(Target& target, TypeSet types) {
   target.port_types = target.port_types.without(types);
   for (auto& [op, row] : target.operators) {
@@ -127,7 +186,7 @@ void remove_types(Target& target, TypeSet types) {
   }
 }
 
-/// The names of operators, types, constraints and workarounds differ from each other.
+/// The names of operators, types, constraints and requests differ from each other.
 void remove_each(Field list, Target& target) {
   Names<std::function<void()>> table;
   for (const auto& row : builtin_operators())
@@ -136,13 +195,14 @@ void remove_each(Field list, Target& target) {
     table.emplace_back(row.first, [&, types = row.second] { remove_types(target, types); });
   for (const Constraint& each : all_constraints())
     table.emplace_back(each.name, [&, constraint = &each] { std::erase(target.constraints, constraint); });
-  for (const std::string_view name : workaround_names)
-    table.emplace_back(name, [&, name] { target.workarounds.erase(name); });
+  for (const std::string_view name : all_requests())
+    table.emplace_back(name, [&, name] { target.requests.erase(name); });
   for (const auto& remove : look_up_each(list, "name", table)) remove();
 }
 
-void read_norms(Field table, NormPolicy& norms) {
+void read_norms(Field table, Target& target) {
   using enum NormForm;
+  NormPolicy& norms = target.norms;
   const Names<NormForm> forms{{"primitives", Primitives},
                               {"where_it_fits", Fitting},
                               {"instance_norm", InstanceNorm},
@@ -165,50 +225,60 @@ void read_norms(Field table, NormPolicy& norms) {
                        {"epsilon_inside", flag(norms.moves_epsilon_inside)},
                        {"final", flag(norms.is_final)},
                    });
+  // Files of the first release say by this key alone that they are not for LiteRT.
+  if (norms.is_final) target.requests.erase("keep_to_litert_kernels");
 }
 
 class TargetReader {
  public:
   TargetDescription read(Field file, const std::function<TargetDescription(const std::string&)>& load_base) {
     Target& t = result_.target;
-    read_keys(
-        file,
-        {
-            {"extends",
-             [&](Field v) { result_ = in_context(v.place(), [&, base = v.text()] { return load_base(base); }); }},
-            {"type_groups", [&](Field v) { read_type_groups(v); }},
-            {"only", [&](Field v) { keep_only(operators_in(v)); }},
-            {"operators", [&](Field v) { read_operators(v, t.operators); }},
-            {"without", [&](Field v) { remove_each(v, t); }},
-            {"format",
-             [&](Field v) {
-               t.format =
-                   look_up<Format>(v, v.text(), "format", {{"circle", Format::Circle}, {"tflite", Format::Tflite}});
-             }},
-            {"quantization",
-             [&](Field v) {
-               t.scheme = look_up<QuantizationScheme>(
-                   v, v.text(), "scheme", {{"one", QuantizationScheme::One}, {"litert", QuantizationScheme::Litert}});
-             }},
-            {"max_dimension", [&](Field v) { t.max_dimension = v.integer(2, element_limit); }},
-            {"grouped_convolutions", flag(t.takes_grouped_convolutions)},
-            {"max_rank", rank(t.max_rank)},
-            {"max_port_rank", rank(t.max_port_rank)},
-            {"port_types", [&](Field v) { t.port_types = types_in(v); }},
-            {"static_shapes", flag(t.needs_static_shapes)},
-            {"empty_inputs", flag(t.takes_empty_inputs)},
-            {"large_files", flag(t.takes_large_files)},
-            {"opaque_operators", flag(t.takes_opaque)},
-            {"unoptimized_erf", flag(t.takes_unoptimized_erf)},
-            {"norms", [&](Field v) { read_norms(v, t.norms); }},
-            {"constraints", [&](Field v) { add_constraints(v, t.constraints); }},
-            {"workarounds", [&](Field v) { add_workarounds(v, t.workarounds); }},
-            {"saturating_operators", [&](Field v) { t.saturating_ops = operators_in(v); }},
-            {"tools", [&](Field v) { read_tools(v); }},
-        });
+    bool has_scheme = false;
+    const auto extend = [&](Field base) {
+      result_ = in_context(base.place(), [&, name = base.text()] { return load_base(name); });
+      has_scheme = true;
+    };
+    const auto read_quantization = [&](Field value) {
+      has_scheme = true;
+      if (value.is_table()) return read_scheme(value, t.scheme);
+      t.scheme = load_base(look_up<std::string>(value, value.text(), "scheme", {{"one", "one"}, {"litert", "litert"}}))
+                     .target.scheme;
+    };
+    read_keys(file, {
+                        {"extends", extend},
+                        {"type_groups", [&](Field v) { read_type_groups(v); }},
+                        {"only", [&](Field v) { keep_only(operators_in(v)); }},
+                        {"operators", [&](Field v) { read_operators(v, t.operators); }},
+                        {"without", [&](Field v) { remove_each(v, t); }},
+                        {"format",
+                         [&](Field v) {
+                           t.format = look_up<Format>(v, v.text(), "format",
+                                                      {{"circle", Format::Circle}, {"tflite", Format::Tflite}});
+                         }},
+                        {"quantization", read_quantization},
+                        {"cpu", [&](Field v) { read_cpu(v, t); }},
+                        {"max_dimension", [&](Field v) { t.max_dimension = v.integer(2, element_limit); }},
+                        {"grouped_convolutions", flag(t.takes_grouped_convolutions)},
+                        {"max_rank", rank(t.max_rank)},
+                        {"max_port_rank", rank(t.max_port_rank)},
+                        {"port_types", [&](Field v) { t.port_types = types_in(v); }},
+                        {"static_shapes", flag(t.needs_static_shapes)},
+                        {"empty_inputs", flag(t.takes_empty_inputs)},
+                        {"large_files", flag(t.takes_large_files)},
+                        {"opaque_operators", flag(t.takes_opaque)},
+                        {"unoptimized_erf", flag(t.takes_unoptimized_erf)},
+                        {"norms", [&](Field v) { read_norms(v, t); }},
+                        {"constraints", [&](Field v) { add_constraints(v, t.constraints); }},
+                        {"workarounds", requests(t, "workaround", all_requests())},
+                        {"optimizations", requests(t, "optimization", optimization_names)},
+                        {"notices", requests(t, "notice", notice_names)},
+                        {"saturating_operators", [&](Field v) { t.saturating_ops = operators_in(v); }},
+                        {"tools", [&](Field v) { read_tools(v); }},
+                    });
     require(!t.operators.empty(),
             "it has no operators: start it with extends = \"npu\", or list them in [[operators]]");
     require(t.port_types != TypeSet(), "it has no port_types: list the types that inputs and outputs may have");
+    if (!has_scheme) t.scheme = load_base("one").target.scheme;
     return std::move(result_);
   }
 
@@ -242,11 +312,7 @@ class TargetReader {
       read_keys(entry, {
                            {"names", [&](Field v) { ops = operators_in(v); }},
                            {"types", [&](Field v) { types = types_in(v); }},
-                           {"signatures",
-                            [&](Field v) {
-                              std::ranges::transform(v.items(), std::back_inserter(signatures.emplace()),
-                                                     read_signature);
-                            }},
+                           {"signatures", [&](Field v) { signatures = read_signatures(v); }},
                            {"min_rank", rank(min_rank)},
                            {"max_rank", rank(max_rank)},
                        });

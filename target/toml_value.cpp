@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "support/text.h"
 
@@ -17,6 +18,12 @@ int64_t TomlValue::integer(int64_t min, int64_t max) const {
   const int64_t value = node_->value_exact<int64_t>().value_or(min - 1);
   if (value < min || value > max) reject(fmt::format("it takes a whole number from {} to {}", min, max));
   return value;
+}
+
+double TomlValue::number() const {
+  const double given = node_->value_or<double>(NAN);
+  if (!std::isfinite(given)) reject("it takes a finite number");
+  return given;
 }
 
 std::string TomlValue::text() const {

@@ -19,7 +19,9 @@ class TomlValue {
 
   bool boolean() const;
   int64_t integer(int64_t min, int64_t max) const;
+  double number() const;
   std::string text() const;
+  bool is_table() const { return node_->is_table(); }
   /// A single value counts as a list of one.
   std::vector<TomlValue> items() const;
   /// The entries of a table, in the order of the file.

@@ -13,8 +13,10 @@ VISIBLE = {
     ("backend", "frontend"): set(),
     ("passes", "frontend"): set(),
     ("passes", "backend"): set(),
-    ("passes", "data"): set(),
-    ("compare", "passes"): set(),
+    ("passes", "data"): {"data/data_sets.h"},
+    ("passes", "compare"): set(),
+    ("quantize", "frontend"): set(),
+    ("quantize", "backend"): set(),
 }
 # The start of a third party's headers, and the folders that may include them.
 OWNERS = {

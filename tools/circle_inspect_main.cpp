@@ -23,7 +23,7 @@ int main(int argc, char** argv) {
     if (summary) print_result((options.json ? inspection_json : inspection_text)(*summary));
     if (model) print_result(to_text(*model));
     if (listing) print_result(listing_text(*listing, options));
-    if (options.check) print_result((options.json ? check_json : check_text)(options.target, blockers));
+    if (options.check) print_result((options.json ? check_json : check_text)(options.target->name, blockers));
     return blockers.empty() ? 0 : 1;
   });
 }

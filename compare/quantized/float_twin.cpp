@@ -5,6 +5,7 @@
 
 #include "interpreter/quantization.h"
 #include "ir/analysis/ranges.h"
+#include "ir/build/graph_mapper.h"
 #include "ir/build/ports.h"
 #include "ir/build/quantized.h"
 
@@ -22,34 +23,30 @@ Activation implied_activation(const Node& node) {
   return std::abs((last - first) * scale_of(type) - 6) < scale_of(type) ? Activation::Relu6 : Activation::Relu;
 }
 
+Type float_type_of(const Value& value) {
+  return value.type.quantization ? Type{DType::F32, value.type.shape} : value.type;
+}
+
 Graph float_twin_of(const Graph& graph) {
-  Graph twin;
-  std::vector<const Value*> twins(graph.value_count());
-  const auto described = [](const Value* value) {
-    return value->type.quantization ? dequantized_value(*value)
-                                    : Value{.name = value->name, .type = value->type, .constant = value->constant};
-  };
+  GraphMapper twin(graph, nullptr);
   const auto twin_of = [&](const Value* value) {
-    if (value && !twins[value->id]) twins[value->id] = twin.add_value(described(value));
-    return value ? twins[value->id] : nullptr;
+    if (value && value->type.quantization && !twin.is_mapped(*value))
+      twin.map(*value, twin.builder()(twin.graph().add_value(dequantized_value(*value))));
+    return twin(value).value();
   };
-  std::vector<const Value*> inputs;
-  std::ranges::transform(graph.inputs(), std::back_inserter(inputs), twin_of);
-  twin.set_inputs(std::move(inputs));
+  for (const Value* input : graph.inputs()) twin.map_input(*input, float_type_of(*input));
   for (const Node* node : graph.nodes()) {
-    Node copy{node->op, {}, node->attributes, node->origins};
+    std::vector<Type> types;
+    for (const Value* result : node->outputs) types.push_back(float_type_of(*result));
     const bool converts = node->op == Op::Quantize || node->op == Op::Dequantize || node->op == Op::Cast;
-    if (converts) copy = {Op::Cast, {}, {attr::cast_type(described(node->output()).type.dtype)}, node->origins};
+    Node copy = converts ? Node{Op::Cast, {}, {attr::cast_type(types[0].dtype)}} : Node{node->op, {}, node->attributes};
     if (const Activation implied = implied_activation(*node); implied != Activation::None)
       copy.attributes.set(attr::activation(implied));
     std::ranges::transform(node->inputs, std::back_inserter(copy.inputs), twin_of);
-    std::vector<Value> results;
-    std::ranges::transform(node->outputs, std::back_inserter(results), described);
-    const Node* added = twin.add_node(std::move(copy), std::move(results));
-    for (size_t i = 0; i < node->outputs.size(); ++i) twins[node->outputs[i]->id] = added->outputs[i];
+    twin.map_node(*node, [&] { return twin.builder().add_declared(copy, types); });
   }
-  for (const auto& [name, value] : graph.outputs()) twin.add_output(name, twin_of(value));
-  return twin;
+  for (const auto& [name, value] : graph.outputs()) twin.graph().add_output(name, twin_of(value));
+  return std::move(twin.graph());
 }
 
 }  // namespace

@@ -87,7 +87,7 @@ Kernel softmax_of_words(double scale) {
 
 Kernel softmax(const Node& node) {
   const Type &input = node.inputs[0]->type, &result = node.output()->type;
-  const Quantization fixed_range = fixed_quantization(node.op, result.dtype, QuantizationScheme::Litert);
+  const Quantization fixed_range = fixed_quantization(node.op, result.dtype);
   const float beta = node.attributes[attr::beta];
   if (!(beta > 0) || result.quantization->scales != fixed_range.scales ||
       result.quantization->zero_points != fixed_range.zero_points)

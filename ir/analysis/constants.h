@@ -19,4 +19,7 @@ std::optional<Shape> known_dims(const Value& value);
 /// Follows shape arithmetic through one operator: what becomes `Value::symbolic` of its result.
 std::optional<Shape> symbolic_result(const OpView& view, const Type& result);
 
+/// A constant at or below it may mask a softmax. The mildest mask in common use is BERT's.
+inline constexpr double mildest_mask = -1e4;
+
 }  // namespace circlet

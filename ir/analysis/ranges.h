@@ -2,8 +2,6 @@
 
 // Range analysis: bounds on the elements of a tensor, found from the operators that compute it.
 
-#include <algorithm>
-#include <cmath>
 #include <functional>
 #include <optional>
 #include <unordered_map>
@@ -11,18 +9,6 @@
 #include "ir/graph.h"
 
 namespace circlet {
-
-struct Interval {
-  double low = -INFINITY;
-  double high = INFINITY;
-
-  bool contains(double value) const { return low <= value && value <= high; }
-  bool holds(const Interval& other) const { return low <= other.low && other.high <= high; }
-};
-
-inline Interval hull(const Interval& a, const Interval& b) {
-  return {std::min(a.low, b.low), std::max(a.high, b.high)};
-}
 
 /// The contiguous range of integers around 0 that `dtype` represents exactly.
 Interval whole_numbers_of(DType dtype);

@@ -16,7 +16,7 @@ constexpr const char* made_up = "constant";
 
 /// From a name that is derived already, only the source's part is kept.
 std::string derived_name(const std::string& name, std::string_view what) {
-  return name.substr(0, name.find(derived_mark)) + derived_mark + lowercase(what);
+  return stem_of(name) + derived_mark + lowercase(what);
 }
 
 /// The constant of the source model that a fold's result is mostly made of, if there is one.
@@ -35,6 +35,8 @@ const Value* name_source_of(const Node& fold) {
 }  // namespace
 
 bool is_derived_name(std::string_view name) { return name.empty() || name.find(derived_mark) != name.npos; }
+
+std::string stem_of(const std::string& name) { return name.substr(0, name.find(derived_mark)); }
 
 Tensor Expr::tensor() const {
   if (const std::optional<Constant>& constant = value_->constant) return constant->load();
@@ -84,6 +86,15 @@ Expr Builder::add(Op op, const std::vector<Expr>& inputs, const Attributes& attr
   return add_many(op, inputs, attributes).at(0);
 }
 
+std::vector<Expr> Builder::add_like(const Node& node, const std::vector<Expr>& inputs, const Attributes& attributes) {
+  if (!node.output()->type.quantization || is_unfused(node)) return add_many(node.op, inputs, attributes);
+  Node added{.op = node.op, .attributes = attributes};
+  std::ranges::transform(inputs, std::back_inserter(added.inputs), &Expr::value);
+  std::vector<Type> types = info(node.op).infer ? infer_types(added.view()) : std::vector{inputs[0].type()};
+  for (size_t i = 0; i < types.size(); ++i) types[i] = node.outputs[i]->type.with(types[i].shape);
+  return add_declared(std::move(added), types);
+}
+
 std::vector<Expr> Builder::add_declared(Node node, const std::vector<Type>& types) {
   node.origins = origins_;
   std::vector<Value> outputs;
@@ -96,10 +107,11 @@ std::vector<Expr> Builder::add_declared(Node node, const std::vector<Type>& type
   return results;
 }
 
-Expr Builder::constant(Constant constant, std::shared_ptr<const Quantization> quantization) {
+Expr Builder::constant(Constant constant, std::shared_ptr<const Quantization> quantization, const std::string& name) {
   Type type{constant.dtype(), constant.extents(), std::move(quantization)};
-  return (*this)(graph_.add_value(
-      {.name = derived_name(stem_, made_up), .type = std::move(type), .constant = std::move(constant)}));
+  return (*this)(graph_.add_value({.name = name.empty() ? derived_name(stem_, made_up) : name,
+                                   .type = std::move(type),
+                                   .constant = std::move(constant)}));
 }
 
 Expr Builder::scalar(double value, DType dtype) { return filled({}, value, dtype); }

@@ -65,10 +65,13 @@ class Builder {
 
   std::vector<Expr> add_many(Op op, const std::vector<Expr>& inputs, const Attributes& attributes = {});
   Expr add(Op op, const std::vector<Expr>& inputs, const Attributes& attributes = {});
+  /// The operator of `node` on other operands. A result with a scale of its own keeps it.
+  std::vector<Expr> add_like(const Node& node, const std::vector<Expr>& inputs, const Attributes& attributes);
   /// Adds the node as it is, with no inference and no folding.
   std::vector<Expr> add_declared(Node node, const std::vector<Type>& types);
 
-  Expr constant(Constant constant, std::shared_ptr<const Quantization> quantization = nullptr);
+  Expr constant(Constant constant, std::shared_ptr<const Quantization> quantization = nullptr,
+                const std::string& name = {});
   Expr scalar(double value, DType dtype = DType::F32);
   Expr filled(const Ints& extents, double value, DType dtype = DType::F32);
   /// A vector. Throws Unsupported if a value does not fit `dtype`.
@@ -87,5 +90,7 @@ class Builder {
 
 /// Whether a name was made up by a builder, and is no name from the source model.
 bool is_derived_name(std::string_view name);
+/// The part of a name that is the source model's.
+std::string stem_of(const std::string& name);
 
 }  // namespace circlet

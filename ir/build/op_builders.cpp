@@ -22,14 +22,7 @@ Expr select(Expr condition, const Term& if_true, const Term& if_false) {
 }
 
 Expr activate(Expr x, Activation activation) {
-  switch (activation) {
-    case Activation::None: return x;
-    case Activation::Relu: return relu(x);
-    case Activation::ReluN1To1: return apply(Op::ReluN1To1, x);
-    case Activation::Relu6: return apply(Op::Relu6, x);
-    case Activation::Tanh: return tanh(x);
-    default: fail<Unsupported>("fused activation {} is not supported", static_cast<int>(activation));
-  }
+  return activation == Activation::None ? x : apply(op_of(activation), x);
 }
 
 Expr affine(Expr x, Expr scale, Expr shift) {

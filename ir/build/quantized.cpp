@@ -11,4 +11,14 @@ Expr quantized(Expr x, const Type& like) {
 
 Expr dequantized(Expr x) { return apply(Op::Dequantize, x); }
 
+bool is_dequantize(const Node* node) {
+  return node && node->op == Op::Dequantize && node->output()->type.dtype == DType::F32 &&
+         node->inputs[0]->type.quantization;
+}
+
+Expr quantized_source(Expr real) {
+  const Node* node = real.value()->producer;
+  return is_dequantize(node) ? real.builder()(node->inputs[0]) : Expr();
+}
+
 }  // namespace circlet

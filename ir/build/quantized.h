@@ -12,4 +12,9 @@ namespace circlet {
 Expr quantized(Expr x, const Type& like);
 Expr dequantized(Expr x);
 
+/// Whether it is a DEQUANTIZE of integers to float32.
+bool is_dequantize(const Node* node);
+/// What `real` is dequantized from. Empty if it is computed otherwise.
+Expr quantized_source(Expr real);
+
 }  // namespace circlet

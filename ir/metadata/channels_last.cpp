@@ -14,11 +14,6 @@ std::string record_line(PortKind kind, size_t position) {
   return fmt::format("{} {}\n", kind == PortKind::Input ? "input" : "output", position);
 }
 
-bool is_recorded(const Model& model, PortKind kind, size_t position) {
-  const auto record = std::ranges::find(model.metadata, record_name, &Metadata::name);
-  return record != model.metadata.end() && record->bytes.find(record_line(kind, position)) != std::string::npos;
-}
-
 void transpose_port(Graph& graph, PortKind kind, size_t position, const Ints& perm) {
   convert_port(
       graph, kind, position, [&](Expr x) { return transpose(x, perm); },
@@ -26,6 +21,11 @@ void transpose_port(Graph& graph, PortKind kind, size_t position, const Ints& pe
 }
 
 }  // namespace
+
+bool is_made_channels_last(const Model& model, PortKind kind, size_t position) {
+  const auto record = std::ranges::find(model.metadata, record_name, &Metadata::name);
+  return record != model.metadata.end() && record->bytes.find(record_line(kind, position)) != std::string::npos;
+}
 
 bool make_channels_last(Model& model, PortKind kind, const std::vector<std::string>& names) {
   const std::vector<Output> ports = ports_of(model.main(), kind);
@@ -38,7 +38,7 @@ bool make_channels_last(Model& model, PortKind kind, const std::vector<std::stri
   bool changed = false;
   for (size_t position = 0; position < ports.size(); ++position) {
     const bool is_named = names.empty() || std::ranges::count(names, ports[position].name) > 0;
-    if (!is_named || !is_image(ports[position]) || is_recorded(model, kind, position)) continue;
+    if (!is_named || !is_image(ports[position]) || is_made_channels_last(model, kind, position)) continue;
     transpose_port(model.main(), kind, position, {0, 2, 3, 1});
     auto record = std::ranges::find(model.metadata, record_name, &Metadata::name);
     if (record == model.metadata.end()) record = model.metadata.insert(record, {std::string(record_name), ""});
@@ -51,7 +51,7 @@ bool make_channels_last(Model& model, PortKind kind, const std::vector<std::stri
 void restore_source_layout(Model& model) {
   for (const PortKind kind : {PortKind::Input, PortKind::Output}) {
     for (size_t position = 0, count = ports_of(model.main(), kind).size(); position < count; ++position) {
-      if (is_recorded(model, kind, position)) transpose_port(model.main(), kind, position, {0, 3, 1, 2});
+      if (is_made_channels_last(model, kind, position)) transpose_port(model.main(), kind, position, {0, 3, 1, 2});
     }
   }
   std::erase_if(model.metadata, [](const Metadata& entry) { return entry.name == record_name; });

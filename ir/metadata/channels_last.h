@@ -17,6 +17,9 @@ namespace circlet {
 /// Returns whether it changed any.
 bool make_channels_last(Model& model, PortKind kind, const std::vector<std::string>& names);
 
+/// Whether the model records that port as made channels-last.
+bool is_made_channels_last(const Model& model, PortKind kind, size_t position);
+
 /// Undoes all that the model records, so that it takes and gives what its source did.
 void restore_source_layout(Model& model);
 

@@ -12,33 +12,33 @@ constexpr Trait operator|(Trait a, Trait b) {
   return static_cast<Trait>(static_cast<uint16_t>(a) | static_cast<uint16_t>(b));
 }
 
+// The words of the column "sensitive to".
+// NOLINTBEGIN(readability-identifier-naming)
+constexpr Interval All;
+constexpr Interval From(double low) { return {.low = low}; }
+constexpr Interval Within(double low, double high) { return {low, high}; }
+// NOLINTEND(readability-identifier-naming)
+
 constexpr auto op_rows = [] {
   using enum Trait;
   using namespace operand_specs;
   return std::to_array<OpInfo>({
 #define CIRCLET_OPERANDS(...) {__VA_ARGS__}
-#define CIRCLET_OP(enumerator, name, options, operands, inference, rule, traits) \
-  {Op::enumerator,                                                               \
-   name,                                                                         \
-   options,                                                                      \
-   CIRCLET_OPERANDS operands,                                                    \
-   std::string_view(#inference) == "declared" ? nullptr : infer::inference,      \
-   QuantizationRule::rule,                                                       \
+#define CIRCLET_OP(enumerator, name, options, operands, inference, rule, elements, interval, traits) \
+  {Op::enumerator,                                                                                   \
+   name,                                                                                             \
+   options,                                                                                          \
+   CIRCLET_OPERANDS operands,                                                                        \
+   std::string_view(#inference) == "declared" ? nullptr : infer::inference,                          \
+   QuantizationRule::rule,                                                                           \
+   ElementRule::elements,                                                                            \
+   interval,                                                                                         \
    traits},
 #include "ir/ops/ops.def"
 #undef CIRCLET_OP
 #undef CIRCLET_OPERANDS
   });
 }();
-
-template <class Test>
-std::vector<Op> ops_where(Test test) {
-  std::vector<Op> ops;
-  for (const OpInfo& row : op_rows) {
-    if (test(row)) ops.push_back(row.op);
-  }
-  return ops;
-}
 
 }  // namespace
 
@@ -54,6 +54,24 @@ std::optional<Op> op_named(std::string_view name) {
 }
 
 std::string to_string(Op op) { return std::string(info(op).name); }
+
+Op op_of(Activation activation) {
+  switch (activation) {
+    case Activation::Relu: return Op::Relu;
+    case Activation::ReluN1To1: return Op::ReluN1To1;
+    case Activation::Relu6: return Op::Relu6;
+    case Activation::Tanh: return Op::Tanh;
+    default: fail<Unsupported>("fused activation {} is not supported", static_cast<int>(activation));
+  }
+}
+
+std::vector<Op> ops_where(const std::function<bool(const OpInfo&)>& test) {
+  std::vector<Op> ops;
+  for (const OpInfo& row : op_rows) {
+    if (test(row)) ops.push_back(row.op);
+  }
+  return ops;
+}
 
 std::vector<Op> ops_with(Trait trait) {
   return ops_where([&](const OpInfo& row) { return has(row.op, trait); });

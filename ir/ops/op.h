@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -9,6 +10,7 @@
 
 #include "ir/ops/attributes.h"
 #include "ir/ops/signature.h"
+#include "ir/types/interval.h"
 #include "ir/types/type.h"
 
 namespace circlet {
@@ -36,11 +38,22 @@ enum class Trait : uint16_t {
 
 /// How the scale of a quantized result follows from those of the operands.
 enum class QuantizationRule : uint8_t {
-  Requantizes,  ///< It is free. A bias has the scale of the data times that of the weights.
+  Rescales,     ///< It is free, as far as a fixed-point factor reaches. A bias has the data's scale times the weights'.
+  Tabulates,    ///< It is free, since the kernel looks the result up in a table.
+  AnyScale,     ///< It is free, and kernels differ in how they get there.
   SameScale,    ///< Every runtime copies the integers, so it is the operand's.
   SharedScale,  ///< It is that of all operands in LiteRT, and free in ONE.
-  FixedRange,   ///< The target's scheme prescribes it, since the function is bounded.
+  FixedRange,   ///< The target prescribes it, since the function is bounded.
   Unscaled,     ///< The operator ignores scales.
+};
+
+/// How the elements of the first result follow from those of the data.
+enum class ElementRule : uint8_t {
+  Copies,       ///< It holds them all, and at most zeros besides.
+  Picks,        ///< It holds some of them.
+  Homogeneous,  ///< It computes others, but f(a * x) = a * f(x) for a positive a.
+  Whole,        ///< It holds whole numbers.
+  General,
 };
 
 /// An operator applied to operands, of which an optional one may be null.
@@ -58,14 +71,27 @@ struct OpInfo {
   /// Null where the operands do not determine the result types, which are then declared.
   std::vector<Type> (*infer)(const OpView&);
   QuantizationRule quantization;
+  ElementRule elements;
+  /// Beyond these bounds on its operand it saturates: the result changes by less than 16 bits resolve.
+  Interval sensitive_to;
   Trait traits;
 };
 
 std::span<const OpInfo> all_ops();
 const OpInfo& info(Op op);
 bool has(Op op, Trait trait);
+/// Whether each element of its result is one of its data, or 0.
+inline bool selects(Op op) { return info(op).elements <= ElementRule::Picks; }
+inline bool is_homogeneous(Op op) { return info(op).elements <= ElementRule::Homogeneous; }
+/// Whether its result has the scale of its data in LiteRT.
+inline bool keeps_scale(Op op) {
+  return info(op).quantization == QuantizationRule::SameScale || info(op).quantization == QuantizationRule::SharedScale;
+}
+/// The operator that computes a fused activation. Throws Unsupported for one that has none.
+Op op_of(Activation activation);
 std::optional<Op> op_named(std::string_view name);
 std::string to_string(Op op);
+std::vector<Op> ops_where(const std::function<bool(const OpInfo&)>& test);
 std::vector<Op> ops_with(Trait trait);
 std::vector<Op> ops_with(OperandRole role);
 

@@ -61,13 +61,12 @@ bool shares_scale(const Node& node) {
   });
 }
 
-Quantization fixed_quantization(Op op, DType dtype, QuantizationScheme scheme) {
-  const bool reaches_one = op == Op::Softmax && scheme == QuantizationScheme::One && dtype != DType::I8;
-  if (dtype == DType::I16) return {{op == Op::LogSoftmax ? 0x1p-11F : 1.0F / (reaches_one ? 32767.0F : 32768.0F)}, {0}};
+Quantization fixed_quantization(Op op, DType dtype) {
+  if (dtype == DType::I16) return {{op == Op::LogSoftmax ? 0x1p-11F : 0x1p-15F}, {0}};
   const int64_t lowest = dtype == DType::I8 ? -128 : 0;
   if (op == Op::Tanh) return {{1.0F / 128}, {lowest + 128}};
   if (op == Op::LogSoftmax) return {{1.0F / 16}, {lowest + 255}};
-  return {{1.0F / (reaches_one ? 255.0F : 256.0F)}, {lowest}};
+  return {{1.0F / 256}, {lowest}};
 }
 
 Quantization bias_quantization(const Type& data, const Type& weights) {
@@ -83,23 +82,28 @@ Type with_other_sign(const Type& type) {
   return {is_signed ? DType::U8 : DType::I8, type.shape, shared(std::move(shifted))};
 }
 
-Quantization quantization_covering(double low, double high, DType dtype) {
+Quantization quantization_covering(Interval range, DType dtype, bool is_symmetric) {
   // Kernels multiply scales with each other in float32, which must not underflow.
   constexpr double smallest_scale = 1e-12;
-  const auto [first, last] = whole_numbers_of(dtype);
-  low = std::min(low, 0.0);
-  high = low == 0 && high <= 0 ? 1 : std::max(high, 0.0);
-  if (dtype == DType::I16) return {{static_cast<float>(std::max(std::max(-low, high) / last, smallest_scale))}, {0}};
-  const double scale = std::max((high - low) / (last - first), smallest_scale);
-  return {{static_cast<float>(scale)}, {std::llround(first - low / scale)}};
+  const Interval codes = whole_numbers_of(dtype);
+  range = hull(range, {0, 0});
+  if (range.width() == 0) range.high = 1;
+  if (dtype == DType::I16 || (is_symmetric && dtype == DType::I8))
+    return {{static_cast<float>(std::max(range.magnitude() / codes.high, smallest_scale))}, {0}};
+  const double scale = std::max(range.width() / codes.width(), smallest_scale);
+  return {{static_cast<float>(scale)}, {std::llround(codes.low - range.low / scale)}};
+}
+
+Interval covered_by(const Type& type) {
+  const auto [first, last] = whole_numbers_of(type.dtype);
+  const auto zero = static_cast<double>(zero_point_of(type));
+  return Interval{first - zero, last - zero} * scale_of(type);
 }
 
 Type with_width_of(DType dtype, const Type& type) {
   if (dtype == type.dtype) return type;
   if (bit_width(dtype) == bit_width(type.dtype)) return with_other_sign(type);
-  const auto real = [&](double code) { return (code - static_cast<double>(zero_point_of(type))) * scale_of(type); };
-  const auto [first, last] = whole_numbers_of(type.dtype);
-  return {dtype, type.shape, shared(quantization_covering(real(first), real(last), dtype))};
+  return {dtype, type.shape, shared(quantization_covering(covered_by(type), dtype))};
 }
 
 }  // namespace circlet

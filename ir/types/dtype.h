@@ -48,6 +48,10 @@ constexpr DType unpacked(DType dtype) {
 }
 std::string to_string(DType dtype);
 std::optional<DType> dtype_named(std::string_view name);
+/// As flags and configs spell it: "uint8" for u8.
+std::string long_name(DType dtype);
+/// In any letter case.
+std::optional<DType> dtype_of_long_name(std::string_view name);
 
 template <class T>
 constexpr DType dtype_of() {

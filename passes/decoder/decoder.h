@@ -28,7 +28,4 @@ const Node* appending_to(const Value& input);
 /// Returns the caches that are still copied.
 std::vector<const Value*> read_caches_in_place(Graph& step);
 
-/// The node again, on other operands. A quantized result keeps its parameters.
-std::vector<Expr> replayed(const Node& node, const std::vector<Expr>& operands, Builder& builder);
-
 }  // namespace circlet

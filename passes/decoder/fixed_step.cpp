@@ -7,6 +7,7 @@
 
 #include "interpreter/evaluate.h"
 #include "ir/analysis/constants.h"
+#include "ir/build/graph_mapper.h"
 #include "ir/build/op_builders.h"
 #include "ir/ops/normalization.h"
 #include "passes/decoder/decoder.h"
@@ -38,17 +39,16 @@ Ints growing_axes(const Shape& shape) {
 class FixedStepBuilder {
  public:
   FixedStepBuilder(const Graph& step, int64_t rows, double mask_value)
-      : step_(step), rows_(rows), mask_value_(mask_value), values_(step.value_count()) {}
+      : step_(step), rows_(rows), mask_value_(mask_value), mapper_(step, evaluate) {}
 
   Graph build() {
-    graph_.name = step_.name;
     for (const Value* input : step_.inputs()) {
-      values_[input->id] = builder_(graph_.add_input(input->name, input->type.with(places_of(input->type.shape))));
-      if (!position_) position_ = builder_(graph_.add_input("position", {DType::I32, {1}}));
+      mapper_.map_input(*input, input->type.with(places_of(input->type.shape)));
+      if (!position_) position_ = builder_(mapper_.graph().add_input("position", {DType::I32, {1}}));
     }
     for (const Node* node : step_.nodes()) {
       // Arithmetic on dimensions is computed only where it is needed as data.
-      if (!node->output()->symbolic) in_context([&] { return describe(*node); }, [&] { add(*node); });
+      if (!node->output()->symbolic) mapper_.map_node(*node, [&] { return fixed(*node); });
     }
     for (const auto& [name, value] : step_.outputs()) {
       const Node* source = value->producer;
@@ -57,25 +57,19 @@ class FixedStepBuilder {
       const Value* result = is_cache ? source->inputs[1] : value;
       require<Unsupported>(result->type.shape.is_static(),
                            "output {} grows with the cache: leave it out with --outputs", quote(name));
-      graph_.add_output(name, (*this)(result).value());
+      mapper_.graph().add_output(name, (*this)(result).value());
     }
-    graph_.eliminate_dead_code();
-    return graph_.clone();
+    return mapper_.finish();
   }
 
  private:
   Expr operator()(const Value* value) {
-    if (!value) return {};
-    Expr& known = values_[value->id];
-    if (known) return known;
-    if (!value->symbolic)
-      return known =
-                 builder_(graph_.add_value({.name = value->name, .type = value->type, .constant = value->constant}));
+    if (!value || !value->symbolic || mapper_.is_mapped(*value)) return mapper_(value);
     Ints factors, offsets;
     for (const Dim& dim : *value->symbolic) std::tie(factors.emplace_back(), offsets.emplace_back()) = as_line(dim);
     const Expr numbers = value->symbolic->is_static() ? builder_.ints(offsets, DType::I64)
                                                       : position_ * builder_.ints(factors) + builder_.ints(offsets);
-    return known = reshape(cast(numbers, value->type.dtype), value->type.shape);
+    return mapper_.map(*value, reshape(cast(numbers, value->type.dtype), value->type.shape));
   }
 
   Shape places_of(Shape shape) const {
@@ -179,31 +173,27 @@ class FixedStepBuilder {
     return {};
   }
 
-  void add(const Node& node) {
-    builder_.set_scope(node.output()->name, node.origins);
+  std::vector<Expr> fixed(const Node& node) {
     std::vector<Expr> operands;
     operands.reserve(node.inputs.size());
     for (const Value* input : node.inputs) operands.push_back((*this)(input));
     const auto grows = [](const Value* x) { return x && !x->type.shape.is_static(); };
     const bool is_special = node.op == Op::Range || std::ranges::any_of(concatenated(node.inputs, node.outputs), grows);
     const Expr special = is_special ? translated(node, operands) : Expr();
-    const std::vector<Expr> results = special ? std::vector{special} : replayed(node, operands, builder_);
+    std::vector<Expr> results = special ? std::vector{special} : builder_.add_like(node, operands, node.attributes);
     for (size_t i = 0; i < results.size(); ++i) {
       require<Unsupported>(results[i].shape() == places_of(node.outputs[i]->type.shape),
                            "its result {} has no fixed form", node.outputs[i]->type);
-      values_[node.outputs[i]->id] = results[i];
-      if (results[i].value()->producer) graph_.rename(results[i].value(), node.outputs[i]->name);
     }
+    return results;
   }
 
   const Graph& step_;
   int64_t rows_;
   double mask_value_;
-  Graph graph_;
-  Builder builder_{graph_, evaluate};
+  GraphMapper mapper_;
+  Builder& builder_ = mapper_.builder();
   Expr position_;
-  /// By the id of a value of the step.
-  std::vector<Expr> values_;
 };
 
 /// A GATHER from a static axis by growing indices, or by the position, reads a table with a row for each position.

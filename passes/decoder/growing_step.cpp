@@ -2,11 +2,10 @@
 
 #include "interpreter/evaluate.h"
 #include "ir/analysis/constants.h"
+#include "ir/build/graph_mapper.h"
 #include "ir/build/op_builders.h"
-#include "ir/build/quantized.h"
 #include "ir/ops/slicing.h"
 #include "passes/decoder/decoder.h"
-#include "passes/quantization/quantization.h"
 
 namespace circlet {
 namespace {
@@ -41,30 +40,21 @@ Shape shape_in_step(const Value& input, std::optional<int64_t> axis = {}, const 
 class GrowingStepBuilder {
  public:
   GrowingStepBuilder(const Graph& decoder, int64_t tokens)
-      : decoder_(decoder), tokens_(tokens), values_(decoder.value_count()) {}
+      : decoder_(decoder), tokens_(tokens), mapper_(decoder, evaluate) {}
 
   Graph build() {
-    graph_.name = decoder_.name;
     add_inputs();
     for (const Node* node : decoder_.nodes()) {
-      in_context([&] { return describe(*node); }, [&] { add(*node); });
+      mapper_.map_node(*node, [&] { return translated(*node); });
     }
     for (const auto& [name, value] : decoder_.outputs()) {
       // A decoder hands the encoder's caches on as they came, or gives placeholders for them.
-      if (value->producer || !name.starts_with("present")) graph_.add_output(name, (*this)(value).value());
+      if (value->producer || !name.starts_with("present")) mapper_.graph().add_output(name, mapper_(value).value());
     }
-    graph_.eliminate_dead_code();
-    return graph_.clone();
+    return mapper_.finish();
   }
 
  private:
-  Expr operator()(const Value* value) {
-    if (value && !values_[value->id])
-      values_[value->id] =
-          builder_(graph_.add_value({.name = value->name, .type = value->type, .constant = value->constant}));
-    return value ? values_[value->id] : Expr();
-  }
-
   void add_inputs() {
     std::map<InputRole, std::vector<const Value*>> inputs;
     for (const Value* input : decoder_.inputs())
@@ -74,7 +64,7 @@ class GrowingStepBuilder {
                          "Export the model with its past_key_values");
     require<Unsupported>(inputs.contains(InputRole::Tokens), "it has no input for the tokens");
     const auto declare = [&](const Value* input, Shape shape) {
-      values_[input->id] = builder_(graph_.add_input(input->name, input->type.with(std::move(shape))));
+      mapper_.map_input(*input, input->type.with(std::move(shape)));
     };
     for (const Value* input : inputs[InputRole::Tokens]) declare(input, shape_in_step(*input, 1, tokens_));
     for (const Value* input : inputs[InputRole::Cache]) {
@@ -89,13 +79,13 @@ class GrowingStepBuilder {
       require<Unsupported>(input->type.shape.rank() == 2, "input {} is {}, and no mask of each token",
                            quote(input->name), input->type);
       builder_.set_scope(input->name, {input->name});
-      values_[input->id] = builder_.add(
-          Op::Fill, {sizes_of(builder_, {1, past_length() + tokens_}), builder_.scalar(1, input->type.dtype)});
+      const Expr sizes = sizes_of(builder_, {1, past_length() + tokens_});
+      mapper_.map(*input, builder_.add(Op::Fill, {sizes, builder_.scalar(1, input->type.dtype)}));
     }
     for (const Value* input : inputs[InputRole::Positions]) {
       builder_.set_scope(input->name, {input->name});
       const Expr places = cast(numbers(past_length(), tokens_), input->type.dtype);
-      values_[input->id] = reshape(places, shape_in_step(*input, input->type.shape.rank() - 1, tokens_));
+      mapper_.map(*input, reshape(places, shape_in_step(*input, input->type.shape.rank() - 1, tokens_)));
     }
   }
 
@@ -130,32 +120,24 @@ class GrowingStepBuilder {
     return shape;
   }
 
-  void add(const Node& node) {
+  std::vector<Expr> translated(const Node& node) {
     require<Unsupported>(node.is_pure(), "a step has no such operator{}",
                          node.op == Op::If ? ". For a merged decoder, add --fix_input use_cache_branch=true" : "");
     std::vector<Expr> operands;
     operands.reserve(node.inputs.size());
-    for (const Value* input : node.inputs) operands.push_back((*this)(input));
-    builder_.set_scope(node.output()->name, node.origins);
+    for (const Value* input : node.inputs) operands.push_back(mapper_(input));
     const auto grows = [](Expr x) {
       return x && (!x.shape().is_static() || !x.value()->symbolic.value_or(Shape()).is_static());
     };
     const bool is_slice = (node.op == Op::Slice || node.op == Op::StridedSlice) && !operands[0].value()->symbolic;
-    const std::vector<Expr> results = is_slice && std::ranges::any_of(operands, grows)
-                                          ? std::vector{gathered_slice(node, operands)}
-                                          : replayed(node, operands, builder_);
-    for (size_t i = 0; i < results.size(); ++i) {
-      values_[node.outputs[i]->id] = results[i];
-      if (results[i].value()->producer) graph_.rename(results[i].value(), node.outputs[i]->name);
-    }
+    if (is_slice && std::ranges::any_of(operands, grows)) return {gathered_slice(node, operands)};
+    return builder_.add_like(node, operands, node.attributes);
   }
 
   const Graph& decoder_;
   int64_t tokens_;
-  Graph graph_;
-  Builder builder_{graph_, evaluate};
-  /// By the id of a value of the decoder.
-  std::vector<Expr> values_;
+  GraphMapper mapper_;
+  Builder& builder_ = mapper_.builder();
 };
 
 }  // namespace
@@ -167,14 +149,6 @@ const Node* appending_to(const Value& input) {
   };
   const auto found = std::ranges::find_if(input.uses, appends);
   return found == input.uses.end() ? nullptr : found->node;
-}
-
-std::vector<Expr> replayed(const Node& node, const std::vector<Expr>& operands, Builder& builder) {
-  const Type& type = node.output()->type;
-  if (node.op == Op::Quantize) return {quantized(operands[0], type)};
-  if (type.quantization && !has(node.op, Trait::MovesData))
-    return {add_quantized(node.op, operands, node.attributes, type)};
-  return builder.add_many(node.op, operands, node.attributes);
 }
 
 Graph growing_step(const Graph& decoder, int64_t tokens) { return GrowingStepBuilder(decoder, tokens).build(); }

@@ -1,11 +1,13 @@
 #include "passes/engine/pass.h"
 
-#include "target/target_file.h"
+#include "passes/quantize/state.h"
 
 namespace circlet {
 
-PassContext::PassContext(PipelineOptions options) : options_(std::move(options)) {
-  if (!options_.target.empty()) target_ = load_target(options_.target);
+PassContext::PassContext(PipelineOptions options, Host host)
+    : quantization(std::make_shared<QuantizationState>()), options_(std::move(options)), host_(std::move(host)) {
+  quantization->recipe.precision.max_int16_share = options_.max_int16_share;
+  if (options_.target) target_ = options_.quantize ? before_quantization(*options_.target) : *options_.target;
   if (options_.O0 && target_ && target_->takes_unoptimized_erf)
     target_->operators[Op::Erf] = {TypeSet::plain(DType::F32)};
 }

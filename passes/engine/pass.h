@@ -9,20 +9,25 @@
 #include "ir/model.h"
 #include "passes/engine/remark.h"
 #include "passes/options.h"
+#include "support/host.h"
 #include "target/target.h"
 
 namespace circlet {
 
+struct QuantizationState;
+
 /// What all the passes of one compilation share.
 class PassContext {
  public:
-  /// Throws UsageError if there is no such target.
-  explicit PassContext(PipelineOptions options = {});
+  explicit PassContext(PipelineOptions options = {}, Host host = {});
 
   const PipelineOptions& options() const { return options_; }
+  const Host& host() const { return host_; }
   bool has_target() const { return target_.has_value(); }
-  /// Throws UsageError if there is none.
+  /// With --quantize it also takes floats wherever it takes quantized types. Throws UsageError if there is none.
   const Target& target() const;
+  /// Tells the user even without --explain.
+  void notify(std::string text) { remarks.push_back({Remark::Kind::Notice, {}, std::move(text)}); }
 
   /// The model that the passes are running on.
   const Model* model = nullptr;
@@ -30,12 +35,15 @@ class PassContext {
   bool keeps_half_weights = false;
   /// The model as it was before --kv_cache fixed its cache. Calibration samples are for this one.
   std::optional<Model> dynamic_decoder;
+  /// What the passes of the phase "quantize" hand on to each other.
+  std::shared_ptr<QuantizationState> quantization;
   Remarks remarks;
   /// The rules that changed something lately. An error about a stage that does not converge names them.
   std::set<std::string> applied_rules;
 
  private:
   PipelineOptions options_;
+  Host host_;
   std::optional<Target> target_;
 };
 

@@ -114,9 +114,9 @@ void drop_repeated_declines(Remarks& remarks) {
 
 }  // namespace
 
-void run_phase(const Phase& phase, Model& model, PassContext& context, const PassObserver& observer, const Host& host) {
+void run_phase(const Phase& phase, Model& model, PassContext& context, const PassObserver& observer) {
   context.model = &model;
-  Progress progress(host, phase.name, phase.stages.size());
+  Progress progress(context.host(), phase.name, phase.stages.size());
   PhaseRunner runner(phase, model, context, observer);
   for (const Stage& stage : phase.stages) {
     runner.run(stage);

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "passes/engine/pass.h"
-#include "support/host.h"
 
 namespace circlet {
 
@@ -28,7 +27,6 @@ using PassObserver = std::function<void(const Phase&, const Pass&, const Model&)
 
 /// Runs the stages, and verifies each graph that a pass has changed. Throws InternalError, naming the rules at work,
 /// if a stage does not converge.
-void run_phase(const Phase& phase, Model& model, PassContext& context, const PassObserver& observer = {},
-               const Host& host = {});
+void run_phase(const Phase& phase, Model& model, PassContext& context, const PassObserver& observer = {});
 
 }  // namespace circlet

@@ -28,14 +28,14 @@ bool reads_extreme_constant(const Node& node) {
 }  // namespace
 
 void notify_of(PassContext& context, const std::vector<const Node*>& nodes, std::string_view text) {
-  context.remarks.push_back({Remark::Kind::Notice, {}, fmt::format("{}: {}", describe(nodes), text)});
+  context.notify(fmt::format("{}: {}", describe(nodes), text));
 }
 
-bool report_gaps(Model& model, PassContext& context) {
-  std::vector<Gap> gaps = find_gaps(context.target(), model);
+bool report_fallbacks(Model& model, PassContext& context) {
+  std::vector<Objection> objections = find_fallbacks(context.target(), model);
   if (!context.options().names_a_norm_form())
-    gaps = concatenated(std::move(gaps), find_unrunnable_norms(context.target(), model));
-  for (const std::string& line : summarized(gaps)) context.remarks.push_back({Remark::Kind::Notice, {}, line});
+    objections = concatenated(std::move(objections), find_unrunnable_norms(context.target(), model));
+  for (const std::string& line : summarized(objections)) context.notify(line);
   return false;
 }
 

@@ -10,9 +10,14 @@ namespace circlet {
 void notify_of(PassContext& context, const std::vector<const Node*>& nodes, std::string_view text);
 
 /// One notice for each operator and reason among the nodes that one of the target's tools does not take.
-bool report_gaps(Model& model, PassContext& context);
+bool report_fallbacks(Model& model, PassContext& context);
 
 /// One notice for all constants that hold an infinity or the largest float, which ONE's quantizer cannot scale.
 bool report_extreme_constants(Model& model, PassContext& context);
+
+/// One notice for the operators of a quantized model that compute in floats, and a remark with the reason for each.
+bool report_float_operators(Model& model, PassContext& context);
+
+bool report_slow_convolutions(Model& model, PassContext& context);
 
 }  // namespace circlet

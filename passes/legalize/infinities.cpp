@@ -188,7 +188,7 @@ class RestorationPlan {
       if (std::ranges::none_of(node->outputs, is_observed)) continue;
       const InfinitySource source = source_of_results(*node);
       for (const Value* result : node->outputs) sources_[result->id] = source;
-      if (target.workarounds.contains("guard_special_values") && meets_special_values(*node)) guarded.insert(node->id);
+      if (target.wants("guard_special_values") && meets_special_values(*node)) guarded.insert(node->id);
       const bool saturates = std::ranges::count(target.saturating_ops, node->op) > 0;
       const Observers& observers = observers_[node->output()->id];
       if (!saturates || !(observers.output || observers.any_test)) continue;

@@ -5,7 +5,6 @@
 
 #include "passes/legalize/patterns.h"
 #include "passes/legalize/workarounds.h"
-#include "passes/quantization/quantization.h"
 #include "passes/simplify/simplify.h"
 #include "target/legality.h"
 
@@ -28,7 +27,7 @@ Pattern::Test violating(const Target& target, std::vector<Violation::Kind> kinds
   };
 }
 
-/// A tool's gap is not worth a larger file, a slower operator, or a shape that can no longer be inferred.
+/// What only a tool lacks is not worth a larger file, a slower operator, or a shape that can no longer be inferred.
 bool is_cheap_to_rewrite(const Value& result) {
   constexpr int64_t max_constant_size = 1 << 16;
   const Node& node = *result.producer;
@@ -59,7 +58,7 @@ Rules tool_rules(const Tool& tool, const Target& target) {
 
 }  // namespace
 
-Rules gap_rules(const Target& target) {
+Rules fallback_rules(const Target& target) {
   Rules rules;
   for (const Tool& tool : target.tools) rules = concatenated(std::move(rules), tool_rules(tool, target));
   return rules;
@@ -89,7 +88,7 @@ Rules legalization_rules(const Target& target, bool optimizes) {
                  {compute_in_other_type(target), wrap_by_arithmetic(), compute_in_other_sign(target)}),
       only_where(is_illegal, concatenated(arithmetic_decompositions(),
                                           concatenated(movement_decompositions(), image_decompositions()))),
-      only_where(violates({Kind::Operator, Kind::Type}), alternative_decompositions(target, Infinities::Restored)),
+      only_where(violates({Kind::Operator, Kind::Type}), float_routes(target, Infinities::Restored)),
       only_where(violates({Kind::Operator, Kind::Type}), integer_decompositions(target)),
       only_where(violates({Kind::Type}), {move_in_pieces()}),
       only_where(may_compute_in_float, {compute_in_float()}),

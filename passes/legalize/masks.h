@@ -10,7 +10,4 @@ bool replace_masks(Model& model, PassContext& context);
 /// The same for any value, and with no notice. Returns whether there were any.
 bool replace_masks_by(double mask_value, Graph& graph);
 
-/// The mildest mask in common use is BERT's.
-inline constexpr double mildest_mask = -1e4;
-
 }  // namespace circlet

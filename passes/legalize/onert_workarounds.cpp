@@ -5,7 +5,7 @@
 #include "ir/ops/window.h"
 #include "passes/legalize/operands.h"
 #include "passes/legalize/workarounds.h"
-#include "passes/quantization/quantization.h"
+#include "passes/qdq/qdq.h"
 
 namespace circlet {
 namespace {
@@ -32,7 +32,9 @@ Rewrite quantize_through_uint8(const Match& m) {
 
 Rewrite requantize_through_floats(const Match& m) { return quantized(dequantized(m.input(0)), m.result().type()); }
 
-Rewrite store_as_floats(const Match& m) { return m.input(0).is_constant() ? dequantized_constant(m.input(0)) : Expr(); }
+Rewrite store_as_floats(const Match& m) {
+  return m.input(0).is_constant() ? quantizer::dequantized_constant(m.input(0)) : Expr();
+}
 
 Rewrite pad_explicitly(const Match& m) {
   std::vector<Expr> operands = m.inputs();

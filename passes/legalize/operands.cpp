@@ -9,17 +9,11 @@ Expr data_of(const Match& m) {
 }
 
 std::vector<Expr> reapplied(const Match& m, const std::vector<Expr>& operands, const Attributes& attributes) {
-  const Node& old = m.root();
-  if (!old.is_quantized()) return m.builder().add_many(old.op, operands, attributes);
-  Node node{.op = old.op, .attributes = attributes};
-  for (const Expr& operand : operands) node.inputs.push_back(operand.value());
-  std::vector<Type> types = info(old.op).infer ? infer_types(node.view()) : std::vector{operands[0].type()};
-  for (size_t i = 0; i < types.size(); ++i) {
-    const Type& declared = old.outputs[i]->type;
-    require<Unsupported>(!declared.quantization || !declared.quantization->is_per_axis(), "it has a scale per channel");
-    types[i] = declared.with(types[i].shape);
+  for (const Value* result : m.root().outputs) {
+    const auto& parameters = result->type.quantization;
+    require<Unsupported>(!parameters || !parameters->is_per_axis(), "it has a scale per channel");
   }
-  return m.builder().add_declared(std::move(node), types);
+  return m.builder().add_like(m.root(), operands, attributes);
 }
 
 std::vector<Expr> on_converted(const Match& m, const Node& node, const std::function<Expr(Expr)>& convert) {

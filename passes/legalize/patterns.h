@@ -4,6 +4,7 @@
 // that is illegal for the target, and what a pattern builds is legalized in turn.
 
 #include "passes/engine/rule.h"
+#include "passes/legalize/decompose/table.h"
 #include "target/target.h"
 
 namespace circlet {
@@ -17,23 +18,12 @@ Rules tiling_patterns(const Target& target);
 
 /// An operator as one or two others, with no CAST.
 Rules equivalent_ops();
-/// Decompositions of an operator into several others.
-Rules arithmetic_decompositions();
+/// Decompositions of an operator into several others. Those of arithmetic are in decompose/table.h.
 Rules integer_decompositions(const Target& target);
 Rules movement_decompositions();
 Rules image_decompositions();
 /// One CONV_2D for each group.
 Rule split_grouped_convolution();
-/// Whether the pass restore_infinities has run.
-enum class Infinities : uint8_t { NotYetRestored, Restored };
-/// For each common operator that the target lacks, the shortest of several routes to those that it has.
-Rules alternative_decompositions(const Target& target, Infinities infinities);
-/// What the target would need for such a route around a node, as the end of a sentence. Empty if there is none.
-std::string missing_routes(const Target& target, const Node& node);
-Rewrite softmax_by_exp(const Match& m);
-/// The argument at which TANH gives erf(argument).
-Expr atanh_of_erf(Expr argument);
-
 /// The same operator in a type that holds all its values.
 Rule compute_in_other_type(const Target& target);
 /// A CAST that follows data movement goes before it, if only the new type can be moved.
@@ -43,6 +33,8 @@ Rule remove_lossless_cast();
 Rule wrap_by_arithmetic();
 /// A quantized operator as the float one, between DEQUANTIZE and QUANTIZE.
 Rule compute_in_float();
+/// A quantized operator on int8 instead of uint8 or the reverse, if the target has only that.
+Rule compute_in_other_sign(const Target& target);
 /// The last resort for integers that are only moved.
 Rule move_in_pieces();
 

@@ -72,6 +72,7 @@ std::array<Expr, 2> take_operands(NormParts& parts, const Ints& axes, bool flat,
 Expr as_primitives(NormParts& parts) {
   const Normalization& norm = parts.norm;
   const Expr d = norm.centred ? parts.x - mean(parts.x, norm.axes) : parts.x;
+  if (parts.standardize && !norm.epsilon_outside) return affine(parts.standardize(d, norm), parts.scale, parts.shift);
   // ONE's --fuse_rmsnorm takes d * RSQRT(MEAN(d * d) + epsilon) for a norm over the last axis, whatever its axes.
   const Expr variance = mean(norm.axes == Ints{d.rank() - 1} ? d * d : square(d), norm.axes);
   if (norm.epsilon_outside) return affine(d / (sqrt(variance) + norm.epsilon), parts.scale, parts.shift);
@@ -181,9 +182,16 @@ const NormLowering& preferred_lowering(const NormParts& parts, const NormPlan::C
   return norm.centred ? instance_norm : rms_norm;
 }
 
-/// The preferred one, or primitives if the target would not run it.
-const NormLowering& lowering_for(const Node& node, const NormParts& parts, const NormPlan::Choice& choice,
-                                 const NormPlan& plan) {
+/// The preferred one, or primitives if the target would not run it. It may move the epsilon of `parts`.
+const NormLowering& lowering_for(const Node& node, NormParts& parts, const NormPlan& plan) {
+  const NormPlan::Choice choice = plan.choose(node);
+  Normalization& norm = parts.norm;
+  const bool takes_inner_epsilon = choice.form == NormForm::InstanceNorm || choice.form == NormForm::RmsNorm;
+  if (norm.epsilon_outside && norm.epsilon <= largest_outer_epsilon && takes_inner_epsilon &&
+      plan.moves_epsilon_inside()) {
+    norm.epsilon *= norm.epsilon;
+    norm.epsilon_outside = false;
+  }
   const NormLowering& preferred = preferred_lowering(parts, choice);
   if (choice.form == NormForm::Whole) return preferred;
   const bool is_taken = &preferred == &rms_norm ? plan.takes(Op::RmsNorm, fits_rms_norm(parts) ? parts.x.rank() : 3)
@@ -222,18 +230,14 @@ Expr as_unmerged_primitives(NormParts parts) {
   return affine(reshape_like(as_primitives(parts), whole.x), whole.scale, whole.shift);
 }
 
-Rewrite lower(const Match& m, const NormPlan& plan) {
+}  // namespace
+
+Rewrite lowered_norm(const Match& m, const NormPlan& plan, const Standardize& standardize) {
   NormParts parts(m.root(), m.builder());
-  const NormPlan::Choice choice = plan.choose(m.root());
+  parts.standardize = standardize;
   parts.rounds_once = m.builder().discontinuities().follow(m.root().output());
-  Normalization& norm = parts.norm;
-  const bool takes_inner_epsilon = choice.form == NormForm::InstanceNorm || choice.form == NormForm::RmsNorm;
-  if (norm.epsilon_outside && norm.epsilon <= largest_outer_epsilon && takes_inner_epsilon &&
-      plan.moves_epsilon_inside()) {
-    norm.epsilon *= norm.epsilon;
-    norm.epsilon_outside = false;
-  }
-  const NormLowering& lowering = lowering_for(m.root(), parts, choice, plan);
+  const NormLowering& lowering = lowering_for(m.root(), parts, plan);
+  const Normalization& norm = parts.norm;
   const bool in_groups = norm.groups > 1 && &lowering != &group_norm_operator;
   Rewrite rewrite;
   std::string result(lowering.result);
@@ -245,16 +249,21 @@ Rewrite lower(const Match& m, const NormPlan& plan) {
     const auto error = try_input([&] { rewrite = as_unmerged_primitives(parts); });
     require(!error, "this normalization cannot be lowered: {}", error.value_or(""));
   }
-  rewrite.remark = {Remark::Kind::NormLowered,
-                    {},
-                    fmt::format("{} over axes {} of {} became {}", choice.kind, norm.axes, parts.x.type(), result)};
+  rewrite.remark = {
+      Remark::Kind::NormLowered,
+      {},
+      fmt::format("{} over axes {} of {} became {}", plan.choose(m.root()).kind, norm.axes, parts.x.type(), result)};
   return rewrite;
 }
 
-}  // namespace
-
 Rule lower_norm(const NormPlan& plan) {
-  return {"lower_norm", m_any_op({Op::Norm}), [plan](const Match& m) { return lower(m, plan); }};
+  return {"lower_norm", m_any_op({Op::Norm}), [plan](const Match& m) { return lowered_norm(m, plan); }};
+}
+
+bool is_lowered_to_primitives(const Node& norm, Graph& graph, const NormPlan& plan) {
+  Builder builder(graph, nullptr);
+  NormParts parts(norm, builder);
+  return &lowering_for(norm, parts, plan) == &primitives;
 }
 
 }  // namespace circlet

@@ -3,6 +3,7 @@
 // A normalization becomes one NORM, stays whole while other passes run, and is lowered last.
 
 #include "passes/engine/rule.h"
+#include "passes/norms/parameters.h"
 #include "passes/norms/plan.h"
 
 namespace circlet {
@@ -21,6 +22,9 @@ std::optional<Normalization> regrouped(const Normalization& norm, const Shape& f
 
 /// Scale and shift go into the weights of the layers that read a NORM, if only layers do.
 bool fold_norm_parameters(Graph& graph, PassContext& context);
+/// The matched NORM in the form that the plan gives it.
+Rewrite lowered_norm(const Match& m, const NormPlan& plan, const Standardize& standardize = {});
 Rule lower_norm(const NormPlan& plan);
+bool is_lowered_to_primitives(const Node& norm, Graph& graph, const NormPlan& plan);
 
 }  // namespace circlet

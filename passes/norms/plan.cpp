@@ -23,9 +23,12 @@ std::vector<NormKind> kinds_of(const Normalization& norm, const Shape& input, co
 
 NormPlan::NormPlan(const PassContext& context)
     : optimizes_(context.options().optimizes()),
-      has_target_(context.has_target()),
-      target_(std::make_shared<const Target>(has_target_ ? context.target() : load_target(default_target))) {
+      calibrates_(context.options().calibrates()),
+      rewrites_all_(context.has_target()),
+      target_(context.has_target() ? std::make_shared<const Target>(context.target()) : load_target(default_target)) {
   const PipelineOptions& options = context.options();
+  // The quantizer wants to see decomposed norms whole. That is no reason to decompose the others.
+  if (calibrates_ && !optimizes_ && !demands_a_form()) rewrites_all_ = false;
   // In the order of NormKind.
   const std::array fused{options.fuse_layernorm, options.fuse_rmsnorm, options.fuse_instnorm, options.fuse_groupnorm,
                          options.fuse_mvn};
@@ -66,7 +69,7 @@ bool NormPlan::is_constrained(const Node& node) const {
 }
 
 bool NormPlan::recognizes(const std::vector<NormKind>& kinds) const {
-  return optimizes_ || demands_a_form() ||
+  return optimizes_ || calibrates_ || demands_a_form() ||
          std::ranges::any_of(kinds, [&](NormKind kind) { return asked(kind).has_value(); });
 }
 

@@ -37,7 +37,7 @@ class NormPlan {
   /// Whether norms are written in a special form even without optimization.
   bool demands_a_form() const;
   /// Whether one that a file already holds as a single operator is written anew.
-  bool rewrites(NormKind kind) const { return has_target_ || asked(kind); }
+  bool rewrites(NormKind kind) const { return rewrites_all_ || asked(kind); }
   bool is_for_a_runtime() const { return target_->norms.is_final; }
   /// Whether GroupNorms become INSTANCE_NORMs, which permuted channels make free of TRANSPOSEs.
   bool interleaves_groups() const {
@@ -56,7 +56,7 @@ class NormPlan {
   NormForm default_form(NormKind kind) const;
 
   std::array<std::optional<NormForm>, 5> asked_;
-  bool optimizes_, has_target_;
+  bool optimizes_, calibrates_, rewrites_all_;
   /// Without one, norms take the forms of the default target.
   std::shared_ptr<const Target> target_;
 };

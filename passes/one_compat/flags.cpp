@@ -126,8 +126,8 @@ std::vector<OneFlag> make_one_flags() {
     {"resolve_former_customop", Rewrites, "A custom BroadcastTo becomes BROADCAST_TO", {{"resolve_broadcast_to"}}},
     {"unroll_unidirseqlstm", Rewrites, "Unrolls each step of a float UNIDIRECTIONAL_SEQUENCE_LSTM, from a state of zeros", {{"unroll_lstm"}}},
 
-    {"decompose_hardswish", Rewrites, "HARD_SWISH becomes ADD with RELU6, and two MULs", {{"decompose_hard_swish"}}},
-    {"decompose_softmax", Rewrites, "SOFTMAX becomes REDUCE_MAX, SUB, EXP, SUM and DIV", {{"decompose_softmax"}}},
+    {"decompose_hardswish", Rewrites, "HARD_SWISH becomes ADD with RELU6, and two MULs", {{"hard_swish_by_relu6"}}},
+    {"decompose_softmax", Rewrites, "SOFTMAX becomes REDUCE_MAX, SUB, EXP, SUM and DIV", {{"softmax_by_exp"}}},
     {"expand_broadcast_const", Rewrites, "Stores a constant of ADD, SUB, MUL or DIV in the shape of the result", {{"expand_constant"}}},
     {"replace_cw_mul_add_with_depthwise_conv", Rewrites, "Scale and shift by channel become DEPTHWISE_CONV_2D", {{"affine_to_depthwise_conv"}}},
     {"replace_sub_with_add", Rewrites, "x - c becomes x + (-c)", {{"subtract_by_adding"}}},

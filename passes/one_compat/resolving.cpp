@@ -6,7 +6,7 @@
 #include "ir/verify.h"
 #include "passes/layout/permutations.h"
 #include "passes/one_compat/rules.h"
-#include "passes/quantization/quantization.h"
+#include "passes/qdq/qdq.h"
 
 namespace circlet {
 namespace {
@@ -147,7 +147,7 @@ Rule fold_dequantize() {
   return {"fold_dequantize", m_any_op({Op::Dequantize}), [](const Match& m) -> Rewrite {
             const Value& stored = *m.root().inputs[0];
             if (!stored.constant || !stored.type.quantization || m.result().dtype() != DType::F32) return {};
-            return dequantized_constant(m.input(0));
+            return quantizer::dequantized_constant(m.input(0));
           }};
 }
 

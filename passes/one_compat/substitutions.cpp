@@ -1,32 +1,13 @@
 #include <algorithm>
 
+#include "passes/legalize/decompose/table.h"
 #include "passes/one_compat/rules.h"
-#include "passes/simplify/pieces.h"
 #include "passes/simplify/rounding.h"
 #include "passes/simplify/simplify.h"
 #include "passes/simplify/weights.h"
 
 namespace circlet {
 namespace {
-
-Rule decompose_hard_swish() {
-  const Pattern x = m_any();
-  return {"decompose_hard_swish", m_op(Op::HardSwish, {x}), [=](const Match& m) -> Rewrite {
-            const Expr gate = m.builder().add(Op::Add, {m[x], m.builder().scalar(3, m[x].dtype())},
-                                              {attr::activation(Activation::Relu6)});
-            return m[x] * (gate * (1.0 / 6));
-          }};
-}
-
-Rule decompose_softmax() {
-  const Pattern x = m_any();
-  return {"decompose_softmax", m_op(Op::Softmax, {x}), [=](const Match& m) -> Rewrite {
-            const float beta = m.root().attributes[attr::beta];
-            const Expr scaled = beta == 1 ? m[x] : m[x] * beta;
-            const Expr weights = exp(scaled - reduce(Op::ReduceMax, scaled, {-1}));
-            return weights / sum(weights, {-1});
-          }};
-}
 
 Rule expand_constant() {
   return {"expand_constant", m_op({Op::Add, Op::Sub, Op::Mul, Op::Div}), [](const Match& m) -> Rewrite {
@@ -97,27 +78,6 @@ Rule even_split() {
           }};
 }
 
-/// ROPE(x) = x * cos + [-second half of x, first half of x] * sin.
-Rule fuse_rope() {
-  const Pattern x = m_any(), first = m_any(), second = m_any(), sines = m_any(), cosines = m_any();
-  const Pattern turned = m_op(Op::Concatenation, {m_op(Op::Neg, {second}), first});
-  return {"fuse_rope", x * cosines + turned * sines, [=](const Match& m) -> Rewrite {
-            if (m[x].rank() != 4 || m[turned].shape() != m[x].shape() || m.result().shape() != m[x].shape()) return {};
-            const int64_t width = m[x].dim(3).value();
-            const auto is_half = [&](Expr half, int64_t begin) {
-              const std::optional<Piece> piece = half.rank() == 4 ? as_piece(half.value(), 3) : std::nullopt;
-              return piece && piece->source == m[x].value() && piece->begin == begin &&
-                     2 * (piece->end - begin) == width;
-            };
-            if (m[x].dtype() != DType::F32 || !is_half(m[first], 0) || !is_half(m[second], width / 2)) return {};
-            const Shape row{1, 1, 1, width};
-            if (m[sines].shape().widened(4) != row || m[cosines].shape().widened(4) != row) {
-              return decline("ROPE: ONE's runtimes would turn every position by the angles of the first");
-            }
-            return m.builder().add(Op::Rope, {m[x], reshape(m[sines], row), reshape(m[cosines], row)});
-          }};
-}
-
 }  // namespace
 
 Rules default_one_rules(const PipelineOptions& options) {
@@ -126,9 +86,15 @@ Rules default_one_rules(const PipelineOptions& options) {
 }
 
 Rules substitution_rules() {
-  return {decompose_hard_swish(), decompose_softmax(), affine_to_depthwise_conv(),
-          subtract_by_adding(),   divide_by_rsqrt(),   fully_connected_to_matmul(),
-          even_split(),           fuse_rope(),         expand_constant()};
+  return {decomposition_named("hard_swish_by_relu6"),
+          decomposition_named("softmax_by_exp"),
+          affine_to_depthwise_conv(),
+          subtract_by_adding(),
+          divide_by_rsqrt(),
+          fully_connected_to_matmul(),
+          even_split(),
+          fuse_rope(),
+          expand_constant()};
 }
 
 }  // namespace circlet

@@ -4,8 +4,9 @@
 #include <bit>
 #include <cfloat>
 #include <cmath>
+#include <utility>
 
-#include "passes/legalize/masks.h"
+#include "ir/analysis/constants.h"
 
 namespace circlet::quantizer {
 namespace {
@@ -29,6 +30,21 @@ double clipping_error(const std::vector<uint32_t>& tail, double bound, double ex
 bool is_beside_a_layer(const Value& value) {
   const auto is_layer = [](const Node* node) { return node && weights_spec(node->op); };
   return is_layer(value.producer) || std::ranges::any_of(value.uses, is_layer, &Use::node);
+}
+
+/// For each element, the number of the set whose mean and variance normalize it.
+std::vector<int64_t> sets_of(const Ints& extents, const Normalization& norm) {
+  std::vector<int64_t> sets{0};
+  for (int64_t axis = 0; axis < std::ssize(extents); ++axis) {
+    const int64_t size = extents[axis];
+    const int64_t parts = !contains(norm.axes, axis) ? size : axis == norm.channel_axis ? norm.groups : 1;
+    Ints own = iota(0, size);
+    for (int64_t& part : own) part /= size / parts;
+    for (const int64_t outer : std::exchange(sets, {})) {
+      for (const int64_t part : own) sets.push_back(outer * parts + part);
+    }
+  }
+  return sets;
 }
 
 }  // namespace
@@ -60,8 +76,8 @@ void RangeObserver::add(std::span<const float> elements) {
   extremes_ = hull(extremes_, {lowest, highest});
 }
 
-bool RangeObserver::has_outliers() const {
-  const size_t usual = bin_of(static_cast<float>(std::max(-extremes_.low, extremes_.high) / 100));
+bool RangeObserver::has_outliers(const Recipe& recipe) const {
+  const size_t usual = bin_of(static_cast<float>(extremes_.magnitude() / recipe.ranges.outlier_ratio));
   int64_t balance = 0;
   for (const std::vector<uint32_t>& tail : tails_) {
     for (size_t bin = 0; bin < tail.size(); ++bin) balance += bin < usual ? int64_t{tail[bin]} : -int64_t{tail[bin]};
@@ -69,9 +85,7 @@ bool RangeObserver::has_outliers() const {
   return balance > 0;
 }
 
-Interval RangeObserver::least_error(const Interval& relevant) const {
-  // Other samples have other outliers, so the calibration data understates what clipping costs.
-  constexpr double clipping_weight = 4, steps = 255;
+Interval RangeObserver::least_error(const Interval& relevant, const Recipe& recipe) const {
   constexpr int candidates = 48, parts = 64;
   const Interval whole = clamped(hull(extremes_, {0, 0}), hull(relevant, {0, 0}));
   const std::array ends{-whole.low, whole.high};
@@ -85,8 +99,9 @@ Interval RangeObserver::least_error(const Interval& relevant) const {
   double least = INFINITY;
   for (int i = 0; i < candidates; ++i) {
     for (int j = 0; j < candidates; ++j) {
-      const double step = (bound(0, i) + bound(1, j)) / steps;
-      const double error = nonzeros_ * step * step / 12 + clipping_weight * (clipping[0][i] + clipping[1][j]);
+      const double scale = (bound(0, i) + bound(1, j)) / UINT8_MAX;
+      const double error =
+          nonzeros_ * scale * scale / 12 + recipe.ranges.clipping_weight * (clipping[0][i] + clipping[1][j]);
       if (error < least) least = error, best = {-bound(0, i), bound(1, j)};
     }
   }
@@ -108,18 +123,31 @@ double ChannelObserver::variance(size_t channel) const {
   return std::max(squares[channel] / count - std::pow(sums[channel] / count, 2), 0.0);
 }
 
-void observe(const Value& value, const Tensor& tensor, TensorStatistics& statistics) {
+void NormObserver::add(const Tensor& input, const Normalization& norm) {
+  const std::vector<int64_t> sets = sets_of(input.extents(), norm);
+  const std::span<const float> x = input.as<const float>();
+  std::vector<double> means(sets.back() + 1), squares(means);
+  const double length = static_cast<double>(x.size()) / static_cast<double>(means.size());
+  for (size_t i = 0; norm.centred && i < x.size(); ++i) means[sets[i]] += x[i] / length;
+  for (size_t i = 0; i < x.size(); ++i) {
+    const double deviation = x[i] - means[sets[i]];
+    largest_deviation = std::max(largest_deviation, std::abs(deviation));
+    squares[sets[i]] += deviation * deviation;
+  }
+  const auto [least, most] = std::ranges::minmax(squares);
+  variances = hull(variances, {least / length + norm.epsilon, most / length + norm.epsilon});
+}
+
+void TensorStatistics::add(const Value& value, const Tensor& tensor) {
   if (tensor.size() == 0) return;
   const std::span<const float> elements = tensor.as<const float>();
-  if (!statistics.is_given)
-    in_context([&] { return "tensor " + quote(value.name); }, [&] { statistics.range.add(elements); });
-  if (is_beside_a_layer(value) && tensor.rank() > 0 && value.type.shape.back().is_static())
-    statistics.channels.add(tensor);
+  in_context([&] { return "tensor " + quote(value.name); }, [&] { range.add(elements); });
+  if (is_beside_a_layer(value) && tensor.rank() > 0 && value.type.shape.back().is_static()) channels.add(tensor);
   if (std::ranges::none_of(value.uses, [](const Use& use) { return use.node->op == Op::Softmax; })) return;
   const auto length = static_cast<size_t>(tensor.extents().back());
   for (size_t start = 0; start < elements.size(); start += length) {
     const double peak = std::ranges::max(elements.subspan(start, length));
-    if (peak > mildest_mask / 2) statistics.lowest_peak = std::min(peak, statistics.lowest_peak.value_or(peak));
+    if (peak > mildest_mask / 2) lowest_peak = std::min(peak, lowest_peak.value_or(peak));
   }
 }
 

@@ -5,17 +5,13 @@
 #include <array>
 #include <optional>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
-#include "ir/analysis/ranges.h"
 #include "ir/graph.h"
+#include "ir/ops/normalization.h"
+#include "quantize/recipe.h"
 
 namespace circlet::quantizer {
-
-inline Interval clamped(const Interval& range, const Interval& bounds) {
-  return {std::clamp(range.low, bounds.low, bounds.high), std::clamp(range.high, bounds.low, bounds.high)};
-}
 
 /// The extremes of a tensor, and a histogram of its two tails.
 class RangeObserver {
@@ -27,11 +23,11 @@ class RangeObserver {
   /// Throws if an element is not finite.
   void add(std::span<const float> elements);
   const Interval& extremes() const { return extremes_; }
-  /// Whether the extremes are a hundred times as large as the elements usually get.
-  bool has_outliers() const;
+  /// Whether the extremes are far larger than the elements usually get.
+  bool has_outliers(const Recipe& recipe) const;
   /// The range in which 8 bits leave the least squared error, of rounding and of clipping together.
   /// Elements beyond `relevant` count as if they lay at its ends.
-  Interval least_error(const Interval& relevant) const;
+  Interval least_error(const Interval& relevant, const Recipe& recipe) const;
 
  private:
   Interval extremes_{INFINITY, -INFINITY};
@@ -49,6 +45,16 @@ struct ChannelObserver {
   double variance(size_t channel) const;
 };
 
+/// What a normalization computes on its way.
+struct NormObserver {
+  /// Of an element from its mean.
+  double largest_deviation = 0;
+  /// With epsilon.
+  Interval variances{INFINITY, -INFINITY};
+
+  void add(const Tensor& input, const Normalization& norm);
+};
+
 struct TensorStatistics {
   RangeObserver range;
   /// For the input and the result of a layer.
@@ -56,11 +62,9 @@ struct TensorStatistics {
   /// For the input of a softmax: the lowest maximum of a row that is not masked entirely.
   std::optional<double> lowest_peak = {};
   /// Whether the range is to be taken as it is, as one that ONE has recorded.
-  bool is_given = false;
+  bool is_recorded = false;
+
+  void add(const Value& value, const Tensor& tensor);
 };
-
-using Statistics = std::unordered_map<const Value*, TensorStatistics>;
-
-void observe(const Value& value, const Tensor& tensor, TensorStatistics& statistics);
 
 }  // namespace circlet::quantizer

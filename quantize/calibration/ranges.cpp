@@ -5,126 +5,107 @@
 #include <ranges>
 
 #include "ir/analysis/constants.h"
-#include "passes/legalize/masks.h"
 
 namespace circlet::quantizer {
 namespace {
 
-/// One bit of sixteen keeps samples that reach further than the calibration data from being clipped.
-constexpr double wide_headroom = 2;
-/// Outliers leave the other elements few bits, and are about as large in every sample.
-constexpr double headroom_of_outliers = 1.25;
-
-bool gives_whole_numbers(Op op) {
-  using enum Op;
-  return op == Floor || op == Ceil || op == Round || op == FloorDiv || op == FloorMod;
+/// Each comes after all that is computed from it.
+std::vector<const Value*> float_tensors_from_the_end(const Graph& graph) {
+  std::vector<const Value*> tensors = computed_values(graph);
+  std::ranges::reverse(tensors);
+  for (const Node* node : graph.nodes()) {
+    for (size_t i = 0; i < node->inputs.size(); ++i) {
+      if (node->inputs[i] && node->inputs[i]->constant && role_of(node->op, i) == OperandRole::Data)
+        tensors.push_back(node->inputs[i]);
+    }
+  }
+  std::erase_if(tensors, [](const Value* value) { return value->type.dtype != DType::F32; });
+  return tensors;
 }
 
 }  // namespace
 
-bool picks_elements(const Node& node) {
-  const QuantizationRule rule = info(node.op).quantization;
-  const bool mixes = node.op == Op::AveragePool2D || node.op == Op::ResizeBilinear || node.op == Op::ScatterNd;
-  return (rule == QuantizationRule::SameScale || rule == QuantizationRule::SharedScale) && !mixes;
-}
-
-Ranges::Ranges(const Graph& graph, const Statistics& statistics, QuantizationScheme scheme)
-    : statistics_(statistics), scheme_(scheme), relevant_(graph.value_count()), narrow_(relevant_), wide_(relevant_) {
-  std::vector<const Value*> computed = graph.inputs(), constants;
-  for (const Node* node : graph.nodes()) {
-    computed = concatenated(std::move(computed), node->outputs);
-    for (size_t i = 0; i < node->inputs.size(); ++i) {
-      if (node->inputs[i] && node->inputs[i]->constant && role_of(node->op, i) == OperandRole::Data)
-        constants.push_back(node->inputs[i]);
+Ranges::Ranges(const Model& model, const ScaleGroups& groups, const Statistics& statistics, const Target& target,
+               const Recipe& recipe)
+    : groups_(groups), statistics_(statistics), target_(target), recipe_(recipe) {
+  for (const Graph& graph : model.graphs) {
+    for (const Value* value : float_tensors_from_the_end(graph)) {
+      if (relevant_.contains(value)) continue;
+      Interval relevant = value->output_count > 0 || value->uses.empty() ? Interval() : Interval{0, 0};
+      for (const Use& use : value->uses) relevant = hull(relevant, relevant_to(use));
+      relevant_[value] = relevant;
+      if (value->constant) {
+        const Interval range = clamped(extremes_of(*value), relevant);
+        of_constants_[value] = {range, range};
+      } else if (const TensorStatistics* seen = statistics.of(*value); seen && !groups.is_covered(value->name)) {
+        const Widths own = own_range(*value, *seen);
+        Widths& all = of_groups_.try_emplace(groups.group_of(value->name), own).first->second;
+        all = {hull(all.narrow, own.narrow), hull(all.wide, own.wide)};
+      }
     }
-  }
-  // Each tensor comes after all that is computed from it.
-  std::ranges::reverse(computed);
-  for (const Value* value : concatenated(computed, constants)) {
-    if (value->type.dtype != DType::F32) continue;
-    Interval relevant = value->output_count > 0 || value->uses.empty() ? Interval() : Interval{0, 0};
-    for (const Use& use : value->uses) relevant = hull(relevant, relevant_to(use));
-    relevant_[value->id] = relevant;
-    narrow_[value->id] = range_of(*value, false);
-    wide_[value->id] = value->constant ? narrow_[value->id] : range_of(*value, true);
   }
 }
 
 Interval Ranges::extremes_of(const Value& value) const {
-  if (value.constant) {
-    const Tensor elements = value.constant->load();
-    if (elements.size() == 0) return {0, 0};
-    const auto [low, high] = std::ranges::minmax(elements.as<const float>());
-    return {low, high};
-  }
-  const auto found = statistics_.find(&value);
-  require(found != statistics_.end(), "tensor {} has no recorded range: give samples with --calibration",
-          quote(value.name));
-  return hull(found->second.range.extremes(), {0, 0});
+  if (!value.constant)
+    return statistics_.of(value) ? hull(statistics_.of(value)->range.extremes(), {0, 0}) : Interval();
+  const Tensor elements = value.constant->load();
+  if (elements.size() == 0) return {0, 0};
+  const auto [low, high] = std::ranges::minmax(elements.as<const float>());
+  return {low, high};
 }
 
 Interval Ranges::relevant_to(const Use& use) const {
   const Node& node = *use.node;
   if (node.op == Op::Shape) return {0, 0};
-  if (!node.is_pure()) return {};
-  const Interval& next = relevant_[node.output()->id];
-  if (picks_elements(node)) return node.op == Op::TopK ? Interval() : next;
+  if (!node.is_pure() || !relevant_.contains(node.output())) return {};
+  const Interval& next = relevant_.at(node.output());
+  if (selects(node.op)) return node.op == Op::TopK ? Interval() : next;
+  // The rest follows a mask back from its softmax, through what scales the scores and adds it to them.
   const bool passes_floor = std::isfinite(next.low) && node.attributes[attr::activation] == Activation::None;
-  switch (node.op) {
-    case Op::Relu: return {0, INFINITY};
-    case Op::Relu6: return {0, 6};
-    case Op::HardSwish: return {-3, INFINITY};
-    case Op::Gelu: return {-4.5, INFINITY};
-    case Op::Logistic: return {-10, 10};
-    case Op::Tanh: return {-5, 5};
-    case Op::Softmax: {
-      // So far below its row's maximum, an element has no weight in 16 bits.
-      constexpr double depth = 11;
-      const auto found = statistics_.find(node.inputs[0]);
-      const std::optional<double> peak = found == statistics_.end() ? std::nullopt : found->second.lowest_peak;
-      return peak && node.attributes[attr::beta] > 0 ? Interval{*peak - depth / node.attributes[attr::beta], INFINITY}
-                                                     : Interval();
-    }
-    case Op::Add:
-      return passes_floor
-                 ? Interval{next.low - wide_headroom * std::max(extremes_of(*node.inputs[1 - use.operand]).high, 0.0),
-                            INFINITY}
-                 : Interval();
-    case Op::Mul: {
-      // A mask is multiplied by zeros and ones.
-      const bool is_mask = constant_scalar(*node.inputs[use.operand]).value_or(0) <= mildest_mask;
-      const double factor = is_mask ? 1 : constant_scalar(*node.inputs[1 - use.operand]).value_or(0);
-      return passes_floor && factor > 0 ? Interval{next.low / factor, INFINITY} : Interval();
-    }
-    default: return {};
+  const auto other = [&]() -> const Value& { return *node.inputs[1 - use.operand]; };
+  if (node.op == Op::Softmax) {
+    const TensorStatistics* seen = statistics_.of(*node.inputs[0]);
+    const float beta = node.attributes[attr::beta];
+    if (seen && seen->lowest_peak && beta > 0) return {.low = *seen->lowest_peak - recipe_.ranges.softmax_depth / beta};
+  } else if (node.op == Op::Add && passes_floor) {
+    return {.low = next.low - recipe_.ranges.wide_headroom * std::max(extremes_of(other()).high, 0.0)};
+  } else if (node.op == Op::Mul && passes_floor) {
+    // A mask is multiplied by zeros and ones.
+    const bool is_mask = constant_scalar(*node.inputs[use.operand]).value_or(0) <= mildest_mask;
+    if (const double factor = is_mask ? 1 : constant_scalar(other()).value_or(0); factor > 0)
+      return {.low = next.low / factor};
   }
+  return info(node.op).sensitive_to;
 }
 
-Interval Ranges::range_of(const Value& value, bool is_wide) const {
-  const Interval &relevant = relevant_[value.id], extremes = clamped(extremes_of(value), relevant);
-  if (value.constant) return extremes;
-  // It takes the range of what it will become a part of, and so needs no QUANTIZE on the way.
-  if (const Node* user = value.has_one_use() ? value.uses[0].node : nullptr;
-      user && picks_elements(*user) && user->outputs.size() == 1)
-    return (is_wide ? wide_ : narrow_)[user->output()->id];
-  const TensorStatistics& seen = statistics_.at(&value);
-  if (seen.is_given) return extremes;
-  const double headroom = std::isinf(relevant.low) && seen.range.has_outliers() ? headroom_of_outliers : wide_headroom;
-  if (is_wide) return {headroom * extremes.low, headroom * extremes.high};
+Ranges::Widths Ranges::own_range(const Value& value, const TensorStatistics& seen) const {
+  const Interval &relevant = relevant_.at(&value), extremes = clamped(extremes_of(value), relevant);
+  if (seen.is_recorded) return {extremes, extremes};
+  const bool has_outliers = std::isinf(relevant.low) && seen.range.has_outliers(recipe_);
   // The largest outputs are those that a user looks for, and clipping would make them equal.
-  return value.output_count > 0 ? extremes : seen.range.least_error(relevant);
+  return {value.output_count > 0 ? extremes : seen.range.least_error(relevant, recipe_),
+          extremes * (has_outliers ? recipe_.ranges.outlier_headroom : recipe_.ranges.wide_headroom)};
 }
 
 Type Ranges::type_of(const Value& value, DType dtype) const {
-  const Op op = value.producer ? value.producer->op : Op::Opaque;
-  if (info(op).quantization == QuantizationRule::FixedRange)
-    return {dtype, value.type.shape, shared(fixed_quantization(op, dtype, scheme_))};
-  const auto [low, high] = (dtype == DType::I16 ? wide_ : narrow_)[value.id];
-  require(std::isfinite(low) && std::isfinite(high), "tensor {} holds an infinity, which no integer does",
-          quote(value.name));
-  Quantization parameters = quantization_covering(low, high, dtype);
-  if (gives_whole_numbers(op)) parameters.scales[0] = std::ceil(parameters.scales[0]);
-  return {dtype, value.type.shape, shared(std::move(parameters))};
+  const OpInfo& producer = info(value.producer ? value.producer->op : Op::Opaque);
+  if (producer.quantization == QuantizationRule::FixedRange)
+    return {dtype, value.type.shape, shared(target_.fixed_quantization(producer.op, dtype))};
+  Type type = type_of_group(value, dtype);
+  if (producer.elements == ElementRule::Whole)
+    type.quantization = shared({{std::ceil(scale_of(type))}, type.quantization->zero_points});
+  return type;
+}
+
+Type Ranges::type_of_group(const Value& value, DType dtype) const {
+  const auto group = of_groups_.find(groups_.group_of(value.name));
+  require(value.constant || group != of_groups_.end(),
+          "tensor {} has no recorded range: give samples with --calibration", quote(value.name));
+  const Widths& widths = value.constant ? of_constants_.at(&value) : group->second;
+  const Interval& range = dtype == DType::I16 ? widths.wide : widths.narrow;
+  require(std::isfinite(range.width()), "tensor {} holds an infinity, which no integer does", quote(value.name));
+  return {dtype, value.type.shape, shared(quantization_covering(range, dtype, target_.scheme.is_symmetric))};
 }
 
 }  // namespace circlet::quantizer

@@ -1,34 +1,43 @@
 #pragma once
 
-#include <vector>
+#include <unordered_map>
 
-#include "ir/ops/quantization_rules.h"
-#include "quantize/calibration/observers.h"
+#include "quantize/annotate.h"
+#include "quantize/observe.h"
+#include "target/target.h"
 
 namespace circlet::quantizer {
 
-/// The real values that each float tensor of a graph is to cover.
+/// The real values that each float tensor of a model is to cover. All that it is given must outlive it.
 class Ranges {
  public:
-  Ranges(const Graph& graph, const Statistics& statistics, QuantizationScheme scheme);
+  Ranges(const Model& model, const ScaleGroups& groups, const Statistics& statistics, const Target& target,
+         const Recipe& recipe);
 
-  /// Its type as a tensor of uint8, int8 or int16.
+  /// Its type as a tensor of uint8, int8 or int16. Throws if nothing is known of its values.
   Type type_of(const Value& value, DType dtype) const;
-  /// Beyond these bounds, its users cannot tell an element from the bound. A mask needs to reach no lower.
-  const Interval& relevant(const Value& value) const { return relevant_[value.id]; }
+  /// The same for the range of its group, even where its operator prescribes another.
+  Type type_of_group(const Value& value, DType dtype) const;
+  /// Beyond these bounds, its users cannot tell an element from the bound. A mask needs to go no lower.
+  const Interval& relevant(const Value& value) const { return relevant_.at(&value); }
 
  private:
+  /// For 8 bits, and for 16.
+  struct Widths {
+    Interval narrow, wide;
+  };
+
   Interval extremes_of(const Value& value) const;
   Interval relevant_to(const Use& use) const;
-  Interval range_of(const Value& value, bool is_wide) const;
+  Widths own_range(const Value& value, const TensorStatistics& seen) const;
 
+  const ScaleGroups& groups_;
   const Statistics& statistics_;
-  QuantizationScheme scheme_;
-  /// By value id.
-  std::vector<Interval> relevant_, narrow_, wide_;
+  const Target& target_;
+  const Recipe& recipe_;
+  std::unordered_map<const Value*, Interval> relevant_;
+  std::unordered_map<const Value*, Widths> of_constants_;
+  std::map<std::string, Widths> of_groups_;
 };
-
-/// Whether the result has the scale of the operands, and is one of their elements or 0.
-bool picks_elements(const Node& node);
 
 }  // namespace circlet::quantizer

@@ -1,59 +1,54 @@
 #include "quantize/calibration/samples.h"
 
-#include <array>
-#include <optional>
-
 #include "compare/metrics/metrics.h"
 #include "interpreter/evaluate.h"
+#include "ir/metadata/channels_last.h"
 
 namespace circlet::quantizer {
 namespace {
 
 /// An image for an input that was made channels-last may come in either layout.
-Tensor in_layout_of(const Type& port, const Tensor& given) {
-  const Ints to_channels_last{0, 2, 3, 1};
-  if (given.rank() != 4 || may_equal(given.extents(), port.shape) ||
-      !may_equal(gathered(given.extents(), to_channels_last), port.shape))
+Tensor channels_last(const Tensor& given, const Shape& port) {
+  const Ints perm{0, 2, 3, 1};
+  if (given.rank() != 4 || may_equal(given.extents(), port) || !may_equal(gathered(given.extents(), perm), port))
     return given;
-  return evaluate(Op::Transpose, std::array{given, Tensor::of({4}, to_channels_last).converted(DType::I32)}, {})[0];
+  return evaluate(Op::Transpose, std::array{given, Tensor::of({4}, perm).converted(DType::I32)}, {})[0];
 }
 
-std::vector<Tensor> as_inputs_of(const Graph& graph, const std::vector<Tensor>& stored) {
-  std::vector<Tensor> inputs = as_imported(stored, graph.inputs());
-  require(inputs.size() == graph.inputs().size(), "it has {} tensors, but the model takes {}", inputs.size(),
-          graph.inputs().size());
+std::vector<Tensor> as_inputs_of(const Model& model, const std::vector<Tensor>& stored) {
+  const std::vector<const Value*>& ports = model.main().inputs();
+  std::vector<Tensor> inputs = as_imported(stored, ports);
+  require(inputs.size() == ports.size(), "it has {} tensors, but the model takes {}", inputs.size(), ports.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    inputs[i] = in_layout_of(graph.inputs()[i]->type, inputs[i]);
-    require(is_finite(inputs[i]), "input {} holds NaN or an infinity", quote(graph.inputs()[i]->name));
+    if (is_made_channels_last(model, PortKind::Input, i)) inputs[i] = channels_last(inputs[i], ports[i]->type.shape);
+    require(is_finite(inputs[i]), "input {} holds NaN or an infinity", quote(ports[i]->name));
   }
   return inputs;
 }
 
 }  // namespace
 
-void Samples::run(const Model& model, std::string_view task, const Visitor& visit) {
-  constexpr int64_t max_probes = 8;
-  const Graph& graph = model.main();
-  Interpreter interpreter(model, {.threads = threads_});
-  const bool keeps_probes = probes_.empty();
-  std::optional<Progress> progress;
-  int64_t index = 0;
-  const auto run_sample = [&](DataSet sample, int64_t count) {
-    if (!progress) progress.emplace(host_, task, count);
-    in_context(sample.name, [&] {
-      sample.inputs = as_inputs_of(graph, sample.inputs);
-      interpreter.run(sample.inputs, [&](const Node& node, const std::vector<Tensor>& results) {
-        for (size_t i = 0; i < results.size(); ++i) visit(*node.outputs[i], results[i]);
-      });
-      for (size_t i = 0; i < sample.inputs.size(); ++i) visit(*graph.inputs()[i], sample.inputs[i]);
-    });
-    if (index++ % ((count + max_probes - 1) / max_probes) == 0 && keeps_probes) probes_.push_back(std::move(sample));
-    progress->advance();
-  };
+void for_each_sample(const Model& model, const SampleSource& samples, const SampleVisitor& visit) {
+  bool has_any = false;
   in_context("--calibration", [&] {
-    source_(graph, run_sample);
-    require(index > 0, "it gives no sample");
+    samples(model.main(), [&](DataSet sample, int64_t count) {
+      has_any = true;
+      in_context(std::string(sample.name), [&] {
+        sample.inputs = as_inputs_of(model, sample.inputs);
+        visit(std::move(sample), count);
+      });
+    });
+    require(has_any, "it gives no sample");
   });
+}
+
+std::vector<DataSet> some_samples(const Model& model, const SampleSource& samples, int64_t count) {
+  std::vector<DataSet> kept;
+  int64_t index = 0;
+  for_each_sample(model, samples, [&](DataSet sample, int64_t all) {
+    if (index++ % ((all + count - 1) / count) == 0) kept.push_back(std::move(sample));
+  });
+  return kept;
 }
 
 }  // namespace circlet::quantizer

@@ -5,17 +5,10 @@
 #include <ranges>
 
 #include "ir/analysis/cost.h"
-#include "quantize/scheme.h"
+#include "quantize/kernels.h"
 
 namespace circlet::quantizer {
 namespace {
-
-/// Noise over signal. It is an SQNR of 25 dB, at which a classifier hardly changes its mind.
-constexpr double tolerable_noise = 3.2e-3;
-/// A model that misses it is brought further, to 31 dB, since it is the kind that loses more on unseen inputs.
-constexpr double intended_noise = tolerable_noise / 4;
-
-using Part = std::vector<const Node*>;
 
 /// A layer is a part of its own, and so is the lookup in a table, whose size doubles with its type.
 bool stands_alone(const Node& node) {
@@ -30,7 +23,7 @@ std::vector<Part> parts_of(const Graph& graph, const std::function<bool(const No
     if (!is_free(start) || is_taken[start->id]) continue;
     Part& part = parts.emplace_back(Part{start});
     is_taken[start->id] = true;
-    const auto reach = [&](const Node* node) {
+    const auto take = [&](const Node* node) {
       if (!node || !is_free(node) || stands_alone(*node) || is_taken[node->id]) return;
       is_taken[node->id] = true;
       part.push_back(node);
@@ -38,8 +31,8 @@ std::vector<Part> parts_of(const Graph& graph, const std::function<bool(const No
     for (size_t i = 0; !stands_alone(*start) && i < part.size(); ++i) {
       for (const Value* value : concatenated(part[i]->inputs, part[i]->outputs)) {
         if (!value || value->type.dtype != DType::F32 || !value->producer) continue;
-        reach(value->producer);
-        if (value->producer == part[i]) std::ranges::for_each(value->uses, reach, &Use::node);
+        take(value->producer);
+        if (value->producer == part[i]) std::ranges::for_each(value->uses, take, &Use::node);
       }
     }
   }
@@ -49,48 +42,51 @@ std::vector<Part> parts_of(const Graph& graph, const std::function<bool(const No
 double layer_work(const Node& node) { return weights_spec(node.op) ? nominal_multiply_adds(node) : 0; }
 
 /// To move elements in 16 bits is no use if they come in 8, or if all their users want 8.
-void narrow_movement(const Graph& graph, PrecisionPlan& plan, const std::set<const Node*>& pinned, DType narrow) {
+void narrow_movement(const Graph& graph, Precisions& precisions, const std::set<const Node*>& pinned) {
+  const DType narrow = precisions.narrow;
   const auto is_wide_move = [&](const Node* node) {
-    return plan.of(node) == DType::I16 && !pinned.contains(node) &&
+    return precisions.of(node) == DType::I16 && !pinned.contains(node) &&
            info(node->op).quantization == QuantizationRule::SameScale;
   };
   const auto is_read_narrow = [&](const Value* value) {
     return value->output_count == 0 &&
-           std::ranges::all_of(value->uses, [&](const Use& use) { return plan.of(use.node) == narrow; });
+           std::ranges::all_of(value->uses, [&](const Use& use) { return precisions.of(use.node) == narrow; });
   };
   const std::vector<const Node*> nodes = graph.nodes();
   for (const Node* node : nodes) {
-    if (is_wide_move(node) && plan.of(data_of(*node).producer) == narrow) plan.types[node] = narrow;
+    if (is_wide_move(node) && precisions.of(data_of(*node).producer) == narrow) precisions.set(*node, narrow);
   }
   for (const Node* node : std::views::reverse(nodes)) {
-    if (is_wide_move(node) && std::ranges::all_of(node->outputs, is_read_narrow)) plan.types[node] = narrow;
+    if (is_wide_move(node) && std::ranges::all_of(node->outputs, is_read_narrow)) precisions.set(*node, narrow);
   }
 }
 
 }  // namespace
 
-bool is_accurate_enough(const Graph& graph, const PrecisionPlan& plan, const Sensitivity& sensitivity) {
+bool is_accurate_enough(const Graph& graph, const Precisions& precisions, const Sensitivity& sensitivity,
+                        const Recipe& recipe) {
   Part all = graph.nodes();
-  std::erase_if(all, [&](const Node* node) { return bit_width(plan.of(node)) != 8; });
-  return sensitivity.of({all}, {})[0] <= tolerable_noise;
+  std::erase_if(all, [&](const Node* node) { return bit_width(precisions.of(node)) != 8; });
+  return sensitivity({all})[0] <= recipe.precision.tolerable_noise;
 }
 
-void widen_where_needed(const Graph& graph, PrecisionPlan& plan, const std::set<const Node*>& pinned,
-                        const Target& target, double max_share, const Sensitivity& sensitivity, const Host& host) {
+Precisions widened_where_needed(const Graph& graph, Precisions precisions, const std::set<const Node*>& pinned,
+                                const Sensitivity& sensitivity, const Target& target, const Recipe& recipe) {
+  const double intended_noise = recipe.precision.intended_noise;
   const std::vector<Part> parts =
-      parts_of(graph, [&](const Node* node) { return bit_width(plan.of(node)) == 8 && !pinned.contains(node); });
-  if (parts.empty()) return;
-  const DType narrow = plan.of(parts[0][0]);
-  const std::vector<double> noises = sensitivity.of(parts, host);
+      parts_of(graph, [&](const Node* node) { return bit_width(precisions.of(node)) == 8 && !pinned.contains(node); });
+  if (parts.empty()) return precisions;
+  const std::vector<double> noises = sensitivity(parts);
   const auto widen = [&](int64_t part) {
-    for (const Node* node : parts[part]) plan.types[node] = DType::I16;
+    for (const Node* node : parts[part]) precisions.set(*node, DType::I16);
   };
 
   // Depthwise and transposed convolutions do not add to the budget, so that it holds however they are counted.
   double budget = 0;
   for (const Node* node : graph.nodes()) {
-    if (node->op == Op::FullyConnected || node->op == Op::Conv2D) budget += max_share * layer_work(*node);
-    if (plan.of(node) == DType::I16) budget -= layer_work(*node);
+    if (node->op == Op::FullyConnected || node->op == Op::Conv2D)
+      budget += recipe.precision.max_int16_share * layer_work(*node);
+    if (precisions.of(node) == DType::I16) budget -= layer_work(*node);
   }
   Ints layers, others;
   for (int64_t i = 0; i < std::ssize(parts); ++i) (weights_spec(parts[i][0]->op) ? layers : others).push_back(i);
@@ -107,11 +103,12 @@ void widen_where_needed(const Graph& graph, PrecisionPlan& plan, const std::set<
 
   // The other parts cost no multiply-adds. They stay narrow as long as they add little to what is left.
   std::ranges::sort(others, {}, [&](int64_t i) { return std::pair(noises[i], i); });
-  double allowed = std::max(noise / 32, intended_noise - noise);
+  double allowed = std::max(noise * recipe.precision.negligible_noise, intended_noise - noise);
   for (const int64_t i : others) {
     if ((allowed -= noises[i]) < 0) widen(i);
   }
-  narrow_movement(graph, plan, pinned, narrow);
+  narrow_movement(graph, precisions, pinned);
+  return precisions;
 }
 
 }  // namespace circlet::quantizer

@@ -20,28 +20,27 @@ Tensor fake_quantized(const Tensor& real, const Type& type) {
   return result;
 }
 
-/// The runs of all parts on one sample may cost about a few seconds.
-size_t affordable_samples(const Graph& graph, size_t parts) {
-  constexpr double budget = 4e11, cost_of_an_element = 40;
+size_t affordable_samples(const Graph& graph, size_t parts, const Recipe::Precision& recipe) {
   double work = 1;
   for (const Node* node : graph.nodes()) {
     work += nominal_multiply_adds(*node);
     for (const Value* result : node->outputs)
-      work += cost_of_an_element * static_cast<double>(nominal_bytes({DType::U8, result->type.shape}));
+      work += recipe.work_of_an_element * static_cast<double>(nominal_bytes({DType::U8, result->type.shape}));
   }
-  return static_cast<size_t>(std::max(budget / (work * static_cast<double>(parts)), 1.0));
+  return static_cast<size_t>(std::max(recipe.affordable_work / (work * static_cast<double>(parts)), 1.0));
 }
 
 }  // namespace
 
-std::vector<double> Sensitivity::of(const std::vector<std::vector<const Node*>>& parts, const Host& host) const {
-  const Graph& graph = model_.main();
-  Interpreter interpreter(model_, {.threads = threads_});
-  const size_t samples = std::min(affordable_samples(graph, parts.size()), probes_.size());
+std::vector<double> noises_of(const std::vector<Part>& parts, const Model& model, const Ranges& ranges, DType narrow,
+                              const std::vector<DataSet>& samples, const Recipe& recipe, const Host& host) {
+  const Graph& graph = model.main();
+  Interpreter interpreter(model, {.threads = all_cores()});
+  const size_t count = std::min(affordable_samples(graph, parts.size(), recipe.precision), samples.size());
   std::vector ratios(parts.size(), std::vector<SignalToNoise>(graph.outputs().size()));
-  Progress progress(host, "choosing precisions", samples * parts.size());
-  for (size_t sample = 0; sample < samples; ++sample) {
-    const Tensors& inputs = probes_[sample * probes_.size() / samples].inputs;
+  Progress progress(host, "choosing precisions", count * parts.size());
+  for (size_t sample = 0; sample < count; ++sample) {
+    const Tensors& inputs = samples[sample * samples.size() / count].inputs;
     std::vector<Tensors> exact(graph.node_count());
     const Tensors expected =
         interpreter.run(inputs, [&](const Node& node, const Tensors& results) { exact[node.id] = results; });
@@ -50,7 +49,7 @@ std::vector<double> Sensitivity::of(const std::vector<std::vector<const Node*>>&
       std::vector<bool> is_inside(graph.node_count()), is_changed(graph.node_count());
       for (const Node* node : parts[part]) is_inside[node->id] = true;
       const auto round = [&](const Value* value, Tensor& tensor) {
-        if (tensor && tensor.dtype() == DType::F32) tensor = fake_quantized(tensor, ranges_.type_of(*value, narrow_));
+        if (tensor && tensor.dtype() == DType::F32) tensor = fake_quantized(tensor, ranges.type_of(*value, narrow));
       };
       const auto before = [&](const Node& node, Tensors& operands) {
         for (size_t i = 0; is_inside[node.id] && i < operands.size(); ++i) {
@@ -61,7 +60,7 @@ std::vector<double> Sensitivity::of(const std::vector<std::vector<const Node*>>&
         }
       };
       const auto after = [&](const Node& node, Tensors& results) {
-        if (!is_inside[node.id] || picks_elements(node) || node.op == Op::Cast) return;
+        if (!is_inside[node.id] || selects(node.op) || node.op == Op::Cast) return;
         for (size_t i = 0; i < results.size(); ++i) round(node.outputs[i], results[i]);
       };
       const auto recall = [&](const Node& node) {

@@ -19,7 +19,8 @@ struct Feedback {
   std::vector<float> factors;
 };
 
-Feedback feedback_for(const InputMoments& moments, const InputMoments::Block& block, bool is_centred) {
+Feedback feedback_for(const InputMoments& moments, const InputMoments::Block& block, bool is_centred,
+                      const Recipe& recipe) {
   const int64_t size = block.size;
   const auto count = static_cast<double>(moments.count);
   const auto moment = [&](int64_t i, int64_t j) {
@@ -34,7 +35,8 @@ Feedback feedback_for(const InputMoments& moments, const InputMoments::Block& bl
     for (int64_t i = j; i < size; ++i) h(i, j) = moment(ascending[i], ascending[j]);
   }
   // The fewer vectors there were for its size, the less their correlations are trusted.
-  const auto distrust = static_cast<float>(0.01 + 0.5 * static_cast<double>(size) / count);
+  const auto distrust = static_cast<float>(recipe.weights.damping +
+                                           recipe.weights.damping_of_few_rows * static_cast<double>(size) / count);
   const float typical = h(size / 2, size / 2),
               floor = std::max({distrust * typical / 4, h(size - 1, size - 1) * 1e-6F, 1e-30F});
   for (int64_t i = 0; i < size; ++i) h(i, i) = std::max(h(i, i), 0.0F) * (1 + distrust / 2) + floor;
@@ -49,7 +51,7 @@ Feedback feedback_for(const InputMoments& moments, const InputMoments::Block& bl
   return feedback;
 }
 
-/// Rounds some rows of the weights side by side, so that each step is one loop over them.
+/// Rounds some rows of the weights side by side, so that each column is one loop over them.
 class FeedbackRounding {
  public:
   FeedbackRounding(const Tensor& weights, const Quantization& parameters, const WeightFormat& format)
@@ -118,12 +120,12 @@ class FeedbackRounding {
 }  // namespace
 
 Tensor rounded_with_feedback(const Tensor& weights, const Quantization& parameters, const WeightFormat& format,
-                             const InputMoments& moments, bool is_centred) {
+                             const InputMoments& moments, bool is_centred, const Recipe& recipe) {
   constexpr int64_t rows_in_cache = 96;
   FeedbackRounding rounding(weights, parameters, format);
   const int64_t rows = weights.extents()[0];
   for (const InputMoments::Block& block : moments.blocks) {
-    const Feedback feedback = feedback_for(moments, block, is_centred);
+    const Feedback feedback = feedback_for(moments, block, is_centred, recipe);
     for (int64_t top = 0; top < rows; top += rows_in_cache)
       rounding.round(feedback, block.first, top, std::min(rows_in_cache, rows - top));
   }

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "ir/analysis/ranges.h"
 #include "ir/types/packing.h"
 #include "quantize/weights/rounding.h"
 
@@ -30,12 +29,12 @@ float rounding_error(std::span<const float> weights, const float* importance, fl
   return std::accumulate(errors.begin(), errors.end(), 0.0F);
 }
 
-/// With so few codes, a scale that clips the largest weight a little is often the better one.
-float searched_scale(std::span<const float> weights, const float* importance, float widest, float first, float last) {
-  const int candidates = weights.size() > ggml_block_size ? 20 : 9;
+float searched_scale(std::span<const float> weights, const float* importance, float widest, float first, float last,
+                     const Recipe::Weights& recipe) {
+  const int candidates = weights.size() > ggml_block_size ? recipe.multiples_of_a_row : recipe.multiples_of_a_block;
   float best = widest, least = INFINITY;
   for (int i = 0; i < candidates; ++i) {
-    const float scale = widest * (1.06F - 0.03F * static_cast<float>(i));
+    const float scale = widest * (recipe.first_multiple - recipe.multiple_decrement * static_cast<float>(i));
     if (const float error = rounding_error(weights, importance, scale, first, last); error < least)
       least = error, best = scale;
   }
@@ -44,13 +43,7 @@ float searched_scale(std::span<const float> weights, const float* importance, fl
 
 }  // namespace
 
-std::pair<float, float> WeightFormat::codes() const {
-  if (bit_width(dtype) == 4) return {-8, 7};
-  const auto high = static_cast<float>(whole_numbers_of(unpacked(dtype)).high);
-  return {dtype == DType::U8 ? 0 : -high, high};
-}
-
-Quantization weight_parameters(const Tensor& weights, int64_t axis, const WeightFormat& format,
+Quantization weight_parameters(const Tensor& weights, int64_t axis, const WeightFormat& format, const Recipe& recipe,
                                std::span<const float> importance) {
   const std::span<const float> all = weights.as<const float>();
   const bool has_blocks = format.granularity == Granularity::Block;
@@ -84,8 +77,8 @@ Quantization weight_parameters(const Tensor& weights, int64_t axis, const Weight
     // Q4_0 has one code more below 0 than above, and a negative scale turns that side to the largest weight.
     if (format.dtype == DType::Q4_0 && high > -low) scale = std::min(high / first, -smallest_weight_scale);
     if (searches)
-      scale =
-          searched_scale(all.subspan(i * run, run), &importance[i * run % std::ssize(importance)], scale, first, last);
+      scale = searched_scale(all.subspan(i * run, run), &importance[i * run % std::ssize(importance)], scale, first,
+                             last, recipe.weights);
   }
   if (!has_blocks) return result;
   constexpr float smallest_half = 0x1p-24F, largest_half = 65504;

@@ -84,9 +84,9 @@ Section norm_section(const driver::CompileResult& result) {
 
 std::vector<std::string> flags_of(PipelineOptions options) {
   std::vector<std::string> flags;
-  if (!options.target.empty()) flags.push_back("--target " + options.target);
-  if (!options.quantize.empty()) flags.push_back("--quantize " + options.quantize);
-  if (!options.weights.empty()) flags.push_back("--weights " + options.weights);
+  if (options.target) flags.push_back("--target " + options.target->name);
+  if (options.quantize) flags.push_back("--quantize " + long_name(*options.quantize));
+  if (options.weights) flags.push_back("--weights " + long_name(*options.weights));
   for (const driver::Option& option : driver::option_table(options)) {
     if (option.is_on()) flags.push_back("--" + option.name);
   }
@@ -108,7 +108,7 @@ Html compile_page(const driver::CompileRequest& request, const driver::CompileRe
   }
   statistics += compared_statistics(result.source, result.model);
   std::vector<Section> sections{{"Before and after", statistics}};
-  if (result.quantization.error) sections.push_back(sqnr_section(*result.quantization.error));
+  if (result.quantization_error) sections.push_back(sqnr_section(*result.quantization_error));
   if (const Remarks floats = remarks_of(Remark::Kind::StaysFloat, result.remarks); !floats.empty())
     sections.push_back(reasons("Operators left in float", floats, ""));
   return page(from_onnx ? "onnx2circle" : "circle2circle", file_title(name), lead,

@@ -19,6 +19,7 @@
 #include "interpreter/interpreter.h"
 #include "ir/text/parser.h"
 #include "passes/pipelines.h"
+#include "target/target_file.h"
 #include "tests/support/close.h"
 #include "tests/support/programs.h"
 
@@ -158,7 +159,7 @@ using Refusals = std::set<std::string>;
 /// What a target refuses of the model, cut off after `tensor`, in the words of the manual.
 Refusals refusals_up_to(const std::string& tensor, const std::string& path, const std::string& target) {
   Model model = read_onnx(path, {.outputs = {tensor}});
-  std::istringstream lines(error_of([&] { optimize(model, {.target = target}); }));
+  std::istringstream lines(error_of([&] { optimize(model, {.target = load_target(target)}); }));
   Refusals refusals;
   std::string line;
   for (std::getline(lines, line); std::getline(lines, line);) {

@@ -6,6 +6,7 @@
 #include "ir/analysis/cost.h"
 #include "passes/one_compat/flags.h"
 #include "passes/pipelines.h"
+#include "target/target_file.h"
 #include "tests/support/programs.h"
 
 namespace circlet {
@@ -22,11 +23,11 @@ std::set<std::string> rewriting_flags() {
 PipelineOptions chosen_options(uint64_t choice) {
   const std::vector<std::string> all_ports;
   static const std::vector<PipelineOptions> sets{
-      {.target = "one"},
-      {.target = "onert"},
-      {.target = "npu"},
-      {.target = "one", .O0 = true},
-      {.target = "one", .ln_to_instnorm = true},
+      {.target = load_target("one")},
+      {.target = load_target("onert")},
+      {.target = load_target("npu")},
+      {.target = load_target("one"), .O0 = true},
+      {.target = load_target("one"), .ln_to_instnorm = true},
       {.O1 = true, .keep_norms = true},
       {.O1 = true, .decompose_norms = true},
       {.O1 = true, .nchw_to_nhwc_input_shape = all_ports, .nchw_to_nhwc_output_shape = all_ports},

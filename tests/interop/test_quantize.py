@@ -175,6 +175,20 @@ def test_the_npu_gets_the_scheme_of_one(dtype, least, tmp_path):
     assert sqnr(run_circlet(path, case.inputs)[0], case.outputs[0]) > least
 
 
+@pytest.mark.parametrize(("dtype", "least"), [("int8", 24), ("int16", 40)])
+def test_the_npu_of_the_manual_gets_its_own_signatures(dtype, least, tmp_path):
+    page = (ROOT / "docs/target-files.md").read_text()
+    (tmp_path / "my_npu.toml").write_text(page.split("<<'END'\n")[1].split("END\n")[0])
+    case, samples = encoder(tmp_path)
+    flags = f"--target {tmp_path / 'my_npu.toml'} --quantize {dtype} {samples} --output_type float32"
+    path = convert(case.model, tmp_path, flags)
+    assert float_operators(path) == {"DEQUANTIZE"}
+    file = CircleFile(path)
+    layers = [op for op in file.main.operators if file.name(op) == "FULLY_CONNECTED"]
+    assert {file.main.tensors[op.inputs[1]].type for op in layers} == {TensorType.INT8}
+    assert sqnr(run_circlet(path, case.inputs)[0], case.outputs[0]) > least
+
+
 def test_recorded_ranges_need_no_samples(tmp_path):
     from circle_schema.v0_10 import circle
 

@@ -13,6 +13,7 @@
 #include "ir/build/op_builders.h"
 #include "ir/text/parser.h"
 #include "ir/text/printer.h"
+#include "target/target_file.h"
 #include "tests/passes/checks.h"
 #include "tests/support/close.h"
 #include "tests/support/programs.h"
@@ -162,7 +163,7 @@ TEST(Signatures, EachTargetHasOrDecomposesEachOperator) {
     if (has(op, Trait::Internal) || !info(op).operands.find(OperandRole::Data)) continue;
     for (const char* target : {"one", "onert", "litert"}) {
       Model model = with_data_as_input(single);
-      const std::string error = error_of([&] { optimize(model, {.target = target}); });
+      const std::string error = error_of([&] { optimize(model, {.target = load_target(target)}); });
       EXPECT_EQ(error.find("does not take this operator"), error.npos) << to_text(single) << error;
     }
   }

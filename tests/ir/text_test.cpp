@@ -4,6 +4,7 @@
 #include "ir/text/parser.h"
 #include "ir/text/printer.h"
 #include "passes/pipelines.h"
+#include "target/target_file.h"
 #include "tests/passes/checks.h"
 #include "tests/support/programs.h"
 
@@ -12,7 +13,7 @@ namespace {
 
 TEST(TextIr, CompleteTextGivesTheSameModelBack) {
   Model encoder = read_onnx("res/encoder/model.onnx");
-  optimize(encoder, {.target = "npu"});
+  optimize(encoder, {.target = load_target("npu")});
   std::vector<Model> models;
   models.push_back(std::move(encoder));
   for (const char* name : {"quantized", "while_loop", "named_batch"}) {

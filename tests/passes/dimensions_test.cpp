@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "ir/text/parser.h"
+#include "target/target_file.h"
 #include "tests/passes/checks.h"
 #include "tests/support/programs.h"
 
@@ -11,7 +12,9 @@ namespace {
 Model within_limit(const Model& source, int limit) {
   const TemporaryFolder folder;
   Model model = source.clone();
-  optimize(model, {.target = folder.write("short.toml", fmt::format("extends = 'npu'\nmax_dimension = {}", limit))});
+  optimize(
+      model,
+      {.target = load_target(folder.write("short.toml", fmt::format("extends = 'npu'\nmax_dimension = {}", limit)))});
   return model;
 }
 

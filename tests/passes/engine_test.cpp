@@ -4,6 +4,7 @@
 #include "ir/text/printer.h"
 #include "passes/one_compat/flags.h"
 #include "passes/registry.h"
+#include "target/target_file.h"
 #include "tests/passes/checks.h"
 #include "tests/support/programs.h"
 
@@ -102,7 +103,7 @@ TEST(Rewriter, FreesTheConstantsThatDie) {
 }
 
 TEST(Registry, KnowsEveryPassAndAllThatOnesFlagsName) {
-  const PassContext context({.target = "onert"});
+  const PassContext context({.target = load_target("onert")});
   for (const PassInfo& pass : registered_passes()) EXPECT_EQ(create_pass(pass.name, context).name, pass.name);
   for (const OneFlag& flag : one_flags()) {
     for (const RuleFilter& filter : flag.filters) EXPECT_NO_THROW(create_pass(filter.name, context)) << flag.name;

@@ -245,7 +245,7 @@ void expect_same_results(const NodeDraw& d, const Model& after) {
 }
 
 struct Legalizer {
-  explicit Legalizer(const std::string& name) : target(load_target(name)) {}
+  explicit Legalizer(const std::string& name) : target(*load_target(name)) {}
   Stage stage(bool optimizes) const {
     return {{{"cast_before_moving", pattern_pass({cast_before_moving(target)})},
              {"legalize", pattern_pass(legalization_rules(target, optimizes))}}};

@@ -63,7 +63,7 @@ TEST(Targets, ListViolationsWithoutRewriting) {
                                      up = CEIL(x)
                                      y = MAXIMUM(up, x)
                                      output y)");
-  EXPECT_EQ(find_violations(load_target("onert"), model),
+  EXPECT_EQ(find_violations(*load_target("onert"), model),
             (std::vector<std::string>{"node \"up\" (CEIL): the target does not take this operator",
                                       "node \"y\" (MAXIMUM): the target does not take it at rank 5"}));
 }
@@ -72,7 +72,7 @@ TEST(Targets, ErfIsAccurateRelativeToItsValue) {
   std::vector<float> points;
   for (float x = 1e-30F; x < 100; x *= x < 0.01F ? 3 : 1.002F) points.insert(points.end(), {x, -x});
   Model model = parse_model(fmt::format("input x: f32[{}]\n y = Erf(x)\n output y", points.size()));
-  optimize(model, {.target = "one"});
+  optimize(model, {.target = load_target("one")});
   ASSERT_EQ(count_of(model, Op::Erf), 0);
   const std::vector inputs{Tensor::of({std::ssize(points)}, points)};
   const std::vector<double> results = Interpreter(model, {Mode::Reference}).run(inputs)[0].to_doubles();
@@ -81,7 +81,7 @@ TEST(Targets, ErfIsAccurateRelativeToItsValue) {
 }
 
 TEST(Targets, TransposesOfSixAxesTakeTwoStepsButForOne) {
-  const Target npu = load_target("npu");
+  const Target npu = *load_target("npu");
   const Stage make_legal{{{"legalize", pattern_pass(legalization_rules(npu, false))}}};
   for (Ints perm = iota(0, 6); std::ranges::next_permutation(perm).found && perm[0] == 0;) {
     Model model = parse_model(fmt::format("input x: f32[2,2,2,2,2,2]\n y = TRANSPOSE(x, {})\n output y", perm));

@@ -6,6 +6,9 @@
 #include <sstream>
 
 #include "api/circlet.h"
+#include "frontend/read.h"
+#include "support/text.h"
+#include "target/target_file.h"
 #include "tests/support/programs.h"
 
 namespace circlet {
@@ -21,7 +24,8 @@ std::vector<std::filesystem::path> released_files(std::string_view name) {
 }
 
 TEST(Releases, TheirFilesOpenWholeAndGiveTheirValues) {
-  for (const std::filesystem::path& path : released_files("model.circle")) {
+  for (const std::filesystem::path& path :
+       concatenated(released_files("model.circle"), released_files("model.tflite"))) {
     const api::Model model = api::load(path), again = model.optimize({});
     EXPECT_EQ(again.summary().json, model.summary().json) << path;
     for (const api::Model& each : {model, again}) {
@@ -30,6 +34,37 @@ TEST(Releases, TheirFilesOpenWholeAndGiveTheirValues) {
   }
   const api::Model named = api::load("tests/released/12b0939/named_batch/model.circle");
   EXPECT_EQ(named.optimize({{"dim", "batch=3"}}).inputs()[0].shape[0], 3);
+}
+
+TEST(Releases, TheirTargetFilesMeanWhatTheyMeant) {
+  for (const std::string name : {"npu", "ethos-u55"}) {
+    const auto compiled = [](const std::string& target) {
+      const api::Model model =
+          api::convert("res/encoder/model.onnx",
+                       {{"target", target}, {"quantize", "int16"}, {"calibration", "res/encoder/test_data_set_0"}});
+      return std::vector(model.bytes().begin(), model.bytes().end());
+    };
+    EXPECT_TRUE(compiled("tests/released/b70bf5d/" + name + ".toml") == compiled(name)) << name;
+  }
+  EXPECT_EQ(load_target("tests/released/b70bf5d/npu.toml")->requests, load_target("npu")->requests);
+  EXPECT_EQ(load_target("tests/released/b70bf5d/ethos-u55.toml")->requests, load_target("ethos-u55")->requests);
+}
+
+/// Each was saved with all but the layers in int16, and names the pieces of its norms.
+TEST(Releases, TheirConfigsStillPinEachOperator) {
+  const TemporaryFolder folder;
+  for (const auto& [target, narrow] : {std::pair<std::string, std::string>("npu", "uint8"), {"ethos-u85", "int8"}}) {
+    const api::Model model =
+        api::convert("res/encoder/model.onnx", {{"target", target},
+                                                {"quantize", narrow},
+                                                {"calibration", "res/encoder/test_data_set_0"},
+                                                {"config", "tests/released/b70bf5d/" + target + ".json"}});
+    const Model read = read_circle(folder.write("m", as_text(model.bytes())));
+    for (const Node* node : read.main().nodes()) {
+      if (!node->output()->type.quantization || node->op == Op::Quantize || has(node->op, Trait::MovesData)) continue;
+      EXPECT_EQ(long_name(node->output()->type.dtype), weights_spec(node->op) ? narrow : "int16") << describe(*node);
+    }
+  }
 }
 
 TEST(Releases, TheirFlagsAreStillTaken) {

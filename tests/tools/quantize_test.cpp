@@ -27,10 +27,17 @@ class LossyCommand : public testing::Test {
         output y)");
     model.main().set_input(model.main().nodes()[0], 1, model.main().add_constant("w", weights));
     write_circle(model, layers);
-    for (int seed = 0; seed < 6; ++seed) {
+    write_samples([](std::span<float> x) {
+      for (size_t i = 0; i < x.size(); ++i) x[i] *= i % 32 == 0 ? 20 : 0.2F;
+    });
+  }
+
+  /// Six to calibrate on, and six others to measure on.
+  void write_samples(void (*shape)(std::span<float>)) const {
+    for (int seed = 0; seed < 12; ++seed) {
       const Tensor x = random_tensor(DType::F32, {64, 32}, seed + 2);
-      for (int64_t i = 0; float& element : x.as<float>()) element *= i++ % 32 == 0 ? 20 : 0.2F;
-      write_inputs({x}, fmt::format("{}/test_data_set_{}", samples, seed));
+      shape(x.as<float>());
+      write_inputs({x}, fmt::format("{}/test_data_set_{}", seed < 6 ? samples : unseen, seed % 6));
     }
   }
 
@@ -44,7 +51,7 @@ class LossyCommand : public testing::Test {
                       status);
   }
   double sqnr() const {
-    const std::string json = printed_by("value-test", {layers, result, "--data", samples, "--min_sqnr=-10", "--json"});
+    const std::string json = printed_by("value-test", {layers, result, "--data", unseen, "--min_sqnr=-10", "--json"});
     return nlohmann::json::parse(json)["quantization"]["outputs"][0]["sqnr_db"];
   }
   static testing::AssertionResult has(const std::string& text, const std::string& part) {
@@ -52,7 +59,8 @@ class LossyCommand : public testing::Test {
   }
 
   TemporaryFolder folder;
-  const std::string layers = folder / "layers.circle", samples = folder / "samples", result = folder / "result.circle";
+  const std::string layers = folder / "layers.circle", samples = folder / "samples", unseen = folder / "unseen",
+                    result = folder / "result.circle";
   const std::string decoder = "res/decoder/model.onnx";
 };
 
@@ -88,7 +96,7 @@ TEST_F(LossyCommand, AConfigPinsLayersAndASavedOneRepeatsTheChoice) {
   for (const auto& [text, cause] : std::map<std::string, std::string>{
            {R"({"layers": [{"name": "frist", "dtype": "int16"}]})", "did you mean first?"},
            {R"({"layers": [{"names": ["y", "y"], "dtype": "int16"}]})", "named twice"},
-           {R"({"layers": [{"name": "y", "dtype": "int8"}]})", "8 bits are uint8"},
+           {R"({"layers": [{"name": "y", "dtype": "int8"}]})", "does not compute in int8: use uint8 or int16"},
            {R"({"layer": []})", "did you mean layers?"},
            {R"({"layers": [)", "line 1"}}) {
     EXPECT_TRUE(has(quantized({"--quantize=uint8", "--config", folder.write("bad.json", text)}, 1), cause));
@@ -118,14 +126,47 @@ TEST_F(LossyCommand, PortsTakeTheTypesThatAreAskedFor) {
   EXPECT_EQ(model.main().outputs()[0].value->type.dtype, DType::F32);
 }
 
+TEST_F(LossyCommand, AnIntegerNpuDoesNotRunAFloatFile) {
+  const std::string file = folder / "result.tflite";
+  const std::vector<std::string> check{"--check", "--target=ethos-u55", file};
+  EXPECT_TRUE(
+      has(printed_by("circle2circle", {"--target=ethos-u55", layers, file}), "runs on its CPU: use --quantize"));
+  EXPECT_TRUE(has(printed_by("circle-inspect", check, 1), "(TANH): the target leaves it to the CPU on f32"));
+  printed_by("circle2circle",
+             {"--target=ethos-u55", "--quantize=int8", "--input_type=float32", "--calibration", samples, layers, file});
+  printed_by("circle-inspect", check);
+}
+
+TEST_F(LossyCommand, ATargetNeedsNoFloatOperator) {
+  const std::string target = folder.write("integers.toml", "extends = 'ethos-u85'\nwithout = 'float32'");
+  write_circle(parse_model(R"(input x: f32[64,32]
+                              wide = RESHAPE(x, [2,4,8,4,8])
+                              norm = LayerNorm(wide, f32[8]{...}, f32[8]{...}, axis=4, epsilon=0.001)
+                              gated = GELU(norm)
+                              y = RESHAPE(gated, [64,32])
+                              output y)"),
+               layers);
+  quantized({"--quantize=int16", "--target", target});
+  EXPECT_GT(sqnr(), 30);
+  EXPECT_TRUE(
+      has(quantized({"--quantize=int16", "--output_type=float32", "--target", target}, 1), "does not take f32"));
+}
+
+TEST_F(LossyCommand, ThePhaseHasPassesAndStartsFromTheVerifiedModel) {
+  const std::string trace =
+      printed_by("circlet-opt", {"--target=ethos-u85", "--quantize=int8", "--print_after_all",
+                                 "--calibration=res/encoder/test_data_set_0", "res/encoder/model.onnx"});
+  const size_t start = trace.find("// After begin_quantization (phase quantize)");
+  EXPECT_LT(trace.find(" = NORM(", start), trace.find("// After lower_norms_for_integers (phase quantize)"));
+  EXPECT_LT(trace.find("// After quantize_activations (phase quantize)"), trace.find("(phase legalize)"));
+  EXPECT_TRUE(has(quantized({"--quantize=uint8", "--verify"}), "verify: equal"));
+}
+
 TEST_F(LossyCommand, ErrorFeedbackBeatsRoundingToNearest) {
   // Inputs that all lie near one line let later weights make up for nearly any error.
-  for (int seed = 0; seed < 6; ++seed) {
-    const Tensor x = random_tensor(DType::F32, {64, 32}, seed);
-    for (int64_t i = 0; i < x.size(); ++i)
-      x.as<float>()[i] = i % 32 == 0 ? x.as<float>()[i] : x.as<float>()[i - i % 32] + x.as<float>()[i] / 10;
-    write_inputs({x}, fmt::format("{}/test_data_set_{}", samples, seed));
-  }
+  write_samples([](std::span<float> x) {
+    for (size_t i = 0; i < x.size(); ++i) x[i] = i % 32 == 0 ? x[i] : x[i - i % 32] + x[i] / 10;
+  });
   write_circle(parse_model("input x: f32[64,32] \n y = FULLY_CONNECTED(x, f32[64,32]{...}, _) \n output y"), layers);
   EXPECT_TRUE(has(printed_by("circle2circle", {"--weights=int8", "--target=onert", layers, result}), "to q8_0"));
   const double nearest = sqnr();

@@ -25,7 +25,7 @@ class TargetFiles : public testing::Test {
 
   Model legalized(const Model& source, const std::string& lacking) {
     Model model = source.clone();
-    optimize(model, {.target = npu_and(fmt::format("without = [{}]", lacking))});
+    optimize(model, {.target = load_target(npu_and(fmt::format("without = [{}]", lacking)))});
     return model;
   }
 
@@ -33,7 +33,7 @@ class TargetFiles : public testing::Test {
 };
 
 TEST_F(TargetFiles, ChangeOnlyWhatTheyName) {
-  const Target target = load_target(npu_and(R"(without = "gelu"
+  const Target target = *load_target(npu_and(R"(without = "gelu"
                                                [[operators]]
                                                names = ["Softmax", "ADD"]
                                                max_rank = 2
@@ -49,7 +49,8 @@ TEST_F(TargetFiles, ChangeOnlyWhatTheyName) {
 
 TEST_F(TargetFiles, ExtendAFileBesideThemAsWindowsSavesIt) {
   npu_and("only = ['ADD', 'MUL']");
-  const Target target = load_target(folder.write("B.TOML", "\xEF\xBB\xBFwithout = ['MUL']\r\nextends = 'my.toml'\r\n"));
+  const Target target =
+      *load_target(folder.write("B.TOML", "\xEF\xBB\xBFwithout = ['MUL']\r\nextends = 'my.toml'\r\n"));
   ASSERT_EQ(target.operators.size(), 1);
   EXPECT_NE(target.row(Op::Add), nullptr);
 }
@@ -108,10 +109,10 @@ TEST_F(TargetFiles, NormsTakeAFormThatTheTableHas) {
   for (const auto& [keys, instance_norms, rms_norms] : choices) {
     Model model = source.clone();
     const std::string path = npu_and(keys);
-    optimize(model, {.target = path});
+    optimize(model, {.target = load_target(path)});
     EXPECT_EQ(count_of(model, Op::InstanceNorm), instance_norms) << keys;
     EXPECT_EQ(count_of(model, Op::RmsNorm), rms_norms) << keys;
-    EXPECT_EQ(find_blockers(load_target(path), model), std::vector<std::string>());
+    EXPECT_EQ(find_blockers(*load_target(path), model), std::vector<std::string>());
     EXPECT_TRUE(same_values(source, model));
   }
 }
@@ -184,7 +185,7 @@ TEST_F(TargetFiles, ARefusalSaysWhatARouteWouldNeed) {
 }
 
 TEST_F(TargetFiles, SignaturesJudgeQuantizedOperators) {
-  const Target target = load_target(npu_and(R"([[operators]]
+  const Target target = *load_target(npu_and(R"([[operators]]
                                                names = ["FULLY_CONNECTED"]
                                                signatures = [{ data = "int16", weights = "INT8/channel" },
                                                              { data = "uint8" }])"));
@@ -204,7 +205,7 @@ TEST_F(TargetFiles, WithoutInt64NarrowsPortsAndArithmetic) {
                                y = CAST(hidden): f32[4]
                                output y
                                output hidden)");
-  const Remarks remarks = optimize(model, {.target = npu_and("without = ['int64', 'int32_indices']")});
+  const Remarks remarks = optimize(model, {.target = load_target(npu_and("without = ['int64', 'int32_indices']"))});
   for (const Node* node : model.main().nodes()) {
     for (const Value* value : concatenated(node->inputs, node->outputs)) EXPECT_NE(value->type.dtype, DType::I64);
   }
@@ -220,6 +221,8 @@ TEST_F(TargetFiles, IntegerDivisionsDoNotBecomeEachOtherForever) {
 TEST_F(TargetFiles, ManualListsEveryConstraintAndWorkaround) {
   const std::string page = file_bytes("docs/target-files.md");
   std::vector<std::string_view> names(workaround_names.begin(), workaround_names.end());
+  names.insert(names.end(), optimization_names.begin(), optimization_names.end());
+  names.insert(names.end(), notice_names.begin(), notice_names.end());
   for (const Constraint& constraint : all_constraints()) names.push_back(constraint.name);
   for (const std::string_view name : names) EXPECT_NE(page.find(fmt::format("`{}`", name)), page.npos) << name;
 }

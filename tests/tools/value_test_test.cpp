@@ -9,6 +9,7 @@
 #include "ir/build/op_builders.h"
 #include "ir/text/parser.h"
 #include "passes/pipelines.h"
+#include "target/target_file.h"
 #include "tests/support/programs.h"
 
 namespace circlet {
@@ -66,7 +67,7 @@ TEST(ValueTest, ExitsWithTheOutcome) {
 TEST(ValueTest, SavesAReproducerOnWhichItFailsAgain) {
   const TemporaryFolder folder;
   Model changed = read_onnx(sample_encoder);
-  optimize(changed, {.target = "npu"});
+  optimize(changed, {.target = load_target("npu")});
   const std::vector<const Node*> nodes = changed.main().nodes();
   const Node* softmax = *std::ranges::find(nodes, Op::Softmax, &Node::op);
   Builder builder(changed.main(), nullptr);

@@ -7,6 +7,7 @@
 #include "ir/text/parser.h"
 #include "passes/pipelines.h"
 #include "report/text.h"
+#include "target/target_file.h"
 #include "tests/passes/checks.h"
 #include "tests/support/programs.h"
 
@@ -61,7 +62,7 @@ void expect_words(const std::string& text, const std::vector<std::string>& words
 TEST(Verification, NamesThePassThatChangedTheOutputs) {
   const Pass faulty = spoiling(Op::Softmax, [](Node& node) { node.attributes = {attr::beta(2)}; });
   expect_words(
-      verdict_with({.O1 = true}, faulty, {.target = "npu"}),
+      verdict_with({.O1 = true}, faulty, {.target = load_target("npu")}),
       {"pass spoil changed the values", "the first divergence is at", "(SOFTMAX)", "different on run 1 (normal)"});
 }
 
@@ -69,8 +70,8 @@ TEST(Verification, NamesThePassThatChangedAnInnerEpsilon) {
   const Pass recognizing = spoiling(Op::LayerNorm, [](Node& node) { node.attributes.set(attr::epsilon(3e-6F)); });
   const Pass lowering = spoiling(Op::InstanceNorm, [](Node& node) { node.attributes = {attr::epsilon(3e-6F)}; });
   const std::vector<std::string> words{"pass spoil changed the values", "the outputs agree", "tiny spread"};
-  expect_words(verdict_with({.fuse_layernorm = true}, recognizing, {.target = "npu"}), words);
-  expect_words(verdict_with({.target = "npu"}, lowering, {}), words);
+  expect_words(verdict_with({.fuse_layernorm = true}, recognizing, {.target = load_target("npu")}), words);
+  expect_words(verdict_with({.target = load_target("npu")}, lowering, {}), words);
 }
 
 TEST(Verification, PassesValidRewritesAndProbesEachNorm) {
@@ -87,7 +88,7 @@ TEST(Verification, LetsATinyEpsilonMoveInsideTheRoot) {
   Model model =
       parse_model("input x: f32[2,1,1,2]\n y = MeanVarianceNormalization(x, axes=[2,3], epsilon=1e-9)\n output y");
   const auto for_npu = [](Model& subject, const PassObserver& observer) {
-    optimize(subject, {.target = "npu"}, observer);
+    optimize(subject, {.target = load_target("npu")}, observer);
   };
   EXPECT_EQ(error_of([&] { rewrite_verified(model, for_npu); }), "no error");
 }
@@ -95,7 +96,7 @@ TEST(Verification, LetsATinyEpsilonMoveInsideTheRoot) {
 TEST(Verification, LooksThroughChannelsLastPorts) {
   Model model = parse_model("input x: f32[1,2,3,4]\n y = NORM(x, axes=[2,3], centred=1, epsilon=1e-5)\n output y");
   const PipelineOptions options{
-      .target = "npu", .nchw_to_nhwc_input_shape = {{"x"}}, .nchw_to_nhwc_output_shape = {{"y"}}};
+      .target = load_target("npu"), .nchw_to_nhwc_input_shape = {{"x"}}, .nchw_to_nhwc_output_shape = {{"y"}}};
   const ComparisonReport report = rewrite_verified(
       model, [&](Model& subject, const PassObserver& observer) { optimize(subject, options, observer); });
   EXPECT_EQ(report.probed_norms, 1);

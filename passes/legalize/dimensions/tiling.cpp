@@ -264,7 +264,7 @@ Rules tiling_patterns(const Target& target) {
       pattern("tile_parts", m_op(Concatenation), tile_parts),
       pattern("tile_reshape", m_op(Reshape), tile_reshape),
       pattern("tile_repetition", m_op({BroadcastTo, Fill}), tile_repetition),
-      decomposition("softmax_by_exp", {Softmax}, softmax_by_exp),
+      decomposition_named("softmax_by_exp"),
   };
 }
 

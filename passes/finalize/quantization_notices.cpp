@@ -1,0 +1,87 @@
+// What the user of a quantized model would not expect of it.
+#include <map>
+
+#include "ir/text/printer.h"
+#include "passes/finalize/notices.h"
+
+namespace circlet {
+namespace {
+
+bool holds_floats(const Value* value) { return value && is_float(value->type.dtype); }
+
+bool computes_in_floats(const Node& node) {
+  if (node.op == Op::Quantize || node.op == Op::Dequantize || node.op == Op::Shape) return false;
+  return std::ranges::any_of(node.inputs, holds_floats) || std::ranges::any_of(node.outputs, holds_floats);
+}
+
+bool quantizes_activations(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const Node* node) {
+    return !node->outputs.empty() && node->output()->type.quantization &&
+           !std::ranges::all_of(node->inputs, [](const Value* x) { return !x || x->constant; });
+  });
+}
+
+bool has_integer_kernel(const Target& target, Op op) {
+  return target.row(op) && target.row(op)->types.quantized_dtype();
+}
+
+std::string why_float(const Node& node, const PassContext& context) {
+  if (!node.is_pure() || node.op == Op::Cast ||
+      (context.has_target() && !has_integer_kernel(context.target(), node.op)))
+    return "the target has no integer kernel for it";
+  if (!context.options().quantize) {
+    for (const Value* operand : node.inputs) {
+      const bool is_dequantized = operand && operand->producer && operand->producer->op == Op::Dequantize;
+      if (holds_floats(operand) && !is_dequantized && !operand->constant)
+        return fmt::format("its operand {} is not quantized", quote(operand->name));
+    }
+    const auto quantizes = [](const Use& use) { return use.node->op == Op::Quantize; };
+    if (!node.output()->has_one_use() || !std::ranges::all_of(node.output()->uses, quantizes))
+      return "its result is read as floats";
+  }
+  return "the target has no integer kernel for these types, scales or constants";
+}
+
+}  // namespace
+
+bool report_float_operators(Model& model, PassContext& context) {
+  if (!std::ranges::any_of(model.graphs, quantizes_activations) && !context.options().quantize) {
+    const bool has_floats =
+        std::ranges::any_of(model.main().nodes(), [](const Node* node) { return computes_in_floats(*node); });
+    if (has_floats && context.target().cpu_types.has({DType::F32}))
+      context.notify("the target's NPU computes only in integers, so this model runs on its CPU: use --quantize");
+    return false;
+  }
+  std::map<std::string, int64_t> counts;
+  for (const Graph& graph : model.graphs) {
+    for (const Node* node : graph.nodes()) {
+      if (!computes_in_floats(*node)) continue;
+      ++counts[name_text(op_name(*node))];
+      context.remarks.push_back({Remark::Kind::StaysFloat, node->origins,
+                                 fmt::format("{} stays float: {}", describe(*node), why_float(*node, context))});
+    }
+  }
+  std::vector<std::string> items;
+  for (const auto& [name, count] : counts) items.push_back(fmt::format("{} {}", count, name));
+  if (!items.empty())
+    context.notify(
+        fmt::format("these operators compute in floats, and --explain says why: {}", fmt::join(items, ", ")));
+  return false;
+}
+
+bool report_slow_convolutions(Model& model, PassContext& context) {
+  std::vector<const Node*> slow;
+  for (const Graph& graph : model.graphs) {
+    std::ranges::copy_if(graph.nodes(), std::back_inserter(slow), [](const Node* node) {
+      return node->op == Op::Conv2D && node->inputs[0]->type.dtype == DType::I8;
+    });
+  }
+  if (!slow.empty()) {
+    notify_of(context, slow,
+              "the target's int8 convolution takes about ten times as long as its float one: quantize to uint8, which "
+              "has a fast kernel");
+  }
+  return false;
+}
+
+}  // namespace circlet

@@ -1,0 +1,81 @@
+#include "quantize/annotate.h"
+
+#include "ir/build/ports.h"
+
+namespace circlet::quantizer {
+namespace {
+
+/// The graphs that a program calls, unlike the bodies of IF and WHILE.
+std::set<size_t> entry_graphs(const Model& model) {
+  std::set<size_t> entries{0};
+  for (const Signature& signature : model.signatures) entries.insert(signature.graph);
+  return entries;
+}
+
+}  // namespace
+
+void keep_names_unique(Model& model) {
+  const auto taken = std::make_shared<TakenNames>();
+  for (const Graph& graph : model.graphs) {
+    for (const Value* input : graph.inputs()) taken->try_emplace(input->name);
+  }
+  for (Graph& graph : model.graphs) graph.keep_names_unique(taken);
+}
+
+std::vector<const Value*> computed_values(const Graph& graph) {
+  std::vector<const Value*> values = graph.inputs();
+  for (const Node* node : graph.nodes()) values = concatenated(std::move(values), node->outputs);
+  return values;
+}
+
+void ScaleGroups::cover(const std::string& part, const std::string& whole) {
+  covered_.insert(part);
+  join(part, whole);
+}
+
+void ScaleGroups::tie(const std::string& port, const std::string& other) {
+  tied_.insert({port, other});
+  join(port, other);
+}
+
+std::string ScaleGroups::group_of(std::string tensor) const {
+  while (parents_.contains(tensor)) tensor = parents_.at(tensor);
+  return tensor;
+}
+
+void ScaleGroups::join(const std::string& a, const std::string& b) {
+  std::string low = group_of(a), high = group_of(b);
+  if (low == high) return;
+  if (heights_[low] > heights_[high]) std::swap(low, high);
+  parents_[low] = high;
+  heights_[high] = std::max(heights_[high], heights_[low] + 1);
+}
+
+ScaleGroups annotate(const Model& model) {
+  // Several tensors have one name only if they are inputs, and those may have different users.
+  std::map<std::string, int64_t> namesakes;
+  for (const Graph& graph : model.graphs) {
+    for (const Value* input : graph.inputs()) ++namesakes[input->name];
+  }
+  ScaleGroups groups;
+  for (const Graph& graph : model.graphs) {
+    for (const Value* value : computed_values(graph)) {
+      const Node* user = value->has_one_use() && namesakes[value->name] <= 1 ? value->uses[0].node : nullptr;
+      if (user && value->type.dtype == DType::F32 && selects(user->op) && user->outputs.size() == 1)
+        groups.cover(value->name, user->output()->name);
+    }
+  }
+  for (const PortKind kind : {PortKind::Input, PortKind::Output}) {
+    std::map<std::string, std::string> tensors;
+    for (const size_t entry : entry_graphs(model)) {
+      for (const auto& [port, value] : ports_of(model.graphs[entry], kind)) {
+        if (value->type.dtype != DType::F32 || value->constant) continue;
+        if (const auto [first, is_new] = tensors.emplace(port, value->name); !is_new)
+          groups.tie(first->second, value->name);
+      }
+    }
+  }
+  return groups;
+}
+
+}  // namespace circlet::quantizer

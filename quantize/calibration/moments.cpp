@@ -1,0 +1,115 @@
+#include "quantize/calibration/moments.h"
+
+#include <algorithm>
+
+#include "interpreter/fast/gemm.h"
+#include "interpreter/reference/sliding.h"
+#include "ir/ops/window.h"
+#include "support/host.h"
+
+namespace circlet::quantizer {
+namespace {
+
+bool has_moments(const Node& node) {
+  const bool is_dense =
+      node.op == Op::FullyConnected || (node.op == Op::Conv2D && !is_grouped_convolution(node.view()));
+  return is_dense && node.inputs[1]->constant && node.inputs[1]->constant->size() > 0 &&
+         node.inputs[0]->type.dtype == DType::F32;
+}
+
+int64_t depth_of(const Node& layer) {
+  return layer.inputs[1]->constant->size() / layer.inputs[1]->constant->extents()[0];
+}
+
+/// [rows, depth]. Of many rows it picks some, and others each time that `seen` has grown.
+Tensor vectors_of(const Node& layer, const Tensor& input, int64_t max_rows, int64_t seen) {
+  const int64_t depth = depth_of(layer);
+  std::optional<Sliding> sliding;
+  if (layer.op == Op::Conv2D) {
+    Ints placements = input.extents();
+    for (int64_t axis = 1; const Window& window : windows_of(layer.view())) {
+      placements[axis] = window.placements(placements[axis], layer.attributes[attr::padding]).value();
+      ++axis;
+    }
+    sliding.emplace(layer.view(), input.extents(), placements);
+  }
+  const int64_t available = sliding ? sliding->placements() : input.size() / depth,
+                rows = std::min(available, max_rows);
+  const int64_t run = sliding ? input.extents()[3] : depth;
+  Tensor vectors = Tensor::filled(DType::F32, {rows, depth}, 0);
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto copy = [&](int64_t tap, int64_t pixel) {
+      std::copy_n(&input.as<float>()[pixel * run], run, &vectors.as<float>()[row * depth + tap * run]);
+    };
+    const auto jitter =
+        static_cast<int64_t>(static_cast<uint64_t>(seen + row) * 0x9e3779b97f4a7c15 >> 40) % (available / rows);
+    if (const int64_t picked = row * available / rows + jitter; sliding) {
+      sliding->for_each_tap(picked, copy);
+    } else {
+      copy(0, picked);
+    }
+  }
+  return vectors;
+}
+
+void add_products(InputMoments::Block& block, const Tensor& vectors, fast::ThreadPool& threads) {
+  const int64_t rows = vectors.extents()[0], size = block.size;
+  const TypedTensor<float> columns(Tensor(DType::F32, {size, rows})), products(Tensor(DType::F32, {size, size}));
+  fast::simd().transpose_rows({&vectors.as<float>()[block.first], vectors.extents()[1]}, {columns.data(), rows}, size,
+                              rows);
+  const fast::MatrixRows layout(size, rows);
+  const fast::PackedMatrices::Product product{layout.at(columns.data()), 0, products.data()};
+  fast::PackedMatrices(columns, true, nullptr, threads).multiply({&product, 1}, threads);
+  block.products.resize(size * (size + 1) / 2);
+  float* sums = block.products.data();
+  for (int64_t i = 0; i < size; ++i) sums = std::transform(sums, sums + i + 1, &products[i * size], sums, std::plus());
+}
+
+}  // namespace
+
+std::vector<float> InputMoments::mean_squares() const {
+  std::vector<float> means;
+  for (const Block& block : blocks) {
+    for (int64_t i = 0; i < block.size; ++i) means.push_back(block.product(i, i) / static_cast<float>(count));
+  }
+  return means;
+}
+
+MomentsObserver::MomentsObserver(const std::vector<const Node*>& nodes, const Recipe& recipe)
+    : recipe_(recipe), threads_(all_cores()) {
+  std::map<std::pair<const Value*, int64_t>, const Node*> by_input;
+  for (const Node* node : nodes) {
+    if (!has_moments(*node)) continue;
+    const int64_t depth = depth_of(*node), blocks = fast::parts_of(depth, recipe.weights.largest_block);
+    const Node* first =
+        node->op == Op::Conv2D ? node : by_input.try_emplace({node->inputs[0], depth}, node).first->second;
+    if (first == node) {
+      InputMoments& moments = *(gathered_[node] = std::make_shared<InputMoments>());
+      moments.sums.resize(depth);
+      for (int64_t i = 0; i < blocks; ++i)
+        moments.blocks.push_back({depth * i / blocks, depth * (i + 1) / blocks - depth * i / blocks, {}});
+    }
+    layers_[node->output()->name] = gathered_[first];
+  }
+}
+
+void MomentsObserver::add(const Value& value, const Tensor& tensor) {
+  for (const auto& [node, operand] : value.uses) {
+    const auto found = gathered_.find(node);
+    if (operand != 0 || found == gathered_.end() || tensor.size() == 0) continue;
+    InputMoments& moments = *found->second;
+    const Tensor vectors = vectors_of(*node, tensor, recipe_.weights.rows_of_a_sample, moments.count);
+    for (InputMoments::Block& block : moments.blocks) add_products(block, vectors, threads_);
+    for (int64_t start = 0; start < vectors.size(); start += std::ssize(moments.sums), ++moments.count)
+      std::transform(moments.sums.begin(), moments.sums.end(), &vectors.as<float>()[start], moments.sums.begin(),
+                     std::plus());
+  }
+}
+
+LayerMoments MomentsObserver::moments() const {
+  LayerMoments seen = layers_;
+  std::erase_if(seen, [](const auto& layer) { return layer.second->count == 0; });
+  return seen;
+}
+
+}  // namespace circlet::quantizer

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "interpreter/fast/thread_pool.h"
+#include "ir/graph.h"
+#include "quantize/recipe.h"
+
+namespace circlet::quantizer {
+
+/// The first two moments of the vectors that a layer multiplies by its weights: rows of its input, or patches.
+struct InputMoments {
+  /// Some neighbouring elements of the vectors. Products are kept only within a block, which bounds time and memory.
+  struct Block {
+    int64_t first, size;
+    /// The lower triangle, row by row.
+    std::vector<float> products;
+
+    float product(int64_t i, int64_t j) const { return i < j ? product(j, i) : products[i * (i + 1) / 2 + j]; }
+  };
+
+  std::vector<double> sums;
+  std::vector<Block> blocks;
+  int64_t count = 0;
+
+  std::vector<float> mean_squares() const;
+};
+
+/// By the name of a layer's result. Layers that read the same vectors share theirs.
+using LayerMoments = std::map<std::string, std::shared_ptr<const InputMoments>>;
+
+/// Gathers them for the FULLY_CONNECTEDs and CONV_2Ds among some nodes.
+class MomentsObserver {
+ public:
+  MomentsObserver(const std::vector<const Node*>& nodes, const Recipe& recipe);
+
+  bool empty() const { return layers_.empty(); }
+  void add(const Value& value, const Tensor& tensor);
+  /// Of the layers that have seen any vector.
+  LayerMoments moments() const;
+
+ private:
+  const Recipe& recipe_;
+  LayerMoments layers_;
+  /// Under the first of the layers that share them.
+  std::map<const Node*, std::shared_ptr<InputMoments>> gathered_;
+  fast::ThreadPool threads_;
+};
+
+}  // namespace circlet::quantizer

@@ -1,0 +1,37 @@
+#pragma once
+
+// The second step: what the float model computes on the calibration samples.
+
+#include <map>
+#include <string>
+
+#include "data/data_sets.h"
+#include "ir/model.h"
+#include "quantize/calibration/moments.h"
+#include "quantize/calibration/observers.h"
+
+namespace circlet::quantizer {
+
+/// Each table goes by the name of a tensor, which for a node is its result.
+struct Statistics {
+  std::map<std::string, TensorStatistics> tensors;
+  std::map<std::string, NormObserver> norms;
+  LayerMoments moments;
+
+  /// These are null for what has not been observed.
+  const TensorStatistics* of(const Value& value) const;
+  const InputMoments* moments_of(const Node& layer) const;
+};
+
+struct Wanted {
+  /// The statistics of each float tensor and each NORM.
+  bool ranges = true;
+  /// The moments of these layers' inputs, which take much more time and memory.
+  std::vector<const Node*> layers = {};
+};
+
+/// Adds to `known` what it lacks for the main graph. It reads one sample at a time, and none if nothing is lacking.
+Statistics observe(const Model& model, const SampleSource& samples, const Recipe& recipe, const Wanted& wanted = {},
+                   Statistics known = {}, const Host& host = {});
+
+}  // namespace circlet::quantizer

@@ -1,0 +1,89 @@
+#pragma once
+
+// Every constant of the quantizer that is a choice, and not a fact about a kernel or a number format.
+
+#include <cstdint>
+#include <vector>
+
+namespace circlet::quantizer {
+
+struct Recipe {
+  struct Ranges {
+    /// Other samples have other outliers, so the calibration data understates what clipping costs.
+    double clipping_weight = 4;
+    /// One bit of sixteen keeps samples that are larger than the calibration data from being clipped.
+    double wide_headroom = 2;
+    /// Extremes this many times the usual elements are outliers. They leave the others few bits, and are about as large
+    /// in every sample, so they get less room.
+    double outlier_ratio = 100, outlier_headroom = 1.25;
+    /// So far below its row's maximum, an element has no weight in a softmax of 16 bits: exp(-11) is 2^-16.
+    double softmax_depth = 11;
+  } ranges;
+
+  struct Equalization {
+    /// A MUL is worth its time if it divides the noise by this much, which is 1 dB.
+    double least_gain = 1.25;
+    /// Fewer rows say too little about a single channel.
+    int64_t min_rows = 256;
+    /// Each channel now touches the end of the range, so each can pass it in other samples.
+    double headroom = 1.25;
+    /// SmoothQuant's exponents: how much of the channels' spread moves into the weights. The best of them is taken.
+    std::vector<float> strengths = {0.35F, 0.5F, 0.65F, 0.8F, 1.0F};
+    /// A channel that was quiet in calibration need not stay so. Each gets room for this share of the median channel,
+    /// and for this share of the loudest.
+    float room_of_median = 0.8F, room_of_loudest = 1e-3F;
+    /// Behind a rectifier most channels are seldom active, and any may become as loud as this quantile of them.
+    double rectified_quantile = 0.99;
+    /// A product with a rectified factor counts as rectified while its negative side is below this share of the other.
+    float rectified_asymmetry = 0.25F;
+    /// The share of the weights' noise that error feedback leaves.
+    double weight_noise_left = 0.5;
+  } equalization;
+
+  struct Precision {
+    /// Noise over signal. It is an SQNR of 25 dB, at which a classifier hardly changes its mind.
+    double tolerable_noise = 3.2e-3;
+    /// A model that misses it is brought further, to 31 dB, since it is the kind that loses more on unseen inputs.
+    double intended_noise = tolerable_noise / 4;
+    /// Of the layers' multiply-adds, in a model that is asked for in 8 bits. With 0, nothing has 16 bits.
+    double max_int16_share = 0.2;
+    /// Operators without weights stay narrow while they add less than this share to the layers' noise: 0.13 dB.
+    double negligible_noise = 1.0 / 32;
+    /// So many samples stay in memory, for what is too slow to measure on all.
+    int64_t kept_samples = 8;
+    /// The multiply-adds that measuring all parts may take, which is a few seconds, and what one element counts for.
+    double affordable_work = 4e11, work_of_an_element = 40;
+  } precision;
+
+  struct Norms {
+    /// Up to these ratios, each cheaper form errs by less than about half a percent in the quietest row: the largest
+    /// square over the least variance, and the largest variance over the least with RSQRT's table alone or with one
+    /// step of Newton's method.
+    double max_square_ratio = 2000, max_spread_of_table = 16, max_spread_of_newton = 100;
+    /// A row is divided by no less than this share of the largest element, which bounds what RSQRT's table must span.
+    double least_divisor = 1.0 / 128;
+    /// One element near 1 gives such a row a variance near 1 / length. Less than this share of that means a row of
+    /// zeros.
+    double least_variance = 0.25;
+    /// An epsilon below this share of the least variance is not worth its operators.
+    double negligible_epsilon = 1e-3;
+  } norms;
+
+  struct Weights {
+    /// Smaller constants save too little to be worth any error.
+    int64_t min_elements = 1024;
+    /// A bias gets this many times the room that it needs, since its correction is yet to be added.
+    double bias_headroom = 2;
+    /// Correlations are kept among so many neighbouring inputs, and from so many rows of a sample. They bound the
+    /// memory and the time of error feedback.
+    int64_t largest_block = 768, rows_of_a_sample = 256;
+    /// GPTQ damps the moments by 1 %. Few rows for the size of a block add to that, since they show false correlations.
+    double damping = 0.01, damping_of_few_rows = 0.5;
+    /// With 4 bits, a scale that clips the largest weight a little is often better. These multiples of the widest one
+    /// are tried: fewer in a block, where that weight is a larger share of the energy.
+    float first_multiple = 1.06F, multiple_decrement = 0.03F;
+    int multiples_of_a_row = 20, multiples_of_a_block = 9;
+  } weights;
+};
+
+}  // namespace circlet::quantizer

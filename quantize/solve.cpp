@@ -1,0 +1,163 @@
+#include "quantize/solve.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "interpreter/fast/thread_pool.h"
+#include "interpreter/quantization.h"
+#include "ir/build/ports.h"
+#include "quantize/calibration/ranges.h"
+#include "quantize/weights/layers.h"
+#include "support/host.h"
+
+namespace circlet::quantizer {
+namespace {
+
+/// Each element has a scale of its own, and the code 1 or -1.
+Encoding as_signs_and_scales(const Value& parameter, DType dtype) {
+  const Tensor values = parameter.constant->load();
+  Quantization own{{}, {}, std::max<int64_t>(values.rank() - 1, 0)};
+  for (const float x : values.as<float>()) {
+    own.scales.push_back(std::abs(x));
+    own.zero_points.push_back(dtype == DType::U8 && x < 0 ? 1 : 0);
+  }
+  return {{dtype, {}, shared(own)}, quantize(values, own, dtype), parameter.name};
+}
+
+bool is_parameter_vector(const Node& node, size_t operand) {
+  const Value& value = *node.inputs[operand];
+  return operand > 0 && value.constant && (has(node.op, Trait::Normalizes) || node.op == Op::Prelu) &&
+         value.type.shape.rank() > 0 && value.type.shape.elements() == value.type.shape.back();
+}
+
+/// Whether the result takes its elements from several operands, which must then all have its scale.
+bool joins_operands(const Node& node) {
+  const auto is_data = [&](int64_t i) { return role_of(node.op, i) == OperandRole::Data; };
+  return selects(node.op) && std::ranges::count_if(iota(0, std::ssize(node.inputs)), is_data) > 1;
+}
+
+class Solver {
+ public:
+  Solver(const Ranges& ranges, const Precisions& precisions, const Target& target)
+      : ranges_(ranges), precisions_(precisions), target_(target) {}
+
+  /// All ports of a group get the widest type in which an operator beside one of them computes.
+  void plan_tied_ports(const Model& model, const ScaleGroups& groups) {
+    std::vector<const Value*> ports;
+    for (const Graph& graph : model.graphs) {
+      for (const Output& port : concatenated(ports_of(graph, PortKind::Input), graph.outputs())) {
+        if (groups.is_tied(port.value->name)) ports.push_back(port.value);
+      }
+    }
+    std::map<std::string, DType> dtypes;
+    for (const Value* port : ports) {
+      for (const Use& use : port->producer ? std::vector{Use{port->producer, 0}} : port->uses) {
+        const std::optional<DType> dtype = kernel_type(*use.node, precisions_, target_);
+        if (dtype == DType::I16) dtypes[groups.group_of(port->name)] = *dtype;
+        if (dtype) dtypes.emplace(groups.group_of(port->name), *dtype);
+      }
+    }
+    for (const Value* port : ports) {
+      const auto dtype = dtypes.find(groups.group_of(port->name));
+      if (dtype == dtypes.end()) continue;
+      plan_.ports[port->name] = ranges_.type_of_group(*port, dtype->second);
+      if (!port->producer) computed_[port] = plan_.ports[port->name];
+    }
+  }
+
+  void plan_activations(const Node& node) {
+    const std::optional<DType> dtype = kernel_type(node, precisions_, target_);
+    const bool reads_any_type = node.op == Op::Shape && computed_.contains(node.inputs[0]);
+    if (!dtype && !reads_any_type) return;
+    OperatorPlan& plan = plan_.operators.emplace(node.output()->name, node).first->second;
+    if (reads_any_type) {
+      plan.operands[0].type = computed_[node.inputs[0]];
+      return;
+    }
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i] && node.inputs[i]->type.dtype == DType::F32 && role_of(node.op, i) == OperandRole::Data)
+        plan.operands[i] = operand_of(node, i, *dtype);
+    }
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.outputs[i]->type.dtype == DType::F32)
+        computed_[node.outputs[i]] = plan.results[i] = result_of(node, *node.outputs[i], plan, *dtype);
+    }
+    if (weights_spec(node.op)) layers_.emplace_back(&node, &plan);
+  }
+
+  /// The weights come last, since each layer's take long and need only the type of its input.
+  Plan with_weights(const Statistics& statistics, const Recipe& recipe) {
+    fast::ThreadPool(all_cores()).for_each(layers_.size(), [&](size_t i) {
+      const Node& layer = *layers_[i].first;
+      std::vector<Encoding>& operands = layers_[i].second->operands;
+      operands.resize(bias_operand(layer.op) + 1);
+      const Type& input = operands[input_operand(layer.op)].type;
+      LayerFormat format = *layer_format(target_, layer, input.dtype);
+      if (precisions_.operators.at(layer.output()->name).is_per_tensor)
+        format.weights.granularity = Granularity::Tensor;
+      const auto [weights, bias] = in_context(describe(layer), [&] {
+        return encoded_weights_and_bias(layer, input, format, statistics.moments_of(layer), recipe);
+      });
+      operands[weights_operand(layer.op)] = weights;
+      operands.back() = bias;
+    });
+    return std::move(plan_);
+  }
+
+ private:
+  Encoding operand_of(const Node& node, size_t operand, DType dtype) const {
+    const Value& value = *node.inputs[operand];
+    if (target_.scheme.scales_each_parameter && is_parameter_vector(node, operand))
+      return as_signs_and_scales(value, dtype);
+    if (joins_operands(node)) return {ranges_.type_of(*node.output(), dtype)};
+    // To widen integers needs no new range, since they cannot have left the old one.
+    const auto computed = computed_.find(&value);
+    const bool is_no_finer = computed != computed_.end() && bit_width(computed->second.dtype) <= bit_width(dtype);
+    return {is_no_finer ? with_width_of(dtype, computed->second) : ranges_.type_of(value, dtype)};
+  }
+
+  Type result_of(const Node& node, const Value& result, const OperatorPlan& plan, DType dtype) const {
+    if (node.op == Op::Cast) return {dtype, {}, shared({{1}, {0}})};
+    if (keeps_scale(node.op)) return plan.operands[input_operand(node.op)].type;
+    Type type = ranges_.type_of(result, dtype);
+    if (node.op != Op::Add && node.op != Op::Sub) return type;
+    // The kernels align their operands at a scale that is only so much finer than the larger of theirs.
+    constexpr float max_refinement = 4096;
+    const float least = std::max(scale_of(plan.operands[0].type), scale_of(plan.operands[1].type)) / max_refinement;
+    if (scale_of(type) < least) type.quantization = shared({{least}, type.quantization->zero_points});
+    return type;
+  }
+
+  const Ranges& ranges_;
+  const Precisions& precisions_;
+  const Target& target_;
+  Plan plan_;
+  /// The type in which each tensor that is quantized comes about.
+  std::unordered_map<const Value*, Type> computed_;
+  std::vector<std::pair<const Node*, OperatorPlan*>> layers_;
+};
+
+}  // namespace
+
+std::vector<const Node*> layers_of_few_bits(const Graph& graph, const Precisions& precisions, const Target& target) {
+  std::vector<const Node*> layers = graph.nodes();
+  std::erase_if(layers, [&](const Node* node) {
+    const std::optional<DType> dtype = weights_spec(node->op) ? kernel_type(*node, precisions, target) : std::nullopt;
+    return !dtype || bit_width(layer_format(target, *node, *dtype)->weights.dtype) > 8;
+  });
+  return layers;
+}
+
+Plan solve(const Model& model, const ScaleGroups& groups, const Statistics& statistics, const Precisions& precisions,
+           const Target& target, const Recipe& recipe) {
+  const Ranges ranges(model, groups, statistics, target, recipe);
+  Solver solver(ranges, precisions, target);
+  solver.plan_tied_ports(model, groups);
+  for (const Graph& graph : model.graphs) {
+    for (const Node* node : graph.nodes())
+      in_context([&] { return describe(*node); }, [&] { solver.plan_activations(*node); });
+  }
+  return solver.with_weights(statistics, recipe);
+}
+
+}  // namespace circlet::quantizer
