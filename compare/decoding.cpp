@@ -144,7 +144,7 @@ ComparisonReport compare_decoding(const NamedModel& a, const NamedModel& b, cons
     state.begin_step(index);
     const NamedTensors of_a = run_by_names(growing, state.growing), of_b = run_by_names(fixed, state.fixed);
     Tensors expected, actual;
-    for (auto& [name, ratio] : report.quantization->outputs)
+    for (auto& [name, ratio, part, agreement] : report.quantization->outputs)
       ratio.add(expected.emplace_back(of_a.at(name)), actual.emplace_back(of_b.at(name)));
     report.comparison.samples.push_back(
         {fmt::format("step {}", index + 1), {}, judge_stored(compared, expected, actual, options)});

@@ -60,7 +60,7 @@ void require_readable_size(const Target& target, const Model& model) {
 }
 
 /// It checks the exact rewrites, so for a lossy request it checks the model that entered the quantizer.
-ComparisonReport verified(const CompileResult& result, const std::optional<Model>& unrounded, const Host& host) {
+ComparisonReport verified(const CompileResult& result, const Model* unrounded, const Host& host) {
   const auto rewrite = [&](Model& model, const PassObserver& observer) {
     if (unrounded) return optimize_until_quantization(model, result.pipeline, observer);
     optimize(model, result.pipeline, observer);
@@ -78,11 +78,12 @@ std::string run_pipeline(CompileResult& result, const CompileOptions& options, c
   optimize(result.model, context, options.verbose ? tracing_changes(result.model, host) : nullptr);
   result.remarks = std::move(context.remarks);
   result.quantization_error = quantization.error;
+  result.sample_count = quantization.samples.count;
   for (const Remark& remark : result.remarks) {
     if (remark.kind == Remark::Kind::Notice && !options.mute_warnings) host.notify(remark.text);
   }
   std::erase_if(result.remarks, [](const Remark& remark) { return remark.kind == Remark::Kind::Notice; });
-  if (options.verify) result.verification = verified(result, quantization.float_model, host);
+  if (options.verify) result.verification = verified(result, quantization.float_model.get(), host);
   if (options.explain || !options.report.empty())
     result.remarks = concatenated(result.remarks, explain_transposes(result.model));
   if (result.pipeline.target) require_readable_size(*result.pipeline.target, result.model);

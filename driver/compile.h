@@ -27,6 +27,7 @@ struct CompileResult {
   std::optional<ComparisonReport> verification = {};
   /// With --quantize and samples.
   std::optional<QuantizationError> quantization_error = {};
+  int64_t sample_count = 0;
   /// If the request has no output.
   std::optional<MappedFile> bytes = {};
   /// Of the source with its external data, and of the result.

@@ -102,6 +102,13 @@ struct FieldSetter {
       add_entry(*shapes, item.substr(0, open), std::move(extents));
     }
   }
+  void operator()(std::map<std::string, std::string>* pairs) const {
+    for (const std::string_view item : split_list(text)) {
+      const size_t equals = item.find('=');
+      require<UsageError>(equals != item.npos, "it takes pairs of names, such as a=b");
+      add_entry(*pairs, item.substr(0, equals), std::string(trimmed(item.substr(equals + 1))));
+    }
+  }
   void operator()(std::map<std::string, int64_t>* dims) const {
     for (const std::string_view item : split_list(text)) {
       const size_t equals = item.rfind('=');

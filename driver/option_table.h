@@ -26,6 +26,7 @@ struct Option {
                    Ints*, std::vector<bool>*,                              // a list of numbers, or of `d` and `s`,
                    Names*,                                                 // or a list that grows each time: `a,b`,
                    InputShapes*,                                           // `a[1,3],b[2]`,
+                   std::map<std::string, std::string>*,                    // `a=b,c=d`,
                    std::map<std::string, int64_t>*>;                       // `a=1,b=2`.
   /// Whether `--help` shows it, or only `--help-all`.
   enum class Visibility : uint8_t { Common, Advanced };

@@ -70,7 +70,9 @@ OptionTable option_table(PipelineOptions& o) {
     {"mask_value", &o.mask_value, "Replace the huge negative constants that only reach a softmax by this: -100"},
     {"quantize", &o.quantize, "Compute in integers: uint8, int8 or int16. It needs --calibration"},
     {"weights", &o.weights, "Store only the weights in fewer bits: float16, int8 or int4"},
-    {"max_int16_share", &o.max_int16_share, "How much of the layers' multiply-adds an 8-bit model may do in 16 bits", advanced},
+    {"min_sqnr", &o.min_sqnr, "Write nothing if a part of an output keeps fewer decibels than this. The default is 10"},
+    {"state", &o.state, "Give an output and the input that it is fed back to one type and scale: OUTPUT=INPUT"},
+    {"max_int16_share", &o.max_int16_share, "How much of the layers' multiply-adds an 8-bit model may do in 16 bits. The default is 0.2", advanced},
     {"config", &o.config, "A JSON file, as ONE's, that sets the types of some layers", advanced},
   };
   for (const OneFlag& flag : one_flags()) table.push_back({std::string(flag.name), &o.one_flags, summary_of(flag), advanced});
@@ -184,7 +186,10 @@ void validate(const PipelineOptions& options) {
                       "--kv_cache goes with --weights, and not with --quantize");
   require<UsageError>(!options.samples || options.is_lossy(), "--calibration goes with --quantize or --weights");
   require<UsageError>(options.config.empty() || options.quantize, "--config goes with --quantize");
-  require<UsageError>(options.max_int16_share >= 0 && options.max_int16_share <= 1, "--max_int16_share takes 0 to 1");
+  require<UsageError>(options.state.empty() || options.quantize, "--state goes with --quantize");
+  require<UsageError>(std::isfinite(options.min_sqnr.value_or(0)), "--min_sqnr must be finite");
+  require<UsageError>(!options.min_sqnr || options.calibrates(), "--min_sqnr goes with --quantize and --calibration");
+  require<UsageError>(Interval{0, 1}.contains(options.max_int16_share.value_or(0)), "--max_int16_share takes 0 to 1");
   require<UsageError>(options.kv_cache || options.tokens.empty(), "--tokens goes with --kv_cache");
   require<UsageError>(options.kv_cache.value_or(1) > 0, "--kv_cache takes a positive number of rows");
   for (const int64_t count : options.tokens) {

@@ -1,12 +1,12 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "data/data_sets.h"
-#include "quantize/recipe.h"
 #include "target/target.h"
 
 namespace circlet {
@@ -51,7 +51,10 @@ struct PipelineOptions {
   /// Those of --calibration, or the caller's own.
   SampleSource samples = {};
   std::string config = {};
-  double max_int16_share = quantizer::Recipe().precision.max_int16_share;
+  /// By the name of an output, the input that gets it in the next call.
+  std::map<std::string, std::string> state = {};
+  /// They override the quantizer's recipe.
+  std::optional<double> min_sqnr = {}, max_int16_share = {};
   /// Those of ONE's flags (one_compat/flags.h) that have no member of their own.
   std::set<std::string> one_flags = {};
 

@@ -8,6 +8,7 @@
 #include "passes/norms/plan.h"
 #include "passes/one_compat/flags.h"
 #include "passes/qdq/qdq.h"
+#include "passes/quantize/quantize.h"
 #include "passes/registry.h"
 #include "target/legality.h"
 
@@ -85,8 +86,8 @@ void add_optimizations(PipelineBuilder& p, const PipelineOptions& options, const
   // Each opens the way for the other: a batch norm meets its convolution once the TRANSPOSE between them is gone.
   p.repeat(concatenated(layout_passes(), options.optimizes() ? simplifying : PassChoices()), options.assigns_layouts());
   p.repeat({"fold_norm_parameters"});
-  p.repeat({"fuse_qdq_norms", "fold", "cse"}, options.optimizes() && options.target && norms.is_for_a_runtime(),
-           has_dequantize);
+  p.repeat({"fuse_qdq_norms", "fold", "cse"},
+           options.optimizes() && options.target && norms.is_for_a_runtime() && !options.calibrates(), has_dequantize);
   p.repeat({"interleave_group_norms"}, norms.interleaves_groups());
 }
 
@@ -167,7 +168,10 @@ void add_prepare(PipelineBuilder& p, const PassContext& context) {
           "pin_signature_tensors",
           {"replace_masks", options.mask_value.has_value()}});
   p.repeat({"one_resolve"}, canonicalizes(context) && selects(options));
-  if (canonicalizes(context)) add_recognition(p, options.optimizes());
+  // The quantizer reads the scales of a partly quantized model itself.
+  p.repeat({"resolve_onnx_quantization"}, options.calibrates(), has_onnx_quantization);
+  p.repeat({"fold", "dequantize_weights"}, options.calibrates());
+  if (canonicalizes(context)) add_recognition(p, options.optimizes() && !options.calibrates());
 }
 
 void add_optimize(PipelineBuilder& p, const PassContext& context) {
@@ -186,13 +190,19 @@ void add_optimize(PipelineBuilder& p, const PassContext& context) {
   if (options.is_lossy() && !options.calibrates()) add_legalization(p, context);
 }
 
+/// The part of the phase that ends in a precision for each operator.
+void add_calibration(PipelineBuilder& p, const PassContext& context) {
+  const bool calibrates = context.options().calibrates();
+  p.phase("quantize");
+  p.once({"begin_quantization"});
+  p.repeat({"respell_for_integers", "fuse_activations"}, calibrates);
+  p.once({"make_finite", "calibrate", {"equalize_channels", calibrates}, "choose_precisions"});
+}
+
 void add_quantize(PipelineBuilder& p, const PassContext& context) {
   const PipelineOptions& options = context.options();
   p.phase("quantize");
-  p.once({"begin_quantization", {"quantize_weights", options.weights.has_value()}});
-  if (!options.quantize) return;
-  p.repeat({"fuse_activations"}, options.calibrates());
-  p.once({"make_finite", "calibrate", "equalize_channels", "choose_precisions"});
+  if (options.weights) return p.once({"begin_quantization", "quantize_weights"});
   if (options.calibrates()) {
     add_norm_lowering(p, "lower_norms_for_integers", options, NormPlan(context));
     p.repeat({"decompose_for_integers"});
@@ -210,6 +220,7 @@ void add_legalize(PipelineBuilder& p, const PassContext& context) {
   p.once({{"store_half_weights", context.keeps_half_weights && !options.weights}, {"set_port_types", sets_ports}});
   p.repeat({"use_stored_weights", "legalize"},
            context.has_target() && (sets_ports || options.weights.value_or(DType::F16) != DType::F16));
+  p.once({{"measure_quantization", options.quantize.has_value()}});
 }
 
 void add_finalize(PipelineBuilder& p, const PassContext& context) {
@@ -262,10 +273,16 @@ void optimize(Model& model, PassContext& context, const PassObserver& observer) 
   const std::string planned = std::ranges::any_of(model.metadata, is_execution_plan) ? to_text(model.main()) : "";
   const Advice advice(model);
   PipelineBuilder p = start_of_pipeline(model, context);
-  if (options.is_lossy()) add_quantize(p, context);
-  add_legalize(p, context);
-  add_finalize(p, context);
+  if (options.quantize) add_calibration(p, context);
   run_phases(p.phases, model, context, observer);
+  const auto finish = [&] {
+    PipelineBuilder rest(context);
+    if (options.is_lossy()) add_quantize(rest, context);
+    add_legalize(rest, context);
+    add_finalize(rest, context);
+    run_phases(rest.phases, model, context, observer);
+  };
+  options.quantize ? quantize_until_it_holds(model, context, finish) : finish();
   if (!planned.empty() && to_text(model.main()) != planned) std::erase_if(model.metadata, is_execution_plan);
   if (!context.has_target()) return;
   const Target& target = options.quantize ? *options.target : context.target();

@@ -111,6 +111,8 @@ std::vector<PassInfo> make_registry() {
 
     {"fuse_rope", "Makes a ROPE where one row of angles serves all positions", rules({{fuse_rope()}})},
     {"begin_quantization", "Checks that the model can be quantized, keeps a copy, and makes names unique", begin_quantization},
+    {"dequantize_weights", "Makes floats of the weights of a partly quantized model, which keep their scales", dequantize_weights},
+    {"respell_for_integers", "Rewrites formulas that need more digits or range than integers have", rules({integer_friendly_rules()})},
     {"make_finite", "Makes masks finite, and removes the guards against their NaN", make_finite},
     {"calibrate", "Observes the tensors on the samples, and tries whether 8 bits are enough", calibrate},
     {"equalize_channels", "Evens out the channels around layers, if 8 bits are not enough", equalize_channels},
@@ -118,7 +120,8 @@ std::vector<PassInfo> make_registry() {
     {"lower_norms_for_integers", "Writes each NORM in a form that holds the variances which were seen",
      [](Context c) -> Rules { return {lower_norm_for_integers(c)}; }},
     {"decompose_for_integers", "Decomposes what the target lacks in its precision", decompose_for_integers},
-    {"quantize_activations", "Solves for the scales and the weights, writes the integer operators, and measures them", quantize_activations},
+    {"quantize_activations", "Solves for the scales and the weights, and writes the integer operators", quantize_activations},
+    {"measure_quantization", "Compares the result with the float model, on the held-out samples", measure_quantization},
     {"quantize_weights", "Does what --weights asks", quantize_weights},
     {"make_ports_channels_last", "Does what --nchw_to_nhwc_input_shape and the like ask", make_ports_channels_last},
     {"assign_layouts", "Moves regions of nodes into the layout that transposes the fewest bytes", layout_assignment()},

@@ -1,6 +1,7 @@
 #include "quantize/annotate.h"
 
 #include "ir/build/ports.h"
+#include "support/text.h"
 
 namespace circlet::quantizer {
 namespace {
@@ -10,6 +11,16 @@ std::set<size_t> entry_graphs(const Model& model) {
   std::set<size_t> entries{0};
   for (const Signature& signature : model.signatures) entries.insert(signature.graph);
   return entries;
+}
+
+const Value& port_named(const Graph& graph, PortKind kind, const std::string& name) {
+  const std::vector<Output> ports = ports_of(graph, kind);
+  std::vector<std::string_view> known;
+  for (const Output& port : ports) {
+    if (known.emplace_back(port.name) == name) return *port.value;
+  }
+  fail("--state: the model has no {} {}{}", kind == PortKind::Input ? "input" : "output", quote(name),
+       did_you_mean(name, known));
 }
 
 }  // namespace
@@ -51,7 +62,7 @@ void ScaleGroups::join(const std::string& a, const std::string& b) {
   heights_[high] = std::max(heights_[high], heights_[low] + 1);
 }
 
-ScaleGroups annotate(const Model& model) {
+ScaleGroups annotate(const Model& model, const States& states) {
   // Several tensors have one name only if they are inputs, and those may have different users.
   std::map<std::string, int64_t> namesakes;
   for (const Graph& graph : model.graphs) {
@@ -74,6 +85,13 @@ ScaleGroups annotate(const Model& model) {
           groups.tie(first->second, value->name);
       }
     }
+  }
+  for (const auto& [output, input] : states) {
+    const Value &given = port_named(model.main(), PortKind::Output, output),
+                &taken = port_named(model.main(), PortKind::Input, input);
+    require(given.type.dtype == taken.type.dtype && may_equal(given.type.shape, taken.type.shape),
+            "--state: output {} is {}, but input {} is {}", quote(output), given.type, quote(input), taken.type);
+    if (given.type.dtype == DType::F32) groups.tie(given.name, taken.name);
   }
   return groups;
 }

@@ -39,8 +39,11 @@ class ScaleGroups {
   std::set<std::string> covered_, tied_;
 };
 
+/// By the name of an output, the input that gets it in the next call.
+using States = std::map<std::string, std::string>;
+
 /// Groups each tensor with the one that it only becomes a part of, which saves a QUANTIZE on the way, and ties the
-/// ports that have one name in several signatures.
-ScaleGroups annotate(const Model& model);
+/// ports of each state, and those that have one name in several signatures. Throws for a state that the model lacks.
+ScaleGroups annotate(const Model& model, const States& states = {});
 
 }  // namespace circlet::quantizer

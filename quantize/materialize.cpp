@@ -93,6 +93,7 @@ Model materialize(const Model& model, const Plan& plan, const Target& target) {
 std::vector<Expr> materialize(const Node& node, std::vector<Expr> operands, const OperatorPlan& plan,
                               const Target& target) {
   Builder& builder = operands[0].builder();
+  if (node.op == Op::Quantize) return {converted(operands[0], plan.results[0], target)};
   const Encoding& first = plan.operands[0];
   if (node.op == Op::Gather && first.codes && granularity_of(first.type) == Granularity::Channel)
     return {gathered_with_scales(first, operands[1])};

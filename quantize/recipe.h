@@ -11,6 +11,8 @@ struct Recipe {
   struct Ranges {
     /// Other samples have other outliers, so the calibration data understates what clipping costs.
     double clipping_weight = 4;
+    /// So many normal numbers reach four deviations, which is where 8 bits are best clipped. Fewer get more room.
+    double enough_elements = 1e4;
     /// One bit of sixteen keeps samples that are larger than the calibration data from being clipped.
     double wide_headroom = 2;
     /// Extremes this many times the usual elements are outliers. They leave the others few bits, and are about as large
@@ -18,6 +20,9 @@ struct Recipe {
     double outlier_ratio = 100, outlier_headroom = 1.25;
     /// So far below its row's maximum, an element has no weight in a softmax of 16 bits: exp(-11) is 2^-16.
     double softmax_depth = 11;
+    /// The largest outputs are those that a user looks for, and clipping would make them equal. So in 8 bits, outputs
+    /// and the scores that decide them get their extremes and this much more, for 2 dB of their own rounding.
+    double output_headroom = 1.25;
   } ranges;
 
   struct Equalization {
@@ -25,6 +30,8 @@ struct Recipe {
     double least_gain = 1.25;
     /// Fewer rows say too little about a single channel.
     int64_t min_rows = 256;
+    /// With fewer, and where 8 bits are enough or 16 are asked for, only a gain of 6 dB is trusted.
+    double sure_gain = 4;
     /// Each channel now touches the end of the range, so each can pass it in other samples.
     double headroom = 1.25;
     /// SmoothQuant's exponents: how much of the channels' spread moves into the weights. The best of them is taken.
@@ -49,17 +56,14 @@ struct Recipe {
     double max_int16_share = 0.2;
     /// Operators without weights stay narrow while they add less than this share to the layers' noise: 0.13 dB.
     double negligible_noise = 1.0 / 32;
-    /// So many samples stay in memory, for what is too slow to measure on all.
-    int64_t kept_samples = 8;
     /// The multiply-adds that measuring all parts may take, which is a few seconds, and what one element counts for.
     double affordable_work = 4e11, work_of_an_element = 40;
   } precision;
 
   struct Norms {
     /// Up to these ratios, each cheaper form errs by less than about half a percent in the quietest row: the largest
-    /// square over the least variance, and the largest variance over the least with RSQRT's table alone or with one
-    /// step of Newton's method.
-    double max_square_ratio = 2000, max_spread_of_table = 16, max_spread_of_newton = 100;
+    /// square over the least variance, and the largest variance over the least with one iteration of Newton's method.
+    double max_square_ratio = 2000, max_spread_of_newton = 100;
     /// A row is divided by no less than this share of the largest element, which bounds what RSQRT's table must span.
     double least_divisor = 1.0 / 128;
     /// One element near 1 gives such a row a variance near 1 / length. Less than this share of that means a row of
@@ -68,6 +72,33 @@ struct Recipe {
     /// An epsilon below this share of the least variance is not worth its operators.
     double negligible_epsilon = 1e-3;
   } norms;
+
+  struct Kernels {
+    /// A table of 16 bits has 128 intervals below the extremes. RSQRT's errs by 0.15 % at a sixteenth of them.
+    double max_spread_of_table = 16;
+    /// Range reduction adds this share of the largest value, which is one such interval.
+    double reduction_offset = 1.0 / 128;
+    /// A softmax of 16 bits gives each element far below the maximum a weight of 2^-15. So many take 1.5 % from the
+    /// rest.
+    int64_t max_far_elements = 512;
+    /// A kernel's fixed range must hold this many times what was seen.
+    double fixed_range_headroom = 1.5;
+  } kernels;
+
+  struct Verdict {
+    /// Every fifth sample is held out: six of the usual 32 judge to about 2 dB, and the ranges hardly miss them. They
+    /// stay in memory, hence the limit.
+    int64_t one_held_out_of = 5, max_held_out = 16;
+    /// Below these SQNRs a part is poor, which is worth 16 bits between the layers, or ruined, which is worth any
+    /// remedy. They are errors of 10 % and 18 %.
+    double poor = 20, ruined = 15;
+    /// Nothing is written below this one, an error of a third.
+    double floor = 10;
+    /// A remedy that reaches none of them must at least halve the noise.
+    double least_gain = 3;
+    /// Floats take the model off the NPU, so above the floor they must cure it: the error must fall to a quarter.
+    double least_gain_of_floats = 12;
+  } verdict;
 
   struct Weights {
     /// Smaller constants save too little to be worth any error.
@@ -83,6 +114,8 @@ struct Recipe {
     /// are tried: fewer in a block, where that weight is a larger share of the energy.
     float first_multiple = 1.06F, multiple_decrement = 0.03F;
     int multiples_of_a_row = 20, multiples_of_a_block = 9;
+    /// Whether weights that are whole multiples of a scale keep it. That is for those which the source has quantized.
+    bool keeps_grids = false;
   } weights;
 };
 

@@ -6,6 +6,7 @@
 #include "interpreter/fast/thread_pool.h"
 #include "interpreter/quantization.h"
 #include "ir/build/ports.h"
+#include "ir/build/quantized.h"
 #include "quantize/calibration/ranges.h"
 #include "quantize/weights/layers.h"
 #include "support/host.h"
@@ -34,6 +35,22 @@ bool is_parameter_vector(const Node& node, size_t operand) {
 bool joins_operands(const Node& node) {
   const auto is_data = [&](int64_t i) { return role_of(node.op, i) == OperandRole::Data; };
   return selects(node.op) && std::ranges::count_if(iota(0, std::ssize(node.inputs)), is_data) > 1;
+}
+
+/// Kernels scale their sums into the result by a fixed-point factor, and XNNPACK takes none from 256 on. An ADD of 16
+/// bits has four more.
+float finest_result_scale(const Node& node, const OperatorPlan& plan) {
+  if (info(node.op).quantization != QuantizationRule::Rescales) return 0;
+  const auto scale = [&](size_t operand) { return scale_of(plan.operands[operand].type); };
+  const bool is_wide = plan.operands[input_operand(node.op)].type.dtype == DType::I16;
+  if (node.op == Op::Add || node.op == Op::Sub) return std::max(scale(0), scale(1)) / (is_wide ? 4096.0F : 128.0F);
+  if (node.op == Op::Mul || node.op == Op::BatchMatMul) return scale(0) * scale(1) / 128;
+  if (is_wide) return 0;
+  if (!weights_spec(node.op)) return scale(0) / 128;
+  const Tensor weights = node.inputs[weights_operand(node.op)]->constant->load();
+  float largest = 0;
+  for (const float weight : weights.as<const float>()) largest = std::max(largest, std::abs(weight));
+  return scale(input_operand(node.op)) * largest / INT8_MAX / 128;
 }
 
 class Solver {
@@ -66,6 +83,7 @@ class Solver {
   }
 
   void plan_activations(const Node& node) {
+    if (node.op == Op::Quantize || node.op == Op::Dequantize) return plan_conversion(node);
     const std::optional<DType> dtype = kernel_type(node, precisions_, target_);
     const bool reads_any_type = node.op == Op::Shape && computed_.contains(node.inputs[0]);
     if (!dtype && !reads_any_type) return;
@@ -105,6 +123,22 @@ class Solver {
   }
 
  private:
+  /// The source's own QUANTIZE keeps its scale, and the readers of its DEQUANTIZE get the integers.
+  void plan_conversion(const Node& node) {
+    const Value &operand = *node.inputs[0], &result = *node.output();
+    const Type& integers = node.op == Op::Quantize        ? result.type
+                           : computed_.contains(&operand) ? computed_[&operand]
+                                                          : operand.type;
+    if (!integers.quantization || integers.quantization->is_per_axis() || bit_width(integers.dtype) < 8 ||
+        bit_width(integers.dtype) > 16)
+      return;
+    OperatorPlan& plan = plan_.operators.emplace(result.name, node).first->second;
+    const bool may_flip = node.op == Op::Quantize && bit_width(integers.dtype) == 8 && result.output_count == 0 &&
+                          std::ranges::all_of(result.uses, is_dequantize, &Use::node);
+    computed_[&result] = plan.operands[0].type = may_flip ? with_width_of(precisions_.narrow, integers) : integers;
+    if (node.op == Op::Quantize) plan.results[0] = computed_[&result];
+  }
+
   Encoding operand_of(const Node& node, size_t operand, DType dtype) const {
     const Value& value = *node.inputs[operand];
     if (target_.scheme.scales_each_parameter && is_parameter_vector(node, operand))
@@ -112,18 +146,23 @@ class Solver {
     if (joins_operands(node)) return {ranges_.type_of(*node.output(), dtype)};
     // To widen integers needs no new range, since they cannot have left the old one.
     const auto computed = computed_.find(&value);
-    const bool is_no_finer = computed != computed_.end() && bit_width(computed->second.dtype) <= bit_width(dtype);
-    return {is_no_finer ? with_width_of(dtype, computed->second) : ranges_.type_of(value, dtype)};
+    if (computed == computed_.end() || bit_width(computed->second.dtype) > bit_width(dtype))
+      return {ranges_.type_of(value, dtype)};
+    const Type same = with_width_of(dtype, computed->second);
+    // LiteRT compares only at scales below 1.
+    const bool compares = node.output()->type.dtype == DType::Bool;
+    return {compares && scale_of(same) >= 1 ? ranges_.type_of_group(value, dtype) : same};
   }
 
   Type result_of(const Node& node, const Value& result, const OperatorPlan& plan, DType dtype) const {
     if (node.op == Op::Cast) return {dtype, {}, shared({{1}, {0}})};
     if (keeps_scale(node.op)) return plan.operands[input_operand(node.op)].type;
     Type type = ranges_.type_of(result, dtype);
-    if (node.op != Op::Add && node.op != Op::Sub) return type;
-    // The kernels align their operands at a scale that is only so much finer than the larger of theirs.
-    constexpr float max_refinement = 4096;
-    const float least = std::max(scale_of(plan.operands[0].type), scale_of(plan.operands[1].type)) / max_refinement;
+    if (info(node.op).quantization == QuantizationRule::FixedRange) return type;
+    if (const Node* next = result.has_one_use() ? result.uses[0].node : nullptr;
+        next && next->op == Op::Quantize && bit_width(next->output()->type.dtype) == bit_width(dtype))
+      type = with_width_of(dtype, next->output()->type);
+    const float least = finest_result_scale(node, plan);
     if (scale_of(type) < least) type.quantization = shared({{least}, type.quantization->zero_points});
     return type;
   }

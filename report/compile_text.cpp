@@ -10,6 +10,12 @@ std::string size_text(uint64_t bytes) {
   return number < 1e6 ? fmt::format("{:.1f} kB", number / 1e3) : fmt::format("{:.1f} MB", number / 1e6);
 }
 
+std::string samples_text(int64_t found, int64_t judged) {
+  if (judged < found) return fmt::format("found {} samples, and judged on {} that set no range:\n", found, judged);
+  return fmt::format("found {} sample{}, too few to hold any out, so judging on {} proves little:\n", found,
+                     found == 1 ? "" : "s", found == 1 ? "that 1" : fmt::format("the same {}", found));
+}
+
 std::string closing_table(const driver::CompileResult& result) {
   const ModelStatistics before{.operators = operator_counts(result.source),
                                .transposed_bytes = transposed_bytes(result.source)};
@@ -30,7 +36,7 @@ std::string closing_table(const driver::CompileResult& result) {
   row("time", "", fmt::format("{:.2f} s", result.seconds));
   if (after.has_quantized_work()) text += fmt::format("multiply-adds: {}\n", shares_text(after.multiply_add_shares));
   if (const auto& error = result.quantization_error)
-    text += fmt::format("on {} of the calibration samples:\n{}", error->samples, quantization_error_text(*error));
+    text += samples_text(result.sample_count, error->samples) + quantization_error_text(*error);
   if (result.verification) text += "verify: " + value_test_outcome(*result.verification);
   return text;
 }

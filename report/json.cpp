@@ -67,9 +67,12 @@ Json place_json(const Divergence::Place& place) {
 
 Json quantization_json(const QuantizationError& error) {
   Json json{{"samples", error.samples}, {"outputs", Json::array()}, {"layers", Json::array()}};
-  for (const auto& [name, ratio] : error.outputs)
-    json["outputs"].push_back({{"name", name}, {"sqnr_db", ratio.decibels()}});
-  for (const auto& [tensor, op, dtype, local, accumulated] : error.layers) {
+  for (const auto& [name, ratio, part, agreement] : error.outputs) {
+    Json& output = json["outputs"].emplace_back(Json{{"name", name}, {"sqnr_db", ratio.decibels()}});
+    if (!part.empty()) output["worst_part"] = part;
+    if (agreement) output["agreement"] = *agreement;
+  }
+  for (const auto& [tensor, op, dtype, local, accumulated, cause] : error.layers) {
     json["layers"].push_back({{"tensor", tensor},
                               {"operator", op},
                               {"dtype", to_string(dtype)},

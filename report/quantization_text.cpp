@@ -7,13 +7,17 @@ namespace circlet {
 std::string quantization_error_text(const QuantizationError& error) {
   constexpr size_t max_outputs = 8, max_layers = 5;
   std::string text;
-  for (const auto& [name, ratio] : std::span(error.outputs).first(std::min(max_outputs, error.outputs.size())))
+  for (const auto& [name, ratio, part, agreement] :
+       std::span(error.outputs).first(std::min(max_outputs, error.outputs.size()))) {
     text += fmt::format("SQNR of {}: {:.1f} dB\n", quote(name), ratio.decibels());
+    if (!part.empty()) text += fmt::format("    in its worst part: {}\n", part);
+    if (agreement) text += fmt::format("    from the agreement of its elements: {:.1f} %\n", 100 * *agreement);
+  }
   if (error.outputs.size() > max_outputs)
     text += fmt::format("SQNR of the worst of all {} outputs: {:.1f} dB\n", error.outputs.size(), error.lowest_sqnr());
   if (!error.layers.empty())
     text += fmt::format("{:>10}{:>13}  the worst of {} layers\n", "alone", "accumulated", error.layers.size());
-  for (const auto& [tensor, op, dtype, local, accumulated] : error.worst_layers(max_layers)) {
+  for (const auto& [tensor, op, dtype, local, accumulated, cause] : error.worst_layers(max_layers)) {
     text += fmt::format("{:7.1f} dB{:>13}  {} ({}, {})\n", local,
                         accumulated ? fmt::format("{:.1f} dB", *accumulated) : "", quote(tensor), op, dtype);
   }

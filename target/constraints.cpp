@@ -140,6 +140,17 @@ bool extends_ggml_product(const Node& node) {
          (node.input(2) || node.attributes[attr::activation] != Activation::None);
 }
 
+/// XNNPACK's sum overflows between 8,000 and 16,000 of them with AVX-512. The limit is for vectors a quarter as wide.
+bool sums_many_neighbouring_bytes(const Node& node) {
+  const Type& input = node.inputs[0]->type;
+  if (input.dtype != DType::I8 || !input.quantization) return false;
+  const Ints axes = resolve_axes(constant_ints(*node.inputs[1]).value_or(Ints()), input.shape.rank());
+  int64_t first = input.shape.rank();
+  while (first > 0 && (contains(axes, first - 1) || input.shape[first - 1] == 1)) --first;
+  const Dim count = input.shape.part(first, input.shape.rank()).elements();
+  return !count.is_static() || count.value() > 2048;
+}
+
 bool has_zero_epsilon(const Node& node) { return node.attributes[attr::epsilon] == 0; }
 
 bool has_only_a_condition(const Node& node) { return node.inputs.size() == 1; }
@@ -182,6 +193,7 @@ std::span<const Constraint> all_constraints() {
       {"requantize_only_sign", {Quantize}, "it between these integer types", requantizes_oddly},
       {"dequantize_per_tensor", {Dequantize}, "it with a scale for each channel", reads_several_scales},
       {"moderate_rescaling", {Add, Sub, Mul, Conv2D, DepthwiseConv2D}, "it with these scales", rescales_extremely},
+      {"short_int8_sums", {Mean, Sum}, "it on so many neighbouring int8 elements", sums_many_neighbouring_bytes},
       {"no_padded_single_window", {Conv2D}, "padding on an image as small as the filter", pads_single_window},
       // onert moves such a begin to the last element, so the slice has one element where it should have none.
       {"slices_begin_inside", {StridedSlice}, "a begin that may lie past the end", slices_past_the_end},

@@ -12,6 +12,7 @@
 #include "interpreter/evaluate.h"
 #include "interpreter/kernel_call.h"
 #include "interpreter/quantization.h"
+#include "ir/ops/quantization_rules.h"
 
 namespace circlet {
 namespace {
@@ -36,11 +37,39 @@ bool is_only_scaled(const Value& value) {
   });
 }
 
-/// The scores of a softmax matter only through it: masked ones may be clipped anywhere below the others.
+/// Whether it is a score or a mask: nothing but softmaxes read it, after it has been scaled, shifted or moved.
+bool only_reaches_softmax(const Value& value, int operators_left = 8) {
+  return value.output_count == 0 && operators_left > 0 && std::ranges::all_of(value.uses, [&](const Use& use) {
+           const Op op = use.node->op;
+           const bool passes_it = selects(op) || op == Op::Add || op == Op::Mul || op == Op::Quantize;
+           return op == Op::Softmax || (passes_it && only_reaches_softmax(*use.node->output(), operators_left - 1));
+         });
+}
+
+/// Beyond these bounds, clipping loses nothing that the readers of a quantized tensor could tell.
+Interval read_range(const Value& value) {
+  if (value.output_count > 0 || !value.type.quantization) return {};
+  if (only_reaches_softmax(value)) return {.low = covered_by(value.type).low};
+  Interval read{0, 0};
+  for (const Use& use : value.uses)
+    read = hull(read, use.node->op == Op::Quantize ? read_range(*use.node->output()) : info(use.node->op).sensitive_to);
+  return read;
+}
+
+Tensor clipped(const Tensor& real, const Interval& bounds) {
+  if (real.dtype() != DType::F32) return real;
+  Tensor result = Tensor::copy_of(DType::F32, real.extents(), real.bytes());
+  for (float& x : result.as<float>())
+    x = std::clamp(x, static_cast<float>(bounds.low), static_cast<float>(bounds.high));
+  return result;
+}
+
+/// The scores of a softmax matter only through it.
 void add_as_read(SignalToNoise& ratio, const Value& value, const Tensor& exact, const Tensor& actual) {
   const Node* reader = value.has_one_use() ? value.uses[0].node : nullptr;
-  if (reader && reader->op == Op::Quantize) return add_as_read(ratio, *reader->output(), exact, actual);
-  if (!reader || reader->op != Op::Softmax) return ratio.add(exact, actual);
+  if (reader && reader->op == Op::Quantize && reader->output()->has_one_use()) reader = reader->output()->uses[0].node;
+  if (!reader || reader->op != Op::Softmax)
+    return ratio.add(clipped(exact, read_range(value)), clipped(actual, read_range(value)));
   const auto weights = [&](const Tensor& scores) { return evaluate(Op::Softmax, {&scores, 1}, reader->attributes)[0]; };
   ratio.add(weights(exact), weights(actual));
 }
@@ -73,8 +102,12 @@ class LayerMeter {
 
     twin_runner_.run(Mode::Fast, inputs, [&](const Node& node, Tensors& results) {
       const Node& own = *nodes_[node.id];
-      if (is_measured_layer(own))
-        add_as_read(ratios_[node.id].rounding, *own.output(), results[0], actual.at(own.output()));
+      if (is_measured_layer(own)) {
+        const Value& result = *own.output();
+        add_as_read(ratios_[node.id].rounding, result, results[0], actual.at(&result));
+        if (result.type.quantization)
+          add_as_read(ratios_[node.id].clipping, result, results[0], clipped(results[0], covered_by(result.type)));
+      }
       for (size_t i = 0; i < results.size(); ++i) results[i] = actual.at(own.outputs[i]);
     });
     run_reference_on(unrounded, inputs, [&](const ValueMatch& match, const Tensor& own, const Tensor& given) {
@@ -91,19 +124,23 @@ class LayerMeter {
     std::vector<QuantizationError::Layer> layers;
     for (size_t i = 0; i < nodes_.size(); ++i) {
       if (!is_measured_layer(*nodes_[i])) continue;
-      const auto& [rounding, weights, accumulated] = ratios_[i];
+      const auto& [rounding, clipping, weights, accumulated] = ratios_[i];
       const auto share = [](const SignalToNoise& ratio) { return std::pow(10, -ratio.decibels() / 10); };
       const Value& result = *nodes_[i]->output();
+      const char* const cause = share(weights) > share(rounding)        ? "its weights have too few bits"
+                                : 2 * share(clipping) > share(rounding) ? "its result leaves the calibrated range"
+                                                                        : "its result has too few bits";
       layers.push_back({result.name, op_name(*nodes_[i]), result.type.dtype,
                         SignalToNoise{1, share(rounding) + share(weights)}.decibels(),
-                        accumulated.signal > 0 ? std::optional(accumulated.decibels()) : std::nullopt});
+                        accumulated.signal > 0 ? std::optional(accumulated.decibels()) : std::nullopt, cause});
     }
     return layers;
   }
 
  private:
   struct Ratios {
-    SignalToNoise rounding, weights, accumulated;
+    /// The first includes the second.
+    SignalToNoise rounding, clipping, weights, accumulated;
   };
 
   static Model twin_in_reference_order(const ModelPair& pair) {
@@ -199,10 +236,8 @@ std::vector<QuantizationError::Layer> QuantizationError::worst_layers(size_t cou
   return gathered(layers, order);
 }
 
-double QuantizationError::lowest_sqnr() const {
-  double lowest = INFINITY;
-  for (const Output& output : outputs) lowest = std::min(lowest, output.ratio.decibels());
-  return lowest;
+const OutputError& QuantizationError::worst_output() const {
+  return *std::ranges::min_element(outputs, {}, [](const OutputError& each) { return each.ratio.decibels(); });
 }
 
 QuantizationError measure_quantization_error(const NamedModel& a, const NamedModel& b, const std::vector<DataSet>& data,
@@ -210,9 +245,10 @@ QuantizationError measure_quantization_error(const NamedModel& a, const NamedMod
   ModelPair pair(a, b, options);
   QuantizationError error{.samples = data.empty() ? options.runs : std::ssize(data),
                           .has_generated_inputs = data.empty()};
-  for (const Output& output : a.model.main().outputs()) error.outputs.push_back({output.name});
-  require(error.outputs.size() == b.model.main().outputs().size(), "the models give {} and {} outputs",
-          error.outputs.size(), b.model.main().outputs().size());
+  require(a.model.main().outputs().size() == b.model.main().outputs().size(), "the models give {} and {} outputs",
+          a.model.main().outputs().size(), b.model.main().outputs().size());
+  const OutputParts parts(a.model.main());
+  OutputMeter outputs(parts);
   std::optional<LayerMeter> meter;
   if (layer_samples > 0) meter.emplace(pair, options);
   Progress progress(options.host, "measuring", error.samples);
@@ -220,13 +256,15 @@ QuantizationError measure_quantization_error(const NamedModel& a, const NamedMod
     const DataSet sample = data.empty() ? normal_sample(pair, i, options) : data[i];
     in_context(sample.name, [&] {
       const Tensors inputs = as_imported(sample.inputs, pair.inputs(Side::Reference));
-      const Tensors exact = pair.run(Side::Reference, Mode::Fast, inputs),
-                    actual = pair.run(Side::Candidate, Mode::Fast, inputs);
-      for (size_t k = 0; k < exact.size(); ++k)
-        in_context("output " + quote(error.outputs[k].name), [&] { error.outputs[k].ratio.add(exact[k], actual[k]); });
+      const auto run = [&](const Interpreter::Observer& see) {
+        return pair.run(Side::Reference, Mode::Fast, inputs, see);
+      };
+      const OutputParts::Expected exact = parts.expected(inputs, run);
+      outputs.add(exact, pair.run(Side::Candidate, Mode::Fast, inputs));
       if (i < layer_samples) meter->add(inputs);
     });
   }
+  error.outputs = outputs.errors();
   if (meter) error.layers = meter->layers();
   return error;
 }

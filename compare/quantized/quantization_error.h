@@ -7,15 +7,11 @@
 #include <vector>
 
 #include "compare/compare.h"
-#include "compare/metrics/signal_to_noise.h"
+#include "compare/quantized/output_meter.h"
 
 namespace circlet {
 
 struct QuantizationError {
-  struct Output {
-    std::string name;
-    SignalToNoise ratio = {};
-  };
   /// An operator of B that rounds its result, or has rounded constants. Both figures are in decibels.
   struct Layer {
     std::string tensor, op;
@@ -24,16 +20,19 @@ struct QuantizationError {
     double local;
     /// With all the error before it. Empty if A has no such tensor.
     std::optional<double> accumulated;
+    /// What most of its own error comes from, as the end of a sentence.
+    std::string_view cause;
   };
 
-  std::vector<Output> outputs = {};
+  std::vector<OutputError> outputs = {};
   /// In the order of B's graph.
   std::vector<Layer> layers = {};
   int64_t samples = 0;
   bool has_generated_inputs = false;
 
   std::vector<Layer> worst_layers(size_t count) const;
-  double lowest_sqnr() const;
+  const OutputError& worst_output() const;
+  double lowest_sqnr() const { return outputs.empty() ? INFINITY : worst_output().ratio.decibels(); }
 };
 
 /// On `data`, or on normal random numbers if it is empty. The first `layer_samples` are also measured inside, which

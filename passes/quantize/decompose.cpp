@@ -1,10 +1,11 @@
-// A target has fewer kernels in integers than in floats.
+// A target has fewer kernels in integers than in floats, and those that it has hold fewer values.
 
 #include <algorithm>
 
 #include "passes/legalize/decompose/table.h"
+#include "passes/quantize/calibrated.h"
+#include "passes/quantize/kernel_limits.h"
 #include "passes/quantize/quantize.h"
-#include "passes/quantize/state.h"
 
 namespace circlet {
 namespace {
@@ -15,35 +16,55 @@ class IntegerDecomposer {
     for (const DType dtype : {DType::U8, DType::I8, DType::I16}) routes_[dtype] = quantized_routes(target, dtype);
   }
 
-  /// Whether a route depends on the values of a tensor that has not been observed.
+  /// Whether its form depends on the values of a tensor that has not been observed.
   bool lacks_statistics(const Node& node) const {
     const auto asks = [&](const Decomposition* row) {
       return row->op == node.op && row->note == Decomposition::Note::OfPositive;
     };
-    return std::ranges::any_of(routes_, [&](const auto& each) { return std::ranges::any_of(each.second, asks); }) &&
-           !node.inputs.back()->constant && !state_.statistics.of(*node.inputs.back());
+    const auto is_unseen = [&](const Value* x) {
+      return x && !x->constant && x->type.dtype == DType::F32 && !state_.statistics.of(*x);
+    };
+    // The result of a steep function may be infinite until its operand has been bounded.
+    const bool reads_result = node.op == Op::Cast || node.op == Op::LogSoftmax;
+    return (is_unsettled(node) ||
+            std::ranges::any_of(routes_, [&](const auto& each) { return std::ranges::any_of(each.second, asks); })) &&
+           (std::ranges::any_of(node.inputs, is_unseen) || (reads_result && is_unseen(node.output())));
   }
 
   Rewrite operator()(const Match& m) const {
     const Graph& graph = m.builder().graph();
     const size_t first = graph.node_count();
+    if (lacks_statistics(m.root())) return {};
     Expr result;
-    const std::optional<DType> dtype = kernel_type(m.root(), state_.precisions, target_, [&](DType each) {
-      return static_cast<bool>(result = decomposed(m, each));
-    });
+    const auto decomposes = [&](DType each) { return static_cast<bool>(result = decomposed(m, each)); };
+    std::optional<DType> dtype = kernel_type(m.root(), state_.precisions, target_, decomposes);
+    if (dtype && !result && is_unsettled(m.root())) {
+      result = within_kernel_limits(m, *dtype, target_, state_);
+      if (state_.precisions.of(&m.root()) == DType::I16) dtype = DType::I16;
+      state_.settled.insert(m.root().output()->name);
+    }
     if (!result) return {};
     for (size_t id = first; id < graph.node_count(); ++id) state_.precisions.set(graph.node(id), dtype.value());
     state_.precisions.set(m.root(), dtype.value());
+    // The result's name now stands for its last piece.
+    if (!state_.settled.contains(result.value()->name)) state_.settled.erase(m.root().output()->name);
     return result;
   }
 
  private:
+  bool is_unsettled(const Node& node) const {
+    return has_kernel_limits(node) && !state_.settled.contains(node.output()->name) &&
+           state_.precisions.of(&node) != DType::F32;
+  }
+
   Expr decomposed(const Match& m, DType dtype) const {
     const Node& node = m.root();
     for (const Decomposition* row : routes_.at(dtype)) {
       if (row->op != node.op) continue;
-      const quantizer::TensorStatistics* seen = state_.statistics.of(*node.inputs.back());
-      if (row->note == Decomposition::Note::OfPositive && (!seen || seen->range.extremes().low <= 0)) continue;
+      const quantizer::TensorStatistics* seen = state_.statistics.of(*node.inputs[node.op == Op::Div ? 1 : 0]);
+      if (row->note == Decomposition::Note::OfPositive &&
+          (!seen || seen->range.extremes().low < 0 || seen->range.extremes().high <= 0))
+        continue;
       const Rewrite rewrite = row->rewrite(m);
       if (rewrite.results.empty()) continue;
       if (is_unfused(node)) return rewrite.results[0];
@@ -62,18 +83,19 @@ class IntegerDecomposer {
 }  // namespace
 
 bool decompose_for_integers(Model& model, PassContext& context) {
-  QuantizationState& state = *context.quantization;
   require<UsageError>(context.options().calibrates(), "it needs --quantize and --calibration");
-  inherit_precisions(model.main(), state.precisions);
-  const IntegerDecomposer decomposer(context.target(), state);
-  if (std::ranges::any_of(model.main().nodes(), [&](const Node* node) { return decomposer.lacks_statistics(*node); }))
-    state.statistics =
-        observe(model, context.options().samples, state.recipe, {}, std::move(state.statistics), context.host());
+  const IntegerDecomposer decomposer(context.target(), *context.quantization);
   const Pattern computed = m_any_op().where([](const Value& result) {
-    return result.type.dtype == DType::F32 &&
-           !std::ranges::all_of(result.producer->inputs, [](const Value* x) { return !x || x->constant; });
+    return !std::ranges::all_of(result.producer->inputs, [](const Value* x) { return !x || x->constant; });
   });
-  return pattern_pass({{"decompose_for_integers", computed, std::cref(decomposer)}})(model.main(), context);
+  const GraphPass decompose = pattern_pass({{"decompose_for_integers", computed, std::cref(decomposer)}});
+  update_precisions(model, context);
+  if (decompose(model.main(), context)) return true;
+  if (std::ranges::none_of(model.main().nodes(), [&](const Node* node) { return decomposer.lacks_statistics(*node); }))
+    return false;
+  update_statistics(model, context);
+  update_precisions(model, context);
+  return decompose(model.main(), context);
 }
 
 }  // namespace circlet

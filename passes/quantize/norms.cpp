@@ -40,7 +40,8 @@ Expr standardized_by_rows(Expr d, const Normalization& norm, double largest, con
 }
 
 Expr standardized_in_16_bits(Expr d, const Normalization& norm, const quantizer::NormObserver& seen,
-                             const Target& target, const NormRecipe& recipe) {
+                             const Target& target, const quantizer::Recipe& all) {
+  const NormRecipe& recipe = all.norms;
   const auto takes = [&](std::initializer_list<Op> ops) {
     return std::ranges::all_of(ops, [&](Op op) { return target.takes_quantized(op, DType::I16); });
   };
@@ -50,23 +51,24 @@ Expr standardized_in_16_bits(Expr d, const Normalization& norm, const quantizer:
       largest * largest > recipe.max_square_ratio * seen.variances.low || spread > recipe.max_spread_of_newton;
   if (needs_rows && takes({Op::Abs, Op::ReduceMax, Op::Maximum}) && gathered(d.shape(), norm.axes).is_static())
     return standardized_by_rows(d, norm, largest, recipe);
-  return standardized(d, norm, spread > recipe.max_spread_of_table ? 1 : 0);
+  return standardized(d, norm, spread > all.kernels.max_spread_of_table ? 1 : 0);
 }
 
 Rewrite lower(const Match& m, const NormPlan& norms, const Target& target, QuantizationState& state) {
   const std::string& name = m.root().output()->name;
   const DType dtype = state.precisions.of(&m.root());
-  if (dtype == DType::F32) return lowered_norm(m, norms);
+  if (!state.precisions.lists(&m.root())) return lowered_norm(m, norms);
   const Graph& graph = m.builder().graph();
   const size_t first = graph.node_count();
   Rewrite rewrite = lowered_norm(m, norms, [&](Expr d, const Normalization& norm) {
-    return dtype == DType::I16
-               ? standardized_in_16_bits(d, norm, state.statistics.norms[name], target, state.recipe.norms)
-               : standardized(d, norm, 0);
+    return dtype == DType::I16 ? standardized_in_16_bits(d, norm, state.statistics.norms[name], target, state.recipe)
+                               : standardized(d, norm, 0);
   });
   // What only moves elements is left to inherit its precision.
   for (size_t id = first; id < graph.node_count(); ++id) {
-    if (!has(graph.node(id).op, Trait::MovesData)) state.precisions.set(graph.node(id), dtype);
+    const Node& piece = graph.node(id);
+    if (!has(piece.op, Trait::MovesData)) state.precisions.set(piece, dtype);
+    if (piece.op == Op::Rsqrt) state.settled.insert(piece.output()->name);
   }
   if (const Node* last = rewrite.results[0].value()->producer; last && has(last->op, Trait::MovesData))
     state.precisions.operators.erase(name);

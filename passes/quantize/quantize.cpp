@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
-#include "ir/analysis/constants.h"
-#include "passes/legalize/masks.h"
-#include "passes/norms/norms.h"
-#include "passes/quantize/state.h"
-#include "quantize/calibration/samples.h"
+#include "ir/build/ports.h"
+#include "passes/quantize/calibrated.h"
 #include "quantize/kernels.h"
 #include "quantize/materialize.h"
-#include "quantize/precision/choice.h"
+#include "quantize/measure.h"
 #include "quantize/precision/equalization.h"
 #include "quantize/precision/layer_config.h"
 #include "quantize/solve.h"
@@ -20,7 +17,7 @@ namespace circlet {
 namespace {
 
 QuantizationState& state_of(const PassContext& context) {
-  require<UsageError>(context.quantization->float_model.has_value(), "the pass begin_quantization must come first");
+  require<UsageError>(context.quantization->float_model != nullptr, "the pass begin_quantization must come first");
   return *context.quantization;
 }
 
@@ -29,40 +26,33 @@ DType requested_type(const PassContext& context) {
   return *context.options().quantize;
 }
 
-/// Whether it is x != x, or its opposite as `NOT(x == x)`.
-bool tests_for_nan(const Value& condition) {
-  const Node* test = condition.producer;
-  const bool is_negated = test && test->op == Op::LogicalNot;
-  if (is_negated) test = test->inputs[0]->producer;
-  return test && test->op == (is_negated ? Op::Equal : Op::NotEqual) && test->inputs[0] == test->inputs[1];
-}
-
-/// The ranges of a model as it stands, and what follows from them.
-struct Calibrated {
-  Calibrated(Model& model, const PassContext& context) : model(model), context(context) {}
-
-  /// The squares inside a norm of primitives have twice the digits of its input, so 8 bits lose all of it.
-  std::vector<double> operator()(const std::vector<quantizer::Part>& parts) const {
-    const NormPlan norms(context);
-    const auto is_ruined = [&](const Node* node) {
-      return node->op == Op::Norm && is_lowered_to_primitives(*node, model.main(), norms);
-    };
-    std::vector<double> noises =
-        noises_of(parts, model, ranges, state.precisions.narrow, state.kept_samples, state.recipe, context.host());
-    for (size_t i = 0; i < parts.size(); ++i) noises[i] += std::ranges::any_of(parts[i], is_ruined) ? 1 : 0;
-    return noises;
-  }
-
-  Model& model;
-  const PassContext& context;
-  const QuantizationState& state = *context.quantization;
-  quantizer::ScaleGroups groups = quantizer::annotate(model);
-  quantizer::Ranges ranges{model, groups, state.statistics, context.target(), state.recipe};
-};
-
 quantizer::Precisions requested_precisions(const Model& model, const PassContext& context) {
   return quantizer::uniform_precisions(model.main(), requested_type(context), context.target(),
-                                       context.options().max_int16_share > 0);
+                                       context.quantization->recipe.precision.max_int16_share > 0);
+}
+
+bool computes_in_floats(const Node* node) {
+  return quantizer::is_float_computation(*node) && node->op != Op::Quantize && node->op != Op::Dequantize;
+}
+
+quantizer::EqualizationGoal equalization_goal(const PassContext& context) {
+  const DType dtype = requested_type(context);
+  const auto formats = quantizer::layer_formats(context.target(), Op::FullyConnected, dtype);
+  const int64_t weight_bits = formats.empty() ? 8 : bit_width(formats[0].weights.dtype);
+  const double codes = dtype == DType::I16 ? INT16_MAX / context.quantization->recipe.ranges.wide_headroom : UINT8_MAX;
+  return {{codes, std::ldexp(1, static_cast<int>(weight_bits) - 1) - 1}, context.quantization->layers_need_more};
+}
+
+/// --input_type and --output_type come after the plan.
+void require_states_alike(const Graph& graph, const quantizer::States& states) {
+  const std::vector<Output> inputs = ports_of(graph, PortKind::Input);
+  for (const auto& [output, input] : states) {
+    const Type &given = std::ranges::find(graph.outputs(), output, &Output::name)->value->type,
+               &taken = std::ranges::find(inputs, input, &Output::name)->value->type;
+    require(given.dtype == taken.dtype && same_quantization(given, taken),
+            "--state: output {} would be {}, but input {} {}: give both one type with --input_type and --output_type",
+            quote(output), given, quote(input), taken);
+  }
 }
 
 }  // namespace
@@ -75,87 +65,92 @@ bool begin_quantization(Model& model, PassContext& context) {
     require<UsageError>(options.samples || !state.recorded_ranges.empty(),
                         "--quantize needs samples of the model's real inputs: give them with --calibration");
     in_context("--quantize", [&] {
-      require<Unsupported>(std::ranges::none_of(model.main().nodes(), &Node::is_quantized),
+      const std::vector<const Node*> nodes = model.main().nodes();
+      require<Unsupported>(std::ranges::none_of(nodes, &Node::is_quantized) ||
+                               (options.samples && std::ranges::any_of(nodes, computes_in_floats)),
                            "the model is quantized already: give the float one");
       quantizer::require_activation_type(context.target(), *options.quantize);
     });
   }
-  state.float_model = model.clone();
+  state.float_model = std::make_shared<const Model>(model.clone());
   quantizer::keep_names_unique(model);
   return true;
-}
-
-bool make_finite(Model& model, PassContext& /*context*/) {
-  Graph& graph = model.main();
-  const bool has_masks = replace_masks_by(mildest_mask, graph);
-  for (const Node* node : graph.nodes()) {
-    const bool is_guard = (node->op == Op::SelectV2 || node->op == Op::Select) && tests_for_nan(*node->inputs[0]);
-    if (is_guard && node->inputs[2]->type == node->output()->type) graph.replace(node->output(), node->inputs[2]);
-  }
-  return graph.eliminate_dead_code() || has_masks;
 }
 
 bool calibrate(Model& model, PassContext& context) {
   QuantizationState& state = state_of(context);
   const SampleSource& samples = context.options().samples;
-  if (samples) {
-    state.statistics = quantizer::observe(model, samples, state.recipe, {}, {}, context.host());
-    state.kept_samples = quantizer::some_samples(model, samples, state.recipe.precision.kept_samples);
-  }
+  if (samples) state.samples = quantizer::split_samples(model, samples, state.recipe);
+  update_statistics(model, context);
   for (const auto& [name, range] : state.recorded_ranges) {
     state.statistics.tensors[name].range = quantizer::RangeObserver(range);
     state.statistics.tensors[name].is_recorded = true;
   }
   state.precisions = requested_precisions(model, context);
   if (!samples || requested_type(context) == DType::I16 || !state.precisions.may_widen) return false;
-  const Calibrated sensitivity(model, context);
-  state.mixes_precisions = !is_accurate_enough(model.main(), state.precisions, std::cref(sensitivity), state.recipe);
+  update_precisions(model, context);
+  const Calibrated calibrated(model, context);
+  const auto suffices_for = [&](const std::vector<const Node*>& operators) {
+    return is_accurate_enough(operators, state.precisions, calibrated.sensitivity(state.precisions.narrow),
+                              state.recipe);
+  };
+  std::vector<const Node*> operators = model.main().nodes();
+  state.mixes_precisions = !suffices_for(operators);
+  std::erase_if(operators, [](const Node* node) { return !weights_spec(node->op); });
+  state.layers_need_more = state.mixes_precisions && !suffices_for(operators);
   return false;
 }
 
 bool equalize_channels(Model& model, PassContext& context) {
   QuantizationState& state = state_of(context);
-  return state.mixes_precisions &&
-         equalize_channels(model.main(), Calibrated(model, context).ranges, state.statistics, state.recipe);
+  const quantizer::EqualizationGoal goal = equalization_goal(context);
+  const bool has_moved_scales = equalize_across_layers(model.main(), state.statistics, goal, state.recipe);
+  update_statistics(model, context);
+  const bool has_added =
+      equalize_channels(model.main(), Calibrated(model, context).ranges, state.statistics, goal, state.recipe);
+  return has_moved_scales || has_added;
 }
 
 bool choose_precisions(Model& model, PassContext& context) {
   QuantizationState& state = state_of(context);
   const std::string& config = context.options().config;
   state.precisions = requested_precisions(model, context);
-  std::set<const Node*> pinned;
   for (const auto& [node, pin] :
        config.empty() ? quantizer::Pins() : quantizer::read_layer_config(config, model.main(), context.host())) {
     if (!quantizer::is_float_computation(*node)) continue;
     in_context(config + ": " + describe(*node),
                [&, dtype = pin.dtype] { quantizer::require_activation_type(context.target(), dtype); });
     state.precisions.operators[node->output()->name] = pin;
-    pinned.insert(node);
+    state.pinned.insert(node->output()->name);
   }
-  if (state.mixes_precisions) {
-    const Calibrated sensitivity(model, context);
-    state.precisions = widened_where_needed(model.main(), state.precisions, pinned, std::cref(sensitivity),
-                                            context.target(), state.recipe);
-  }
-  state.config = layer_config_text(model.main(), state.precisions, context.target());
+  update_precisions(model, context);
+  if (!state.mixes_precisions) return false;
+  const Calibrated calibrated(model, context);
+  state.precisions =
+      widened_where_needed(model.main(), state.precisions, calibrated.pinned(),
+                           calibrated.sensitivity(state.precisions.narrow), context.target(), state.recipe);
   return false;
 }
 
 bool quantize_activations(Model& model, PassContext& context) {
   using namespace quantizer;
-  QuantizationState& state = state_of(context);
-  const Target& target = context.target();
-  const SampleSource& samples = context.options().samples;
-  inherit_precisions(model.main(), state.precisions);
-  const Wanted wanted{.layers = layers_of_few_bits(model.main(), state.precisions, target)};
+  const QuantizationState& state = state_of(context);
+  update_precisions(model, context);
+  update_statistics(model, context, {.layers = layers_of_few_bits(model.main(), state.precisions, context.target())});
+  update_precisions(model, context);
 
-  const ScaleGroups groups = annotate(model);
-  Statistics seen = std::move(state.statistics);
-  if (samples) seen = observe(model, samples, state.recipe, wanted, std::move(seen), context.host());
-  const Plan plan = solve(model, groups, seen, state.precisions, target, state.recipe);
-  model = materialize(model, plan, target);
-  if (samples) state.error = measure(*state.float_model, model, state.kept_samples, context.host());
+  const ScaleGroups groups = annotate(model, context.options().state);
+  const Plan plan = solve(model, groups, state.statistics, state.precisions, context.target(), state.recipe);
+  model = materialize(model, plan, context.target());
   return true;
+}
+
+bool measure_quantization(Model& model, PassContext& context) {
+  QuantizationState& state = state_of(context);
+  require_states_alike(model.main(), context.options().state);
+  if (state.samples.count > 0)
+    state.error = quantizer::measure(*state.float_model, model, state.samples.held_out, context.host());
+  return false;
 }
 
 bool quantize_weights(Model& model, PassContext& context) {

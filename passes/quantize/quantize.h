@@ -10,18 +10,28 @@ namespace circlet {
 /// Refuses what cannot be quantized, keeps a copy of the float model, and makes the names of tensors unique.
 bool begin_quantization(Model& model, PassContext& context);
 
+/// Makes floats of the weights that the source has quantized, and has them keep their scales.
+bool dequantize_weights(Graph& graph, PassContext& context);
 /// Makes masks finite, and removes the guards against the NaN that infinite ones can cause.
 bool make_finite(Model& model, PassContext& context);
+/// Rewrites spellings that keep digits which integers do not have, or that need more range than they have.
+Rules integer_friendly_rules();
 /// Observes all tensors, and tries whether 8 bits are enough.
 bool calibrate(Model& model, PassContext& context);
 bool equalize_channels(Model& model, PassContext& context);
 bool choose_precisions(Model& model, PassContext& context);
 /// Gives each NORM that becomes primitives in 16 bits the cheapest form that holds the variances which were seen.
 Rule lower_norm_for_integers(const PassContext& context);
-/// Decomposes the operators that the target lacks in their precision.
+/// Decomposes the operators that the target lacks in their precision, or whose kernels would not hold what was seen.
 bool decompose_for_integers(Model& model, PassContext& context);
-/// Annotates, observes what is new, solves, materializes and measures.
+/// Annotates, observes what is new, solves and materializes.
 bool quantize_activations(Model& model, PassContext& context);
+/// It comes behind legalization, so that it sees the ports as they are written.
+bool measure_quantization(Model& model, PassContext& context);
+
+/// Has `finish` run the passes after `choose_precisions`, and again with other precisions while a part of an output is
+/// ruined. Throws if it stays below the floor.
+void quantize_until_it_holds(Model& model, PassContext& context, const std::function<void()>& finish);
 
 /// Does what --weights asks.
 bool quantize_weights(Model& model, PassContext& context);

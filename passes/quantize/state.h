@@ -1,6 +1,9 @@
 #pragma once
 
-#include "quantize/measure.h"
+#include <set>
+
+#include "compare/quantized/quantization_error.h"
+#include "quantize/calibration/samples.h"
 #include "quantize/observe.h"
 #include "quantize/precision/precisions.h"
 
@@ -12,17 +15,20 @@ struct QuantizationState {
   /// Those that ONE has left in the file, by the name of a tensor.
   std::map<std::string, Interval> recorded_ranges;
   /// As it entered the phase.
-  std::optional<Model> float_model;
+  std::shared_ptr<const Model> float_model;
+  quantizer::SplitSamples samples;
   quantizer::Statistics statistics;
   quantizer::Precisions precisions;
-  /// A few of the samples, for what is too slow to measure on all.
-  std::vector<DataSet> kept_samples;
-  /// Whether a model that is asked for in 8 bits needs more in some places.
-  bool mixes_precisions = false;
+  /// The operators whose precision --config sets.
+  std::set<std::string> pinned;
+  /// The results of the operators that are in a form which integers hold, and need no second look.
+  std::set<std::string> settled;
+  /// Whether a model that is asked for in 8 bits needs more in some places, and whether its layers alone do.
+  bool mixes_precisions = false, layers_need_more = false;
 
   /// What --save_config is to write.
   std::string config;
-  /// Against the float model, on the kept samples.
+  /// Against the float model, on the held-out samples.
   std::optional<QuantizationError> error;
 };
 

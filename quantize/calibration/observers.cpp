@@ -59,6 +59,7 @@ void RangeObserver::add(std::span<const float> elements) {
     is_finite &= std::abs(x) <= FLT_MAX ? 1 : 0;
   }
   require(is_finite != 0, "it holds NaN or an infinity, which no integer does");
+  count_ += static_cast<double>(elements.size());
   nonzeros_ += static_cast<double>(nonzeros);
   for (std::vector<uint32_t>& tail : tails_) tail.resize(tail_bins);
   float lowest = INFINITY, highest = -INFINITY;
@@ -83,6 +84,12 @@ bool RangeObserver::has_outliers(const Recipe& recipe) const {
     for (size_t bin = 0; bin < tail.size(); ++bin) balance += bin < usual ? int64_t{tail[bin]} : -int64_t{tail[bin]};
   }
   return balance > 0;
+}
+
+/// The extremes of n normal numbers grow as the root of log(n).
+double RangeObserver::growth_to_come(const Recipe& recipe) const {
+  if (count_ == 0 || count_ >= recipe.ranges.enough_elements) return 1;
+  return std::sqrt(std::log(recipe.ranges.enough_elements) / std::log(std::max(count_, 10.0)));
 }
 
 Interval RangeObserver::least_error(const Interval& relevant, const Recipe& recipe) const {
@@ -146,7 +153,9 @@ void TensorStatistics::add(const Value& value, const Tensor& tensor) {
   if (std::ranges::none_of(value.uses, [](const Use& use) { return use.node->op == Op::Softmax; })) return;
   const auto length = static_cast<size_t>(tensor.extents().back());
   for (size_t start = 0; start < elements.size(); start += length) {
-    const double peak = std::ranges::max(elements.subspan(start, length));
+    const std::span<const float> row = elements.subspan(start, length);
+    const double peak = std::ranges::max(row);
+    far_elements = std::max(far_elements, std::ranges::count_if(row, [&](float x) { return x < peak - 10; }));
     if (peak > mildest_mask / 2) lowest_peak = std::min(peak, lowest_peak.value_or(peak));
   }
 }

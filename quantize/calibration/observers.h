@@ -25,13 +25,15 @@ class RangeObserver {
   const Interval& extremes() const { return extremes_; }
   /// Whether the extremes are far larger than the elements usually get.
   bool has_outliers(const Recipe& recipe) const;
+  /// By how much the extremes would have grown if it had seen enough elements.
+  double growth_to_come(const Recipe& recipe) const;
   /// The range in which 8 bits leave the least squared error, of rounding and of clipping together.
   /// Elements beyond `relevant` count as if they lay at its ends.
   Interval least_error(const Interval& relevant, const Recipe& recipe) const;
 
  private:
   Interval extremes_{INFINITY, -INFINITY};
-  double nonzeros_ = 0;
+  double count_ = 0, nonzeros_ = 0;
   /// The negative and the positive one, by the leading bits of the magnitude.
   std::array<std::vector<uint32_t>, 2> tails_;
 };
@@ -61,6 +63,8 @@ struct TensorStatistics {
   ChannelObserver channels = {};
   /// For the input of a softmax: the lowest maximum of a row that is not masked entirely.
   std::optional<double> lowest_peak = {};
+  /// And the most elements of one row that are over 10 below its maximum, where a table of exponentials ends.
+  int64_t far_elements = 0;
   /// Whether the range is to be taken as it is, as one that ONE has recorded.
   bool is_recorded = false;
 

@@ -23,6 +23,12 @@ std::vector<const Value*> float_tensors_from_the_end(const Graph& graph) {
   return tensors;
 }
 
+/// Whether the largest elements of its operand give the largest of its result.
+bool keeps_order(const Node& node) {
+  const bool scales = node.op == Op::Mul && constant_scalar(*node.inputs[1]);
+  return selects(node.op) || scales || info(node.op).quantization == QuantizationRule::FixedRange;
+}
+
 }  // namespace
 
 Ranges::Ranges(const Model& model, const ScaleGroups& groups, const Statistics& statistics, const Target& target,
@@ -34,6 +40,11 @@ Ranges::Ranges(const Model& model, const ScaleGroups& groups, const Statistics& 
       Interval relevant = value->output_count > 0 || value->uses.empty() ? Interval() : Interval{0, 0};
       for (const Use& use : value->uses) relevant = hull(relevant, relevant_to(use));
       relevant_[value] = relevant;
+      const auto decides = [&](const Use& use) {
+        const Node& node = *use.node;
+        return node.op == Op::ArgMax || node.op == Op::TopK || (keeps_order(node) && deciding_.contains(node.output()));
+      };
+      if (value->output_count > 0 || std::ranges::any_of(value->uses, decides)) deciding_.insert(value);
       if (value->constant) {
         const Interval range = clamped(extremes_of(*value), relevant);
         of_constants_[value] = {range, range};
@@ -58,14 +69,18 @@ Interval Ranges::extremes_of(const Value& value) const {
 Interval Ranges::relevant_to(const Use& use) const {
   const Node& node = *use.node;
   if (node.op == Op::Shape) return {0, 0};
+  if (node.op == Op::Quantize && !node.output()->type.quantization->is_per_axis())
+    return covered_by(node.output()->type);
   if (!node.is_pure() || !relevant_.contains(node.output())) return {};
   const Interval& next = relevant_.at(node.output());
   if (selects(node.op)) return node.op == Op::TopK ? Interval() : next;
+  const TensorStatistics* seen = statistics_.of(*node.inputs[use.operand]);
+  if (node.op == Op::Exp && seen)
+    return {.low = std::min(seen->range.extremes().high - recipe_.ranges.softmax_depth, 0.0)};
   // The rest follows a mask back from its softmax, through what scales the scores and adds it to them.
   const bool passes_floor = std::isfinite(next.low) && node.attributes[attr::activation] == Activation::None;
   const auto other = [&]() -> const Value& { return *node.inputs[1 - use.operand]; };
   if (node.op == Op::Softmax) {
-    const TensorStatistics* seen = statistics_.of(*node.inputs[0]);
     const float beta = node.attributes[attr::beta];
     if (seen && seen->lowest_peak && beta > 0) return {.low = *seen->lowest_peak - recipe_.ranges.softmax_depth / beta};
   } else if (node.op == Op::Add && passes_floor) {
@@ -83,8 +98,9 @@ Ranges::Widths Ranges::own_range(const Value& value, const TensorStatistics& see
   const Interval &relevant = relevant_.at(&value), extremes = clamped(extremes_of(value), relevant);
   if (seen.is_recorded) return {extremes, extremes};
   const bool has_outliers = std::isinf(relevant.low) && seen.range.has_outliers(recipe_);
-  // The largest outputs are those that a user looks for, and clipping would make them equal.
-  return {value.output_count > 0 ? extremes : seen.range.least_error(relevant, recipe_),
+  const double room =
+      std::max(seen.range.growth_to_come(recipe_), decides_output(value) ? recipe_.ranges.output_headroom : 1);
+  return {room > 1 ? clamped(extremes * room, relevant) : seen.range.least_error(relevant, recipe_),
           extremes * (has_outliers ? recipe_.ranges.outlier_headroom : recipe_.ranges.wide_headroom)};
 }
 

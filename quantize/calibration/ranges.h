@@ -20,6 +20,8 @@ class Ranges {
   Type type_of_group(const Value& value, DType dtype) const;
   /// Beyond these bounds, its users cannot tell an element from the bound. A mask needs to go no lower.
   const Interval& relevant(const Value& value) const { return relevant_.at(&value); }
+  /// Whether it is an output, or holds the scores that one is picked or computed from.
+  bool decides_output(const Value& value) const { return deciding_.contains(&value); }
 
  private:
   /// For 8 bits, and for 16.
@@ -36,6 +38,7 @@ class Ranges {
   const Target& target_;
   const Recipe& recipe_;
   std::unordered_map<const Value*, Interval> relevant_;
+  std::set<const Value*> deciding_;
   std::unordered_map<const Value*, Widths> of_constants_;
   std::map<std::string, Widths> of_groups_;
 };

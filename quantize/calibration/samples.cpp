@@ -1,5 +1,7 @@
 #include "quantize/calibration/samples.h"
 
+#include <algorithm>
+
 #include "compare/metrics/metrics.h"
 #include "interpreter/evaluate.h"
 #include "ir/metadata/channels_last.h"
@@ -42,13 +44,34 @@ void for_each_sample(const Model& model, const SampleSource& samples, const Samp
   });
 }
 
-std::vector<DataSet> some_samples(const Model& model, const SampleSource& samples, int64_t count) {
-  std::vector<DataSet> kept;
-  int64_t index = 0;
-  for_each_sample(model, samples, [&](DataSet sample, int64_t all) {
-    if (index++ % ((all + count - 1) / count) == 0) kept.push_back(std::move(sample));
+SplitSamples split_samples(const Model& model, const SampleSource& samples, const Recipe& recipe) {
+  const auto is_held_out = [recipe = recipe.verdict](int64_t index, int64_t count) {
+    const int64_t held = std::min(count / recipe.one_held_out_of, recipe.max_held_out);
+    return held > 0 && (index + 1) * held / count > index * held / count;
+  };
+  SplitSamples split;
+  std::vector<Tensor> first;
+  bool any_differs = false, any_is_not_zero = false;
+  for_each_sample(model, samples, [&](DataSet sample, int64_t count) {
+    if (split.count == 0) first = sample.inputs;
+    for (size_t i = 0; i < first.size(); ++i) {
+      any_differs = any_differs || !identical(first[i], sample.inputs[i]);
+      any_is_not_zero =
+          any_is_not_zero || std::ranges::count(sample.inputs[i].to_doubles(), 0.0) < sample.inputs[i].size();
+    }
+    if (is_held_out(split.count++, count) || count < recipe.verdict.one_held_out_of)
+      split.held_out.push_back(std::move(sample));
   });
-  return kept;
+  require(any_is_not_zero || first.empty(), "--calibration: every sample is all zeros: give the model's real inputs");
+  require(any_differs || split.count == 1, "--calibration: all {} samples are alike: give different inputs",
+          split.count);
+  split.calibration = [=](const Graph& graph, const SampleVisitor& visit) {
+    int64_t index = 0;
+    samples(graph, [&](DataSet sample, int64_t count) {
+      if (!is_held_out(index++, count)) visit(std::move(sample), count);
+    });
+  };
+  return split;
 }
 
 }  // namespace circlet::quantizer

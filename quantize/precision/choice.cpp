@@ -10,11 +10,6 @@
 namespace circlet::quantizer {
 namespace {
 
-/// A layer is a part of its own, and so is the lookup in a table, whose size doubles with its type.
-bool stands_alone(const Node& node) {
-  return weights_spec(node.op) || (node.op == Op::Gather && node.inputs[0]->constant);
-}
-
 /// All other nodes form a part with those that they are connected to: to change the type between them gains nothing.
 std::vector<Part> parts_of(const Graph& graph, const std::function<bool(const Node*)>& is_free) {
   std::vector<Part> parts;
@@ -41,7 +36,12 @@ std::vector<Part> parts_of(const Graph& graph, const std::function<bool(const No
 
 double layer_work(const Node& node) { return weights_spec(node.op) ? nominal_multiply_adds(node) : 0; }
 
-/// To move elements in 16 bits is no use if they come in 8, or if all their users want 8.
+}  // namespace
+
+bool stands_alone(const Node& node) {
+  return weights_spec(node.op) || (node.op == Op::Gather && node.inputs[0]->constant);
+}
+
 void narrow_movement(const Graph& graph, Precisions& precisions, const std::set<const Node*>& pinned) {
   const DType narrow = precisions.narrow;
   const auto is_wide_move = [&](const Node* node) {
@@ -61,13 +61,10 @@ void narrow_movement(const Graph& graph, Precisions& precisions, const std::set<
   }
 }
 
-}  // namespace
-
-bool is_accurate_enough(const Graph& graph, const Precisions& precisions, const Sensitivity& sensitivity,
+bool is_accurate_enough(Part operators, const Precisions& precisions, const Sensitivity& sensitivity,
                         const Recipe& recipe) {
-  Part all = graph.nodes();
-  std::erase_if(all, [&](const Node* node) { return bit_width(precisions.of(node)) != 8; });
-  return sensitivity({all})[0] <= recipe.precision.tolerable_noise;
+  std::erase_if(operators, [&](const Node* node) { return bit_width(precisions.of(node)) != 8; });
+  return sensitivity({operators})[0] <= recipe.precision.tolerable_noise;
 }
 
 Precisions widened_where_needed(const Graph& graph, Precisions precisions, const std::set<const Node*>& pinned,

@@ -12,8 +12,14 @@ namespace circlet::quantizer {
 /// Gives `noises_of` these parts.
 using Sensitivity = std::function<std::vector<double>(const std::vector<Part>&)>;
 
-/// Whether 8 bits in all operators that have them keep enough of the outputs.
-bool is_accurate_enough(const Graph& graph, const Precisions& precisions, const Sensitivity& sensitivity,
+/// A layer is a part of its own, and so is the lookup in a table, whose size doubles with its type.
+bool stands_alone(const Node& node);
+
+/// To move elements in 16 bits is no use if they come in 8, or if all their users want 8.
+void narrow_movement(const Graph& graph, Precisions& precisions, const std::set<const Node*>& pinned);
+
+/// Whether 8 bits in all these operators keep enough of the outputs.
+bool is_accurate_enough(Part operators, const Precisions& precisions, const Sensitivity& sensitivity,
                         const Recipe& recipe);
 
 /// Widens the layers that repay it most, up to the recipe's share of all layers' multiply-adds, and the groups of other

@@ -1,31 +1,12 @@
 #include "quantize/precision/equalization.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
-#include "interpreter/evaluate.h"
 #include "ir/build/op_builders.h"
-#include "ir/ops/window.h"
 
 namespace circlet::quantizer {
 namespace {
-
-using PerChannel = std::vector<float>;
-
-bool is_scalable(const Node* layer) {
-  if (!weights_spec(layer->op) || layer->output()->type.dtype != DType::F32 || layer->op == Op::TransposeConv ||
-      is_grouped_convolution(layer->view()))
-    return false;
-  const Value *weights = layer->inputs[1], *bias = layer->input(2);
-  if (!weights->constant || (bias && !bias->constant) || layer->inputs[0]->type.shape.empty()) return false;
-  return weights->type.shape[weights_spec(layer->op)->input_axis] == layer->inputs[0]->type.shape.back();
-}
-
-PerChannel reciprocals(PerChannel factors) {
-  for (float& factor : factors) factor = 1 / factor;
-  return factors;
-}
 
 /// At most 1, and whole codes of int16, so that the MUL's constant loses nothing.
 PerChannel on_int16_grid(PerChannel factors) {
@@ -34,150 +15,143 @@ PerChannel on_int16_grid(PerChannel factors) {
   return factors;
 }
 
-/// Whether it comes from an activation that silences negative values, through operators that keep it so.
-bool follows_rectifier(const Value& value, int operators_left = 6) {
-  const Node* node = value.producer;
-  if (!node || !node->is_pure() || operators_left == 0) return false;
-  const Activation fused = node->attributes[attr::activation];
-  const Op op = fused == Activation::None ? node->op : op_of(fused);
-  if (std::isfinite(info(op).sensitive_to.low) || op == Op::LeakyRelu || op == Op::Prelu) return true;
-  const auto follows = [&](const Value* x) { return follows_rectifier(*x, operators_left - 1); };
-  return (is_homogeneous(op) || op == Op::Mul) && std::ranges::any_of(node->inputs, follows);
+bool has_homogeneous_activation(const Node& node) {
+  const Activation fused = node.attributes[attr::activation];
+  return fused == Activation::None || is_homogeneous(op_of(fused));
 }
 
-/// How large each channel is to be allowed to get.
-PerChannel magnitudes_of(const Value& value, const ChannelObserver& seen, const Interval& relevant,
-                         const Recipe::Equalization& recipe) {
-  PerChannel magnitudes;
-  for (size_t c = 0; c < seen.low.size(); ++c)
-    magnitudes.push_back(static_cast<float>(clamped({seen.low[c], seen.high[c]}, relevant).magnitude()));
-  PerChannel sorted = magnitudes;
-  std::ranges::sort(sorted);
-  const auto quantile = [&](double share) {
-    return sorted[static_cast<size_t>(share * static_cast<double>(sorted.size()))];
-  };
-  const bool is_rectified = follows_rectifier(value) &&
-                            -std::ranges::min(seen.low) < recipe.rectified_asymmetry * std::ranges::max(seen.high);
-  const float room = is_rectified ? quantile(recipe.rectified_quantile) : recipe.room_of_median * quantile(0.5);
-  for (float& magnitude : magnitudes) magnitude += room + recipe.room_of_loudest * sorted.back() + 1e-20F;
-  return magnitudes;
-}
-
-/// The range of the tensor after each channel is multiplied by its factor.
-Interval scaled_range(const ChannelObserver& seen, const Interval& relevant, const PerChannel& factors) {
-  Interval all{0, 0};
-  for (size_t c = 0; c < factors.size(); ++c) {
-    const Interval range = clamped({seen.low[c], seen.high[c]}, relevant);
-    all = hull(all, range * factors[c]);
+/// The scalable layers that read each tensor, in the order of the tensors.
+std::map<size_t, std::vector<const Node*>> layers_by_input(const Graph& graph, const Recipe& recipe) {
+  std::map<size_t, std::vector<const Node*>> found;
+  for (const Node* node : graph.nodes()) {
+    if (is_scalable(*node, recipe) && !node->inputs[0]->constant) found[node->inputs[0]->id].push_back(node);
   }
-  return all;
+  return found;
 }
 
-/// Some of a layer's weights, as [output channel, tap, input channel].
-struct WeightSample {
-  explicit WeightSample(const Node& layer)
-      : weights(layer.inputs[1]->constant->load()), is_depthwise(layer.op == Op::DepthwiseConv2D) {}
+double gain_needed(const TensorStatistics& seen, const EqualizationGoal& goal, const Recipe::Equalization& recipe) {
+  if (seen.is_recorded || seen.channels.rows == 0) return INFINITY;
+  return goal.is_needed && seen.channels.rows >= recipe.min_rows ? recipe.least_gain : recipe.sure_gain;
+}
 
-  /// The noise in the layer's result if its input is multiplied by `factors` and rounded with that `scale`.
-  double noise(const ChannelObserver& input, const PerChannel& factors, double scale, double weight_noise_left) const {
-    constexpr int64_t max_rows = 128;
-    const PerChannel growth = reciprocals(factors);
-    const int64_t rows = weights.extents()[0], depth = weights.size() / rows;
-    double input_power = 0, total = 0;
-    for (size_t c = 0; c < factors.size(); ++c) input_power += input.variance(c) * factors[c] * factors[c];
-    for (int64_t row = 0; row < rows; row += rows / max_rows + 1) {
-      float largest = 0, power = 0;
-      for (int64_t tap = 0; tap < depth; tap += std::ssize(growth)) {
-        const float* const run = &weights.as<float>()[row * depth + tap];
-        for (size_t c = 0; c < growth.size(); ++c) {
-          const float weight = run[c] * growth[c];
-          largest = std::max(largest, std::abs(weight));
-          power += weight * weight;
-        }
-      }
-      const double taps = is_depthwise ? 0 : static_cast<double>(depth) / static_cast<double>(factors.size());
-      total += (power * scale * scale + weight_noise_left * taps * input_power * std::pow(largest / 127, 2)) *
-               static_cast<double>(rows / max_rows + 1);
+/// The layers whose results become the channels of a tensor, through operators that let a factor on a channel pass.
+class ChannelSources {
+ public:
+  ChannelSources(const Value& value, const Recipe& recipe) : recipe_(recipe) { is_whole_ = trace(value, 0); }
+
+  bool is_whole() const { return is_whole_; }
+
+  /// Behind a RELU6, a channel can only grow, and no further than it stays below 6 anyway.
+  PerChannel adjusted(PerChannel factors, const ChannelObserver& seen) const {
+    const float top = std::ranges::max(seen.high) * static_cast<float>(recipe_.equalization.headroom);
+    for (size_t c = 0; is_bounded_ && c < factors.size(); ++c)
+      factors[c] = std::max(std::min(factors[c], std::min(top, 6.0F) / (2 * seen.high[c])), 1.0F);
+    return factors;
+  }
+
+  void scale(Graph& graph, Statistics& statistics, const PerChannel& factors) const {
+    for (const auto& [layer, first] : layers_) {
+      const auto begin = factors.begin() + first;
+      scale_output_channels(graph, *layer, {begin, begin + layer->output()->type.shape.back().value()});
     }
-    return total;
+    for (const Value* value : tensors_) statistics.tensors.erase(value->name);
   }
 
-  Tensor weights;
-  bool is_depthwise;
+ private:
+  /// The channels of `value` are those from `first` on.
+  bool trace(const Value& value, int64_t first) {
+    constexpr size_t max_tensors = 64;
+    const Node* node = value.producer;
+    if (!node || node->outputs.size() != 1 || value.output_count > 0 || tensors_.size() > max_tensors) return false;
+    tensors_.push_back(&value);
+    if (!has_homogeneous_activation(*node)) {
+      if (node->attributes[attr::activation] != Activation::Relu6) return false;
+      is_bounded_ = true;
+    }
+    if (weights_spec(node->op)) return layers_.emplace_back(node, first), is_scalable(*node, recipe_);
+    const int64_t last = value.type.shape.rank() - 1;
+    if (node->op == Op::Concatenation && resolve_axis(node->attributes[attr::axis], last + 1) == last) {
+      return std::ranges::all_of(node->inputs, [&](const Value* part) {
+        return part->has_one_use() && trace(*part, std::exchange(first, first + part->type.shape.back().value()));
+      });
+    }
+    const bool is_pointwise = has(node->op, Trait::Elementwise) && node->inputs.size() == 1 && is_homogeneous(node->op);
+    const bool is_spatial = node->op == Op::Pad || node->op == Op::MaxPool2D || node->op == Op::AveragePool2D ||
+                            node->op == Op::ResizeNearest || node->op == Op::ResizeBilinear || node->op == Op::Reshape;
+    const Value& operand = *node->inputs[0];
+    return (is_pointwise || is_spatial) && operand.has_one_use() && !operand.type.shape.empty() &&
+           operand.type.shape.back() == value.type.shape.back() && trace(operand, first);
+  }
+
+  const Recipe& recipe_;
+  std::vector<std::pair<const Node*, int64_t>> layers_;
+  std::vector<const Value*> tensors_;
+  bool is_bounded_ = false, is_whole_ = false;
 };
 
 class Equalizer {
  public:
-  Equalizer(Graph& graph, const Ranges& ranges, Statistics& statistics, const Recipe& recipe)
-      : graph_(graph), ranges_(ranges), statistics_(statistics.tensors), recipe_(recipe), builder_(graph, nullptr) {}
+  Equalizer(Graph& graph, const Ranges& ranges, Statistics& statistics, const EqualizationGoal& goal,
+            const Recipe& recipe)
+      : graph_(graph),
+        ranges_(ranges),
+        statistics_(statistics.tensors),
+        goal_(goal),
+        recipe_(recipe),
+        builder_(graph, nullptr) {}
 
-  /// The layer gives its result in channels of equal magnitude, and a MUL brings them back.
+  /// The layer gives its result in channels of equal magnitude, and a MUL brings them back. A class that never won in
+  /// calibration may win later, so scores stay as they are.
   void equalize_result(const Node& layer) {
     const Value* result = layer.output();
     const TensorStatistics& seen = statistics_.at(result->name);
-    const Activation activation = layer.attributes[attr::activation];
-    if (!is_known_well(seen) || (activation != Activation::None && !is_homogeneous(op_of(activation)))) return;
+    if (seen.channels.rows < recipe_.equalization.min_rows || seen.is_recorded || !has_homogeneous_activation(layer) ||
+        ranges_.decides_output(*result))
+      return;
     const Interval& relevant = ranges_.relevant(*result);
-    const PerChannel back = on_int16_grid(magnitudes_of(*result, seen.channels, relevant, recipe_.equalization)),
-                     factors = reciprocals(back);
-    const Interval range = scaled_range(seen.channels, relevant, factors),
-                   plain = seen.range.least_error(relevant, recipe_);
-    double power = 0;
-    for (const float factor : back) power += factor * factor / static_cast<double>(back.size());
-    if (std::pow(plain.width(), 2) < recipe_.equalization.least_gain * power * std::pow(range.width(), 2)) return;
+    const auto noise = [&](const PerChannel& back, const PerChannel& importances) {
+      double power = 0;
+      for (size_t c = 0; c < back.size(); ++c)
+        power += std::pow(back[c] * (importances.empty() ? 1 : importances[c]), 2);
+      return power * std::pow(scaled_range(seen.channels, relevant, reciprocals(back)).width(), 2);
+    };
+    const PerChannel importances = importances_of(*result);
+    const PerChannel by_weights = on_int16_grid(magnitudes_of(*result, seen.channels, relevant, importances, recipe_));
+    PerChannel back = on_int16_grid(magnitudes_of(*result, seen.channels, relevant, {}, recipe_));
+    const double plain =
+        static_cast<double>(back.size()) * std::pow(seen.range.least_error(relevant, recipe_).width(), 2);
+    if (noise(by_weights, importances) * recipe_.equalization.sure_gain < noise(back, importances)) {
+      back = by_weights;
+    } else if (plain < recipe_.equalization.least_gain * noise(back, {})) {
+      return;
+    }
 
-    scale_operand(layer, 1, weights_spec(layer.op)->output_axis, factors);
-    if (layer.input(2)) scale_operand(layer, 2, layer.inputs[2]->type.shape.rank() - 1, factors);
+    const Interval range = scaled_range(seen.channels, relevant, reciprocals(back));
+    scale_output_channels(graph_, layer, reciprocals(back));
     const Value* restored = multiplied(result, back, layer, "#restored");
     graph_.replace(result, restored);
     graph_.set_input(restored->producer, 0, result);
     statistics_[restored->name] = std::exchange(statistics_[result->name], with_headroom(range));
   }
 
-  /// A MUL evens out the channels of `input` as far as that helps, and the weights of `layers` make up for it.
-  void equalize_input(const Value* input, const std::vector<const Node*>& layers) {
+  /// A MUL evens out the channels of the layers' input as far as that helps, and their weights make up for it.
+  void equalize_input(const std::vector<const Node*>& layers) {
+    const Value* input = layers[0]->inputs[0];
     const TensorStatistics& seen = statistics_.at(input->name);
-    if (!is_known_well(seen)) return;
-    const std::vector<WeightSample> weights(samples_of(layers));
-    const auto noise = [&](const PerChannel& factors, const Interval& range) {
-      double total = 0;
-      for (const WeightSample& each : weights)
-        total += each.noise(seen.channels, factors, range.width() / UINT8_MAX, recipe_.equalization.weight_noise_left);
-      return total;
-    };
-    const PerChannel magnitudes = magnitudes_of(*input, seen.channels, {}, recipe_.equalization);
-    PerChannel best;
-    double least =
-        noise(PerChannel(magnitudes.size(), 1), seen.range.least_error({}, recipe_)) / recipe_.equalization.least_gain;
-    for (const float strength : recipe_.equalization.strengths) {
-      PerChannel factors = magnitudes;
-      for (float& factor : factors) factor = std::pow(factor, -strength);
-      factors = on_int16_grid(factors);
-      if (const double found = noise(factors, scaled_range(seen.channels, {}, factors)); found < least)
-        least = found, best = factors;
-    }
-    if (best.empty()) return;
+    const double needed = gain_needed(seen, goal_, recipe_.equalization);
+    if (std::isinf(needed)) return;
+    const auto [factors, gain] = best_factors(*input, seen, layers, goal_.resolution, on_int16_grid, recipe_);
+    if (gain < needed) return;
 
-    const Value* even = multiplied(input, best, *layers[0], "#equalized");
-    statistics_[even->name] = with_headroom(scaled_range(seen.channels, {}, best));
+    const Value* even = multiplied(input, factors, *layers[0], "#equalized");
+    statistics_[even->name] = with_headroom(scaled_range(seen.channels, {}, factors));
     for (const Node* layer : layers) {
       graph_.set_input(layer, 0, even);
-      scale_operand(*layer, 1, weights_spec(layer->op)->input_axis, reciprocals(best));
+      scale_input_channels(graph_, *layer, reciprocals(factors));
     }
   }
 
  private:
-  static std::vector<WeightSample> samples_of(const std::vector<const Node*>& layers) {
-    std::vector<WeightSample> samples;
-    samples.reserve(layers.size());
-    for (const Node* layer : layers) samples.emplace_back(*layer);
-    return samples;
-  }
-
-  bool is_known_well(const TensorStatistics& seen) const {
-    return seen.channels.rows >= recipe_.equalization.min_rows && !seen.is_recorded;
-  }
-
   TensorStatistics with_headroom(const Interval& range) const {
     return {RangeObserver(range * recipe_.equalization.headroom)};
   }
@@ -189,38 +163,43 @@ class Equalizer {
     return product;
   }
 
-  void scale_operand(const Node& layer, size_t operand, int64_t axis, const PerChannel& factors) {
-    const Value& old = *layer.inputs[operand];
-    Ints extents(old.type.shape.rank(), 1);
-    extents[axis] = std::ssize(factors);
-    const auto make = [source = *old.constant, along = Tensor::of(extents, factors)] {
-      return evaluate(Op::Mul, std::array{source.load(), along}, {})[0];
-    };
-    graph_.set_input(
-        &layer, operand,
-        graph_.add_constant(old.name, Constant(DType::F32, old.constant->extents(), make, old.constant->steps() + 1)));
-  }
-
   Graph& graph_;
   const Ranges& ranges_;
   std::map<std::string, TensorStatistics>& statistics_;
+  const EqualizationGoal& goal_;
   const Recipe& recipe_;
   Builder builder_;
 };
 
 }  // namespace
 
-bool equalize_channels(Graph& graph, const Ranges& ranges, Statistics& statistics, const Recipe& recipe) {
-  std::vector<const Node*> layers = graph.nodes();
-  std::erase_if(layers, std::not_fn(is_scalable));
-  const size_t nodes_before = graph.node_count();
-  Equalizer equalizer(graph, ranges, statistics, recipe);
-  for (const Node* layer : layers) equalizer.equalize_result(*layer);
-  std::map<size_t, std::vector<const Node*>> by_input;
-  for (const Node* layer : layers) by_input[layer->inputs[0]->id].push_back(layer);
-  for (const auto& [id, readers] : by_input) {
-    if (!readers[0]->inputs[0]->constant) equalizer.equalize_input(readers[0]->inputs[0], readers);
+bool equalize_across_layers(Graph& graph, Statistics& statistics, const EqualizationGoal& goal, const Recipe& recipe) {
+  bool changed = false;
+  for (const auto& [id, layers] : layers_by_input(graph, recipe)) {
+    const Value& input = *layers[0]->inputs[0];
+    const ChannelSources sources(input, recipe);
+    const TensorStatistics* seen = statistics.of(input);
+    if (!sources.is_whole() || input.uses.size() != layers.size() || !seen) continue;
+    const double needed = gain_needed(*seen, goal, recipe.equalization);
+    if (std::isinf(needed)) continue;
+    const auto adjust = [&](PerChannel factors) { return sources.adjusted(std::move(factors), seen->channels); };
+    const auto [factors, gain] = best_factors(input, *seen, layers, goal.resolution, adjust, recipe);
+    if (gain < needed) continue;
+    sources.scale(graph, statistics, factors);
+    for (const Node* layer : layers) scale_input_channels(graph, *layer, reciprocals(factors));
+    changed = true;
   }
+  return changed;
+}
+
+bool equalize_channels(Graph& graph, const Ranges& ranges, Statistics& statistics, const EqualizationGoal& goal,
+                       const Recipe& recipe) {
+  const size_t nodes_before = graph.node_count();
+  Equalizer equalizer(graph, ranges, statistics, goal, recipe);
+  for (const Node* node : graph.nodes()) {
+    if (goal.is_needed && is_scalable(*node, recipe)) equalizer.equalize_result(*node);
+  }
+  for (const auto& [id, layers] : layers_by_input(graph, recipe)) equalizer.equalize_input(layers);
   return graph.node_count() > nodes_before;
 }
 

@@ -1,12 +1,26 @@
 #pragma once
 
+// Where a few channels set the range of a tensor beside a layer, the others have few digits left. These rewrites scale
+// the channels to similar sizes, and let the weights make up for it, so the graph computes the same.
+
 #include "quantize/calibration/ranges.h"
+#include "quantize/precision/channels.h"
 
 namespace circlet::quantizer {
 
-/// Where a few channels set the range of a layer's input or result, scales them down by a MUL and up again in the
-/// weights, as SmoothQuant does. The graph computes the same, and `statistics` learns the ranges that change.
-/// Returns whether it found any such layer.
-bool equalize_channels(Graph& graph, const Ranges& ranges, Statistics& statistics, const Recipe& recipe);
+struct EqualizationGoal {
+  Resolution resolution;
+  /// Whether 8 bits have proved too few, so that small gains count too, and results may take a MUL of 16 bits.
+  bool is_needed;
+};
+
+/// Moves scales from the layers that give a tensor into those that read it, which adds no operator. `statistics`
+/// forgets the tensors between them. Returns whether it moved any.
+bool equalize_across_layers(Graph& graph, Statistics& statistics, const EqualizationGoal& goal, const Recipe& recipe);
+
+/// Scales a layer's input or result by a MUL, as SmoothQuant does. `statistics` learns the ranges that change. Returns
+/// whether it added any.
+bool equalize_channels(Graph& graph, const Ranges& ranges, Statistics& statistics, const EqualizationGoal& goal,
+                       const Recipe& recipe);
 
 }  // namespace circlet::quantizer

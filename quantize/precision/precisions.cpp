@@ -8,8 +8,7 @@
 namespace circlet::quantizer {
 
 DType Precisions::of(const Node* node) const {
-  const auto found = node && node->is_pure() ? operators.find(node->output()->name) : operators.end();
-  return found == operators.end() ? DType::F32 : found->second.dtype;
+  return lists(node) ? operators.at(node->output()->name).dtype : DType::F32;
 }
 
 Precisions uniform_precisions(const Graph& graph, DType dtype, const Target& target, bool mixes) {
@@ -26,12 +25,12 @@ Precisions uniform_precisions(const Graph& graph, DType dtype, const Target& tar
 
 void inherit_precisions(const Graph& graph, Precisions& precisions) {
   std::vector<const Node*> added = graph.nodes();
-  std::erase_if(added,
-                [&](const Node* node) { return !is_float_computation(*node) || precisions.of(node) != DType::F32; });
-  const auto widen_to = [&](const Node* node, const Node* other) {
-    if (precisions.of(other) == DType::F32 || precisions.of(node) == DType::I16) return;
-    const Precision& given = precisions.operators.at(other->output()->name);
-    precisions.operators[node->output()->name] = {given.dtype, given.is_per_tensor && !weights_spec(other->op)};
+  std::erase_if(added, [&](const Node* node) { return !is_float_computation(*node) || precisions.lists(node); });
+  const auto widen_to = [&](const Node* node, const Node* reader) {
+    if (!precisions.lists(reader)) return;
+    const Precision given = precisions.operators.at(reader->output()->name);
+    if (!precisions.lists(node) || bit_width(given.dtype) > bit_width(precisions.of(node)))
+      precisions.operators[node->output()->name] = {given.dtype, given.is_per_tensor && !weights_spec(reader->op)};
   };
   for (const Node* node : std::views::reverse(added)) {
     for (const Value* result : node->outputs) {
@@ -39,11 +38,12 @@ void inherit_precisions(const Graph& graph, Precisions& precisions) {
     }
   }
   for (const Node* node : added) {
-    const DType before =
-        info(node->op).operands.find(OperandRole::Data) ? precisions.of(data_of(*node).producer) : DType::F32;
+    const Node* before = info(node->op).operands.find(OperandRole::Data) ? data_of(*node).producer : nullptr;
     const bool only_moves = info(node->op).quantization == QuantizationRule::SameScale;
-    if (precisions.of(node) == DType::F32 || (only_moves && bit_width(before) == 8))
-      precisions.set(*node, before != DType::F32 ? before : precisions.may_widen ? DType::I16 : precisions.narrow);
+    if (!precisions.lists(node))
+      precisions.set(*node, precisions.lists(before) ? precisions.of(before) : precisions.widest());
+    if (only_moves && bit_width(precisions.of(before)) < bit_width(precisions.of(node)))
+      precisions.set(*node, precisions.of(before));
   }
 }
 
@@ -56,9 +56,8 @@ std::optional<DType> kernel_type(const Node& node, const Precisions& precisions,
   const auto can_decompose = [&](DType dtype) { return decomposes && decomposes(dtype); };
   // Wide layers cost much, so only the search or the user makes them so.
   const bool may_widen = own == I16 || (precisions.may_widen && !weights_spec(node.op));
-  // A whole number that does not fit would wrap, so it gets all the room that there is.
-  if (may_widen && node.op == Op::Cast && node.inputs[0]->type.dtype != Bool && takes(I16)) return I16;
   if (takes(own)) return own;
+  if (node.op == Op::Cast) return std::nullopt;
   if (may_widen && (takes(I16) || can_decompose(I16))) return I16;
   if (takes(narrow)) return narrow;
   if (takes_conversion(target, narrow, other_sign) && takes(other_sign)) return other_sign;

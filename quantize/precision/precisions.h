@@ -13,6 +13,8 @@ struct Precision {
   DType dtype;
   /// For a layer: whether its weights are to have a single scale.
   bool is_per_tensor = false;
+
+  bool operator==(const Precision&) const = default;
 };
 
 /// The type in which each operator is to compute.
@@ -23,6 +25,8 @@ struct Precisions {
   DType narrow = DType::I8;
   bool may_widen = false;
 
+  DType widest() const { return may_widen ? DType::I16 : narrow; }
+  bool lists(const Node* node) const { return node && node->is_pure() && operators.contains(node->output()->name); }
   /// It is float32 for null and for an operator that is not listed.
   DType of(const Node* node) const;
   void set(const Node& node, DType dtype) { operators[node.output()->name].dtype = dtype; }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compare/metrics/signal_to_noise.h"
+#include "compare/quantized/output_meter.h"
 #include "interpreter/fast/kernels.h"
 #include "interpreter/interpreter.h"
 #include "ir/analysis/cost.h"
@@ -32,24 +32,27 @@ size_t affordable_samples(const Graph& graph, size_t parts, const Recipe::Precis
 
 }  // namespace
 
-std::vector<double> noises_of(const std::vector<Part>& parts, const Model& model, const Ranges& ranges, DType narrow,
+std::vector<double> noises_of(const std::vector<Part>& parts, const Model& model, const Ranges& ranges, DType dtype,
                               const std::vector<DataSet>& samples, const Recipe& recipe, const Host& host) {
   const Graph& graph = model.main();
   Interpreter interpreter(model, {.threads = all_cores()});
   const size_t count = std::min(affordable_samples(graph, parts.size(), recipe.precision), samples.size());
-  std::vector ratios(parts.size(), std::vector<SignalToNoise>(graph.outputs().size()));
+  const OutputParts output_parts(graph);
+  std::vector meters(parts.size(), OutputMeter(output_parts));
+  std::vector<double> noises(parts.size());
+  constexpr double all_is_lost = 100;
   Progress progress(host, "choosing precisions", count * parts.size());
   for (size_t sample = 0; sample < count; ++sample) {
     const Tensors& inputs = samples[sample * samples.size() / count].inputs;
     std::vector<Tensors> exact(graph.node_count());
-    const Tensors expected =
-        interpreter.run(inputs, [&](const Node& node, const Tensors& results) { exact[node.id] = results; });
-
+    const OutputParts::Expected expected = output_parts.expected(inputs, [&](const Interpreter::Observer& see) {
+      return interpreter.run(inputs, [&](const Node& node, Tensors& results) { see(node, exact[node.id] = results); });
+    });
     for (size_t part = 0; part < parts.size(); ++part, progress.advance()) {
       std::vector<bool> is_inside(graph.node_count()), is_changed(graph.node_count());
       for (const Node* node : parts[part]) is_inside[node->id] = true;
       const auto round = [&](const Value* value, Tensor& tensor) {
-        if (tensor && tensor.dtype() == DType::F32) tensor = fake_quantized(tensor, ranges.type_of(*value, narrow));
+        if (tensor && tensor.dtype() == DType::F32) tensor = fake_quantized(tensor, ranges.type_of(*value, dtype));
       };
       const auto before = [&](const Node& node, Tensors& operands) {
         for (size_t i = 0; is_inside[node.id] && i < operands.size(); ++i) {
@@ -69,17 +72,13 @@ std::vector<double> noises_of(const std::vector<Part>& parts, const Model& model
         return is_changed[node.id] ? nullptr : &exact[node.id];
       };
       // Rounding may change a shape or spoil an index, which counts as the loss of all.
-      const bool fails = try_input([&] {
-                           const Tensors actual = interpreter.run(inputs, after, before, recall);
-                           for (size_t i = 0; i < actual.size(); ++i) ratios[part][i].add(expected[i], actual[i]);
-                         }).has_value();
-      if (fails) ratios[part][0].noise = INFINITY;
+      if (try_input([&] { meters[part].add(expected, interpreter.run(inputs, after, before, recall)); }))
+        noises[part] = all_is_lost;
     }
   }
-  std::vector<double> noises(parts.size());
   for (size_t part = 0; part < parts.size(); ++part) {
-    for (const SignalToNoise& ratio : ratios[part])
-      noises[part] += std::min(std::pow(10, -ratio.decibels() / 10), 100.0);
+    for (const OutputError& error : meters[part].errors())
+      noises[part] += std::min(std::pow(10, -error.ratio.decibels() / 10), all_is_lost);
   }
   return noises;
 }

@@ -36,7 +36,10 @@ std::array<Encoding, 2> encoded_weights_and_bias(const Node& layer, const Type& 
   const Value &source = *layer.inputs[weights_operand(layer.op)], *given = layer.input(bias_operand(layer.op));
   const Tensor weights = source.constant->load();
   std::vector<double> bias = bias_of(layer, given);
-  Quantization parameters = weight_parameters(weights, weights_spec(layer.op)->output_axis, format.weights, recipe);
+  const int64_t axis = weights_spec(layer.op)->output_axis;
+  const std::optional<Quantization> grid =
+      recipe.weights.keeps_grids ? grid_of(weights, axis, format.weights) : std::nullopt;
+  Quantization parameters = grid ? *grid : weight_parameters(weights, axis, format.weights, recipe);
   for (size_t i = 0; i < bias.size(); ++i) {
     float& scale = parameters.scales[i % parameters.scales.size()];
     const double least = least_weight_scale(recipe.weights.bias_headroom * bias[i], format.bias, input);

@@ -15,6 +15,10 @@ namespace circlet::quantizer {
 Quantization weight_parameters(const Tensor& weights, int64_t axis, const WeightFormat& format, const Recipe& recipe,
                                std::span<const float> importance = {});
 
+/// If all weights, or those of each channel, are whole multiples of a scale with codes that the format has: the
+/// parameters with that scale.
+std::optional<Quantization> grid_of(const Tensor& weights, int64_t axis, const WeightFormat& format);
+
 /// Rounds the elements of each row in turn, and lets the later ones make up for the error in the layer's result, as in
 /// GPTQ. If `is_centred`, the mean of that error is left for the bias to remove.
 Tensor rounded_with_feedback(const Tensor& weights, const Quantization& parameters, const WeightFormat& format,

@@ -41,7 +41,34 @@ float searched_scale(std::span<const float> weights, const float* importance, fl
   return best;
 }
 
+/// The largest scale of which all are whole multiples, with at most 128 on either side. It is 0 if there is none.
+float common_scale(std::span<const float> weights) {
+  float largest = 0;
+  for (const float weight : weights) largest = std::max(largest, std::abs(weight));
+  if (largest == 0) return smallest_weight_scale;
+  for (int top = 1; top <= -INT8_MIN; ++top) {
+    const float scale = largest / static_cast<float>(top);
+    if (std::ranges::all_of(weights, [&](float x) { return std::abs(x / scale - std::round(x / scale)) < 1e-3F; }))
+      return scale;
+  }
+  return 0;
+}
+
 }  // namespace
+
+std::optional<Quantization> grid_of(const Tensor& weights, int64_t axis, const WeightFormat& format) {
+  if (bit_width(format.dtype) < 8) return std::nullopt;
+  const std::span<const float> all = weights.as<const float>();
+  const int64_t channels = format.granularity == Granularity::Channel ? weights.extents()[axis] : 1;
+  Quantization grid{std::vector(channels, common_scale(all)), Ints(channels, format.dtype == DType::U8 ? 128 : 0),
+                    channels > 1 ? axis : 0};
+  if (grid.scales[0] > 0) return grid;
+  std::vector<std::vector<float>> by_channel(channels);
+  const int64_t stride = strides_of(weights.extents())[axis];
+  for (int64_t i = 0; i < weights.size(); ++i) by_channel[i / stride % channels].push_back(all[i]);
+  std::ranges::transform(by_channel, grid.scales.begin(), common_scale);
+  return std::ranges::count(grid.scales, 0.0F) == 0 ? std::optional(grid) : std::nullopt;
+}
 
 Quantization weight_parameters(const Tensor& weights, int64_t axis, const WeightFormat& format, const Recipe& recipe,
                                std::span<const float> importance) {

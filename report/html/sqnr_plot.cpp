@@ -44,10 +44,15 @@ Section sqnr_section(const QuantizationError& error) {
   constexpr size_t max_outputs = 8, max_layers = 10;
   std::vector<Html> outputs;
   outputs.reserve(error.outputs.size());
-  for (const auto& [name, ratio] : error.outputs)
-    outputs.push_back(Html("<p><code>{}</code> has an SQNR of <b>{:.1f} dB</b>.</p>", name, ratio.decibels()));
+  for (const auto& [name, ratio, part, agreement] : error.outputs) {
+    const std::string detail = agreement      ? fmt::format(", since {:.1f} % of its elements agree", 100 * *agreement)
+                               : part.empty() ? ""
+                                              : " in its worst part, " + part;
+    outputs.push_back(
+        Html("<p><code>{}</code> has an SQNR of <b>{:.1f} dB</b>{}.</p>", name, ratio.decibels(), detail));
+  }
   Html body = first_of(outputs, max_outputs), rows;
-  for (const auto& [tensor, op, dtype, local, accumulated] : error.worst_layers(max_layers)) {
+  for (const auto& [tensor, op, dtype, local, accumulated, cause] : error.worst_layers(max_layers)) {
     rows.add(
         "<tr><th><code>{}</code></th><td><code>{} {}</code></td><td class=\"number\">{:.1f} dB</td><td "
         "class=\"number\">{}</td></tr>\n",

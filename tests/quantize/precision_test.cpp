@@ -95,8 +95,28 @@ TEST(Equalization, EvensOutALoudChannelAndKeepsTheValues) {
   const Recipe recipe;
   Statistics seen = observe(model, samples_of({row}), recipe);
   const auto target = load_target("litert");
-  EXPECT_TRUE(equalize_channels(model.main(), Ranges(model, annotate(model), seen, *target, recipe), seen, recipe));
+  EXPECT_TRUE(equalize_channels(model.main(), Ranges(model, annotate(model), seen, *target, recipe), seen,
+                                {{255, 127}, true}, recipe));
   EXPECT_LT(seen.tensors.at("x#equalized").range.extremes().width(), seen.tensors.at("x").range.extremes().width() / 8);
+  EXPECT_TRUE(same_values(source, model));
+}
+
+TEST(Equalization, MovesScalesAcrossARectifierWithNoNewOperator) {
+  const Model source = parse_model(R"(input x: f32[64,1]
+                                      loud = FULLY_CONNECTED(x, f32[1,1]{100}, _, fused_activation_function=1)
+                                      quiet = FULLY_CONNECTED(x, f32[1,1]{-1}, f32[1]{0.5}, fused_activation_function=1)
+                                      both = CONCATENATION(loud, quiet, axis=1)
+                                      y = FULLY_CONNECTED(both, f32[1,2]{0.01,1}, _)
+                                      output y)");
+  Model model = source.clone();
+  const Tensor x = random_tensor(DType::F32, {64, 1}, 1);
+  const SampleSource samples = samples_of({{x.as<float>().begin(), x.as<float>().end()}});
+  const Recipe recipe;
+  Statistics seen = observe(model, samples, recipe);
+  EXPECT_TRUE(equalize_across_layers(model.main(), seen, {{255, 127}, false}, recipe));
+  const PerChannel highs = observe(model, samples, recipe, {}, seen).tensors.at("both").channels.high;
+  EXPECT_LT(std::ranges::max(highs), 3 * std::ranges::min(highs));
+  EXPECT_EQ(model.main().nodes().size(), 4U);
   EXPECT_TRUE(same_values(source, model));
 }
 

@@ -112,6 +112,38 @@ TEST_F(LossyCommand, BadSamplesAreNamed) {
   EXPECT_FALSE(std::filesystem::exists(result));
 }
 
+TEST_F(LossyCommand, TheSummarySaysWhatItJudgedOn) {
+  EXPECT_TRUE(has(quantized({"--quantize=uint8"}), "found 6 samples, and judged on 1 that set no range"));
+  EXPECT_TRUE(has(
+      printed_by("circle2circle", {"--quantize=uint8", "--calibration", samples + "/test_data_set_0", layers, result}),
+      "proves little"));
+  write_samples([](std::span<float> x) { std::ranges::fill(x, 1); });
+  EXPECT_TRUE(has(quantized({"--quantize=uint8"}, 1), "all 6 samples are alike"));
+  write_samples([](std::span<float> x) { std::ranges::fill(x, 0); });
+  EXPECT_TRUE(has(quantized({"--quantize=uint8"}, 1), "all zeros"));
+}
+
+TEST_F(LossyCommand, BelowTheFloorNothingIsWritten) {
+  const std::string refusal = quantized({"--quantize=uint8", "--min_sqnr=100"}, 1);
+  for (const char* part : {"output \"y\" keeps only", "--min_sqnr asks for 100", "The worst layer is", "since its"})
+    EXPECT_TRUE(has(refusal, part));
+  EXPECT_FALSE(std::filesystem::exists(result));
+  EXPECT_TRUE(has(quantized({"--quantize=uint8", "--min_sqnr=45"}), "the layers have 16 bits too"));
+  EXPECT_GT(sqnr(), 45);
+  // A port of 8 bits loses what the 16 inside keep.
+  quantized({"--quantize=int16", "--min_sqnr=55"});
+  quantized({"--quantize=int16", "--min_sqnr=55", "--output_type=uint8"}, 1);
+}
+
+TEST_F(LossyCommand, AStateComesOutAsItGoesIn) {
+  quantized({"--quantize=uint8", "--state", "y=x"});
+  const Model model = read_circle(result);
+  EXPECT_TRUE(model.main().inputs()[0]->type.quantization);
+  EXPECT_TRUE(model.main().inputs()[0]->type == model.main().outputs()[0].value->type);
+  EXPECT_TRUE(has(quantized({"--quantize=uint8", "--state", "x=y"}, 1), "has no output \"x\""));
+  EXPECT_TRUE(has(quantized({"--quantize=uint8", "--state", "y=x", "--input_type=float32"}, 1), "give both one type"));
+}
+
 TEST_F(LossyCommand, WhatStaysFloatIsExplained) {
   write_circle(parse_model("input x: f32[64,32] \n s = SIN(x) \n y = ADD(s, x) \n output y"), layers);
   const std::string text = quantized({"--quantize=int8", "--target=litert", "--explain"});

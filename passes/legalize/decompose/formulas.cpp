@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ir/analysis/constants.h"
 #include "passes/layout/permutations.h"
 #include "passes/legalize/operands.h"
 #include "passes/simplify/simplify.h"
@@ -174,6 +175,22 @@ Rewrite gelu_by_cubic(const Match& m) {
   const double a = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi * bound, b = a * 0.044715 * bound * bound;
   const Expr x = m.input(0), unit = activated(Op::Mul, x, 1 / bound, Activation::ReluN1To1);
   return x * sigmoid((unit * unit + a / b) * unit * b);
+}
+
+/// log(x) = 16 log(w) = 32 atanh((w - 1) / (w + 1)) for the 16th root w. The series errs by 0.01 at a million, and by
+/// less than 1e-4 within a factor of a thousand from 1.
+Rewrite log_by_roots(const Match& m) {
+  const Expr w = sqrt(sqrt(sqrt(sqrt(m.input(0))))), z = (w - 1) / (w + 1), squared = z * z;
+  return z * ((squared * (32.0 / 5) + 32.0 / 3) * squared + 32);
+}
+
+Rewrite pow_by_mul(const Match& m) {
+  const double exponent = constant_scalar(*m.root().inputs[1]).value_or(0);
+  if (exponent < 2 || exponent > 8 || exponent != std::round(exponent) || m.input(0).shape() != m.result().shape())
+    return {};
+  Expr power = m.input(0);
+  for (int i = 1; i < exponent; ++i) power = power * m.input(0);
+  return power;
 }
 
 Rewrite hard_swish_by_relu6(const Match& m) {

@@ -13,7 +13,7 @@ Expr atanh_of_erf(Expr argument);
 using Formula = Rewrite(const Match&);
 Formula activation_by_mul, any_by_max, batch_matmul_by_fully_connected, cumsum_by_doubling, cumsum_by_mask,
     div_by_constant, float_extreme_by_select, fully_connected_by_pointwise_conv, gelu_by_cubic, gelu_by_logistic,
-    gelu_by_tanh, hard_swish_by_relu6, leaky_relu_by_relu, log_softmax_by_sum, float_mean_by_sum, min_by_max,
-    rope_by_halves, sign_by_comparing, softmax_by_exp;
+    gelu_by_tanh, hard_swish_by_relu6, leaky_relu_by_relu, log_by_roots, log_softmax_by_sum, pow_by_mul,
+    float_mean_by_sum, min_by_max, rope_by_halves, sign_by_comparing, softmax_by_exp;
 
 }  // namespace circlet::formulas

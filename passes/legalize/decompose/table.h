@@ -15,7 +15,7 @@ struct Decomposition {
     OneWay,
     /// It may clamp an infinity that the operator itself would pass on, and that restore_infinities looks for.
     Clamps,
-    /// The last operand must be above 0.
+    /// Its operand, which for a DIV is the divisor, must not be negative.
     OfPositive,
   };
 

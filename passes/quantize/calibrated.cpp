@@ -1,0 +1,45 @@
+#include "passes/quantize/calibrated.h"
+
+#include <algorithm>
+
+#include "passes/norms/norms.h"
+#include "quantize/precision/whole_numbers.h"
+
+namespace circlet {
+
+quantizer::Sensitivity Calibrated::sensitivity(DType dtype) const {
+  return [this, dtype](const std::vector<quantizer::Part>& parts) {
+    const NormPlan norms(context);
+    // The squares inside a norm of primitives have twice the digits of its input, so 8 bits lose all of it.
+    const auto is_ruined = [&](const Node* node) {
+      return dtype != DType::I16 && node->op == Op::Norm && is_lowered_to_primitives(*node, model.main(), norms);
+    };
+    std::vector<double> noises =
+        noises_of(parts, model, ranges, dtype, state.samples.held_out, state.recipe, context.host());
+    for (size_t i = 0; i < parts.size(); ++i) noises[i] += std::ranges::any_of(parts[i], is_ruined) ? 1 : 0;
+    return noises;
+  };
+}
+
+std::set<const Node*> Calibrated::pinned() const {
+  std::set<const Node*> nodes;
+  for (const Node* node : model.main().nodes()) {
+    if (node->is_pure() && state.pinned.contains(node->output()->name)) nodes.insert(node);
+  }
+  return nodes;
+}
+
+void update_statistics(const Model& model, PassContext& context, const quantizer::Wanted& wanted) {
+  QuantizationState& state = *context.quantization;
+  if (!state.samples.calibration) return;
+  state.statistics =
+      observe(model, state.samples.calibration, state.recipe, wanted, std::move(state.statistics), context.host());
+}
+
+void update_precisions(const Model& model, PassContext& context) {
+  QuantizationState& state = *context.quantization;
+  inherit_precisions(model.main(), state.precisions);
+  protect_whole_numbers(model.main(), state.statistics, context.target(), state.precisions);
+}
+
+}  // namespace circlet

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "passes/engine/pass.h"
+#include "passes/quantize/state.h"
+#include "quantize/precision/choice.h"
+
+namespace circlet {
+
+/// The ranges of a float model as it stands, and what follows from them. Both arguments must outlive it.
+struct Calibrated {
+  Calibrated(Model& model, const PassContext& context) : model(model), context(context) {}
+
+  quantizer::Sensitivity sensitivity(DType dtype) const;
+  std::set<const Node*> pinned() const;
+
+  Model& model;
+  const PassContext& context;
+  const QuantizationState& state = *context.quantization;
+  quantizer::ScaleGroups groups = quantizer::annotate(model, context.options().state);
+  quantizer::Ranges ranges{model, groups, state.statistics, context.target(), state.recipe};
+};
+
+/// Observes the tensors that are new.
+void update_statistics(const Model& model, PassContext& context, const quantizer::Wanted& wanted = {});
+/// Gives a precision to the operators that are new.
+void update_precisions(const Model& model, PassContext& context);
+
+}  // namespace circlet
