@@ -19,6 +19,11 @@ constexpr Interval From(double low) { return {.low = low}; }
 constexpr Interval Within(double low, double high) { return {low, high}; }
 // NOLINTEND(readability-identifier-naming)
 
+template <infer::Inference* inference>
+std::vector<Type> on_view(const OpView& view) {
+  return inference(view);
+}
+
 constexpr auto op_rows = [] {
   using enum Trait;
   using namespace operand_specs;
@@ -29,7 +34,7 @@ constexpr auto op_rows = [] {
    name,                                                                                             \
    options,                                                                                          \
    CIRCLET_OPERANDS operands,                                                                        \
-   std::string_view(#inference) == "declared" ? nullptr : infer::inference,                          \
+   std::string_view(#inference) == "declared" ? nullptr : on_view<infer::inference>,                 \
    QuantizationRule::rule,                                                                           \
    ElementRule::elements,                                                                            \
    interval,                                                                                         \
@@ -119,9 +124,7 @@ void check_arity(const OpView& view) {
 
 std::vector<Type> infer_types(const OpView& view) {
   check_arity(view);
-  const OpInfo& row = info(view.op);
-  require(row.infer != nullptr, "the result types of {} must be declared", row.name);
-  std::vector<Type> types = row.infer(view);
+  std::vector<Type> types = info(view.op).infer ? info(view.op).infer(view) : infer::declared(view);
   for (const Type& type : types) check_limits(type.shape);
   return types;
 }

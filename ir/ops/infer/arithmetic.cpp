@@ -3,50 +3,41 @@
 
 namespace circlet::infer {
 
-Types unary(const OpView& view) { return {view.inputs[0]->type}; }
+Types unary(const Operands& x) { return {x.type(0)}; }
 
-Types cast(const OpView& view) {
-  const Operands x = view;
-  return {{x[attr::cast_type], x.shape(0)}};
-}
+Types cast(const Operands& x) { return {{x[attr::cast_type], x.shape(0)}}; }
 
-Types arithmetic(const OpView& view) {
-  const Operands x = view;
+Types arithmetic(const Operands& x) {
   x.require_same_dtype(0, 1);
   return {x.type(0).with(broadcast(x.shape(0), x.shape(1)))};
 }
 
-Types comparison(const OpView& view) { return {{DType::Bool, arithmetic(view)[0].shape}}; }
+Types comparison(const Operands& x) { return {{DType::Bool, arithmetic(x)[0].shape}}; }
 
-Types logical(const OpView& view) {
-  const Operands x = view;
+Types logical(const Operands& x) {
   require(x.type(0).dtype == DType::Bool, "its input must be bool, but is {}", x.type(0));
   return x.has(1) ? arithmetic(x) : unary(x);
 }
 
-Types select(const OpView& view) {
-  const Operands x = view;
+Types select(const Operands& x) {
   require(x.type(0).dtype == DType::Bool, "its condition must be bool, but is {}", x.type(0));
   x.require_same_dtype(1, 2);
   return {x.type(1).with(broadcast(x.shape(0), broadcast(x.shape(1), x.shape(2))))};
 }
 
-Types select_alike(const OpView& view) {
-  const Operands x = view;
+Types select_alike(const Operands& x) {
   require<Unsupported>(may_equal(x.shape(0), x.shape(1)) && may_equal(x.shape(1), x.shape(2)),
                        "inputs of different shapes are not supported");
   return select(x);
 }
 
-Types reduction(const OpView& view) {
-  const Operands x = view;
+Types reduction(const Operands& x) {
   const Shape& shape = x.shape(0);
   const Ints axes = resolve_axes(x.ints(1), shape.rank());
   return {x.type(0).with(x[attr::keep_dims] ? shape.with(axes, 1) : gathered(shape, other_axes(axes, shape.rank())))};
 }
 
-Types arg_extreme(const OpView& view) {
-  const Operands x = view;
+Types arg_extreme(const Operands& x) {
   const int64_t rank = x.shape(0).rank();
   const int64_t axis = x.axis(1, rank);
   require(x.shape(0)[axis] != 0, "its axis is empty");
@@ -54,20 +45,18 @@ Types arg_extreme(const OpView& view) {
   return {{x[attr::index_type], gathered(x.shape(0), other_axes({axis}, rank))}};
 }
 
-Types along_axes(const OpView& view) {
-  const Operands x = view;
+Types along_axes(const Operands& x) {
   require(x.op != Op::Cumsum || x.ints(1).size() == 1, "it takes one axis");
   resolve_axes(x.ints(1), x.shape(0).rank());
   return unary(x);
 }
 
-Types along_last_axis(const OpView& view) {
-  require(view.inputs[0]->type.shape.rank() > 0, "its input is a scalar");
-  return unary(view);
+Types along_last_axis(const Operands& x) {
+  require(x.shape(0).rank() > 0, "its input is a scalar");
+  return unary(x);
 }
 
-Types top_k(const OpView& view) {
-  const Operands x = view;
+Types top_k(const Operands& x) {
   const Shape k = x.dims(1);
   require(k.size() == 1 && x.shape(0).rank() > 0, "it needs one k and an input that is not a scalar");
   const Dim spare = x.shape(0).back() - k[0];
@@ -76,18 +65,16 @@ Types top_k(const OpView& view) {
   return {x.type(0).with(shape), {DType::I32, shape}};
 }
 
-Types selected_boxes(const OpView& view) {
-  const Operands x = view;
+Types selected_boxes(const Operands& x) {
   require(may_equal(x.shape(0), {x.shape(1, 1)[0], 4}), "boxes {} do not fit scores {}", x.shape(0), x.shape(1));
   for (const size_t operand : {2, 3, 4})
     require(x.shape(operand).elements() == 1, "input {} must be one number", operand);
   return {{DType::I32, x.dims(2)}, {DType::I32}};
 }
 
-Types noise(const OpView& view) { return {{DType::F32, Operands(view).dims(0)}}; }
+Types noise(const Operands& x) { return {{DType::F32, x.dims(0)}}; }
 
-Types norm(const OpView& view) {
-  const Operands x = view;
+Types norm(const Operands& x) {
   normalization_of(x);
   for (const size_t operand : {1, 2}) {
     if (!x.has(operand)) continue;

@@ -34,9 +34,9 @@ struct Operands : OpView {
 };
 
 using Types = std::vector<Type>;
-using Inference = Types(const OpView&);
+using Inference = Types(const Operands&);
 
-// The word `declared` names no function: the operands of such an operator do not determine its result types.
+// With `declared`, the operands of an operator do not determine its result types.
 #define CIRCLET_OP(enumerator, name, options, operands, inference, ...) Inference inference;
 #include "ir/ops/ops.def"  // NOLINT(readability-redundant-declaration)
 #undef CIRCLET_OP

@@ -23,8 +23,7 @@ Type windowed_type(const Operands& x, const Dim& channels) {
 
 }  // namespace
 
-Types fully_connected(const OpView& view) {
-  const Operands x = view;
+Types fully_connected(const Operands& x) {
   require<Unsupported>(x[attr::weights_format] == 0, "shuffled weights are not supported");
   const Shape &input = x.shape(0), &weights = x.shape(1, 2);
   check_weights(x, 0, 2, weights[0]);
@@ -35,8 +34,7 @@ Types fully_connected(const OpView& view) {
   return {x.type(0).with(x[attr::keep_num_dims] ? input.with({-1}, weights[0]) : Shape{rows, weights[0]})};
 }
 
-Types batch_matmul(const OpView& view) {
-  const Operands x = view;
+Types batch_matmul(const Operands& x) {
   Shape lhs = x.shape(0), rhs = x.shape(1);
   const int64_t l = lhs.rank() - 2, r = rhs.rank() - 2;
   require(l >= 0 && r >= 0, "its inputs {} and {} must have rank 2 or more", lhs, rhs);
@@ -47,20 +45,18 @@ Types batch_matmul(const OpView& view) {
   return {x.type(0).with(concatenated(broadcast(lhs.part(0, l), rhs.part(0, r)), {lhs[l], rhs[r + 1]}))};
 }
 
-Types attention(const OpView& view) {
-  const Operands x = view;
-  const Value scores{.type = batch_matmul({Op::BatchMatMul, x.inputs.first(2), x.attributes})[0]};
+Types attention(const Operands& x) {
+  const Value scores{.type = batch_matmul(OpView{Op::BatchMatMul, x.inputs.first(2), x.attributes})[0]};
   const Shape& shape = scores.type.shape;
   const auto batch = [](const Shape& each) { return each.part(0, std::max<int64_t>(each.rank() - 2, 0)); };
   for (const size_t operand : {0, 1, 2}) {
     require<Unsupported>(batch(x.shape(operand)) == batch(shape), "its operands must not broadcast");
   }
   require<Unsupported>(!x.has(3) || broadcast(shape, x.shape(3)) == shape, "its mask must fit the scores {}", shape);
-  return batch_matmul({Op::BatchMatMul, std::array{&scores, x.inputs[2]}, {}});
+  return batch_matmul(OpView{Op::BatchMatMul, std::array{&scores, x.inputs[2]}, {}});
 }
 
-Types rope(const OpView& view) {
-  const Operands x = view;
+Types rope(const Operands& x) {
   const Shape& input = x.shape(0);
   require<Unsupported>(x[Key<int64_t>{"mode"}] == 0, "only the mode GPT_NEOX is supported");
   require<Unsupported>(is_float(x.type(0).dtype) && input.rank() == 4 && input.back().value() % 2 == 0,
@@ -73,11 +69,10 @@ Types rope(const OpView& view) {
   return {x.type(0)};
 }
 
-Types conv(const OpView& view) {
-  const Operands x = view;
+Types conv(const Operands& x) {
   const Shape& filter = x.shape(1, 4);
   const Dim& channels = x.shape(0, 4)[3];
-  if (is_grouped_convolution(view)) {
+  if (is_grouped_convolution(x)) {
     const Dim groups = channels / max(filter[3], 1);
     require<Unsupported>(groups != 0 && groups * filter[3] == channels && filter[0] / groups * groups == filter[0],
                          "the filter {} does not divide the channels of {} into groups", filter, x.shape(0));
@@ -86,8 +81,7 @@ Types conv(const OpView& view) {
   return {windowed_type(x, filter[0])};
 }
 
-Types depthwise_conv(const OpView& view) {
-  const Operands x = view;
+Types depthwise_conv(const Operands& x) {
   const Shape& filter = x.shape(1, 4);
   require<Unsupported>(filter[0] == 1 && may_equal(filter[3], x.shape(0, 4)[3] * x[attr::depth_multiplier]),
                        "the filter {} does not fit the input {} and its multiplier", filter, x.shape(0));
@@ -96,17 +90,15 @@ Types depthwise_conv(const OpView& view) {
 }
 
 /// The depthwise weights and bias come first, and those of the 1x1 convolution last.
-Types expanded_depthwise(const OpView& view) {
-  const Operands x = view;
+Types expanded_depthwise(const Operands& x) {
   require(x.shape(3, 4).part(1, 3).elements() == 1, "the filter {} is not 1x1", x.shape(3));
   const Value expanded{
-      .type = conv(
-          {Op::Conv2D, std::array{x.inputs[0], x.inputs[3], x.inputs[4]}, {attr::stride_h(1), attr::stride_w(1)}})[0]};
-  return depthwise_conv({Op::DepthwiseConv2D, std::array{&expanded, x.inputs[1], x.inputs[2]}, x.attributes});
+      .type = conv(OpView{
+          Op::Conv2D, std::array{x.inputs[0], x.inputs[3], x.inputs[4]}, {attr::stride_h(1), attr::stride_w(1)}})[0]};
+  return depthwise_conv(OpView{Op::DepthwiseConv2D, std::array{&expanded, x.inputs[1], x.inputs[2]}, x.attributes});
 }
 
-Types transpose_conv(const OpView& view) {
-  const Operands x = view;
+Types transpose_conv(const Operands& x) {
   const Shape result = x.dims(0);
   const Shape &filter = x.shape(1, 4), &input = x.shape(2, 4);
   require(result.rank() == 4, "its output shape must have four dimensions");
@@ -119,13 +111,9 @@ Types transpose_conv(const OpView& view) {
   return {x.type(2).with(result)};
 }
 
-Types pool(const OpView& view) {
-  const Operands x = view;
-  return {windowed_type(x, x.shape(0, 4)[3])};
-}
+Types pool(const Operands& x) { return {windowed_type(x, x.shape(0, 4)[3])}; }
 
-Types resize(const OpView& view) {
-  const Operands x = view;
+Types resize(const Operands& x) {
   const Shape& input = x.shape(0, 4);
   const Shape size = x.dims(1);
   require(size.size() == 2 && input[1] != 0 && input[2] != 0, "it needs an image, and a height and width for it");

@@ -34,8 +34,7 @@ Shape gather_nd_shape(const Shape& source, const Shape& indices) {
 
 }  // namespace
 
-Types reshape(const OpView& view) {
-  const Operands x = view;
+Types reshape(const Operands& x) {
   Shape shape = x.dims(1);
   const Dim elements = x.shape(0).elements();
   require(std::ranges::count(shape, Dim(-1)) <= 1, "the new shape {} has more than one -1", shape);
@@ -47,8 +46,7 @@ Types reshape(const OpView& view) {
   return {moved(x.type(0), shape)};
 }
 
-Types squeeze(const OpView& view) {
-  const Operands x = view;
+Types squeeze(const Operands& x) {
   const Shape& shape = x.shape(0);
   Ints axes = resolve_axes(x[attr::squeeze_dims], shape.rank());
   if (axes.empty()) {
@@ -59,13 +57,11 @@ Types squeeze(const OpView& view) {
   return {moved(x.type(0), gathered(shape, other_axes(axes, shape.rank())))};
 }
 
-Types expand_dims(const OpView& view) {
-  const Operands x = view;
+Types expand_dims(const Operands& x) {
   return {moved(x.type(0), inserted(x.shape(0), x.axis(1, x.shape(0).rank() + 1), 1))};
 }
 
-Types transpose(const OpView& view) {
-  const Operands x = view;
+Types transpose(const Operands& x) {
   const Ints perm = x.ints(1);
   require(perm.size() == x.shape(0).size() && is_permutation(perm), "{} is not a permutation of the axes of {}", perm,
           x.shape(0));
@@ -76,8 +72,7 @@ Types transpose(const OpView& view) {
   return {result};
 }
 
-Types concatenation(const OpView& view) {
-  const Operands x = view;
+Types concatenation(const Operands& x) {
   Shape shape = x.shape(0);
   const int64_t axis = resolve_axis(x[attr::axis], shape.rank());
   for (size_t i = 1; i < x.inputs.size(); ++i) {
@@ -92,8 +87,7 @@ Types concatenation(const OpView& view) {
   return {moved(x.type(0), shape)};
 }
 
-Types pack(const OpView& view) {
-  const Operands x = view;
+Types pack(const Operands& x) {
   for (size_t i = 1; i < x.inputs.size(); ++i) {
     x.require_same_dtype(0, i);
     require(may_equal(x.shape(i), x.shape(0)), "shapes {} and {} differ", x.shape(0), x.shape(i));
@@ -101,9 +95,8 @@ Types pack(const OpView& view) {
   return {moved(x.type(0), inserted(x.shape(0), x[attr::axis], std::ssize(x.inputs)))};
 }
 
-Types split(const OpView& view) {
+Types split(const Operands& x) {
   constexpr int64_t max_parts = 1 << 16;
-  const Operands x = view;
   const int64_t axis = x.axis(0, x.shape(1).rank());
   const int64_t parts = x[attr::num_splits];
   require(parts <= max_parts, "{} parts are above the limit of {}", parts, max_parts);
@@ -111,8 +104,7 @@ Types split(const OpView& view) {
   return Types(parts, part);
 }
 
-Types split_v(const OpView& view) {
-  const Operands x = view;
+Types split_v(const Operands& x) {
   const int64_t axis = x.axis(2, x.shape(0).rank());
   const Ints sizes = x.ints(1);
   Dim rest = x.shape(0)[axis];
@@ -125,18 +117,17 @@ Types split_v(const OpView& view) {
   return parts;
 }
 
-Types slice(const OpView& view) {
+Types slice(const Operands& x) {
   Shape shape;
-  for (const AxisRange& range : slice_ranges(view)) {
+  for (const AxisRange& range : slice_ranges(x)) {
     if (!range.dropped) shape.push_back(range.count);
   }
-  return {moved(view.inputs[0]->type, shape)};
+  return {moved(x.type(0), shape)};
 }
 
-Types strided_slice(const OpView& view) { return slice(view); }
+Types strided_slice(const Operands& x) { return slice(x); }
 
-Types gather(const OpView& view) {
-  const Operands x = view;
+Types gather(const Operands& x) {
   require<Unsupported>(x[attr::batch_dims] == 0, "batch_dims is not supported");
   x.require_integer(1);
   const Shape& shape = x.shape(0);
@@ -146,14 +137,12 @@ Types gather(const OpView& view) {
   return {is_ggml(x.type(0).dtype) ? Type{DType::F32, result} : moved(x.type(0), result)};
 }
 
-Types gather_nd(const OpView& view) {
-  const Operands x = view;
+Types gather_nd(const Operands& x) {
   x.require_integer(1);
   return {moved(x.type(0), gather_nd_shape(x.shape(0), x.shape(1)))};
 }
 
-Types scatter_nd(const OpView& view) {
-  const Operands x = view;
+Types scatter_nd(const Operands& x) {
   x.require_integer(0);
   const Shape shape = x.dims(2);
   require(may_equal(gather_nd_shape(shape, x.shape(0)), x.shape(1)), "updates {} do not fit indices {} into {}",
@@ -161,22 +150,19 @@ Types scatter_nd(const OpView& view) {
   return {x.type(1).with(shape)};
 }
 
-Types broadcast_to(const OpView& view) {
-  const Operands x = view;
+Types broadcast_to(const Operands& x) {
   const Shape shape = x.dims(1);
   require(may_equal(broadcast(x.shape(0), shape), shape), "shape {} does not broadcast to {}", x.shape(0), shape);
   return {moved(x.type(0), shape)};
 }
 
-Types tile(const OpView& view) {
-  const Operands x = view;
+Types tile(const Operands& x) {
   Shape shape = x.dims(1);
   std::ranges::transform(shape, x.shape(0, shape.rank()), shape.begin(), std::multiplies<>());
   return {moved(x.type(0), shape)};
 }
 
-Types pad(const OpView& view) {
-  const Operands x = view;
+Types pad(const Operands& x) {
   Shape shape = x.shape(0);
   const Shape pads = x.dims(1);
   require(pads.size() == 2 * shape.size(), "it needs two pads for each axis of {}", shape);
@@ -196,33 +182,28 @@ Types pad(const OpView& view) {
   return {moved(x.type(0), shape)};
 }
 
-Types depth_to_space(const OpView& view) {
-  const Operands x = view;
+Types depth_to_space(const Operands& x) {
   const Shape& s = x.shape(0, 4);
   const int64_t block = x[attr::block_size];
   return {moved(x.type(0), {s[0], s[1] * block, s[2] * block, divided(divided(s[3], block), block)})};
 }
 
-Types space_to_depth(const OpView& view) {
-  const Operands x = view;
+Types space_to_depth(const Operands& x) {
   const Shape& s = x.shape(0, 4);
   const int64_t block = x[attr::block_size];
   return {moved(x.type(0), {s[0], divided(s[1], block), divided(s[2], block), s[3] * block * block})};
 }
 
-Types shape(const OpView& view) {
-  const Operands x = view;
+Types shape(const Operands& x) {
   return {{x[attr::shape_type] == DType::I64 ? DType::I64 : DType::I32, Ints{x.shape(0).rank()}}};
 }
 
-Types fill(const OpView& view) {
-  const Operands x = view;
+Types fill(const Operands& x) {
   require(x.shape(1).elements() == 1, "it takes one value to fill with");
   return {x.type(1).with(x.dims(0))};
 }
 
-Types range(const OpView& view) {
-  const Operands x = view;
+Types range(const Operands& x) {
   for (size_t i = 0; i < 3; ++i) {
     x.require_same_dtype(0, i);
     require(x.shape(i).elements() == 1, "input {} must be a scalar", i);

@@ -49,4 +49,6 @@ void Operands::require_integer(size_t index) const {
   require(is_integer(type(index).dtype), "input {} must hold integers, but is {}", index, type(index));
 }
 
+Types declared(const Operands& x) { fail("the result types of {} must be declared", x.op); }
+
 }  // namespace circlet::infer
