@@ -19,7 +19,6 @@ class ErrorBound {
 
   struct Worst {
     double error, allowed;
-    bool is_within() const { return error <= allowed; }
   };
   /// The element of `actual` with the largest error for its bound. Unless they are floats, the count of unequal ones.
   Worst worst(const Tensor& actual) const;

@@ -28,9 +28,7 @@ std::string type_text(const Type& type, TextStyle style) {
 
 std::string constant_text(const Type& type, const Constant& constant, TextStyle style) {
   const bool floats = is_float(type.dtype);
-  const int64_t max_shown = style == TextStyle::Complete              ? element_limit
-                            : floats && style == TextStyle::Canonical ? 1
-                                                                      : max_elements_shown;
+  const int64_t max_shown = style == TextStyle::Complete ? element_limit : max_elements_shown;
   if (constant.size() > max_shown || constant.dtype() != type.dtype) return fmt::format("{}{{...}}", type);
   std::vector<std::string> elements;
   if (floats) {
@@ -54,44 +52,6 @@ struct AttributeText {
   }
 };
 
-std::string text_of(const Graph& graph, const std::vector<const Node*>& nodes, TextStyle style) {
-  std::vector<std::string> names(graph.value_count());
-  std::unordered_set<std::string> taken;
-  const auto fresh_name = [&](const Value& value) {
-    std::string name = style == TextStyle::Canonical ? fmt::format("v{}", taken.size()) : value.name;
-    while (!taken.insert(name).second) name += fmt::format("#{}", value.id);
-    return name_text(name);
-  };
-  const auto operand = [&](const Value* value) -> std::string {
-    if (!value) return "_";
-    if (value->constant) return constant_text(value->type, *value->constant, style);
-    std::string& name = names[value->id];
-    if (name.empty()) name = fresh_name(*value);
-    return name;
-  };
-
-  std::string text;
-  for (const Value* input : graph.inputs())
-    text += fmt::format("input {}: {}\n", operand(input), type_text(input->type, style));
-  for (const Node* node : nodes) {
-    std::vector<std::string> arguments, results, types;
-    for (const Value* input : node->inputs) arguments.push_back(operand(input));
-    while (!arguments.empty() && arguments.back() == "_") arguments.pop_back();
-    if (node->attributes != Attributes()) arguments.push_back(to_text(node->attributes));
-    for (const Value* output : node->outputs) {
-      results.push_back(operand(output));
-      types.push_back(type_text(output->type, style));
-    }
-    text += fmt::format("{} = {}({}): {}\n", fmt::join(results, ", "), name_text(op_name(*node)),
-                        fmt::join(arguments, ", "), fmt::join(types, ", "));
-  }
-  for (const auto& [name, value] : graph.outputs()) {
-    const std::string shown = operand(value), port = name_text(name);
-    text += fmt::format("output {}{}\n", shown, style == TextStyle::Canonical || shown == port ? "" : " as " + port);
-  }
-  return text;
-}
-
 }  // namespace
 
 std::string name_text(const std::string& name) {
@@ -107,7 +67,41 @@ std::string to_text(const Attributes& attributes) {
 }
 
 std::string to_text(const Graph& graph, TextStyle style) {
-  return text_of(graph, style == TextStyle::Canonical ? graph.nodes_by_need() : graph.nodes(), style);
+  std::vector<std::string> names(graph.value_count());
+  std::unordered_set<std::string> taken;
+  const auto fresh_name = [&](const Value& value) {
+    std::string name = value.name;
+    while (!taken.insert(name).second) name += fmt::format("#{}", value.id);
+    return name_text(name);
+  };
+  const auto operand = [&](const Value* value) -> std::string {
+    if (!value) return "_";
+    if (value->constant) return constant_text(value->type, *value->constant, style);
+    std::string& name = names[value->id];
+    if (name.empty()) name = fresh_name(*value);
+    return name;
+  };
+
+  std::string text;
+  for (const Value* input : graph.inputs())
+    text += fmt::format("input {}: {}\n", operand(input), type_text(input->type, style));
+  for (const Node* node : graph.nodes()) {
+    std::vector<std::string> arguments, results, types;
+    for (const Value* input : node->inputs) arguments.push_back(operand(input));
+    while (!arguments.empty() && arguments.back() == "_") arguments.pop_back();
+    if (node->attributes != Attributes()) arguments.push_back(to_text(node->attributes));
+    for (const Value* output : node->outputs) {
+      results.push_back(operand(output));
+      types.push_back(type_text(output->type, style));
+    }
+    text += fmt::format("{} = {}({}): {}\n", fmt::join(results, ", "), name_text(op_name(*node)),
+                        fmt::join(arguments, ", "), fmt::join(types, ", "));
+  }
+  for (const auto& [name, value] : graph.outputs()) {
+    const std::string shown = operand(value), port = name_text(name);
+    text += fmt::format("output {}{}\n", shown, shown == port ? "" : " as " + port);
+  }
+  return text;
 }
 
 std::string to_text(const Model& model, TextStyle style) {

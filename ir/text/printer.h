@@ -11,9 +11,7 @@ enum class TextStyle : uint8_t {
   Named,
   /// The same with all elements and scales, so that `parse_model` gives the same model back.
   Complete,
-  /// Only the structure: values are numbered, nodes stand in the order in which the outputs need them, and a
-  /// float constant shows at most one element. Equal graphs give equal text.
-  Canonical,
+
 };
 
 /// The graph as text, one node a line:

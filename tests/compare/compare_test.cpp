@@ -81,7 +81,8 @@ TEST(Metrics, ToleranceDecides) {
   };
   for (const auto& [expected, actual, equal] : cases) {
     const Tensor a = parse_tensor(expected), b = parse_tensor(actual);
-    EXPECT_EQ(ErrorBound(a, {}).worst(b).is_within(), equal) << expected << " " << actual;
+    const auto [error, allowed] = ErrorBound(a, {}).worst(b);
+    EXPECT_EQ(error <= allowed, equal) << expected << " " << actual;
   }
 }
 

@@ -11,6 +11,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <regex>
 #include <sstream>
 
 #include "ir/text/parser.h"
@@ -48,7 +49,19 @@ std::vector<RewriteCase> rewrite_cases() {
   return cases;
 }
 
-std::string canonical_text(const Model& model) { return to_text(model.main(), TextStyle::Canonical); }
+/// Only the structure: values are numbered, nodes stand in the order in which the outputs need them, and a float
+/// constant shows at most one element. Equal graphs give equal text.
+std::string canonical_text(const Model& model) {
+  Graph graph = model.main().clone(model.main().nodes_by_need());
+  std::vector<const Value*> values = graph.inputs();
+  for (const Node* node : graph.nodes()) values = concatenated(std::move(values), node->outputs);
+  for (size_t i = 0; i < values.size(); ++i) graph.rename(values[i], fmt::format("v{}", i));
+  std::vector<Output> outputs = graph.outputs();
+  for (Output& output : outputs) output.name = "y";
+  graph.set_outputs(std::move(outputs));
+  static const std::regex several_floats(R"((f\d\d\[[^\]]*\])\{[^},]*,[^}]*\})");
+  return std::regex_replace(to_text(graph), several_floats, "$1{...}");
+}
 
 class Rewrites : public testing::TestWithParam<RewriteCase> {};
 
