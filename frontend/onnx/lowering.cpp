@@ -13,14 +13,11 @@ constexpr std::array families{
     activation_lowerings,
     arithmetic_lowerings,
     attention_lowerings,
-    bitwise_lowerings,
     constant_lowerings,
     control_flow_lowerings,
     convolution_lowerings,
     detection_lowerings,
-    einsum_lowerings,
     fused_lowerings,
-    grid_lowerings,
     indexing_lowerings,
     logic_lowerings,
     loss_lowerings,
@@ -50,11 +47,11 @@ std::vector<Expr> Lowering::operator()(Call& call) const {
   return std::visit([&](auto lower) { return std::vector<Expr>{lower(call)}; }, function);
 }
 
-const std::map<std::string_view, const Lowering*>& all_lowerings() {
+const std::map<std::string_view, Lowering>& all_lowerings() {
   static const auto by_name = [] {
-    std::map<std::string_view, const Lowering*> index;
+    std::map<std::string_view, Lowering> index;
     for (const auto family : families) {
-      for (const Lowering& row : family()) require(index.emplace(row.op, &row).second, "{} has two lowerings", row.op);
+      for (const Lowering& row : family()) require(index.emplace(row.op, row).second, "{} has two lowerings", row.op);
     }
     return index;
   }();
@@ -63,7 +60,7 @@ const std::map<std::string_view, const Lowering*>& all_lowerings() {
 
 const Lowering* find_lowering(std::string_view op) {
   const auto entry = all_lowerings().find(op);
-  return entry == all_lowerings().end() ? nullptr : entry->second;
+  return entry == all_lowerings().end() ? nullptr : &entry->second;
 }
 
 void require_lowerings(const SourceModel& model, const Schedule& main, const ImportOptions& options) {

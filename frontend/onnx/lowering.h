@@ -3,7 +3,6 @@
 // A lowering builds what one ONNX operator computes. To add one, write it in the file of its family under ops/
 // and give it a row in the table at the end of that file.
 
-#include <span>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -25,20 +24,17 @@ struct Lowering {
   std::vector<Expr> operator()(Call& call) const;
 };
 
-using Lowerings = std::span<const Lowering>;
+using Lowerings = std::vector<Lowering>;
 
 /// The families, one a file. lowering.cpp lists them once more.
 Lowerings activation_lowerings();
 Lowerings arithmetic_lowerings();
 Lowerings attention_lowerings();
-Lowerings bitwise_lowerings();
 Lowerings constant_lowerings();
 Lowerings control_flow_lowerings();
 Lowerings convolution_lowerings();
 Lowerings detection_lowerings();
-Lowerings einsum_lowerings();
 Lowerings fused_lowerings();
-Lowerings grid_lowerings();
 Lowerings indexing_lowerings();
 Lowerings logic_lowerings();
 Lowerings loss_lowerings();
@@ -61,7 +57,7 @@ Lowerings transcendental_lowerings();
 Lowerings transformer_lowerings();
 
 /// The rows of all families, by their `op`.
-const std::map<std::string_view, const Lowering*>& all_lowerings();
+const std::map<std::string_view, Lowering>& all_lowerings();
 /// Null if there is none.
 const Lowering* find_lowering(std::string_view op);
 /// Throws one Unsupported that lists every operator that the outputs need and that is neither lowered nor preserved.

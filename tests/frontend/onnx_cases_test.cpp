@@ -207,7 +207,7 @@ using Names = std::vector<std::string_view>;
 /// Operators with the same limits share a line.
 std::string lists_by_limits() {
   std::map<std::string_view, Names> by_limits;
-  for (const auto& [op, row] : from_onnx::all_lowerings()) by_limits[row->limits].push_back(op);
+  for (const auto& [op, row] : from_onnx::all_lowerings()) by_limits[row.limits].push_back(op);
   std::map<Names, std::string_view> limited;
   for (const auto& [limits, ops] : by_limits) {
     if (!limits.empty()) limited[ops] = limits;

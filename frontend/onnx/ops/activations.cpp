@@ -130,7 +130,7 @@ Elementwise activation_named(std::string_view name, const ActivationParameters& 
 }
 
 Lowerings activation_lowerings() {
-  static constexpr Lowering table[] = {
+  return {
       {"Celu", lower_celu},
       {"Dropout", lower_dropout, "No training, unless the ratio is 0."},
       {"Elu", [](Call& call) { return elu(call.input(0), call.number("alpha", 1)); }},
@@ -154,7 +154,6 @@ Lowerings activation_lowerings() {
       {"Tanh", as_unary<Op::Tanh>},
       {"ThresholdedRelu", [](Call& call) { return thresholded_relu(call.input(0), call.number("alpha", 1)); }},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

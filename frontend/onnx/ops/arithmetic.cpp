@@ -100,7 +100,7 @@ Expr cast_input(Call& call, DType dtype) {
 }  // namespace
 
 Lowerings arithmetic_lowerings() {
-  static constexpr Lowering table[] = {
+  return {
       {"Abs", as_unary<Op::Abs>},
       {"Add", as_binary<Op::Add>},
       {"Cast", [](Call& call) { return cast_input(call, dtype_numbered(call.get<int64_t>("to"))); }},
@@ -129,7 +129,6 @@ Lowerings arithmetic_lowerings() {
       {"Sum", as_variadic<Op::Add>},
       {"Tan", lower_tan},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

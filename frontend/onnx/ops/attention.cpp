@@ -183,12 +183,11 @@ Expr lower_rotary_embedding(Call& call) {
 }  // namespace
 
 Lowerings attention_lowerings() {
-  static constexpr Lowering table[] = {
+  return {
       {"Attention", lower_attention, "Static head counts and head sizes."},
       {"LinearAttention", lower_linear_attention, "A static head size."},
       {"RotaryEmbedding", lower_rotary_embedding, "A static head size."},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

@@ -64,12 +64,11 @@ Expr lower_range(Call& call) {
 }  // namespace
 
 Lowerings constant_lowerings() {
-  static constexpr Lowering table[] = {
+  return {
       {"Constant", lower_constant}, {"ConstantOfShape", lower_constant_of_shape},
       {"Range", lower_range},       {"Shape", lower_shape},
       {"Size", lower_size},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

@@ -80,12 +80,11 @@ std::vector<Expr> lower_scan(Call& call) {
 }  // namespace
 
 Lowerings control_flow_lowerings() {
-  static constexpr Lowering table[] = {
+  return {
       {"If", lower_if, "Unless the condition is a constant, the outputs of both branches have the same ranks."},
       {"Loop", lower_loop, "What is carried keeps its rank. At most 2^31 - 1 steps."},
       {"Scan", lower_scan, "From opset 9."},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

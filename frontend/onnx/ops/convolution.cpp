@@ -195,13 +195,12 @@ Expr lower_conv_transpose(Call& call) {
 }  // namespace
 
 Lowerings convolution_lowerings() {
-  static constexpr Lowering table[] = {
+  return {
       {"Conv", lower_conv,
        "Up to three spatial axes. With a stride, SAME_LOWER needs static dimensions, as does SAME_UPPER in 3-D."},
       {"ConvTranspose", lower_conv_transpose, "Up to three spatial axes. output_shape needs static dimensions."},
       {"DeformConv", lower_deform_conv},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

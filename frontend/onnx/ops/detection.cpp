@@ -167,13 +167,12 @@ Expr lower_non_max_suppression(Call& call) {
 }  // namespace
 
 Lowerings detection_lowerings() {
-  static constexpr Lowering table[] = {
+  return {
       {"NonMaxSuppression", lower_non_max_suppression,
        "With --max_detections: static shapes, a constant max_output_boxes_per_class, and not inside a branch or a "
        "loop."},
       {"RoiAlign", lower_roi_align, "In mode max, a sampling_ratio above 0."},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

@@ -102,8 +102,8 @@ std::vector<Expr> lower_causal_conv(Call& call) {
 }  // namespace
 
 Lowerings fused_lowerings() {
-  static constexpr std::string_view no_statistics = "Without the outputs mean and inv_std_var.";
-  static constexpr Lowering table[] = {
+  constexpr std::string_view no_statistics = "Without the outputs mean and inv_std_var.";
+  return {
       {"CausalConvWithState", lower_causal_conv, "Weights of a static shape."},
       {"GeGLU", [](Call& call) { return as_plain("Gelu", call) * call.input(1); }},
       {"SwiGLU", [](Call& call) { return as_plain("Swish", call) * call.input(1); }},
@@ -122,7 +122,6 @@ Lowerings fused_lowerings() {
       {"com.microsoft.SkipLayerNormalization", as_skip_norm<true>, no_statistics},
       {"com.microsoft.SkipSimplifiedLayerNormalization", as_skip_norm<false>, no_statistics},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

@@ -74,12 +74,11 @@ Expr lower_eye_like(Call& call) {
 }  // namespace
 
 Lowerings indexing_lowerings() {
-  static constexpr Lowering table[] = {
+  return {
       {"EyeLike", lower_eye_like},   {"Gather", lower_gather},  {"GatherElements", lower_gather_elements},
       {"GatherND", lower_gather_nd}, {"OneHot", lower_one_hot}, {"ReverseSequence", lower_reverse_sequence},
       {"Trilu", lower_trilu},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

@@ -52,11 +52,10 @@ std::vector<Expr> lower_cross_entropy(Call& call) {
 }  // namespace
 
 Lowerings loss_lowerings() {
-  static constexpr Lowering table[] = {
+  return {
       {"NegativeLogLikelihoodLoss", [](Call& call) { return negative_log_likelihood(call, call.input(0)); }},
       {"SoftmaxCrossEntropyLoss", lower_cross_entropy},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

@@ -106,7 +106,7 @@ Expr lower_local_response_norm(Call& call) {
 }  // namespace
 
 Lowerings normalization_lowerings() {
-  static constexpr Lowering table[] = {
+  return {
       {"BatchNormalization", lower_batch_norm, "No training before opset 14."},
       {"GroupNormalization", lower_group_norm},
       {"InstanceNormalization", lower_instance_norm},
@@ -117,7 +117,6 @@ Lowerings normalization_lowerings() {
       {"RMSNormalization", lower_rms_norm},
       {"SimplifiedLayerNormalization", lower_rms_norm},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

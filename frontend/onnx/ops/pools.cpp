@@ -189,7 +189,7 @@ Expr pool_globally(Expr x) {
 }  // namespace
 
 Lowerings pool_lowerings() {
-  static constexpr Lowering table[] = {
+  return {
       {"AveragePool", lower_average_pool,
        "As MaxPool. No count_include_pad where ceil_mode takes a dilated window past the padding."},
       {"GlobalAveragePool", [](Call& call) { return pool_globally<Op::Mean>(call.input(0)); }},
@@ -199,7 +199,6 @@ Lowerings pool_lowerings() {
       {"MaxPool", lower_max_pool, "Pads shorter than the window. With a stride, auto_pad may need static dimensions."},
       {"MaxUnpool", lower_max_unpool, "Windows that do not overlap, and indices that do not repeat."},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

@@ -267,9 +267,9 @@ Expr lower_qlinear_where(Call& call) {
 }  // namespace
 
 Lowerings quantized_lowerings() {
-  static constexpr std::string_view whole_bytes = "Integers of 8 bits or more, or constants of 4 bits.";
-  static constexpr std::string_view short_sums = "At most 32,896 products a sum, or 16,384 if their number is dynamic.";
-  static constexpr Lowering table[] = {
+  constexpr std::string_view whole_bytes = "Integers of 8 bits or more, or constants of 4 bits.";
+  constexpr std::string_view short_sums = "At most 32,896 products a sum, or 16,384 if their number is dynamic.";
+  return {
       {"ConvInteger", lower_integer_product<integer_conv>, short_sums},
       {"DequantizeLinear", lower_dequantize, whole_bytes},
       {"DynamicQuantizeLinear", [](Call& call) { return dynamically_quantized(call.input(0)); }},
@@ -294,7 +294,6 @@ Lowerings quantized_lowerings() {
       {"com.microsoft.QLinearWhere", lower_qlinear_where},
       {"com.microsoft.QuantizeLinear", lower_quantize, whole_bytes},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

@@ -71,15 +71,14 @@ Expr lower_bernoulli(Call& call) {
 }  // namespace
 
 Lowerings random_lowerings() {
-  static constexpr std::string_view limits = "With --random_inputs, not inside a branch, a loop or a function.";
-  static constexpr Lowering table[] = {
+  constexpr std::string_view limits = "With --random_inputs, not inside a branch, a loop or a function.";
+  return {
       {"Bernoulli", lower_bernoulli, limits},
       {"RandomNormal", lower_random_normal, limits},
       {"RandomNormalLike", lower_random_normal, limits},
       {"RandomUniform", lower_random_uniform, limits},
       {"RandomUniformLike", lower_random_uniform, limits},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

@@ -128,12 +128,11 @@ std::vector<Expr> lower_recurrent(Call& call, Cell cell, int64_t gates, const st
 }  // namespace
 
 Lowerings recurrent_lowerings() {
-  static constexpr Lowering table[] = {
+  return {
       {"GRU", [](Call& call) { return lower_recurrent(call, gru_cell, 3, {"Sigmoid", "Tanh"}); }},
       {"LSTM", [](Call& call) { return lower_recurrent(call, lstm_cell, 4, {"Sigmoid", "Tanh", "Tanh"}); }},
       {"RNN", [](Call& call) { return lower_recurrent(call, rnn_cell, 1, {"Tanh"}); }},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

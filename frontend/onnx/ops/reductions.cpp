@@ -114,7 +114,7 @@ Expr lower_log_cumsum_exp(Call& call) {
 }  // namespace
 
 Lowerings reduction_lowerings() {
-  static constexpr Lowering table[] = {
+  return {
       {"ArgMax", as_arg_extreme<Op::ArgMax>},
       {"ArgMin", as_arg_extreme<Op::ArgMin>},
       {"CumProd", lower_cumprod, "A constant axis with a static dimension."},
@@ -131,7 +131,6 @@ Lowerings reduction_lowerings() {
       {"ReduceSum", as_reduction<Op::Sum, 13>},
       {"ReduceSumSquare", [](Call& call) { return read_reduction(call)(Op::Sum, call.input(0) * call.input(0)); }},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

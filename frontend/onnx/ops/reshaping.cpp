@@ -82,12 +82,11 @@ Expr lower_concat(Call& call) {
 }  // namespace
 
 Lowerings reshaping_lowerings() {
-  static constexpr Lowering table[] = {
+  return {
       {"Concat", lower_concat},       {"Expand", lower_expand},       {"Flatten", lower_flatten},
       {"Reshape", lower_reshape},     {"Squeeze", lower_squeeze},     {"Tile", lower_tile},
       {"Transpose", lower_transpose}, {"Unsqueeze", lower_unsqueeze},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

@@ -229,7 +229,7 @@ Expr as_block_move(Call& call) {
 }  // namespace
 
 Lowerings resizing_lowerings() {
-  static constexpr Lowering table[] = {
+  return {
       {"DepthToSpace", as_block_move<Op::DepthToSpace>},
       {"Resize", lower_resize,
        "Integers only in nearest mode. antialias needs constant scales, and align_corners sizes, or scales that give "
@@ -237,7 +237,6 @@ Lowerings resizing_lowerings() {
       {"SpaceToDepth", as_block_move<Op::SpaceToDepth>},
       {"Upsample", lower_upsample, "Integers only in nearest mode."},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

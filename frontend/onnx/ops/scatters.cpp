@@ -166,14 +166,13 @@ Expr lower_tensor_scatter(Call& call) {
 }  // namespace
 
 Lowerings scatter_lowerings() {
-  static constexpr std::string_view limits = "The reductions mul, max and min need a static number of updates.";
-  static constexpr Lowering table[] = {
+  constexpr std::string_view limits = "The reductions mul, max and min need a static number of updates.";
+  return {
       {"Scatter", lower_scatter_elements},
       {"ScatterElements", lower_scatter_elements, limits},
       {"ScatterND", lower_scatter_nd, limits},
       {"TensorScatter", lower_tensor_scatter},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

@@ -74,14 +74,13 @@ std::vector<Expr> lower_unique(Call& call) {
 }  // namespace
 
 Lowerings search_lowerings() {
-  static constexpr std::string_view limits = "One dimension of the result is known only at run time.";
-  static constexpr Lowering table[] = {
+  constexpr std::string_view limits = "One dimension of the result is known only at run time.";
+  return {
       {"Compress", lower_compress, limits},
       {"NonZero", lower_nonzero, "Not a scalar. One dimension of the result is known only at run time."},
       {"TopK", lower_top_k},
       {"Unique", lower_unique, "Along an axis, static slices of at most 256 elements."},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

@@ -72,8 +72,8 @@ Expr lower_concat_from_sequence(Call& call) {
 }  // namespace
 
 Lowerings sequence_lowerings() {
-  static constexpr std::string_view constant_position = "A constant position.";
-  static constexpr Lowering table[] = {
+  constexpr std::string_view constant_position = "A constant position.";
+  return {
       {"ConcatFromSequence", lower_concat_from_sequence},
       {"SequenceAt", lower_sequence_at, constant_position},
       {"SequenceConstruct", [](Call& call) { return make_sequence(call.import(), call.inputs()); }},
@@ -84,7 +84,6 @@ Lowerings sequence_lowerings() {
       {"SplitToSequence", lower_split_to_sequence,
        "A list of lengths, or a constant length on a static dimension. At most 4,096 items."},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

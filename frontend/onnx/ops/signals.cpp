@@ -107,7 +107,7 @@ Expr lower_mel_weight_matrix(Call& call) {
 }  // namespace
 
 Lowerings signal_lowerings() {
-  static constexpr Lowering table[] = {
+  return {
       {"BlackmanWindow", [](Call& call) { return cosine_window(call, {0.42, -0.5, 0.08}); }},
       {"DFT", lower_dft, "A static length and a constant axis. The matrix that it becomes has at most 2^26 elements."},
       {"HammingWindow", lower_hamming_window},
@@ -115,7 +115,6 @@ Lowerings signal_lowerings() {
       {"MelWeightMatrix", lower_mel_weight_matrix, "Constant inputs."},
       {"STFT", lower_stft, "A constant step and length of frames, limited as for DFT."},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

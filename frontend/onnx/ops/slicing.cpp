@@ -177,12 +177,11 @@ Expr lower_pad(Call& call) {
 }  // namespace
 
 Lowerings slicing_lowerings() {
-  static constexpr Lowering table[] = {
+  return {
       {"Pad", lower_pad},
       {"Slice", lower_slice},
       {"Split", lower_split},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

@@ -92,7 +92,7 @@ Expr as_real_function(Call& call) {
 }  // namespace
 
 Lowerings transcendental_lowerings() {
-  static constexpr Lowering table[] = {
+  return {
       {"Acos", as_real_function<arccosine>},
       {"Acosh", as_real_function<area<excess_for_cosine>>},
       {"Asin", as_real_function<odd<arcsine>>},
@@ -104,7 +104,6 @@ Lowerings transcendental_lowerings() {
       {"Log1p", as_real_function<log1p>},
       {"Sinh", as_real_function<odd<hyperbolic_sine>>},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx

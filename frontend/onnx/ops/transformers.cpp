@@ -173,7 +173,7 @@ std::vector<Expr> lower_embed_layer_norm(Call& call) {
 }  // namespace
 
 Lowerings transformer_lowerings() {
-  static constexpr Lowering table[] = {
+  return {
       {"com.microsoft.Attention", lower_packed_attention,
        "A mask of rank 1 to 3 that has one or two entries a sample if its rank is 1. No do_rotary or "
        "past_present_share_buffer."},
@@ -185,7 +185,6 @@ Lowerings transformer_lowerings() {
        "A mask as for com.microsoft.Attention. No shared buffer for past and present."},
       {"com.microsoft.RotaryEmbedding", lower_runtime_rotary_embedding, "No scale or is_packed_batching."},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx
