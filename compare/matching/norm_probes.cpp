@@ -89,54 +89,45 @@ std::vector<const Value*> descendants_of(const Value* start, size_t count) {
   return values;
 }
 
-class NormCutter {
- public:
-  explicit NormCutter(const MatchedTensors& matches) : matches_(matches) {}
+const TensorMatch* translated(const MatchedTensors& matches, const Value* value) {
+  const TensorMatch* match = matches.of(value);
+  return match && match->mapping.translates() ? match : nullptr;
+}
 
-  /// Where B has folded a scale and shift into the next layer, the reproducer includes that layer.
-  std::optional<Reproducer> cut(const Node& anchor) const {
-    // A root is only the divisor: the normalization ends after it.
-    const std::vector<const Value*> results = descendants_of(anchor.output(), max_norm_nodes);
-    for (const Value* x : norm_inputs(anchor)) {
-      const TensorMatch* entry = translated(x);
-      if (!entry) continue;
-      for (const Value* y : results) {
-        const TensorMatch* exit = translated(y);
-        if (!exit || (takes_root(anchor) && y->type.shape.elements() == anchor.output()->type.shape.elements()))
-          continue;
-        const auto ours = side_inputs(*entry, *exit, Side::Reference),
-                   theirs = side_inputs(*entry, *exit, Side::Candidate);
-        if (ours && theirs) return extract_reproducer(matches_, {entry}, *exit, concatenated(*ours, *theirs));
-      }
+/// What the path from `entry` to `exit` reads besides. Empty unless that is only shapes and parameters: a tensor as
+/// large as the entry could be a copy of the entry, which would not change with it.
+std::optional<std::vector<const Value*>> side_inputs(const MatchedTensors& matches, const TensorMatch& entry,
+                                                     const TensorMatch& exit, Side side) {
+  const std::vector<const Value*> following = descendants_of(entry.in(side), 8 * max_norm_nodes);
+  const auto follows = [&](const Value* value) { return std::ranges::count(following, value) > 0; };
+  if (!follows(exit.in(side))) return std::nullopt;
+  const auto stops_at = [&](const Value* value) { return value == entry.in(side) || !follows(value); };
+  std::vector<const Value*> sources = ancestry_of(exit.in(side), stops_at).sources;
+  std::erase(sources, entry.in(side));
+  const auto can_freeze = [&](const Value* value) {
+    const Tensor tensor = matches.small_tensor(value);
+    return tensor && (!is_float(tensor.dtype()) || tensor.size() < product(entry.mapping.extents_a));
+  };
+  return std::ranges::all_of(sources, can_freeze) ? std::optional(sources) : std::nullopt;
+}
+
+/// Where B has folded a scale and shift into the next layer, the reproducer includes that layer.
+std::optional<Reproducer> cut_norm(const MatchedTensors& matches, const Node& anchor) {
+  // A root is only the divisor: the normalization ends after it.
+  const std::vector<const Value*> results = descendants_of(anchor.output(), max_norm_nodes);
+  for (const Value* x : norm_inputs(anchor)) {
+    const TensorMatch* entry = translated(matches, x);
+    if (!entry) continue;
+    for (const Value* y : results) {
+      const TensorMatch* exit = translated(matches, y);
+      if (!exit || (takes_root(anchor) && y->type.shape.elements() == anchor.output()->type.shape.elements())) continue;
+      const auto ours = side_inputs(matches, *entry, *exit, Side::Reference),
+                 theirs = side_inputs(matches, *entry, *exit, Side::Candidate);
+      if (ours && theirs) return extract_reproducer(matches, {entry}, *exit, concatenated(*ours, *theirs));
     }
-    return std::nullopt;
   }
-
- private:
-  const TensorMatch* translated(const Value* value) const {
-    const TensorMatch* match = matches_.of(value);
-    return match && match->mapping.translates() ? match : nullptr;
-  }
-
-  /// What the path from `entry` to `exit` reads besides. Empty unless that is only shapes and parameters: a tensor as
-  /// large as the entry could be a copy of the entry, which would not change with it.
-  std::optional<std::vector<const Value*>> side_inputs(const TensorMatch& entry, const TensorMatch& exit,
-                                                       Side side) const {
-    const std::vector<const Value*> following = descendants_of(entry.in(side), 8 * max_norm_nodes);
-    const auto follows = [&](const Value* value) { return std::ranges::count(following, value) > 0; };
-    if (!follows(exit.in(side))) return std::nullopt;
-    const auto stops_at = [&](const Value* value) { return value == entry.in(side) || !follows(value); };
-    std::vector<const Value*> sources = ancestry_of(exit.in(side), stops_at).sources;
-    std::erase(sources, entry.in(side));
-    const auto can_freeze = [&](const Value* value) {
-      const Tensor tensor = matches_.small_tensor(value);
-      return tensor && (!is_float(tensor.dtype()) || tensor.size() < product(entry.mapping.extents_a));
-    };
-    return std::ranges::all_of(sources, can_freeze) ? std::optional(sources) : std::nullopt;
-  }
-
-  const MatchedTensors& matches_;
-};
+  return std::nullopt;
+}
 
 /// An epsilon of 1e-12, such as BERT's, is lost even beside the variance of the generator's tiny spread.
 DataSet minute_spread(const Type& type, int64_t seed) {
@@ -206,7 +197,7 @@ NormProbes probe_norms(ModelPair& models, const std::vector<Tensor>& inputs, con
   if (anchors.empty()) return probes;
   const MatchedTensors matches(models, inputs, Mode::Fast, options.tolerance);
   for (const Node* anchor : anchors) {
-    std::optional<Reproducer> norm = NormCutter(matches).cut(*anchor);
+    std::optional<Reproducer> norm = cut_norm(matches, *anchor);
     if (!norm) {
       probes.unmatched.push_back(describe(*anchor));
       continue;

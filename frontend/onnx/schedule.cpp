@@ -41,48 +41,33 @@ TensorNames read_by(const SourceNode& node) {
   return names;
 }
 
-/// Sorts nodes, each after those that it reads from. A node is known by its position in the graph.
-class Scheduler {
- public:
-  Scheduler(const SourceGraph& graph, const Producers& producers) : graph_(graph), sources_(graph.nodes.size()) {
-    for (size_t node = 0; node < graph.nodes.size(); ++node) {
-      for (const std::string_view tensor : read_by(graph.nodes[node])) add_producer(producers, tensor, sources_[node]);
-    }
-    for (const Port& output : graph.outputs) add_producer(producers, output.name, last_);
-  }
-
-  std::vector<const SourceNode*> needed_nodes() const {
-    std::vector<size_t> needed = sorted_from(last_);
-    std::ranges::sort(needed);
-    std::vector<const SourceNode*> nodes;
-    for (const size_t node : sorted_from(needed)) nodes.push_back(&graph_.nodes[node]);
-    return nodes;
-  }
-
- private:
-  void add_producer(const Producers& producers, std::string_view tensor, std::vector<size_t>& nodes) const {
-    const auto found = producers.find(tensor);
-    if (found != producers.end() && found->second) nodes.push_back(found->second - graph_.nodes.data());
-  }
-
-  std::vector<size_t> sorted_from(const std::vector<size_t>& starts) const {
-    const auto for_each_source = [&](size_t node, auto visit) { std::ranges::for_each(sources_[node], visit); };
-    return topological_order(sources_.size(), starts, for_each_source, [&](size_t node) {
-      fail("the graph has a cycle: {} depends on its own result", describe(graph_.nodes[node]));
-    });
-  }
-
-  const SourceGraph& graph_;
-  /// By node, those that it reads from.
-  std::vector<std::vector<size_t>> sources_;
-  /// Those that compute the outputs.
-  std::vector<size_t> last_;
-};
-
 }  // namespace
 
 std::vector<const SourceNode*> needed_nodes(const SourceGraph& graph) {
-  return Scheduler(graph, producers_in(graph)).needed_nodes();
+  // A node is known by its position in the graph.
+  const Producers producers = producers_in(graph);
+  const auto add_producer = [&](std::string_view tensor, std::vector<size_t>& nodes) {
+    const auto found = producers.find(tensor);
+    if (found != producers.end() && found->second) nodes.push_back(found->second - graph.nodes.data());
+  };
+  std::vector<std::vector<size_t>> sources(graph.nodes.size());
+  for (size_t node = 0; node < graph.nodes.size(); ++node) {
+    for (const std::string_view tensor : read_by(graph.nodes[node])) add_producer(tensor, sources[node]);
+  }
+  std::vector<size_t> last;
+  for (const Port& output : graph.outputs) add_producer(output.name, last);
+
+  const auto sorted_from = [&](const std::vector<size_t>& starts) {
+    const auto for_each_source = [&](size_t node, auto visit) { std::ranges::for_each(sources[node], visit); };
+    return topological_order(sources.size(), starts, for_each_source, [&](size_t node) {
+      fail("the graph has a cycle: {} depends on its own result", describe(graph.nodes[node]));
+    });
+  };
+  std::vector<size_t> needed = sorted_from(last);
+  std::ranges::sort(needed);
+  std::vector<const SourceNode*> nodes;
+  for (const size_t node : sorted_from(needed)) nodes.push_back(&graph.nodes[node]);
+  return nodes;
 }
 
 Schedule schedule(const SourceGraph& graph) {
