@@ -37,78 +37,40 @@ Tensors clamp_to(const KernelCall& call, int low, int high) {
 
 }  // namespace
 
-Tensors cos(const KernelCall& call) {
-  return map_floats(call, [](auto x) { return std::cos(x); });
-}
-Tensors erf(const KernelCall& call) {
-  return map_floats(call, [](auto x) { return std::erf(x); });
-}
-Tensors exp(const KernelCall& call) {
-  return map_floats(call, [](auto x) { return std::exp(x); });
-}
-Tensors log(const KernelCall& call) {
-  return map_floats(call, [](auto x) { return std::log(x); });
-}
-Tensors rsqrt(const KernelCall& call) {
-  return map_floats(call, [](auto x) { return 1 / std::sqrt(x); });
-}
-Tensors sin(const KernelCall& call) {
-  return map_floats(call, [](auto x) { return std::sin(x); });
-}
-Tensors sqrt(const KernelCall& call) {
-  return map_floats(call, [](auto x) { return std::sqrt(x); });
-}
-Tensors tanh(const KernelCall& call) {
-  return map_floats(call, [](auto x) { return std::tanh(x); });
+Tensors float_function(const KernelCall& call) {
+  switch (call.op) {
+    case Op::Cos: return map_floats(call, [](auto x) { return std::cos(x); });
+    case Op::Elu: return map_floats(call, [](auto x) { return x < 0 ? std::expm1(x) : x; });
+    case Op::Erf: return map_floats(call, [](auto x) { return std::erf(x); });
+    case Op::Exp: return map_floats(call, [](auto x) { return std::exp(x); });
+    case Op::HardSwish: return map_floats(call, []<class T>(T x) { return x * (std::clamp<T>(x + 3, 0, 6) / 6); });
+    case Op::LeakyRelu: return map_floats(call, [alpha = call[attr::alpha]](auto x) { return x < 0 ? alpha * x : x; });
+    case Op::Log: return map_floats(call, [](auto x) { return std::log(x); });
+    case Op::Logistic: return map_floats(call, [](auto x) { return 1 / (1 + std::exp(-x)); });
+    case Op::Rsqrt: return map_floats(call, [](auto x) { return 1 / std::sqrt(x); });
+    case Op::Sin: return map_floats(call, [](auto x) { return std::sin(x); });
+    case Op::Sqrt: return map_floats(call, [](auto x) { return std::sqrt(x); });
+    case Op::Swish: return map_floats(call, [](auto x) { return x / (1 + std::exp(-x)); });
+    case Op::Tanh: return map_floats(call, [](auto x) { return std::tanh(x); });
+    default: fail<InternalError>("{} is no function of floats", call.op);
+  }
 }
 
-Tensors ceil(const KernelCall& call) {
-  return map_to_whole(call, [](auto x) { return std::ceil(x); });
-}
-Tensors floor(const KernelCall& call) {
-  return map_to_whole(call, [](auto x) { return std::floor(x); });
-}
-Tensors round(const KernelCall& call) {
-  return map_to_whole(call, [](auto x) { return std::nearbyint(x); });
-}
-
-Tensors abs(const KernelCall& call) {
-  return map_numbers(call, []<class T>(T x) { return x > 0 ? x : minus(T{0}, x); });
-}
-Tensors neg(const KernelCall& call) {
-  return map_numbers(call, []<class T>(T x) { return times(x, static_cast<T>(-1)); });
-}
-Tensors sign(const KernelCall& call) {
-  return map_numbers(call, [](auto x) { return (x > 0) - is_negative(x); });
-}
-Tensors square(const KernelCall& call) {
-  return map_numbers(call, [](auto x) { return times(x, x); });
-}
-
-Tensors relu(const KernelCall& call) {
-  return map_numbers(call, []<class T>(T x) { return larger(x, T{0}); });
-}
-Tensors relu_0_to_1(const KernelCall& call) { return clamp_to(call, 0, 1); }
-Tensors relu6(const KernelCall& call) { return clamp_to(call, 0, 6); }
-Tensors relu_n1_to_1(const KernelCall& call) { return clamp_to(call, -1, 1); }
-
-Tensors elu(const KernelCall& call) {
-  return map_floats(call, [](auto x) { return x < 0 ? std::expm1(x) : x; });
-}
-Tensors logistic(const KernelCall& call) {
-  return map_floats(call, [](auto x) { return 1 / (1 + std::exp(-x)); });
-}
-
-Tensors swish(const KernelCall& call) {
-  return map_floats(call, [](auto x) { return x / (1 + std::exp(-x)); });
-}
-
-Tensors leaky_relu(const KernelCall& call) {
-  return map_floats(call, [alpha = call[attr::alpha]](auto x) { return x < 0 ? alpha * x : x; });
-}
-
-Tensors hard_swish(const KernelCall& call) {
-  return map_floats(call, []<class T>(T x) { return x * (std::clamp<T>(x + 3, 0, 6) / 6); });
+Tensors number_function(const KernelCall& call) {
+  switch (call.op) {
+    case Op::Abs: return map_numbers(call, []<class T>(T x) { return x > 0 ? x : minus(T{0}, x); });
+    case Op::Ceil: return map_to_whole(call, [](auto x) { return std::ceil(x); });
+    case Op::Floor: return map_to_whole(call, [](auto x) { return std::floor(x); });
+    case Op::Neg: return map_numbers(call, []<class T>(T x) { return times(x, static_cast<T>(-1)); });
+    case Op::Relu: return map_numbers(call, []<class T>(T x) { return larger(x, T{0}); });
+    case Op::Relu0To1: return clamp_to(call, 0, 1);
+    case Op::Relu6: return clamp_to(call, 0, 6);
+    case Op::ReluN1To1: return clamp_to(call, -1, 1);
+    case Op::Round: return map_to_whole(call, [](auto x) { return std::nearbyint(x); });
+    case Op::Sign: return map_numbers(call, [](auto x) { return (x > 0) - is_negative(x); });
+    case Op::Square: return map_numbers(call, [](auto x) { return times(x, x); });
+    default: fail<InternalError>("{} is no function of numbers", call.op);
+  }
 }
 
 Tensors gelu(const KernelCall& call) {
