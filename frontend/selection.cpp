@@ -1,6 +1,7 @@
 #include "frontend/selection.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "ir/metadata/dim_names.h"
 
@@ -28,10 +29,8 @@ std::string listing(const std::string& name, std::vector<std::string> known) {
 
 template <class Map>
 std::vector<std::string> keys_of(const Map& map) {
-  std::vector<std::string> keys;
-  keys.reserve(map.size());
-  for (const auto& entry : map) keys.push_back(entry.first);
-  return keys;
+  const auto keys = std::views::keys(map);
+  return {keys.begin(), keys.end()};
 }
 
 }  // namespace

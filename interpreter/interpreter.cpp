@@ -81,11 +81,7 @@ void check_symbolic_dims(const Graph& graph, const Tensors& inputs) {
 
 class Interpreter::Engine {
  public:
-  Engine(const Model& model, const InterpreterOptions& options)
-      : model_(model),
-        runtime_(options),
-        max_subgraph_instructions_(options.max_subgraph_instructions),
-        max_loop_work_(options.max_loop_work) {
+  Engine(const Model& model, const InterpreterOptions& options) : model_(model), options_(options), runtime_(options) {
     verify(model);
     prepare(0);
   }
@@ -187,8 +183,8 @@ class Interpreter::Engine {
     const auto call = [&](const Key<int64_t>& subgraph, const Tensors& arguments) {
       Program& callee = programs_.at(node.attributes[subgraph]);
       subgraph_instructions_ += 1 + std::ssize(callee.instructions);
-      require<Unsupported>(subgraph_instructions_ <= max_subgraph_instructions_,
-                           "it does not end within {} instructions in subgraphs", max_subgraph_instructions_);
+      require<Unsupported>(subgraph_instructions_ <= options_.max_subgraph_instructions,
+                           "it does not end within {} instructions in subgraphs", options_.max_subgraph_instructions);
       check_inputs(*callee.graph, arguments);
       return run(callee, arguments);
     };
@@ -197,8 +193,9 @@ class Interpreter::Engine {
     }
     if (loop_depth_++ == 0) loop_work_ = 0;
     while (is_true(call(attr::condition_graph, operands)[0])) {
-      require<Unsupported>(loop_work_ <= max_loop_work_,
-                           "it does not end within {:g} operations: --max_loop_work allows more", max_loop_work_);
+      require<Unsupported>(loop_work_ <= options_.max_loop_work,
+                           "it does not end within {:g} operations: --max_loop_work allows more",
+                           options_.max_loop_work);
       operands = call(attr::body_graph, operands);
     }
     --loop_depth_;
@@ -206,9 +203,8 @@ class Interpreter::Engine {
   }
 
   const Model& model_;
+  InterpreterOptions options_;
   Runtime runtime_;
-  int64_t max_subgraph_instructions_;
-  double max_loop_work_;
   int64_t subgraph_instructions_ = 0, loop_depth_ = 0;
   /// Since the outermost WHILE that is running began.
   double loop_work_ = 0;

@@ -206,9 +206,7 @@ Interval RangeAnalysis::in_type(const Interval& range, DType dtype) const {
     return {static_cast<float>(range.low), static_cast<float>(range.high)};
   }
   if (arithmetic_ == Arithmetic::Ideal && is_float(dtype)) return range;
-  if (arithmetic_ == Arithmetic::Ideal && byte_width(dtype) >= 4 && whole.low < 0) {
-    return {std::clamp(range.low, whole.low, whole.high), std::clamp(range.high, whole.low, whole.high)};
-  }
+  if (arithmetic_ == Arithmetic::Ideal && byte_width(dtype) >= 4 && whole.low < 0) return clamped(range, whole);
   // Bounds are doubles, so they count only where a double is exact.
   if (whole.holds(range) && whole_numbers_of(DType::F64).holds(range)) return range;
   return is_float(dtype) ? Interval{} : whole;

@@ -26,11 +26,9 @@ bool fix_kv_cache(Model& model, PassContext& context) {
       return fixed_step(growing_step(decoder, tokens), *options.kv_cache, options.mask_value.value_or(-FLT_MAX));
     });
     if (const std::vector<const Value*> copied = read_caches_in_place(step); !copied.empty() && model.graphs.empty()) {
-      context.remarks.push_back(
-          {Remark::Kind::Notice,
-           {},
-           fmt::format("each step copies {} and {} more caches, since attention does not read them as they are stored",
-                       quote(copied[0]->name), copied.size() - 1)});
+      context.notify(
+          fmt::format("each step copies {} and {} more caches, since attention does not read them as they are stored",
+                      quote(copied[0]->name), copied.size() - 1));
     }
     model.signatures.push_back(signature_of(step, model.graphs.size(), tokens));
     model.graphs.push_back(std::move(step));

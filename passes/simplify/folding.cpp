@@ -13,17 +13,15 @@ bool may_fold(const Value& result) {
 }
 
 /// The builder folds whatever it can, so building the node again is enough.
-Rule fold_constants() {
-  return {"fold_constants", m_any_op().where(may_fold), [](const Match& m) -> Rewrite {
-            const std::vector<Expr> results = m.builder().add_many(m.root().op, m.inputs(), m.root().attributes);
-            if (results[0].is_constant()) return results;
-            return decline(fmt::format("to fold {} into {}: that would take too much space or time", m.root().op,
-                                       m.result().type()));
-          }};
+Rewrite fold_constants(const Match& m) {
+  const std::vector<Expr> results = m.builder().add_many(m.root().op, m.inputs(), m.root().attributes);
+  if (results[0].is_constant()) return results;
+  return decline(
+      fmt::format("to fold {} into {}: that would take too much space or time", m.root().op, m.result().type()));
 }
 
 }  // namespace
 
-Rules folding_rules() { return {fold_constants()}; }
+Rules folding_rules() { return {{"fold_constants", m_any_op().where(may_fold), fold_constants}}; }
 
 }  // namespace circlet

@@ -32,8 +32,7 @@ std::optional<Quantization> as_quantization(const QuantParams& params, const Sha
 
 Expr stored_on(Expr integers, Quantization quantization) {
   if (!integers.is_constant()) return {};
-  return integers.builder().constant(*integers.value()->constant,
-                                     std::make_shared<const Quantization>(std::move(quantization)));
+  return integers.builder().constant(*integers.value()->constant, shared(std::move(quantization)));
 }
 
 /// Whether it has the same effect on dequantized values as on the quantized values in its first operand.
@@ -108,7 +107,7 @@ Expr QuantizationTracker::dequantize(Expr integers, const QuantParams& params) c
     if (!quantization->is_per_axis() && !is_packed(integers.dtype())) {
       Expr real = source_of(integers, *quantization);
       if (!real) real = steps_of(integers, params.zero_point) * params.scale;
-      return dequantized(quantized(real, {integers.dtype(), {}, std::make_shared<const Quantization>(*quantization)}));
+      return dequantized(quantized(real, {integers.dtype(), {}, shared(*quantization)}));
     }
   }
   const Expr numbers = cast(integers, DType::F32);

@@ -11,12 +11,6 @@ Value description_of(const Value& value) {
 
 }  // namespace
 
-SubgraphBuilder::SubgraphBuilder(Import& import)
-    : import_(import),
-      first_node_(import.graph.node_count()),
-      first_value_(import.graph.value_count()),
-      first_subgraph_(import.subgraphs.size()) {}
-
 Expr SubgraphBuilder::parameter(const Type& type) const {
   return import_.builder(import_.graph.add_value({.name = parameter_name, .type = type}));
 }

@@ -13,7 +13,7 @@ namespace circlet::from_onnx {
 /// code, with all that is known of their shapes and values, and only afterwards do they become its arguments.
 class SubgraphBuilder {
  public:
-  explicit SubgraphBuilder(Import& import);
+  explicit SubgraphBuilder(Import& import) : import_(import) {}
 
   /// Stands for an argument that has no tensor yet.
   Expr parameter(const Type& type) const;
@@ -31,7 +31,9 @@ class SubgraphBuilder {
   std::vector<const Node*> nodes_behind(const std::vector<Expr>& results) const;
 
   Import& import_;
-  size_t first_node_, first_value_, first_subgraph_;
+  size_t first_node_ = import_.graph.node_count();
+  size_t first_value_ = import_.graph.value_count();
+  size_t first_subgraph_ = import_.subgraphs.size();
 };
 
 }  // namespace circlet::from_onnx

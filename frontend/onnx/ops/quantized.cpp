@@ -17,13 +17,16 @@ QuantParams params_at(Call& call, size_t index, Expr x, DType stored, int64_t ax
   return params_along(axis, x.rank(), scale, zero_point, zero_point ? zero_point.dtype() : stored);
 }
 
-/// The dequantized values for the three inputs from `index` on: integers, a scale and a zero point.
-Expr real_at(Call& call, size_t index, int64_t axis = 1) {
-  const Expr x = call.input(index);
-  const QuantParams params = params_at(call, index + 1, x, x.dtype(), axis);
+Expr real_of(Call& call, Expr x, const QuantParams& params) {
   require(params.zero_point.dtype() == x.dtype(), "a zero point {} does not fit {}", params.zero_point.type(),
           x.type());
   return tracker_of(call).dequantize(x, params);
+}
+
+/// The dequantized values for the three inputs from `index` on: integers, a scale and a zero point.
+Expr real_at(Call& call, size_t index, int64_t axis = 1) {
+  const Expr x = call.input(index);
+  return real_of(call, x, params_at(call, index + 1, x, x.dtype(), axis));
 }
 
 /// Quantizes a result by the scale at input `index`, into the type of the input `like` unless there is a zero point.
@@ -117,10 +120,7 @@ Expr lower_dequantize(Call& call) {
   call.ignore({"output_dtype"});
   if (const Expr weights = dequantized_weight_blocks(call)) return weights;
   const Expr x = call.input(0);
-  const QuantParams params = linear_params(call, x, x.dtype());
-  require(params.zero_point.dtype() == x.dtype(), "a zero point {} does not fit {}", params.zero_point.type(),
-          x.type());
-  return tracker_of(call).dequantize(x, params);
+  return real_of(call, x, linear_params(call, x, x.dtype()));
 }
 
 /// The integers, their scale and their zero point.
