@@ -1,13 +1,29 @@
 #include "interpreter/prepared_node.h"
 
+#include <algorithm>
+#include <random>
+
 #include "interpreter/evaluate.h"
+#include "interpreter/execute.h"
 #include "interpreter/integer/kernels.h"
-#include "interpreter/noise.h"
 #include "interpreter/quantization.h"
 #include "interpreter/reference/kernels.h"
 
 namespace circlet {
 namespace {
+
+/// The kernel of a random operator. Each call continues the sequence that the node's seeds start.
+Kernel noise_kernel(const Attributes& seeds) {
+  std::seed_seq start{seeds[attr::seed], seeds[attr::seed2]};
+  return [engine = std::make_shared<std::mt19937>(start)](const KernelCall& call) -> Tensors {
+    const TypedTensor<float> y = call.make<float>();
+    std::normal_distribution<float> normal;
+    std::generate_n(y.data(), y.size(), [&] {
+      return call.op == Op::RandomNormal ? normal(*engine) : static_cast<float>((*engine)() >> 8) * 0x1p-24F;
+    });
+    return {y};
+  };
+}
 
 bool holds_quantized(const Value* value) { return value && value->type.quantization && is_integer(value->type.dtype); }
 

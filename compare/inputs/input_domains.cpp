@@ -4,7 +4,7 @@
 #include <ranges>
 #include <unordered_set>
 
-#include "compare/inputs/safe_bounds.h"
+#include "compare/inputs/hazards.h"
 #include "ir/analysis/constants.h"
 
 namespace circlet {

@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "compare/inputs/hazards.h"
+#include "compare/inputs/dim_bindings.h"
+#include "ir/analysis/ranges.h"
+#include "ir/graph.h"
 
 namespace circlet {
 

@@ -1,6 +1,5 @@
 #include "frontend/onnx/scope.h"
 
-#include "frontend/onnx/expansion.h"
 #include "frontend/onnx/lowering.h"
 #include "frontend/onnx/preserved_ops.h"
 

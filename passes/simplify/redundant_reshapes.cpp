@@ -2,7 +2,6 @@
 
 #include "passes/engine/algebra.h"
 #include "passes/layout/permutations.h"
-#include "passes/simplify/pieces.h"
 #include "passes/simplify/simplify.h"
 
 namespace circlet {

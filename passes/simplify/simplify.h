@@ -47,6 +47,8 @@ Activation as_activation(Op op);
 Rule split_activation(std::vector<Op> ops);
 Rule fuse_activation(std::vector<Op> ops);
 
+/// Neighbours in a CONCATENATION that were neighbours in their source are cut out together.
+Rule join_adjacent_slices();
 /// Makes a ROPE where one row of angles serves all positions.
 Rule fuse_rope();
 /// Makes a strided convolution of few channels cheaper on an NPU. It is exact for finite images, as quantized ones are.

@@ -18,6 +18,10 @@ namespace circlet::from_onnx {
 /// The last opset whose operators the lowerings were written for.
 inline constexpr int64_t newest_opset = 29;
 
+// A few lines of functions that call each other can stand for any number of nodes.
+inline constexpr int max_scope_depth = 64;
+inline constexpr int64_t max_inlined_nodes = 1 << 18;
+
 /// The type for a TensorProto.DataType. Throws Unsupported, naming it, if the IR has none.
 /// Only a stored tensor may have 4 bits.
 DType dtype_numbered(int64_t element_type, bool is_stored = false);
