@@ -8,4 +8,8 @@ namespace circlet {
 /// has none. Throws Unsupported, with the node or the tensor, for what only Circle can hold.
 void set_file_format(Model& model, Format format);
 
+/// The first version of its TFLite operator that can compute the node. Runtimes and delegates go by it, to refuse
+/// what they would otherwise misread.
+int32_t tflite_version_of(const Node& node);
+
 }  // namespace circlet

@@ -3,8 +3,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "report/html/compile_page.h"
-#include "report/html/value_test_page.h"
+#include "report/html/reports.h"
 #include "report/text.h"
 #include "support/output_file.h"
 #include "support/text.h"

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "driver/compile.h"
 #include "driver/option_table.h"
 #include "support/host.h"
 
@@ -34,5 +35,8 @@ std::FILE* result_stream(const std::vector<std::string>& outputs);
 
 /// Throws if standard output cannot take the text.
 void print_result(std::string_view text, std::FILE* stream = stdout);
+
+/// The command line that onnx2circle and circle2circle share. Returns the exit status.
+int run_compile_command(int argc, const char* const* argv, Format format);
 
 }  // namespace circlet

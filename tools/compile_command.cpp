@@ -1,4 +1,3 @@
-#include "tools/compile_command.h"
 
 #include "report/commands.h"
 #include "report/text.h"

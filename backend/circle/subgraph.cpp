@@ -2,7 +2,7 @@
 
 #include "backend/circle/options.h"
 #include "backend/circle/tensor_list.h"
-#include "backend/tflite/versions.h"
+#include "backend/format.h"
 
 namespace circlet::circle_writer {
 namespace {

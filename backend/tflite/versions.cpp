@@ -1,8 +1,7 @@
-#include "backend/tflite/versions.h"
-
 #include <algorithm>
 #include <functional>
 
+#include "backend/format.h"
 #include "ir/ops/window.h"
 
 namespace circlet {

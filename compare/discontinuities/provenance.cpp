@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "compare/metrics/elements.h"
+#include "compare/metrics/metrics.h"
 
 namespace circlet {
 namespace {

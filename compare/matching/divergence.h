@@ -2,7 +2,7 @@
 
 // The first divergence: where inside two models a difference at their outputs begins.
 
-#include "compare/mismatch.h"
+#include "compare/matching/reproducer.h"
 
 namespace circlet {
 

@@ -2,7 +2,7 @@
 
 // No input of a model can shrink the variance at an inner layer, so each normalization is also compared alone.
 
-#include "compare/mismatch.h"
+#include "compare/matching/reproducer.h"
 
 namespace circlet {
 

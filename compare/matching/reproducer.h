@@ -25,4 +25,15 @@ struct Reproducer {
 Reproducer extract_reproducer(const MatchedTensors& matches, const std::vector<const TensorMatch*>& entries,
                               const TensorMatch& exit, const std::vector<const Value*>& frozen = {});
 
+/// Two models that differ, with the evidence.
+struct Mismatch {
+  Reproducer models;
+  /// Its outcome is Different.
+  Comparison comparison;
+  /// If the models are one normalization alone, its node in A as errors name it.
+  std::string norm = {};
+
+  const SampleResult& sample() const { return *comparison.first_mismatch(); }
+};
+
 }  // namespace circlet

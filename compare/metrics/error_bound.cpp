@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 
-#include "compare/metrics/elements.h"
+#include "compare/metrics/metrics.h"
 
 namespace circlet {
 namespace {

@@ -6,8 +6,6 @@
 #include <numeric>
 #include <span>
 
-#include "compare/metrics/elements.h"
-
 namespace circlet {
 namespace {
 

@@ -1,9 +1,7 @@
-#include "frontend/circle/operator.h"
 
 #include <algorithm>
 
-#include "frontend/circle/options.h"
-#include "frontend/circle/tensor.h"
+#include "frontend/circle/reader.h"
 #include "ir/verify.h"
 #include "schema/reflection.h"
 

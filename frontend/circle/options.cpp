@@ -1,10 +1,9 @@
-#include "frontend/circle/options.h"
-
 #include <flatbuffers/flexbuffers.h>
 
 #include <cmath>
 #include <cstring>
 
+#include "frontend/circle/reader.h"
 #include "ir/ops/custom_options.h"
 #include "schema/reflection.h"
 

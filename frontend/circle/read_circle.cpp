@@ -1,7 +1,6 @@
 #include <algorithm>
 
-#include "frontend/circle/select.h"
-#include "frontend/circle/subgraph.h"
+#include "frontend/circle/reader.h"
 #include "frontend/read.h"
 #include "ir/metadata/dim_names.h"
 #include "ir/metadata/origin_tables.h"
@@ -97,6 +96,20 @@ Model read_circle(const ModelSource& source, const ImportOptions& options) {
     circle_reader::select_part(model, options);
     return model;
   });
+}
+
+std::map<std::string, Interval> recorded_ranges(const Graph& graph) {
+  std::vector<const Value*> values = graph.inputs();
+  for (const Node* node : graph.nodes()) values = concatenated(std::move(values), node->outputs);
+  std::map<std::string, Interval> ranges;
+  for (const Value* value : values) {
+    if (value->type.dtype != DType::F32 || !value->passthrough || value->passthrough->table.empty()) continue;
+    const auto* parameters = flatbuffers::GetRoot<circle::Tensor>(value->passthrough->table.data())->quantization();
+    if (parameters && flatbuffers::VectorLength(parameters->min()) == 1 &&
+        flatbuffers::VectorLength(parameters->max()) == 1)
+      ranges[value->name] = {parameters->min()->Get(0), parameters->max()->Get(0)};
+  }
+  return ranges;
 }
 
 }  // namespace circlet

@@ -1,8 +1,7 @@
-#include "frontend/circle/select.h"
-
 #include <algorithm>
 #include <ranges>
 
+#include "frontend/circle/reader.h"
 #include "frontend/fixed_inputs.h"
 #include "frontend/selection.h"
 #include "interpreter/evaluate.h"

@@ -1,9 +1,7 @@
-#include "frontend/circle/subgraph.h"
 
 #include <queue>
 
-#include "frontend/circle/operator.h"
-#include "frontend/circle/tensor.h"
+#include "frontend/circle/reader.h"
 #include "ir/metadata/dim_names.h"
 
 namespace circlet::circle_reader {

@@ -1,5 +1,4 @@
-#include "frontend/circle/tensor.h"
-
+#include "frontend/circle/reader.h"
 #include "ir/types/sparsity.h"
 #include "schema/conventions.h"
 #include "schema/reflection.h"

@@ -1,7 +1,6 @@
 #include "frontend/onnx/call.h"
 
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/preserved_ops.h"
 #include "frontend/onnx/scope.h"
 
 namespace circlet::from_onnx {

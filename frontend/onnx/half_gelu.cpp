@@ -1,10 +1,9 @@
 // GELU(x) = x * (1 + gate(x)) / 2, where the gate is erf(x / sqrt(2)) or tanh(sqrt(2 / pi) * (x + 0.044715 x^3)).
-#include "frontend/onnx/half_gelu.h"
-
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
+#include "frontend/onnx/floats.h"
 #include "ir/analysis/constants.h"
 
 namespace circlet::from_onnx {

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "frontend/onnx/preserved_ops.h"
 #include "frontend/onnx/schedule.h"
+#include "frontend/onnx/scope.h"
 
 namespace circlet::from_onnx {
 namespace {

@@ -1,7 +1,6 @@
-#include "frontend/onnx/preserved_ops.h"
-
 #include "frontend/circle/custom_operator.h"
 #include "frontend/onnx/builders/subgraph_builder.h"
+#include "frontend/onnx/scope.h"
 
 namespace circlet::from_onnx {
 namespace {

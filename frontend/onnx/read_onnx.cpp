@@ -1,6 +1,6 @@
 #include "frontend/fixed_inputs.h"
 #include "frontend/onnx/builders/sequences.h"
-#include "frontend/onnx/half_gelu.h"
+#include "frontend/onnx/floats.h"
 #include "frontend/onnx/lowering.h"
 #include "frontend/onnx/scope.h"
 #include "frontend/onnx/select.h"

@@ -1,7 +1,6 @@
 #include "frontend/onnx/scope.h"
 
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/preserved_ops.h"
 
 namespace circlet::from_onnx {
 

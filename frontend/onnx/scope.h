@@ -1,8 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <memory_resource>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include "frontend/import_options.h"
 #include "frontend/onnx/builders/quant_params.h"
@@ -71,5 +73,11 @@ class Scope {
   std::string prefix_;
   std::map<std::string_view, const SourceAttribute*> call_attributes_;
 };
+
+/// Whether the options name the operator of `node`, with its domain or without.
+bool is_preserved(const SourceNode& node, const ImportOptions& options);
+
+/// Adds `node` as one CUSTOM operator. `lower` builds what it stands for, of which only the types are taken.
+std::vector<Expr> preserve_op(const SourceNode& node, Scope& scope, const std::function<std::vector<Expr>()>& lower);
 
 }  // namespace circlet::from_onnx

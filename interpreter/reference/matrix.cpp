@@ -1,8 +1,8 @@
 // The one use of Eigen. Every product is brought to this form, since each other form takes seconds to compile.
-#include "interpreter/reference/matrix.h"
-
 #include <Eigen/Core>
 #include <type_traits>
+
+#include "interpreter/reference/numbers.h"
 
 namespace circlet::reference {
 

@@ -61,4 +61,8 @@ Tensors with_bias(const KernelCall& call, size_t operand, const TypedTensor<T>& 
   return {y};
 }
 
+/// y[rows, columns] = a[rows, depth] * transpose(b[columns, depth]), all row-major. T is one of these types.
+template <class T>
+void multiply_by_transposed(const T* a, const T* b, T* y, int64_t rows, int64_t columns, int64_t depth);
+
 }  // namespace circlet::reference

@@ -2,7 +2,6 @@
 #include "interpreter/batches.h"
 #include "interpreter/evaluate.h"
 #include "interpreter/reference/kernels.h"
-#include "interpreter/reference/matrix.h"
 #include "interpreter/reference/numbers.h"
 
 namespace circlet::reference {

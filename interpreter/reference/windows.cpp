@@ -3,7 +3,6 @@
 
 #include "interpreter/evaluate.h"
 #include "interpreter/reference/kernels.h"
-#include "interpreter/reference/matrix.h"
 #include "interpreter/reference/numbers.h"
 #include "interpreter/reference/sliding.h"
 

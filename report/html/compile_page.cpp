@@ -1,11 +1,10 @@
-#include "report/html/compile_page.h"
-
 #include <algorithm>
 
 #include "report/html/before_and_after.h"
 #include "report/html/drawing.h"
 #include "report/html/page.h"
 #include "report/html/repeats.h"
+#include "report/html/reports.h"
 #include "report/html/sentences.h"
 #include "report/html/sqnr_plot.h"
 #include "report/text.h"

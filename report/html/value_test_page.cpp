@@ -1,5 +1,3 @@
-#include "report/html/value_test_page.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -7,6 +5,7 @@
 #include "compare/matching/error_profile.h"
 #include "report/html/html.h"
 #include "report/html/page.h"
+#include "report/html/reports.h"
 #include "report/html/sentences.h"
 #include "report/html/sqnr_plot.h"
 #include "report/text.h"

@@ -2,8 +2,12 @@
 
 // Elementwise functions that several families of lowerings need and that Circle has no operator for.
 
+#include <functional>
+#include <optional>
+#include <string_view>
 #include <vector>
 
+#include "ir/build/builder.h"
 #include "ir/build/op_builders.h"
 
 namespace circlet::from_onnx {
@@ -22,5 +26,12 @@ Expr raised(Expr x, double amount);
 /// The integer with every bit flipped, which reverses the order of all integers without overflow.
 Expr complement(Expr x);
 bool is_unsigned(DType dtype);
+
+using Elementwise = std::function<Expr(Expr)>;
+/// Hands out the next value of the parameter "alpha" or "beta", if one is given.
+using ActivationParameters = std::function<std::optional<float>(std::string_view)>;
+
+/// An activation as recurrent and fused operators name it in an attribute. It is in ops/activations.cpp.
+Elementwise activation_named(std::string_view name, const ActivationParameters& parameters);
 
 }  // namespace circlet::from_onnx

@@ -1,5 +1,4 @@
 // Activation functions, and what does nothing at inference.
-#include "frontend/onnx/ops/activations.h"
 
 #include <algorithm>
 #include <cmath>

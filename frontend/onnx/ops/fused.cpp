@@ -1,7 +1,7 @@
 // Fused operators: ONNX's gated units, and what ONNX Runtime's optimizer fuses.
+#include "frontend/onnx/builders/elementary.h"
 #include "frontend/onnx/builders/sliding.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/ops/activations.h"
 
 namespace circlet::from_onnx {
 namespace {

@@ -1,8 +1,8 @@
 // RNN, GRU and LSTM: one loop over time around three cells.
 #include "frontend/onnx/builders/control_flow.h"
 #include "frontend/onnx/builders/dims.h"
+#include "frontend/onnx/builders/elementary.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/ops/activations.h"
 
 namespace circlet::from_onnx {
 namespace {
