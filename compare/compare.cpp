@@ -5,7 +5,6 @@
 
 #include "compare/discontinuities/boundary_search.h"
 #include "compare/output_results.h"
-#include "support/host.h"
 
 namespace circlet {
 namespace {

@@ -1,7 +1,6 @@
 #include "compare/output_results.h"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 
 #include "compare/discontinuities/stability.h"

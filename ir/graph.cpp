@@ -1,6 +1,5 @@
 #include "ir/graph.h"
 
-#include <algorithm>
 #include <ranges>
 
 #include "ir/analysis/constants.h"

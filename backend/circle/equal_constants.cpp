@@ -1,7 +1,5 @@
 #include "backend/circle/equal_constants.h"
 
-#include <algorithm>
-
 #include "backend/circle/constant_loader.h"
 #include "ir/types/constant_views.h"
 #include "support/text.h"

@@ -1,6 +1,5 @@
 #include "backend/storage.h"
 
-#include <algorithm>
 #include <map>
 
 #include "backend/circle/options.h"

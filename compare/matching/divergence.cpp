@@ -1,7 +1,6 @@
 #include "compare/matching/divergence.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
 #include <unordered_set>

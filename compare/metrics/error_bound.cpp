@@ -5,8 +5,6 @@
 #include <span>
 #include <utility>
 
-#include "compare/metrics/metrics.h"
-
 namespace circlet {
 namespace {
 

@@ -1,7 +1,6 @@
 #include "compare/metrics/metrics.h"
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
 #include <numeric>
 #include <span>

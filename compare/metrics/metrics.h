@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cmath>
-
 #include "ir/types/tensor.h"
 
 namespace circlet {

@@ -5,7 +5,6 @@
 #include "ir/types/constant_views.h"
 #include "ir/types/mapped_constant.h"
 #include "schema/reflection.h"
-#include "support/file_format.h"
 #include "support/text.h"
 
 namespace circlet::circle_reader {

@@ -1,5 +1,4 @@
 // GELU(x) = x * (1 + gate(x)) / 2, where the gate is erf(x / sqrt(2)) or tanh(sqrt(2 / pi) * (x + 0.044715 x^3)).
-#include <algorithm>
 #include <cmath>
 #include <numbers>
 

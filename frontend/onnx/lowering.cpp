@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "frontend/onnx/schedule.h"
 #include "frontend/onnx/scope.h"
 
 namespace circlet::from_onnx {

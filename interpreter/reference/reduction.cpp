@@ -1,7 +1,6 @@
 // Operators that run along axes. They add up in 64 bits, so that a long sum loses nothing.
 #include <cmath>
 #include <limits>
-#include <numeric>
 
 #include "interpreter/reference/kernels.h"
 #include "interpreter/reference/numbers.h"

@@ -1,7 +1,6 @@
 #include "ir/build/builder.h"
 
 #include <algorithm>
-#include <cctype>
 
 #include "ir/analysis/constants.h"
 #include "ir/build/fold.h"

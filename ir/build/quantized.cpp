@@ -1,7 +1,5 @@
 #include "ir/build/quantized.h"
 
-#include <cmath>
-
 namespace circlet {
 
 Expr quantized(Expr x, const Type& like) {

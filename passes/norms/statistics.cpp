@@ -1,6 +1,5 @@
 #include "passes/norms/statistics.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "ir/analysis/constants.h"

@@ -4,7 +4,6 @@
 // options of ours as well are in driver/options.cpp.
 
 #include <cstdint>
-#include <set>
 #include <span>
 #include <string>
 #include <string_view>

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "ir/build/fold.h"
 #include "ir/ops/window.h"
 #include "ir/verify.h"
 #include "passes/layout/permutations.h"

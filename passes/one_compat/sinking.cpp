@@ -1,7 +1,5 @@
 #include <algorithm>
-#include <cmath>
 
-#include "ir/analysis/constants.h"
 #include "passes/engine/algebra.h"
 #include "passes/layout/permutations.h"
 #include "passes/one_compat/rules.h"

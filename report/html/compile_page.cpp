@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "report/html/before_and_after.h"
 #include "report/html/drawing.h"
 #include "report/html/page.h"

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <ranges>
 
-#include "ir/analysis/constants.h"
 #include "ir/analysis/ranges.h"
 #include "ir/build/quantized.h"
 

@@ -4,7 +4,6 @@
 // where the dimensions are static, and the graph computes them where they are not.
 
 #include <string_view>
-#include <vector>
 
 #include "ir/build/op_builders.h"
 

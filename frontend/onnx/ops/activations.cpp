@@ -1,6 +1,5 @@
 // Activation functions, and what does nothing at inference.
 
-#include <algorithm>
 #include <cmath>
 
 #include "frontend/onnx/builders/dims.h"

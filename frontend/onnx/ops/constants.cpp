@@ -1,5 +1,4 @@
 // The operators that make a tensor from attributes or from shapes alone.
-#include "ir/analysis/constants.h"
 
 #include "frontend/onnx/builders/dims.h"
 #include "frontend/onnx/lowering.h"

@@ -1,6 +1,5 @@
 // The operators that sample images at grids of points, cut regions out of them, or put those together.
 // The coordinates of a grid run from -1 to 1, and list the last axis first.
-#include <array>
 
 #include "frontend/onnx/builders/dims.h"
 #include "frontend/onnx/builders/indices.h"

@@ -1,5 +1,4 @@
 // The functions of real numbers that Circle lacks, each accurate to a few units of float32 over its whole range.
-#include <cmath>
 #include <numbers>
 
 #include "frontend/onnx/builders/elementary.h"
