@@ -1,7 +1,5 @@
 #include "driver/inspect.h"
 
-#include <algorithm>
-
 #include "backend/write.h"
 #include "frontend/read.h"
 #include "passes/norms/plan.h"

@@ -1,7 +1,5 @@
 #include "quantize/observe.h"
 
-#include <algorithm>
-
 #include "interpreter/interpreter.h"
 #include "quantize/annotate.h"
 #include "quantize/calibration/samples.h"

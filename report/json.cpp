@@ -4,8 +4,6 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "ir/metadata/dim_names.h"
-
 namespace circlet {
 namespace {
 

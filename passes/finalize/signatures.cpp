@@ -1,6 +1,5 @@
 #include "passes/finalize/signatures.h"
 
-#include <algorithm>
 #include <set>
 
 namespace circlet {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "ir/analysis/constants.h"
-#include "ir/build/op_builders.h"
 #include "passes/engine/algebra.h"
 #include "passes/engine/pattern.h"
 

@@ -1,6 +1,5 @@
 #include "passes/legalize/workarounds.h"
 
-#include <algorithm>
 #include <limits>
 
 #include "passes/legalize/operands.h"

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "interpreter/quantization.h"
-#include "ir/analysis/constants.h"
 #include "ir/analysis/ranges.h"
 #include "ir/build/quantized.h"
 #include "passes/qdq/qdq.h"

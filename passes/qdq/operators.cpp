@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/analysis/constants.h"
 #include "ir/build/quantized.h"
 #include "passes/layout/permutations.h"
 #include "passes/qdq/qdq.h"

@@ -1,7 +1,6 @@
 #include "quantize/precision/choice.h"
 
 #include <algorithm>
-#include <numeric>
 #include <ranges>
 
 #include "ir/analysis/cost.h"

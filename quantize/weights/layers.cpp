@@ -1,8 +1,6 @@
 #include "quantize/weights/layers.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 
 #include "interpreter/quantization.h"
 #include "ir/ops/quantization_rules.h"

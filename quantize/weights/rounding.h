@@ -3,7 +3,6 @@
 // How float weights become integers.
 
 #include <span>
-#include <vector>
 
 #include "quantize/calibration/moments.h"
 #include "quantize/kernels.h"
