@@ -5,8 +5,6 @@
 #include <span>
 #include <utility>
 
-#include "compare/metrics/elements.h"
-
 namespace circlet {
 namespace {
 

@@ -1,8 +1,6 @@
 #include "frontend/onnx/scope.h"
 
-#include "frontend/onnx/expansion.h"
 #include "frontend/onnx/lowering.h"
-#include "frontend/onnx/preserved_ops.h"
 
 namespace circlet::from_onnx {
 

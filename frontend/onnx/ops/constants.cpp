@@ -1,5 +1,4 @@
 // The operators that make a tensor from attributes or from shapes alone.
-#include "ir/analysis/constants.h"
 
 #include "frontend/onnx/builders/dims.h"
 #include "frontend/onnx/lowering.h"
@@ -64,12 +63,11 @@ Expr lower_range(Call& call) {
 }  // namespace
 
 Lowerings constant_lowerings() {
-  static constexpr Lowering table[] = {
+  return {
       {"Constant", lower_constant}, {"ConstantOfShape", lower_constant_of_shape},
       {"Range", lower_range},       {"Shape", lower_shape},
       {"Size", lower_size},
   };
-  return table;
 }
 
 }  // namespace circlet::from_onnx
