@@ -36,15 +36,26 @@ TargetDescription load_builtin(const std::string& name) {
   return parsed.at(builtin_target_file(name));
 }
 
+/// A wrong name in a file is no mistake of the command line.
+TargetDescription load_builtin_base(const std::string& name) {
+  try {
+    return load_builtin(name);
+  } catch (const UsageError& error) {
+    fail("{}", error.what());
+  }
+}
+
 /// `extenders` are the files that led to this one.
 TargetDescription load_file(const std::filesystem::path& path, std::vector<std::filesystem::path> extenders) {
+  constexpr size_t max_extenders = 64;
+  require(extenders.size() < max_extenders, "more than {} files extend each other", max_extenders);
   return in_context(path.string(), [&] {
     const MappedFile file(path);
     for (const auto& other : extenders) require(!std::filesystem::equivalent(path, other), "it extends itself");
     extenders.push_back(path);
     TargetDescription read =
         describe_target(TomlValue(parse_toml(as_text(file.bytes()))), [&](const std::string& base) {
-          return is_target_path(base) ? load_file(path.parent_path() / base, extenders) : load_builtin(base);
+          return is_target_path(base) ? load_file(path.parent_path() / base, extenders) : load_builtin_base(base);
         });
     read.target.files.push_back(path);
     return read;

@@ -65,6 +65,10 @@ void TomlValue::reject(std::string_view cause) const { fail("{}: {}", place(), c
 std::string TomlValue::place() const { return fmt::format("line {}: key {}", node_->source().begin.line, quote(key_)); }
 
 toml::table parse_toml(std::string_view text) {
+  // The library limits the nesting of brackets, but recurses without bound into a dotted key.
+  constexpr int64_t max_dots = 4096;
+  require(std::ranges::count(text, '.') <= max_dots, "it has more than {} dots, so its keys may be nested too deeply",
+          max_dots);
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {

@@ -24,6 +24,7 @@ Rewrite merge_broadcast_axes(const Match& m, int64_t limit) {
     }
     return as_result(m, reapplied(m, operands)[0]);
   }
+  if (m.root().op == Op::BatchMatMul && limit < 3) return {};
   // Too many kinds of axes: the leading ones become alike once the operands are repeated along them.
   const int64_t leading = groups[excess].back() + 1;
   for (Expr& operand : operands) {
@@ -43,6 +44,7 @@ Rewrite broadcast_in_steps(const Match& m, int64_t limit) {
     for (const Ints& group : groups) shape.push_back(gathered(result, group).elements());
     return as_result(m, broadcast_to(merged(x, groups, result.rank()), shape, {x}));
   }
+  if (limit < 2) return {};
   const int64_t leading = groups[limit - 2].back() + 1;
   const Shape halfway = concatenated(result.part(0, leading), start.part(leading, result.rank()));
   if (halfway == start || halfway == result) return {};
@@ -62,14 +64,15 @@ Rewrite reduce_in_steps(const Match& m, int64_t limit) {
   if (few.rank() <= limit) {
     return as_result(m, reapplied(m, {few, m.builder().ints(reduced)}, {attr::keep_dims(true)})[0]);
   }
-  if (m.root().is_quantized()) return {};
+  if (m.root().is_quantized() || reduced.size() < 2) return {};
   const Ints& last = groups[reduced.back()];
   std::erase_if(axes, [&](int64_t axis) { return contains(last, axis); });
   return as_result(m, reduce(op, reduce(op, x, last), axes));
 }
 
 /// The operators that work along one axis see all those before it as one, and all those after it.
-Rewrite merge_around_axis(const Match& m, int64_t) {
+Rewrite merge_around_axis(const Match& m, int64_t limit) {
+  if (limit < 3) return {};
   const Node& node = m.root();
   const bool is_attribute = node.op == Op::Concatenation || node.op == Op::Gather;
   const size_t axis_operand = node.op == Op::Split ? 0 : node.inputs.size() - 1;
@@ -88,7 +91,8 @@ Rewrite merge_around_axis(const Match& m, int64_t) {
 }
 
 /// The operators that work along the last axis see rows.
-Rewrite merge_rows(const Match& m, int64_t) {
+Rewrite merge_rows(const Match& m, int64_t limit) {
+  if (limit < 2) return {};
   const Node& node = m.root();
   std::vector<Expr> operands = m.inputs();
   const Dim length = node.op == Op::FullyConnected ? operands[1].dim(1) : operands[0].dim(-1);
@@ -163,6 +167,7 @@ Rewrite change_axes_in_steps(const Match& m, int64_t limit) {
   if (m.root().is_quantized() && !same_quantization(x.type(), m.result().type())) return {};
   Ints step;
   for (const int64_t axis : changed_axes(m.root())) {
+    if (std::ssize(groups_of(roles_along(x.shape(), {axis}, role_apart))) > limit) return {};
     if (std::ssize(groups_of(roles_along(x.shape(), concatenated(step, {axis}), role_apart))) > limit) {
       x = applied_along(m, x, std::exchange(step, {}));
     }
@@ -176,7 +181,8 @@ Rewrite fill_flat(const Match& m, int64_t) {
   return as_result(m, filled({m.result().shape().elements()}, m.input(1), m.input(1)));
 }
 
-Rewrite scatter_rows(const Match& m, int64_t) {
+Rewrite scatter_rows(const Match& m, int64_t limit) {
+  if (limit < 2) return {};
   const Shape& shape = m.result().shape();
   const Shape table = table_shape(shape, m.input(0));
   const Expr rows = unsqueeze(flat_positions(m, m.input(0), shape), {1});
@@ -189,8 +195,10 @@ Rewrite scatter_rows(const Match& m, int64_t) {
 Rules rank_patterns(const Target& target) {
   using enum Op;
   const auto rank_pattern = [&](std::string name, std::vector<Op> ops, Rewrite (*lower)(const Match&, int64_t limit)) {
-    return Rule{std::move(name), m_any_op(std::move(ops)),
-                [target, lower](const Match& m) { return lower(m, target.max_rank_of(m.root().op)); }};
+    return Rule{std::move(name), m_any_op(std::move(ops)), [target, lower](const Match& m) {
+                  const int64_t limit = target.max_rank_of(m.root().op);
+                  return limit > 0 ? lower(m, limit) : Rewrite();
+                }};
   };
   return {
       rank_pattern("merge_broadcast_axes", concatenated(ops_with(Trait::Elementwise), {BatchMatMul}),

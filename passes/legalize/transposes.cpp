@@ -68,6 +68,7 @@ Rule transpose_in_steps(const Target& target) {
             Expr y = m[x];
             while (!is_identity(places)) {
               const BlockMove move = best_move(places, limit);
+              if (move.blocks.empty()) return {};
               Shape merged;
               for (const Ints& block : move.blocks) merged.push_back(gathered(dims, block).elements());
               y = transpose(reshape(y, merged, {m[x]}), move.perm);

@@ -218,6 +218,27 @@ TEST_F(TargetFiles, IntegerDivisionsDoNotBecomeEachOtherForever) {
   EXPECT_THROW(legalized(source, "'DIV', 'FLOOR_DIV'"), Unsupported);
 }
 
+TEST_F(TargetFiles, AnUnknownBaseIsAMistakeInTheFile) {
+  EXPECT_THROW(load_target(folder.write("my.toml", "extends = 'npu.'")), InvalidInput);
+}
+
+TEST_F(TargetFiles, ThatAreNestedTooDeeplyAreRefused) {
+  std::string key = "a";
+  for (int i = 0; i < 200'000; ++i) key += ".a";
+  for (const std::string& keys : {key + " = 1", "[" + key + "]", "a = " + std::string(200'000, '[')})
+    EXPECT_NE(mistake_in(keys).find("nested"), std::string::npos);
+}
+
+TEST_F(TargetFiles, ARankThatIsTooLowForAnOperatorIsRefused) {
+  for (const std::string node : {"CONCATENATION(x, x, axis=1)", "MEAN(x, i32[1]{1})", "TRANSPOSE(x, i32[3]{2,1,0})",
+                                 "PAD(x, i32[3,2]{0,0,1,1,0,0})", "BATCH_MATMUL(x, x)"}) {
+    for (const int rank : {0, 1, 2}) {
+      Model model = parse_model("input x: f32[2,3,3] \n y = " + node + "\n output y");
+      EXPECT_THROW(optimize(model, {.target = load_target(npu_and(fmt::format("max_rank = {}", rank)))}), Unsupported);
+    }
+  }
+}
+
 TEST_F(TargetFiles, ManualListsEveryConstraintAndWorkaround) {
   const std::string page = file_bytes("docs/target-files.md");
   std::vector<std::string_view> names(workaround_names.begin(), workaround_names.end());
