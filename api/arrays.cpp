@@ -7,7 +7,7 @@
 #include <set>
 
 #include "api/model_state.h"
-#include "data/npy.h"
+#include "data/sample_ports.h"
 
 namespace circlet::api {
 namespace {
@@ -84,18 +84,39 @@ Arrays sample_at(const Samples& samples, size_t index) {
   }
 }
 
-/// Copies, since the quantizer keeps some samples while the caller may reuse its buffers.
-std::vector<Tensor> copies_for(const Graph& graph, const Arrays& arrays) {
-  std::vector<std::string> ports, names;
-  for (const Port& port : input_ports(graph)) ports.push_back(port.name);
-  for (const auto& [name, array] : arrays) names.push_back(name);
-  std::vector<Tensor> tensors;
-  for (const std::string& name : array_names_for(ports, names)) {
-    const Array& array = arrays.at(name);
-    in_context("array " + quote(name),
-               [&] { tensors.push_back(Tensor::copy_of(checked_dtype(array), array.shape, array.bytes)); });
+/// Reading them copies, since the quantizer keeps some samples while the caller may reuse its buffers.
+NamedArrays named_arrays(const Arrays& arrays) {
+  NamedArrays named{{}, [&arrays](const std::string& name) {
+                      return in_context("array " + quote(name),
+                                        [&] { return as_stored_array(tensor_of(arrays.at(name))); });
+                    }};
+  for (const auto& [name, array] : arrays) named.names.push_back(name);
+  return named;
+}
+
+/// A data set's items hold labels too, so only what could be an input is worth a notice.
+bool could_be_input(const NamedArrays& arrays, const std::string& name, const SamplePorts& inputs) {
+  bool fits = false;
+  try_input([&] {
+    for (size_t port = 0; port < inputs.types.size(); ++port) fits |= inputs.takes(port, arrays.open(name));
+  });
+  return fits;
+}
+
+void visit_samples(const Samples& samples, SamplePorts inputs, const RecordVisitor& visit, PassedOver& passed_over) {
+  PortList list;
+  for (size_t i = 0; i < inputs.names.size(); ++i) list.add(inputs.names[i], inputs.types[i]);
+  std::ranges::transform(list.ports, inputs.names.begin(), &Port::name);
+  for (size_t index = 0; index < samples.count; ++index) {
+    const std::string name = fmt::format("sample {}", index);
+    const Arrays given = sample_at(samples, index);
+    const NamedArrays arrays = named_arrays(given);
+    // Among several samples, a second array of the input's shape is a target, as a denoiser has.
+    for (const std::string& other :
+         samples.count == 1 ? inputs.visit_records(name, arrays, visit) : inputs.visit_record(name, arrays, visit)) {
+      if (could_be_input(arrays, other, inputs)) passed_over.insert("array " + quote(other));
+    }
   }
-  return tensors;
 }
 
 }  // namespace
@@ -136,15 +157,9 @@ Arrays arrays_for(const std::vector<Port>& ports, const std::vector<Tensor>& ten
   return arrays;
 }
 
-SampleSource sample_source(const Samples& samples) {
+SampleSource sample_source(const Samples& samples, const TextCallback& notify) {
   require(samples.count > 0 && samples.at, "--calibration: it gives no sample");
-  return [&samples](const Graph& graph, const SampleVisitor& visit) {
-    for (size_t index = 0; index < samples.count; ++index) {
-      DataSet sample{fmt::format("sample {}", index), {}};
-      sample.inputs = in_context(sample.name, [&] { return copies_for(graph, sample_at(samples, index)); });
-      visit(std::move(sample), static_cast<int64_t>(samples.count));
-    }
-  };
+  return samples_in(std::bind_front(visit_samples, std::cref(samples)), notify);
 }
 
 }  // namespace circlet::api

@@ -19,6 +19,6 @@ std::vector<Tensor> tensors_for(const std::vector<Port>& ports, const Arrays& ar
 Arrays arrays_for(const std::vector<Port>& ports, const std::vector<Tensor>& tensors);
 
 /// Each sample is read as an .npz file of its arrays would be. `samples` must outlive the result.
-SampleSource sample_source(const Samples& samples);
+SampleSource sample_source(const Samples& samples, const TextCallback& notify);
 
 }  // namespace circlet::api

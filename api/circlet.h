@@ -86,8 +86,8 @@ using Arrays = std::map<std::string, Array>;
 /// Calibration samples that the caller holds or computes, in the place of the option "calibration".
 struct Samples {
   std::size_t count = 0;
-  /// Gives the inputs of one sample, which are copied before the next call. It is called on the caller's thread, once
-  /// for each index in each pass over the samples. What it throws reaches the caller as it is.
+  /// Gives the inputs of one sample or of a stack of them, which are copied before the next call. It is called on the
+  /// caller's thread, once for each index in each pass over the samples. What it throws reaches the caller as it is.
   std::function<Arrays(std::size_t index)> at = {};
 };
 

@@ -37,11 +37,12 @@ Host collecting(std::vector<std::string>& notices) {
 driver::CompileResult compile(driver::CompileRequest& request, const Options& options, const Samples* samples,
                               CompileLog& log) {
   fill_in(option_table(request.options), options);
+  const Host host = collecting(log.notices);
   if (samples) {
     require<UsageError>(request.options.calibration.empty(), "give samples or --calibration, not both");
-    request.options.pipeline.samples = sample_source(*samples);
+    request.options.pipeline.samples = sample_source(*samples, (request.options.mute_warnings ? Host() : host).notify);
   }
-  driver::CompileResult result = compile_and_report(request, collecting(log.notices));
+  driver::CompileResult result = compile_and_report(request, host);
   log.text = compile_text(result, request.options);
   return result;
 }

@@ -7,8 +7,8 @@
 #include "data/hdf5.h"
 #include "data/npy.h"
 #include "data/numbered_files.h"
+#include "data/sample_folder.h"
 #include "frontend/read.h"
-#include "ir/build/ports.h"
 #include "support/file_format.h"
 #include "support/mapped_file.h"
 #include "support/text.h"
@@ -18,158 +18,178 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// STEM, with any of the suffixes that a tensor's file has. Empty if there is no such file.
-std::string tensor_file_at(const std::string& stem) {
-  for (const char* suffix : {".pb", ".npy", "", ".bin", ".raw"}) {
-    if (fs::is_regular_file(stem + suffix)) return stem + suffix;
-  }
-  return "";
-}
-
-/// Reads the inputs of a graph, or its outputs.
-class SampleReader {
+/// Finds the records at a path, in any form.
+class RecordReader {
  public:
-  SampleReader(const Graph& graph, PortKind kind, const Host& host)
-      : kind_(kind == PortKind::Input ? "input" : "output"), host_(host) {
-    for (const auto& [name, value] : ports_of(graph, kind)) {
-      names_.push_back(name);
-      types_.push_back(value->type);
-    }
-  }
+  RecordReader(const SamplePorts& ports, const RecordVisitor& visit, PassedOver& passed_over, const Host& host)
+      : ports_(ports), visit_(visit), passed_over_(passed_over), host_(host) {}
 
-  void read(const std::string& path, const SampleVisitor& visit) const {
-    if (fs::is_directory(path)) return in_folder(path, visit);
+  /// A lone port has no use for a second numbered file, unless that is another sample.
+  void read(const std::string& path, bool may_be_several = true) const {
+    if (fs::is_directory(path)) {
+      const bool numbers_samples = may_be_several && ports_.types.size() == 1;
+      for (const auto& [name, files, is_numbered] : sample_files_in(path, ports_, numbers_samples, passed_over_))
+        is_numbered ? visit_({name, one_for_each_port(files)}) : in_file(name, files[0]);
+      return;
+    }
     if (!fs::exists(path)) {
       require(!tensor_file_at(path + "0").empty(), "{0}: there is no such file or folder, and no {0}0", path);
-      return visit({path, numbered(path)}, 1);
+      return visit_({path, one_for_each_port(numbered_tensor_files(path))});
     }
-    const MappedFile file = in_context(path, [&] { return MappedFile(path); });
-    if (looks_like(file.bytes(), Format::Hdf5) || path.ends_with(".h5")) return in_hdf5(path, visit);
     const std::string suffix = lowercase(fs::path(path).extension().string());
-    if (suffix == ".txt" || suffix == ".lst" || suffix == ".list") return in_list(path, as_text(file.bytes()), visit);
-    visit({path, read_tensor_file(path, types_)}, 1);
-  }
-
-  std::vector<DataSet> read(const std::string& path) const {
-    std::vector<DataSet> sets;
-    read(path, [&](DataSet sample, int64_t) { sets.push_back(std::move(sample)); });
-    return sets;
-  }
-
-  /// The folders of ONNX's layout, which hold inputs and outputs side by side. None for any other layout.
-  static std::vector<std::string> test_data_folders(const std::string& root) {
-    if (!fs::is_directory(root)) return {};
-    std::vector<std::string> folders = entries_of(root);
-    std::erase_if(folders,
-                  [](const fs::path& path) { return !path.filename().string().starts_with("test_data_set_"); });
-    const auto holds = [&](const char* stem) { return !tensor_file_at(fs::path(root) / stem).empty(); };
-    return folders.empty() && (holds("input_0") || holds("output_0")) ? std::vector{root} : folders;
+    suffix == ".txt" || suffix == ".lst" || suffix == ".list" ? in_list(path) : in_file(path, path);
   }
 
  private:
-  /// One tensor that has its own type, or raw ones of `types`.
-  std::vector<Tensor> read_tensor_file(const std::string& path, std::span<const Type> types) const {
+  MappedFile mapped(const std::string& path) const {
     host_.before_read(path);
-    if (is_npz_path(path)) return read_npz(path, names_);
-    if (path.ends_with(".pb")) return {read_tensor_proto(path)};
-    const MappedFile file = in_context(path, [&] { return MappedFile(path); });
-    if (path.ends_with(".npy") || looks_like(file.bytes(), Format::Npy)) return {read_npy(path)};
-    return in_context(path, [&] { return from_raw(file.bytes(), types); });
+    return in_context(path, [&] { return MappedFile(path); });
   }
 
-  /// Shorter names first, so that 9 comes before 10.
-  static std::vector<std::string> entries_of(const std::string& folder) {
-    std::vector<std::string> paths;
-    for (const fs::path& path : fs::directory_iterator(folder)) {
-      if (!path.filename().string().starts_with('.')) paths.push_back(path);
+  /// One array that has its own type, or raw ones of `types`.
+  std::vector<StoredArray> arrays_in(const std::string& path, std::span<const Type> types) const {
+    const MappedFile file = mapped(path);
+    if (path.ends_with(".pb")) return {as_stored_array(read_tensor_proto(path))};
+    if (path.ends_with(".npy") || looks_like(file.bytes(), Format::Npy)) return {open_npy(path)};
+    if (is_npz_path(path)) {
+      return in_context(path, [&] {
+        const NamedArrays arrays = open_npz(path);
+        require(arrays.names.size() == 1, "it is for one tensor, but has {} arrays", arrays.names.size());
+        return std::vector{arrays.open(arrays.names[0])};
+      });
     }
-    std::ranges::sort(paths, {}, [](const std::string& path) { return std::pair(path.size(), path); });
-    return paths;
-  }
-
-  /// Reads past the graph's count where it can, so that a surplus is noticed.
-  std::vector<Tensor> numbered(const std::string& prefix) const {
-    std::vector<Tensor> tensors;
-    for (std::string path; !(path = tensor_file_at(prefix + std::to_string(tensors.size()))).empty();) {
-      require(tensors.size() < types_.size() || path.ends_with(".pb") || path.ends_with(".npy"),
-              "{}: the model has only {} {}s", path, types_.size(), kind_);
-      tensors.push_back(read_tensor_file(path, type_at(tensors.size()))[0]);
-    }
-    require(tensor_file_at(prefix + std::to_string(tensors.size() + 1)).empty(), "{}{} is missing", prefix,
-            tensors.size());
-    return tensors;
+    require(!types.empty(), "{}: the model has only {} {}s", path, ports_.types.size(),
+            ports_.kind == PortKind::Input ? "input" : "output");
+    std::vector<StoredArray> arrays;
+    for (const Tensor& tensor : in_context(path, [&] { return from_raw(file.bytes(), types); }))
+      arrays.push_back(as_stored_array(tensor));
+    return arrays;
   }
 
   std::span<const Type> type_at(size_t position) const {
-    return position < types_.size() ? std::span(types_).subspan(position, 1) : std::span<const Type>();
+    return position < ports_.types.size() ? std::span(ports_.types).subspan(position, 1) : std::span<const Type>();
   }
 
-  void in_folder(const std::string& root, const SampleVisitor& visit) const {
-    const std::vector<std::string> folders = test_data_folders(root);
-    for (const std::string& folder : folders)
-      visit({folder, numbered(fs::path(folder) / (kind_ + "_"))}, std::ssize(folders));
-    if (!folders.empty()) return;
-    std::vector<std::string> files = entries_of(root);
-    std::erase_if(files, [](const std::string& path) { return !fs::is_regular_file(path); });
-    require(!files.empty(), "{}: it holds no {}_0.pb, test_data_set_0 or other file", root, kind_);
-    for (const std::string& path : files) visit({path, read_tensor_file(path, types_)}, std::ssize(files));
+  std::vector<StoredArray> one_for_each_port(const std::vector<std::string>& files) const {
+    std::vector<StoredArray> arrays;
+    for (const std::string& path : files) arrays.push_back(arrays_in(path, type_at(arrays.size()))[0]);
+    return arrays;
   }
 
-  void in_hdf5(const std::string& path, const SampleVisitor& visit) const {
-    host_.before_read(path);
+  /// A file for all ports. Its errors begin with `name`.
+  void in_file(const std::string& name, const std::string& path) const {
+    const auto named = [&](const auto& work) { return name == path ? work() : in_context(name, work); };
+    const MappedFile file = named([&] { return mapped(path); });
+    if (looks_like(file.bytes(), Format::Hdf5) || path.ends_with(".h5")) return in_hdf5(path);
+    if (!is_npz_path(path)) return visit_({name, named([&] { return arrays_in(path, ports_.types); })});
+    const std::string place = name == path ? path : fmt::format("{}: {}", name, path);
+    for (const std::string& other :
+         ports_.visit_records(place, in_context(place, [&] { return open_npz(path); }), visit_))
+      passed_over_.insert("array " + quote(other));
+  }
+
+  void in_hdf5(const std::string& path) const {
     int64_t index = 0;
-    read_hdf5(path, [&](Hdf5Sample sample) {
-      const std::string name = fmt::format("{}, sample {}", path, index++);
-      for (size_t i = 0; sample.is_raw && i < std::min(sample.tensors.size(), types_.size()); ++i) {
-        sample.tensors[i] = in_context(name, [&] { return from_raw(sample.tensors[i].bytes(), type_at(i))[0]; });
+    read_hdf5(path, [&](const Hdf5Sample& sample) {
+      Record record{fmt::format("{}, sample {}", path, index++), {}};
+      for (Tensor tensor : sample.tensors) {
+        if (const std::span<const Type> type = type_at(record.arrays.size()); sample.is_raw && !type.empty())
+          tensor = in_context(record.name, [&] { return from_raw(tensor.bytes(), type)[0]; });
+        record.arrays.push_back(as_stored_array(tensor));
       }
-      visit({name, std::move(sample.tensors)}, sample.count);
+      visit_(record);
     });
   }
 
   /// ONE's list file: a sample on each line, as one file for each port.
-  void in_list(const std::string& path, std::string_view text, const SampleVisitor& visit) const {
-    host_.before_read(path);
-    const std::vector<ListLine> lines =
-        in_context(path, [&] { return parse_file_list(text, fs::path(path).parent_path()); });
-    for (const ListLine& line : lines) {
-      const std::vector<std::string>& files = line.files;
-      DataSet sample{fmt::format("{}, line {}", path, line.number), {}};
-      for (size_t i = 0; i < files.size(); ++i) {
-        const auto read = [&, &file = files[i]] {
-          return read_tensor_file(file, files.size() == 1 ? std::span(types_) : type_at(i));
-        };
-        sample.inputs = concatenated(std::move(sample.inputs), in_context(sample.name, read));
+  void in_list(const std::string& path) const {
+    const MappedFile file = mapped(path);
+    for (const ListLine& line :
+         in_context(path, [&] { return parse_file_list(as_text(file.bytes()), fs::path(path).parent_path()); })) {
+      const std::string name = fmt::format("{}, line {}", path, line.number);
+      if (line.files.size() == 1) {
+        in_file(name, line.files[0]);
+      } else {
+        visit_({name, in_context(name, [&] { return one_for_each_port(line.files); })});
       }
-      visit(std::move(sample), std::ssize(lines));
     }
   }
 
-  std::string kind_;
+  const SamplePorts& ports_;
+  const RecordVisitor& visit_;
+  PassedOver& passed_over_;
   const Host& host_;
-  std::vector<std::string> names_;
-  std::vector<Type> types_;
 };
+
+bool has_shapes_of(const SamplePorts& ports, const Record& record) {
+  for (size_t i = 0; i < std::min(record.arrays.size(), ports.types.size()); ++i) {
+    if (!may_equal(record.arrays[i].extents, ports.types[i].shape)) return false;
+  }
+  return true;
+}
+
+/// An output of another shape is a difference to report, unless it would take much memory to get that far.
+std::vector<Tensor> outputs_as_stored(const Record& record, const SamplePorts& ports) {
+  constexpr int64_t largest_misfit = 1 << 24;
+  std::vector<Tensor> tensors;
+  for (const StoredArray& array : record.arrays) {
+    const size_t port = tensors.size();
+    const bool fits = port < ports.types.size() && may_equal(array.extents, ports.types[port].shape);
+    require(fits || product(array.extents) <= largest_misfit, "{}: it holds {}, which the model does not give",
+            record.name, array.type());
+    tensors.push_back(array.whole());
+  }
+  return tensors;
+}
+
+/// Outputs keep their shapes if the inputs have kept theirs, or a model that loses an axis would pass.
+std::vector<std::vector<Tensor>> read_outputs(const Graph& graph, const std::string& path, size_t count,
+                                              bool are_inputs_reshaped, PassedOver& passed_over, const Host& host) {
+  const SamplePorts ports(graph, PortKind::Output);
+  const auto for_each_record = [&](const RecordVisitor& visit) {
+    RecordReader(ports, visit, passed_over, host).read(path, count > 1);
+  };
+  size_t records = 0;
+  for_each_record([&](const Record&) { ++records; });
+  std::vector<std::vector<Tensor>> outputs;
+  for_each_record([&](const Record& record) {
+    if (records >= count && !are_inputs_reshaped) return outputs.push_back(outputs_as_stored(record, ports));
+    ports.read_samples(record, [&](DataSet sample) { outputs.push_back(std::move(sample.inputs)); });
+  });
+  return outputs;
+}
 
 }  // namespace
 
 std::vector<DataSet> read_data_sets(const Graph& graph, const std::string& path, bool with_outputs,
                                     const std::string& expected, const Host& host) {
-  std::vector<DataSet> sets = SampleReader(graph, PortKind::Input, host).read(path);
-  if (!with_outputs) return sets;
-  require(!expected.empty() || !SampleReader::test_data_folders(path).empty(),
-          "{}: it holds no outputs to compare with: give a second model, or --expected", path);
-  std::vector<DataSet> outputs = SampleReader(graph, PortKind::Output, host).read(expected.empty() ? path : expected);
-  require(outputs.size() == sets.size(), "{} holds {} samples, but {} holds {}", path, sets.size(), expected,
-          outputs.size());
-  for (size_t i = 0; i < sets.size(); ++i) sets[i].outputs = std::move(outputs[i].inputs);
+  const SamplePorts inputs(graph, PortKind::Input);
+  PassedOver passed_over;
+  std::vector<DataSet> sets;
+  bool is_reshaped = false;
+  const RecordVisitor keep = [&](const Record& record) {
+    is_reshaped |= !has_shapes_of(inputs, record);
+    inputs.read_samples(record, [&](DataSet sample) { sets.push_back(std::move(sample)); });
+  };
+  RecordReader(inputs, keep, passed_over, host).read(path);
+  if (with_outputs) {
+    require(!expected.empty() || holds_test_data(path),
+            "{}: it holds no outputs to compare with: give a second model, or --expected", path);
+    const std::string& place = expected.empty() ? path : expected;
+    std::vector<std::vector<Tensor>> outputs = read_outputs(graph, place, sets.size(), is_reshaped, passed_over, host);
+    require(outputs.size() == sets.size(), "{} holds {} samples, but {} holds the outputs of {}", path, sets.size(),
+            place, outputs.size());
+    for (size_t i = 0; i < sets.size(); ++i) sets[i].outputs = std::move(outputs[i]);
+  }
+  report(passed_over, host.notify);
   return sets;
 }
 
 SampleSource samples_at(const std::string& path, const Host& host) {
-  return [=](const Graph& graph, const SampleVisitor& visit) {
-    SampleReader(graph, PortKind::Input, host).read(path, visit);
+  const auto records = [=](const SamplePorts& inputs, const RecordVisitor& visit, PassedOver& passed_over) {
+    RecordReader(inputs, visit, passed_over, host).read(path);
   };
+  return samples_in(records, host.notify);
 }
 
 void write_inputs(const std::vector<Tensor>& inputs, const std::string& folder, const Host& host) {

@@ -1,5 +1,6 @@
 #include "data/file_list.h"
 
+#include <algorithm>
 #include <iomanip>
 #include <sstream>
 
@@ -21,7 +22,9 @@ std::vector<ListLine> parse_file_list(std::string_view text, const std::filesyst
   };
 
   std::vector<ListLine> lines;
-  std::istringstream stream{std::string(text)};
+  std::string with_newlines(text);
+  if (text.find('\n') == text.npos) std::ranges::replace(with_newlines, '\r', '\n');
+  std::istringstream stream(with_newlines);
   int64_t number = 1;
   for (std::string raw; std::getline(stream, raw); ++number) {
     const std::string line(trimmed(raw));

@@ -61,7 +61,7 @@ void read_hdf5(const std::string& path, const std::function<void(Hdf5Sample)>& v
   for (int64_t i = 0; i < count; ++i) {
     std::vector<Tensor> tensors(number());
     for (Tensor& tensor : tensors) tensor = in_context(path, [&] { return pipe.receive(); });
-    visit({std::move(tensors), is_raw, count});
+    visit({std::move(tensors), is_raw});
   }
 }
 

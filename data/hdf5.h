@@ -13,8 +13,6 @@ struct Hdf5Sample {
   std::vector<Tensor> tensors;
   /// Whether they are bare bytes, which take their types from the model.
   bool is_raw;
-  /// How many samples the file holds.
-  int64_t count;
 };
 
 /// Reads either of ONE's layouts: the datasets /value/SAMPLE/POSITION, or one sample as /00000-NAME, /00001-NAME, ...

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "data/npy.h"
+#include "data/sample_ports.h"
 #include "frontend/selection.h"
 #include "ir/verify.h"
 #include "support/file_format.h"
@@ -29,16 +30,33 @@ bool file_exists(const std::string& path) {
   return std::filesystem::exists(path, ignored);
 }
 
-int64_t raw_size(const Type& type) {
+int64_t raw_size_of(const Type& type) {
   require(type.shape.is_static(),
           "raw bytes do not determine the dimensions of {}: give --input_shapes, or a .npy file", type);
   return product(type.shape.extents()) * byte_width(type.dtype);
 }
 
 Tensor read_npy_input(const std::string& path, const Type& type) {
-  Tensor tensor = read_npy(path);
-  require(compatible(tensor.type(), type), "{}: it holds {}, but the model takes {}", path, tensor.type(), type);
-  return tensor;
+  const StoredArray array = open_npy(path);
+  require(compatible(array.type(), type), "{}: it holds {}, but the model takes {}", path, array.type(), type);
+  return array.whole();
+}
+
+std::vector<Tensor> read_npz_inputs(const std::string& path, const SamplePorts& inputs, const Host& host) {
+  std::vector<Tensor> tensors;
+  const auto read = [&](const Record& record) {
+    for (const StoredArray& array : record.arrays) {
+      const Type& type = inputs.types[tensors.size()];
+      require(may_equal(array.extents, type.shape), "{}: input {} must be {}, but is {}", path,
+              quote(inputs.names[tensors.size()]), type, array.type());
+      tensors.push_back(array.whole());
+    }
+  };
+  PassedOver passed_over;
+  for (const std::string& name : inputs.visit_record(path, in_context(path, [&] { return open_npz(path); }), read))
+    passed_over.insert("array " + quote(name));
+  report(passed_over, host.notify);
+  return tensors;
 }
 
 Type settled_type(const Value& input, const InputShapes& shapes) {
@@ -52,16 +70,20 @@ Type settled_type(const Value& input, const InputShapes& shapes) {
 
 }  // namespace
 
+int64_t raw_size(std::span<const Type> types) {
+  return std::transform_reduce(types.begin(), types.end(), int64_t{0}, std::plus(), raw_size_of);
+}
+
 std::vector<Tensor> from_raw(std::span<const std::byte> bytes, std::span<const Type> types) {
   require_fetched(bytes);
-  const int64_t needed = std::transform_reduce(types.begin(), types.end(), int64_t{0}, std::plus(), raw_size);
+  const int64_t needed = raw_size(types);
   require(std::ssize(bytes) == needed, "it has {} bytes, but raw data for {} has {}{}", bytes.size(),
           fmt::join(types, " and "), needed,
           looks_like(bytes, Format::Npy) ? " (it looks like a NumPy array, whose name must end in .npy)" : "");
   std::vector<Tensor> tensors;
   for (const Type& type : types) {
-    tensors.push_back(Tensor::copy_of(type.dtype, type.shape.extents(), bytes.first(raw_size(type))));
-    bytes = bytes.subspan(raw_size(type));
+    tensors.push_back(Tensor::copy_of(type.dtype, type.shape.extents(), bytes.first(raw_size_of(type))));
+    bytes = bytes.subspan(raw_size_of(type));
   }
   return tensors;
 }
@@ -74,7 +96,7 @@ NumberedInputs read_numbered_inputs(const Graph& graph, const std::string& prefi
   for (const auto& [name, extents] : shapes) require_names("--input_shapes", "input", {name}, names);
   if (is_npz_path(prefix)) {
     host.before_read(prefix);
-    return {read_npz(prefix, names), true};
+    return {read_npz_inputs(prefix, SamplePorts(graph, PortKind::Input), host), true};
   }
   NumberedInputs result;
   for (size_t i = 0; i < inputs.size(); ++i) {

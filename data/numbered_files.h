@@ -12,6 +12,8 @@
 
 namespace circlet {
 
+/// Of one tensor of each type. Throws for a dynamic shape.
+int64_t raw_size(std::span<const Type> types);
 /// Cuts raw bytes into one tensor for each type.
 std::vector<Tensor> from_raw(std::span<const std::byte> bytes, std::span<const Type> types);
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "data/npy.h"
 #include "support/file_format.h"
@@ -84,24 +85,58 @@ Tensor from_column_major(const Tensor& source) {
 
 }  // namespace
 
-Tensor parse_npy(const MappedFile& file) {
-  constexpr size_t version_at = 6, length_at = 8;
-  require_format(file.bytes(), Format::Npy);
-  const int version = std::to_integer<int>(file.bytes(version_at, 1)[0]);
+StoredArray open_npy(const ByteSource& source, uint64_t size) {
+  constexpr size_t version_at = 6, length_at = 8, longest_header = 1 << 16;
+  const auto take = [&](size_t count) {
+    require(count <= size, "it ends within its header");
+    size -= count;
+    std::vector<std::byte> bytes(count);
+    source(bytes);
+    return bytes;
+  };
+  const std::vector<std::byte> start = take(std::min<uint64_t>(size, length_at));
+  require_format(start, Format::Npy);
+  const int version = start.size() > version_at ? std::to_integer<int>(start[version_at]) : 0;
   require<Unsupported>(version >= 1 && version <= 3, "version {} of the .npy format is not supported", version);
-  const std::span<const std::byte> length_bytes = file.bytes(length_at, version == 1 ? 2 : 4);
   size_t length = 0;
-  for (size_t i = 0; i < length_bytes.size(); ++i) length |= std::to_integer<size_t>(length_bytes[i]) << 8 * i;
-  const size_t header_at = length_at + length_bytes.size();
-  const NpyHeader header(file.bytes(header_at, length));
+  for (int shift = 0; const std::byte byte : take(version == 1 ? 2 : 4))
+    length |= std::to_integer<size_t>(byte) << std::exchange(shift, shift + 8);
+  require(length <= longest_header, "its header claims {} bytes", length);
+  const NpyHeader header(take(length));
 
-  const Tensor tensor = Tensor::copy_of(header.dtype(), header.extents(), file.bytes().subspan(header_at + length));
-  if (header.is_big_endian()) swap_byte_order(tensor);
-  return header.is_column_major() ? from_column_major(tensor) : tensor;
+  StoredArray array{header.dtype(), header.extents(), {}};
+  check_limits(array.extents);
+  const uint64_t needed = product(array.extents) * byte_width(array.dtype);
+  require(size == needed, "{} needs {} bytes, but has {}", array.type(), needed, size);
+  array.next = [source, dtype = array.dtype, is_big_endian = header.is_big_endian()](const Ints& extents) {
+    // Any byte may stand for true.
+    const Tensor tensor(dtype == DType::Bool ? DType::U8 : dtype, extents);
+    source(tensor.bytes());
+    if (is_big_endian) swap_byte_order(tensor);
+    return tensor.converted(dtype);
+  };
+  if (!header.is_column_major()) return array;
+  return {array.dtype, array.extents, [array, rows = std::optional<StoredArray>()](const Ints& extents) mutable {
+            if (!rows) rows = as_stored_array(from_column_major(array.whole()));
+            return rows->next(extents);
+          }};
 }
 
-Tensor read_npy(const std::string& path) {
-  return in_context(path, [&] { return parse_npy(MappedFile(path)); });
+StoredArray open_npy(const std::string& path) {
+  return in_context(path, [&] {
+    const MappedFile file(path);
+    require_format(file.bytes(), Format::Npy);
+    const auto copy = [file, offset = std::make_shared<uint64_t>()](std::span<std::byte> bytes) {
+      const std::span<const std::byte> part = file.bytes(*offset, bytes.size());
+      std::ranges::copy(part, bytes.begin());
+      *offset += part.size();
+      // The kernel maps the pages around one that is touched, so those before it come back.
+      file.drop_pages(file.bytes(0, *offset));
+    };
+    return with_context(path, open_npy(copy, file.bytes().size()));
+  });
 }
+
+Tensor read_npy(const std::string& path) { return open_npy(path).whole(); }
 
 }  // namespace circlet

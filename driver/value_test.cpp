@@ -23,6 +23,25 @@ Model read_in_source_layout(const ModelSource& source, const ImportOptions& impo
   return model;
 }
 
+/// A graph with only the inputs of `a`, in which those that `b` has fixed are static. Data must fit both.
+Graph common_inputs(const Graph& a, const Graph& b) {
+  Graph common;
+  for (const Value* input : a.inputs()) {
+    const auto other = std::ranges::find(b.inputs(), input->name, &Value::name);
+    const bool is_fixed = other != b.inputs().end() && (*other)->type.shape.is_static() &&
+                          may_equal((*other)->type.shape, input->type.shape);
+    common.add_input(input->name, is_fixed ? input->type.with((*other)->type.shape) : input->type);
+  }
+  return common;
+}
+
+std::vector<DataSet> read_data(const Model& a, const Model* b, const ValueTestOptions& options, const Host& host) {
+  if (options.data.empty()) return {};
+  if (b && !is_decoder_and_its_step(a.main(), b->main()))
+    return read_data_sets(common_inputs(a.main(), b->main()), options.data, false, {}, host);
+  return read_data_sets(a.main(), options.data, b == nullptr, options.expected, host);
+}
+
 /// With no option, the passes only lower what no file can hold.
 void write_as_it_is(const Model& source, const std::string& path, const Host& host) {
   Model model = source.clone();
@@ -83,8 +102,7 @@ ValueTestResult value_test(const ValueTestRequest& request, const Host& host) {
   if (candidate && !is_decoder_and_its_step(a.main(), b.main())) widen_ports_alike(a.main(), b.main());
   if (measures_sqnr || (candidate && !have_ports_alike(a.main(), b.main())))
     use_float_ports(a.main()), use_float_ports(b.main());
-  std::vector<DataSet> data;
-  if (!options.data.empty()) data = read_data_sets(a.main(), options.data, !candidate, options.expected, host);
+  const std::vector<DataSet> data = read_data(a, candidate ? &b : nullptr, options, host);
   if (!candidate) return {{compare_with_data({reference.name, a}, data, comparing)}, comparing.scores};
 
   const NamedModel first{reference.name, a}, second{candidate->name, b};

@@ -17,11 +17,11 @@ def flags_and_samples(options: Mapping[str, Option]) -> tuple[dict[str, bool | s
     if samples is None or isinstance(samples, bool | str | os.PathLike):
         return flags_of(options), None
     if isinstance(samples, Mapping):
-        raise TypeError("calibration takes an iterable of samples: put a single one in a list")
+        samples = [samples]
     flags = flags_of({**options, "calibration": None})
     if _is_indexed(samples):
         return flags, (len(samples), lambda index: _arrays_of(samples[index]))
-    held = [_arrays_of(sample) for sample in samples]
+    held = [_copy_of(_arrays_of(sample)) for sample in samples]
     return flags, (len(held), held.__getitem__)
 
 
@@ -37,10 +37,15 @@ def _arrays_of(sample: Any) -> dict[str, Packed]:
     if not isinstance(sample, Mapping):
         values = sample if isinstance(sample, tuple | list) else [sample]
         sample = {f"arr_{position}": value for position, value in enumerate(values)}
-    return {str(name): _copy_of(name, value) for name, value in sample.items()}
+    return {str(name): _packed(name, value) for name, value in sample.items()}
 
 
-def _copy_of(name: str, value: Any) -> Packed:
-    """A generator may reuse its buffers. What holds no numbers is an error only if the model takes it."""
+def _packed(name: str, value: Any) -> Packed:
+    """What holds no numbers is an error only if the model takes it."""
     array = np.asarray(value)
-    return ("object", (), np.empty(0, np.uint8)) if array.dtype.hasobject else packed(name, array.copy(), None)
+    return ("object", (), np.empty(0, np.uint8)) if array.dtype.hasobject else packed(name, array, None)
+
+
+def _copy_of(arrays: dict[str, Packed]) -> dict[str, Packed]:
+    """A generator may reuse its buffers."""
+    return {name: (dtype, shape, data.copy()) for name, (dtype, shape, data) in arrays.items()}

@@ -363,8 +363,11 @@ def in_one_buffer():
         lambda: [(row.astype(">f4"), 7) for row in ROWS],
         lambda: DataSet(ROWS.__getitem__),
         in_one_buffer,
+        lambda: ROWS[:, 0],
+        lambda: {"x": ROWS},
+        lambda: [ROWS[:5, 0], ROWS[5:]],
     ],
-    ids=["array", "dicts", "tuples", "data set", "generator"],
+    ids=["array", "dicts", "tuples", "data set", "generator", "no batch axis", "stack", "batches"],
 )
 def test_samples_in_memory_calibrate_as_their_files_do(samples, tmp_path, monkeypatch):
     (tmp_path / "rows").mkdir()

@@ -64,6 +64,14 @@ TEST(PublicApi, SamplesFromACallbackCalibrateAsTheirFilesDo) {
   const auto figures = [](const api::Model& model) { return model.log().substr(model.log().find("SQNR")); };
   EXPECT_EQ(figures(given), figures(from_files));
 
+  std::vector<float> stack;
+  for (size_t index = 0; index < samples.count; ++index) {
+    samples.at(index);
+    stack.insert(stack.end(), buffer.begin(), buffer.end());
+  }
+  const auto stacked = [&](size_t) { return api::Arrays{{"input", api::Array::of({5, 3, 16}, stack)}}; };
+  EXPECT_TRUE(std::ranges::equal(api::convert(small_norm_model, options, {1, stacked}).bytes(), from_files.bytes()));
+
   api::compile_file(small_norm_model, results / "q.circle", options, samples);
   const api::Model streamed = api::load(results / "q.circle");
   EXPECT_TRUE(std::ranges::equal(streamed.bytes(), from_files.bytes()));
