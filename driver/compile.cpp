@@ -15,6 +15,8 @@
 #include "passes/layout/layout.h"
 #include "passes/pipelines.h"
 #include "passes/quantize/state.h"
+#include "quantize/annotate.h"
+#include "quantize/precision/layer_config.h"
 #include "support/output_file.h"
 #include "support/text.h"
 #include "target/target_file.h"
@@ -147,12 +149,54 @@ Model as_stored(Model model, const CompileOptions& options) {
   return model;
 }
 
+/// ONE's quantizer gets the config with the float file that the same flags give, if they give one.
+std::string for_one(std::string config, const CompileResult& result) {
+  PipelineOptions options = result.pipeline;
+  options.quantize.reset();
+  options.samples = {};
+  options.config = {};
+  options.input_type.clear();
+  options.output_type.clear();
+  try_input([&] {
+    Model model = result.source.clone();
+    optimize(model, options);
+    quantizer::keep_names_unique(model);
+    config = quantizer::layer_config_for_one(config, model.main());
+  });
+  return config;
+}
+
+/// The config is written first and renamed last, so that both files appear or neither.
+void write_results(const Model& model, std::string_view config, const CompileRequest& request, CompileResult& result,
+                   const Host& host) {
+  const std::string& config_path = request.options.save_config;
+  std::optional<OutputFile> config_file;
+  in_context(config_path, [&] {
+    if (config_path.empty()) return;
+    config_file.emplace(config_path, host).write(std::as_bytes(std::span(config)));
+    config_file->flush();
+  });
+  if (!request.output) {
+    result.bytes = in_context(request.source.name, [&] { return circle_in_memory(model); });
+    result.result_bytes = result.bytes->bytes().size();
+  } else if (request.options.save_ops) {
+    write_operator_list(model, *request.output, host);
+  } else {
+    result.result_bytes = write_circle(model, *request.output, host);
+  }
+  if (config_file) in_context(config_path, [&] { config_file->commit(); });
+}
+
 }  // namespace
 
 CompileResult compile(CompileRequest request, const Host& caller) {
   const Host host = protecting_inputs(caller);
   auto& [source, format, output, options] = request;
-  if (!options.calibration.empty()) options.pipeline.samples = samples_at(options.calibration, host);
+  Host for_samples = host;
+  if (options.mute_warnings) for_samples.notify = Host().notify;
+  if (!options.calibration.empty()) options.pipeline.samples = samples_at(options.calibration, for_samples);
+  if (!options.pipeline.config.empty() && !options.pipeline.quantize)
+    options.pipeline.quantize = quantizer::default_type_in(options.pipeline.config, host);
   if (options.pipeline.target) std::ranges::for_each(options.pipeline.target->files, host.before_read);
   validate(options);
   if (output) require_replaceable(*output);
@@ -175,20 +219,13 @@ CompileResult compile(CompileRequest request, const Host& caller) {
   result.model = result.source.clone();
   result.source_bytes = source.in_memory ? source.in_memory->bytes().size() : size_of_files(files);
   choose_target(result.pipeline, result.model, request);
-  const std::string config = in_context(source.name, [&] { return run_pipeline(result, request.options, host); });
+  std::string config = in_context(source.name, [&] { return run_pipeline(result, request.options, host); });
   in_context(source.name, [&] { check_shapes(result.model, request.options); });
 
   Model stored = as_stored(result.model.clone(), options);
   in_context(source.name, [&] { set_file_format(stored, output_format(result, request)); });
-  if (!output) {
-    result.bytes = in_context(source.name, [&] { return circle_in_memory(stored); });
-    result.result_bytes = result.bytes->bytes().size();
-  } else if (options.save_ops) {
-    write_operator_list(stored, *output, host);
-  } else {
-    result.result_bytes = write_circle(stored, *output, host);
-  }
-  if (!saved.empty()) write_file(saved, config, host);
+  if (!saved.empty() && output_format(result, request) == Format::Circle) config = for_one(config, result);
+  write_results(stored, config, request, result, host);
   if (!options.mute_warnings) report_growth(result, host);
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return result;

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "ir/analysis/constants.h"
+#include "ir/build/builder.h"
 #include "support/topological_order.h"
 
 namespace circlet {
@@ -170,8 +171,9 @@ void Graph::keep_names_unique(std::shared_ptr<TakenNames> taken) {
 
 void Graph::take_name(const Value* value) {
   const std::string wanted = value->name;
+  // As the writer numbers namesakes, so that a saved config has the names of the float file.
   while (!taken_names_->try_emplace(value->name).second)
-    rename(value, fmt::format("{}#{}", wanted, ++taken_names_->at(wanted)));
+    rename(value, fmt::format("{}{}{}", wanted, is_derived_name(wanted) ? '_' : '#', ++taken_names_->at(wanted)));
 }
 
 void Graph::replace(const Value* old, const Value* replacement) {

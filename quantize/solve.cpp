@@ -107,7 +107,8 @@ class Solver {
  private:
   Encoding operand_of(const Node& node, size_t operand, DType dtype) const {
     const Value& value = *node.inputs[operand];
-    if (target_.scheme.scales_each_parameter && is_parameter_vector(node, operand))
+    if (target_.scheme.scales_each_parameter && is_parameter_vector(node, operand) &&
+        !precisions_.operators.at(node.output()->name).is_per_tensor)
       return as_signs_and_scales(value, dtype);
     if (joins_operands(node)) return {ranges_.type_of(*node.output(), dtype)};
     // To widen integers needs no new range, since they cannot have left the old one.

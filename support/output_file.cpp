@@ -82,6 +82,8 @@ void OutputFile::write(std::span<const std::byte> bytes) {
 
 void OutputFile::pad_to(uint64_t size) { write(std::vector<std::byte>(size - size_)); }
 
+void OutputFile::flush() { require_written(std::fflush(stream_.get()) == 0); }
+
 void OutputFile::commit() {
   require_written(std::fclose(stream_.release()) == 0);
   if (temporary_) require_written(std::rename(temporary_->path(), target_.c_str()) == 0);

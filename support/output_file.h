@@ -24,6 +24,8 @@ class OutputFile {
   void write(std::span<const std::byte> bytes);
   /// Writes zeros until the file is that long.
   void pad_to(uint64_t size);
+  /// After this, `commit` has only to rename.
+  void flush();
   void commit();
 
  private:

@@ -7,10 +7,12 @@
 namespace circlet {
 namespace {
 
-std::atomic<const char*> unfinished_file;
+/// A config waits for its model, so there are at most two.
+std::atomic<const char*> unfinished_file, waiting_file;
 
 void remove_and_die(int signal) {
   if (const char* path = unfinished_file) unlink(path);
+  if (const char* path = waiting_file) unlink(path);
   std::signal(signal, SIG_DFL);
   std::raise(signal);
 }
@@ -24,6 +26,9 @@ void handle_signals() {
   std::signal(SIGXFSZ, SIG_IGN);
 }
 
-void remove_on_signal(const char* path) { unfinished_file = path; }
+void remove_on_signal(const char* path) {
+  if (path) waiting_file = unfinished_file.load();
+  unfinished_file = path ? path : waiting_file.exchange(nullptr);
+}
 
 }  // namespace circlet

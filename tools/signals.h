@@ -8,7 +8,7 @@ namespace circlet {
 /// error of the write. A signal that the program was started to ignore stays ignored.
 void handle_signals();
 
-/// Names that file, or with null none.
+/// Names such a file. Null takes back the last name.
 void remove_on_signal(const char* path);
 
 /// While it lives, a reader of our messages that stops early, such as `head`, does not end the program.

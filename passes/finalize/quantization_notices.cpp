@@ -3,6 +3,7 @@
 
 #include "ir/text/printer.h"
 #include "passes/finalize/notices.h"
+#include "passes/quantize/state.h"
 
 namespace circlet {
 namespace {
@@ -26,6 +27,10 @@ bool has_integer_kernel(const Target& target, Op op) {
 }
 
 std::string why_float(const Node& node, const PassContext& context) {
+  const quantizer::Precisions& precisions = context.quantization->precisions;
+  if (!context.options().config.empty() && node.is_pure() && precisions.operators.contains(node.output()->name) &&
+      precisions.of(&node) == DType::F32)
+    return "--config asks for it";
   if (!node.is_pure() || node.op == Op::Cast ||
       (context.has_target() && !has_integer_kernel(context.target(), node.op)))
     return "the target has no integer kernel for it";

@@ -65,8 +65,10 @@ Rewrite lower(const Match& m, const NormPlan& norms, const Target& target, Quant
                : standardized(d, norm, 0);
   });
   // What only moves elements is left to inherit its precision.
+  const quantizer::Precision precision = state.precisions.operators.at(name);
   for (size_t id = first; id < graph.node_count(); ++id) {
-    if (!has(graph.node(id).op, Trait::MovesData)) state.precisions.set(graph.node(id), dtype);
+    if (!has(graph.node(id).op, Trait::MovesData))
+      state.precisions.operators[graph.node(id).output()->name] = precision;
   }
   if (const Node* last = rewrite.results[0].value()->producer; last && has(last->op, Trait::MovesData))
     state.precisions.operators.erase(name);

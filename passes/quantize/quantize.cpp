@@ -124,13 +124,9 @@ bool choose_precisions(Model& model, PassContext& context) {
   const std::string& config = context.options().config;
   state.precisions = requested_precisions(model, context);
   std::set<const Node*> pinned;
-  for (const auto& [node, pin] :
-       config.empty() ? quantizer::Pins() : quantizer::read_layer_config(config, model.main(), context.host())) {
-    if (!quantizer::is_float_computation(*node)) continue;
-    in_context(config + ": " + describe(*node),
-               [&, dtype = pin.dtype] { quantizer::require_activation_type(context.target(), dtype); });
-    state.precisions.operators[node->output()->name] = pin;
-    pinned.insert(node);
+  if (!config.empty()) {
+    pinned = quantizer::apply_layer_config(config, model.main(), requested_type(context), context.target(),
+                                           state.precisions, context.host());
   }
   if (state.mixes_precisions) {
     const Calibrated sensitivity(model, context);

@@ -2,10 +2,28 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
+#include "ir/build/builder.h"
 #include "quantize/kernels.h"
 
 namespace circlet::quantizer {
+namespace {
+
+/// Lists as float, and takes out of `added`, the pieces of each operator that is listed so.
+/// A piece has the stem of its operator's name.
+void keep_pieces_float(std::vector<const Node*>& added, Precisions& precisions) {
+  std::set<std::string> stems;
+  for (const auto& [name, precision] : precisions.operators) {
+    if (precision.dtype == DType::F32) stems.insert(stem_of(name));
+  }
+  for (const Node* node : added) {
+    if (stems.contains(stem_of(node->output()->name))) precisions.set(*node, DType::F32);
+  }
+  std::erase_if(added, [&](const Node* node) { return precisions.operators.contains(node->output()->name); });
+}
+
+}  // namespace
 
 DType Precisions::of(const Node* node) const {
   const auto found = node && node->is_pure() ? operators.find(node->output()->name) : operators.end();
@@ -26,8 +44,10 @@ Precisions uniform_precisions(const Graph& graph, DType dtype, const Target& tar
 
 void inherit_precisions(const Graph& graph, Precisions& precisions) {
   std::vector<const Node*> added = graph.nodes();
-  std::erase_if(added,
-                [&](const Node* node) { return !is_float_computation(*node) || precisions.of(node) != DType::F32; });
+  std::erase_if(added, [&](const Node* node) {
+    return !is_float_computation(*node) || precisions.operators.contains(node->output()->name);
+  });
+  keep_pieces_float(added, precisions);
   const auto widen_to = [&](const Node* node, const Node* other) {
     if (precisions.of(other) == DType::F32 || precisions.of(node) == DType::I16) return;
     const Precision& given = precisions.operators.at(other->output()->name);

@@ -1,4 +1,5 @@
 // The choice of precisions, and the rewrites that depend on it.
+#include "ir/build/builder.h"
 #include "passes/pipelines.h"
 #include "quantize/precision/choice.h"
 #include "quantize/precision/equalization.h"
@@ -27,14 +28,24 @@ class ThreeLayers : public testing::Test {
     return names;
   }
 
-  std::string pins_in(const std::string& layers) const {
-    std::map<std::string, std::string> sorted;
-    for (const auto& [node, pin] :
-         read_layer_config(folder.write("c.json", "{\"layers\": [" + layers + "]}"), model.main(), {}))
-      sorted[node->output()->name] = to_string(pin.dtype) + (pin.is_per_tensor ? "/layer" : "");
+  /// The operators that differ from the default, or are pinned to it.
+  std::string pins_in(const std::string& layers, const std::string& defaults = "") const {
+    Precisions precisions = uniform_precisions(model.main(), DType::I8, *target, true);
+    const std::set<const Node*> pinned =
+        apply_layer_config(folder.write("c.json", "{" + defaults + "\"layers\": [" + layers + "]}"), model.main(),
+                           DType::I8, *target, precisions, {});
     std::string text;
-    for (const auto& [name, pin] : sorted) text += name + ":" + pin + " ";
+    for (const auto& [name, pin] : precisions.operators) {
+      if (pin.is_per_tensor || pinned.contains(node_named(model, name)))
+        text += fmt::format("{}:{}{} ", name, pin.dtype, pin.is_per_tensor ? "/layer" : "");
+    }
     return text;
+  }
+
+  testing::AssertionResult is_refused(const std::string& cause, const std::string& layers,
+                                      const std::string& defaults = "") const {
+    const std::string error = error_of([&] { pins_in(layers, defaults); });
+    return testing::AssertionResult(error.starts_with(folder / "c.json") && error.find(cause) != error.npos) << error;
   }
 
   Model model = named_model(R"(input x: f32[1,8]
@@ -84,6 +95,45 @@ TEST_F(ThreeLayers, AConfigMayNameThePiecesOfANormOrALayer) {
   }
 }
 
+TEST_F(ThreeLayers, ANameWinsOverAPatternAndANarrowPatternOverAWideOne) {
+  EXPECT_EQ(pins_in(R"({"name": "large", "dtype": "int8"}, {"name": "?a*e", "dtype": "float32"},
+                       {"name": "*", "dtype": "int16"})"),
+            "gate:f32 large:i8 medium:i16 norm:i16 small:i16 ");
+  EXPECT_TRUE(is_refused("no layer that matches", R"({"names": ["small", "conv*"], "dtype": "int16"})"));
+  EXPECT_TRUE(is_refused("no layer that matches", R"({"name": "[s]mal?", "dtype": "int16"})"));
+  EXPECT_TRUE(
+      is_refused("differ on \"gate\"", R"({"name": "g*", "dtype": "int16"}, {"name": "*te", "dtype": "int8"})"));
+}
+
+TEST_F(ThreeLayers, AConfigHasTheDefaultsOfOne) {
+  EXPECT_EQ(pins_in(R"({"name": "large", "granularity": "channel"}, {"name": "small", "dtype": "int16"})",
+                    R"("default_granularity": "layer", "default_quantization_dtype": "int8",)"),
+            "gate:i8/layer large:i8 medium:i8/layer norm:i8/layer small:i16/layer ");
+  EXPECT_EQ(pins_in(R"({"name": "large", "dtype": "int8"})", R"("default_quantization_dtype": "float32",)"),
+            "gate:f32 large:i8 medium:f32 norm:f32 small:f32 ");
+  EXPECT_TRUE(is_refused("is int16, but --quantize is int8", "", R"("default_quantization_dtype": "int16",)"));
+  EXPECT_TRUE(is_refused("needs a \"dtype\"", R"({"name": "large"})"));
+}
+
+TEST_F(ThreeLayers, AConfigMayNameBothResultsOfASplit) {
+  model = named_model("input x: f32[2,8] \n a, b = SPLIT(i32[]{0}, x, num_splits=2) \n y = ADD(a, b) \n output y");
+  EXPECT_EQ(pins_in(R"({"name": "y", "names": ["a", "b"], "dtype": "int16"})"), "a:i16 y:i16 ");
+  EXPECT_TRUE(is_refused("different types", R"({"name": "a", "dtype": "int16"}, {"name": "b", "dtype": "int8"})"));
+}
+
+TEST_F(ThreeLayers, NamesakesAreNumberedAsInTheFloatFile) {
+  for (const char* name : {"medium", "gate"}) model.main().rename(&value_named(model, name), "large#reshape");
+  keep_names_unique(model);
+  for (const std::string name : {"large#reshape_1", "large#reshape#1"})
+    EXPECT_EQ(pins_in(R"({"dtype": "int16", "name": ")" + name + "\"}"), "large#reshape_1:i16 ");
+  EXPECT_EQ(pins_in(R"({"dtype": "int16", "name": "norm#mul_2"})"), "norm:i16 ");
+}
+
+TEST_F(ThreeLayers, AConfigThatIsTooDeepOrRepeatsAKeyIsRefused) {
+  EXPECT_TRUE(is_refused("nested more than", std::string(200'000, '[') + std::string(200'000, ']')));
+  EXPECT_TRUE(is_refused("\"layers\" is given twice", "", R"("layers": [],)"));
+}
+
 TEST(Equalization, EvensOutALoudChannelAndKeepsTheValues) {
   const Model source = parse_model(R"(input x: f32[512,4]
                                       y = FULLY_CONNECTED(x, f32[1,4]{0.01,1,1,1}, _)
@@ -118,6 +168,46 @@ TEST(IntegerNorms, TakeTheCheapestFormThatHoldsTheirVariances) {
   EXPECT_EQ(form(17), (Ints{6, 0}));
   EXPECT_EQ(form(101), (Ints{12, 1}));
   EXPECT_EQ(count_of(quantized_norm(101, "--target npu --quantize uint8"), Op::InstanceNorm), 1);
+}
+
+Model pinned_norm(const std::string& flags, const std::string& config) {
+  Model model = parse_model(R"(input x: f32[1,2,4]
+                               t = TANH(x)
+                               n = NORM(t, axes=[2], centred=1, epsilon=0.001)
+                               p = PRELU(n, f32[4]{0.1,0.2,-0.3,0.4})
+                               y = FULLY_CONNECTED(p, f32[2,4]{...}, _)
+                               output y)");
+  const TemporaryFolder folder;
+  PipelineOptions options = options_from(flags + " --config " + folder.write("c.json", config));
+  options.samples = samples_of({{-1, 1, 0.5, 2, 0, -2, 1, 0.25}, {2, 1, -0.5, 0, 1, -1, 0.5, 0.25}});
+  optimize(model, options);
+  return model;
+}
+
+TEST(PinnedNorms, StayFloatInAllTheirPieces) {
+  for (const char* flags : {"--target ethos-u85 --quantize int8", "--target npu --quantize uint8"}) {
+    const Model model = pinned_norm(flags, R"({"layers": [{"name": "n", "dtype": "float32"}]})");
+    for (const Node* node : model.main().nodes()) {
+      const bool is_piece = stem_of(node->output()->name) == "n" && node->op != Op::Quantize;
+      EXPECT_EQ(node->output()->type.dtype == DType::F32, is_piece || node->op == Op::Dequantize) << describe(*node);
+    }
+    EXPECT_EQ(count_of(model, Op::Dequantize), 1) << flags;
+  }
+}
+
+TEST(PinnedNorms, HaveOneScaleForEachParameterWithTheGranularityLayer) {
+  const auto tensors_with_many_scales = [](const std::string& granularity) {
+    const Model model = pinned_norm("--target npu --quantize uint8 --max_int16_share 0",
+                                    R"({"default_granularity": ")" + granularity + "\"}");
+    int64_t count = 0;
+    for (const Node* node : model.main().nodes()) {
+      for (const Value* operand : node->inputs)
+        count += operand && granularity_of(operand->type) == Granularity::Channel ? 1 : 0;
+    }
+    return count;
+  };
+  EXPECT_GE(tensors_with_many_scales("channel"), 4);
+  EXPECT_EQ(tensors_with_many_scales("layer"), 0);
 }
 
 }  // namespace

@@ -103,6 +103,35 @@ TEST_F(LossyCommand, AConfigPinsLayersAndASavedOneRepeatsTheChoice) {
   }
 }
 
+TEST_F(LossyCommand, ALayerThatIsPinnedToFloatIsSavedSo) {
+  const std::string saved = folder / "saved.json", pins = folder.write("pins.json", R"({
+      "default_quantization_dtype": "uint8", "layers": [{"name": "f*", "dtype": "float32"}]})");
+  EXPECT_TRUE(has(quantized({"--config", pins, "--save_config", saved, "--explain"}),
+                  "(FULLY_CONNECTED) stays float: --config asks for it"));
+  const std::string bytes = file_bytes(result);
+  quantized({"--quantize=uint8", "--config", saved});
+  EXPECT_TRUE(file_bytes(result) == bytes);
+}
+
+TEST_F(LossyCommand, TheLayersOfASavedConfigAreThoseOfTheFloatFile) {
+  quantized({"--quantize=uint8", "--save_config", folder / "saved.json"});
+  const nlohmann::json saved = nlohmann::json::parse(file_bytes(folder / "saved.json"));
+  std::set<std::string> names;
+  for (const nlohmann::json& layer : saved["layers"]) names.merge(layer["names"].get<std::set<std::string>>());
+  EXPECT_EQ(names, (std::set<std::string>{"first", "gated", "y"}));
+  EXPECT_TRUE(has(saved["inner_layers"].dump(), "x#equalized"));
+}
+
+TEST_F(LossyCommand, AModelAndItsConfigAreWrittenBothOrNeither) {
+  const std::vector<std::string> before = folder.entries();
+  for (const std::string& config : {folder / "absent/c.json", samples, std::string("/dev/full")})
+    EXPECT_TRUE(has(quantized({"--quantize=uint8", "--save_config", config}, 1), config + ": cannot write it"));
+  printed_by("circle2circle",
+             {"--quantize=uint8", "--calibration", samples, "--save_config", folder / "c.json", layers, "/dev/full"},
+             1);
+  EXPECT_EQ(folder.entries(), before);
+}
+
 TEST_F(LossyCommand, BadSamplesAreNamed) {
   EXPECT_TRUE(has(printed_by("circle2circle", {"--quantize=uint8", layers, result}, 255), "--calibration"));
   write_inputs({Tensor::filled(DType::F32, {64, 32}, NAN)}, samples + "/test_data_set_4");
