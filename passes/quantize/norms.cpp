@@ -65,9 +65,10 @@ Rewrite lower(const Match& m, const NormPlan& norms, const Target& target, Quant
                                : standardized(d, norm, 0);
   });
   // What only moves elements is left to inherit its precision.
+  const quantizer::Precision precision = state.precisions.operators.at(name);
   for (size_t id = first; id < graph.node_count(); ++id) {
     const Node& piece = graph.node(id);
-    if (!has(piece.op, Trait::MovesData)) state.precisions.set(piece, dtype);
+    if (!has(piece.op, Trait::MovesData)) state.precisions.operators[piece.output()->name] = precision;
     if (piece.op == Op::Rsqrt) state.settled.insert(piece.output()->name);
   }
   if (const Node* last = rewrite.results[0].value()->producer; last && has(last->op, Trait::MovesData))

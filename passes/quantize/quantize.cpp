@@ -115,13 +115,10 @@ bool choose_precisions(Model& model, PassContext& context) {
   QuantizationState& state = state_of(context);
   const std::string& config = context.options().config;
   state.precisions = requested_precisions(model, context);
-  for (const auto& [node, pin] :
-       config.empty() ? quantizer::Pins() : quantizer::read_layer_config(config, model.main(), context.host())) {
-    if (!quantizer::is_float_computation(*node)) continue;
-    in_context(config + ": " + describe(*node),
-               [&, dtype = pin.dtype] { quantizer::require_activation_type(context.target(), dtype); });
-    state.precisions.operators[node->output()->name] = pin;
-    state.pinned.insert(node->output()->name);
+  if (!config.empty()) {
+    for (const Node* node : quantizer::apply_layer_config(config, model.main(), requested_type(context), context.target(),
+                                           state.precisions, context.host()))
+      state.pinned.insert(node->output()->name);
   }
   update_precisions(model, context);
   if (!state.mixes_precisions) return false;
