@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 
 from harness.cases import normal, sqnr, text_case
-from harness.circle_file import DTYPES, CircleFile, float_operators
+from harness.circle_file import DTYPES, CircleFile
 from harness.runtimes import run_circlet, run_tflite
 from harness.tools import convert
 
@@ -126,7 +126,7 @@ def quantized_results(trait, target, dtype, folder):
 @pytest.mark.parametrize("trait", TRAITS.values(), ids=TRAITS)
 def test_each_part_holds_in_integers(trait, target, dtype, tmp_path):
     path, right, results = quantized_results(trait, target, dtype, tmp_path)
-    assert float_operators(path) <= CONVERSIONS | trait.floats
+    assert CircleFile(path).float_operators() <= CONVERSIONS | trait.floats
     for result in results:
         for part in trait.parts:
             assert sqnr(result[part], right[part]) > trait.least
@@ -150,8 +150,8 @@ def test_only_what_no_integer_holds_stays_float(tmp_path):
         {"least": floats(1e-7), "w": normal(8, 4)},
     )
     path, right, results = quantized_results(trait, "litert", "int8", tmp_path)
-    assert "LOG" in float_operators(path)
-    assert "FULLY_CONNECTED" not in float_operators(path)
+    assert "LOG" in CircleFile(path).float_operators()
+    assert "FULLY_CONNECTED" not in CircleFile(path).float_operators()
     assert min(sqnr(result, right) for result in results) > 20
 
 
@@ -169,7 +169,7 @@ def test_a_partly_quantized_model_keeps_its_scales(tmp_path):
     (layer,) = (op for op in file.main.operators if file.name(op) == "FULLY_CONNECTED")
     x, weights = (file.main.tensors[index].quantization.scale for index in layer.inputs[:2])
     np.testing.assert_allclose([*x, *weights], [1 / 16, *[0.004] * 4], rtol=1e-6)
-    assert float_operators(path) <= CONVERSIONS
+    assert CircleFile(path).float_operators() <= CONVERSIONS
     assert min(sqnr(result, right) for result in results) > 33
 
 
@@ -196,5 +196,5 @@ def test_a_random_network_is_not_ruined(seed, tmp_path):
         nodes.append(f"z{depth} = MatMul({x}, w{depth})  " + block.format(x=x, y=y, z=f"z{depth}"))
     trait = Trait(f"(float[12,16] x) => (float[12,16] y) {{ {'  '.join(nodes)} }}", gaussian(12, 16), constants)
     path, right, results = quantized_results(trait, *SETTINGS[seed % len(SETTINGS)], tmp_path)
-    assert float_operators(path) <= CONVERSIONS
+    assert CircleFile(path).float_operators() <= CONVERSIONS
     assert min(sqnr(result, right) for result in results) > 20
