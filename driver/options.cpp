@@ -18,7 +18,7 @@ OptionTable import_option_table(ImportOptions& o) {
     {"dim", &o.dims, "Fix a dynamic dimension by its name: batch=1"},
     {"dynamic_batch_to_single_batch", &o.dynamic_batch_to_single_batch, "Fix each input's first dimension at 1, if it is dynamic", advanced},
     {"fix_input", &o.fix_input, "Make an input a constant: use_cache_branch=true or scales=[0.5,1]"},
-    {"max_detections", &o.max_detections, "Pad the result of each NonMaxSuppression to this many rows, and add a count"},
+    {"max_detections", &o.max_detections, "Pad the result of each NonMaxSuppression to this many rows, and add a count", advanced},
     {"random_inputs", &o.random_inputs, "Make the noise of each random operator an input", advanced},
     {"inputs", &o.inputs, "Start the model at these tensors: a,b"},
     {"outputs", &o.outputs, "End the model at these tensors: c,d", Option::Visibility::Common, "change_outputs"},

@@ -227,6 +227,17 @@ DataSet normal_sample(ModelPair& pair, int64_t run, const CompareOptions& option
   return sample;
 }
 
+Tensors with_states(Tensors inputs, const Tensors& last_outputs, const Graph& graph,
+                    const std::map<std::string, std::string>& states) {
+  for (size_t k = 0; k < last_outputs.size(); ++k) {
+    const auto state = states.find(graph.outputs()[k].name);
+    if (state == states.end()) continue;
+    Tensor& input = inputs.at(std::ranges::find(graph.inputs(), state->second, &Value::name) - graph.inputs().begin());
+    if (is_float(input.dtype()) && input.extents() == last_outputs[k].extents()) input = last_outputs[k];
+  }
+  return inputs;
+}
+
 }  // namespace
 
 std::vector<QuantizationError::Layer> QuantizationError::worst_layers(size_t count) const {
@@ -241,7 +252,8 @@ const OutputError& QuantizationError::worst_output() const {
 }
 
 QuantizationError measure_quantization_error(const NamedModel& a, const NamedModel& b, const std::vector<DataSet>& data,
-                                             const CompareOptions& options, int64_t layer_samples) {
+                                             const CompareOptions& options, int64_t layer_samples,
+                                             const std::map<std::string, std::string>& states) {
   ModelPair pair(a, b, options);
   QuantizationError error{.samples = data.empty() ? options.runs : std::ssize(data),
                           .has_generated_inputs = data.empty()};
@@ -252,15 +264,19 @@ QuantizationError measure_quantization_error(const NamedModel& a, const NamedMod
   std::optional<LayerMeter> meter;
   if (layer_samples > 0) meter.emplace(pair, options);
   Progress progress(options.host, "measuring", error.samples);
+  Tensors last_exact, last_actual;
   for (int64_t i = 0; i < error.samples; ++i, progress.advance()) {
     const DataSet sample = data.empty() ? normal_sample(pair, i, options) : data[i];
     in_context(sample.name, [&] {
-      const Tensors inputs = as_imported(sample.inputs, pair.inputs(Side::Reference));
+      const Tensors given = as_imported(sample.inputs, pair.inputs(Side::Reference));
+      const Tensors inputs = with_states(given, last_exact, a.model.main(), states);
       const auto run = [&](const Interpreter::Observer& see) {
         return pair.run(Side::Reference, Mode::Fast, inputs, see);
       };
       const OutputParts::Expected exact = parts.expected(inputs, run);
-      outputs.add(exact, pair.run(Side::Candidate, Mode::Fast, inputs));
+      last_exact = exact.outputs;
+      last_actual = pair.run(Side::Candidate, Mode::Fast, with_states(given, last_actual, a.model.main(), states));
+      outputs.add(exact, last_actual);
       if (i < layer_samples) meter->add(inputs);
     });
   }

@@ -2,6 +2,7 @@
 
 // What a quantized model (B) loses against the float one (A), and where. docs/value-test.md defines the figures.
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -36,8 +37,10 @@ struct QuantizationError {
 };
 
 /// On `data`, or on normal random numbers if it is empty. The first `layer_samples` are also measured inside, which
-/// costs five runs each. The ports of both models must not be quantized.
+/// costs five runs each. The ports of both models must not be quantized. With `states`, from an output's name to an
+/// input's, the samples are frames of one stream, and each model reads its own last states.
 QuantizationError measure_quantization_error(const NamedModel& a, const NamedModel& b, const std::vector<DataSet>& data,
-                                             const CompareOptions& options, int64_t layer_samples = 8);
+                                             const CompareOptions& options, int64_t layer_samples = 8,
+                                             const std::map<std::string, std::string>& states = {});
 
 }  // namespace circlet

@@ -116,8 +116,8 @@ bool choose_precisions(Model& model, PassContext& context) {
   const std::string& config = context.options().config;
   state.precisions = requested_precisions(model, context);
   if (!config.empty()) {
-    for (const Node* node : quantizer::apply_layer_config(config, model.main(), requested_type(context), context.target(),
-                                           state.precisions, context.host()))
+    for (const Node* node : quantizer::apply_layer_config(config, model.main(), requested_type(context),
+                                                          context.target(), state.precisions, context.host()))
       state.pinned.insert(node->output()->name);
   }
   update_precisions(model, context);
@@ -146,7 +146,8 @@ bool measure_quantization(Model& model, PassContext& context) {
   QuantizationState& state = state_of(context);
   require_states_alike(model.main(), context.options().state);
   if (state.samples.count > 0)
-    state.error = quantizer::measure(*state.float_model, model, state.samples.held_out, context.host());
+    state.error =
+        quantizer::measure(*state.float_model, model, state.samples.held_out, context.options().state, context.host());
   return false;
 }
 

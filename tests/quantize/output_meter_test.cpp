@@ -51,7 +51,8 @@ TEST(OutputParts, TheMeanIsNoSignal) {
 }
 
 TEST(OutputParts, LabelsAreJudgedByAgreement) {
-  const OutputError error = error_in("input x: f32[8,1] \n y = CAST(x): i32[8,1] \n output y", signs, {0, 0, 0, 500});
+  const OutputError error =
+      error_in("input x: f32[8,1] \n y = CAST(x, out_data_type=2) \n output y", signs, {0, 0, 0, 500});
   EXPECT_EQ(error.agreement, 0.75);
   EXPECT_NEAR(error.ratio.decibels(), 20 * std::log10(4), 1e-9);
 }

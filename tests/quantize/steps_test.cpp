@@ -127,7 +127,8 @@ TEST(Ranges, ClipARareOutlierInEightBitsOnly) {
   const Ranges ranges(model, groups, seen, *target, usual);
   EXPECT_LT(covered_by(ranges.type_of(value_named(model, "x"), DType::U8)).high, 7.5);
   EXPECT_NEAR(covered_by(ranges.type_of(value_named(model, "x"), DType::I16)).high, 16, 1e-5);
-  EXPECT_NEAR(covered_by(ranges.type_of(value_named(model, "y"), DType::U8)).low, -8, 1e-5);
+  EXPECT_NEAR(covered_by(ranges.type_of(value_named(model, "y"), DType::U8)).low, -8 * usual.ranges.output_headroom,
+              1e-5);
 }
 
 TEST(Solve, CoversOnlyWhatTheReaderCanTellApart) {
@@ -232,8 +233,19 @@ TEST(Measure, GivesTheSignalOverTheNoiseOfRounding) {
   const Model model = named_model("input x: f32[2] \n y = ABS(x) \n output y");
   const Plan plan = solved(model, recorded({{"x", {-128, 127}}, {"y", {0, 255}}}), DType::I8);
   const QuantizationError error = measure(model, materialize(model, plan, *load_target("litert")),
-                                          {{"sample", {Tensor::of<float>({2}, {-3.25, 4})}}});
-  EXPECT_NEAR(error.lowest_sqnr(), 10 * std::log10((3.25 * 3.25 + 16) / (0.25 * 0.25)), 1e-4);
+                                          {{"sample", {Tensor::of<float>({2}, {-3.25, 40})}}});
+  // The mean is no signal.
+  EXPECT_NEAR(error.lowest_sqnr(), 10 * std::log10(2 * std::pow((40 - 3.25) / 2, 2) / (0.25 * 0.25)), 1e-4);
+}
+
+TEST(Measure, FeedsAStateBackSoThatItsErrorsAddUp) {
+  const Model model = named_model("input x: f32[1] \n input s: f32[1] \n y = ADD(x, s) \n output y");
+  const Interval whole{0, 255};
+  const Plan plan = solved(model, recorded({{"x", whole}, {"s", whole}, {"y", whole}}), DType::I8);
+  const std::vector<DataSet> frames(3, {"frame", {Tensor::of<float>({1}, {10.25}), Tensor::of<float>({1}, {0})}});
+  const QuantizationError error =
+      measure(model, materialize(model, plan, *load_target("litert")), frames, {{"y", "s"}});
+  EXPECT_NEAR(error.lowest_sqnr(), 10 * std::log10(2 * 10.25 * 10.25 / (0.0625 + 0.25 + 0.5625)), 1e-4);
 }
 
 }  // namespace

@@ -65,10 +65,9 @@ class LossyCommand : public testing::Test {
 };
 
 TEST_F(LossyCommand, AnOutlierChannelIsEvenedOut) {
-  quantized({"--quantize=uint8", "--max_int16_share=0"});
-  const double narrow = sqnr();
   const std::string summary = quantized({"--quantize=uint8"}), bytes = file_bytes(result);
-  EXPECT_GT(sqnr(), narrow + 8);
+  // At the scale of channel 0, the others would have three codes, and keep less than 10 dB.
+  EXPECT_GT(sqnr(), 30);
   for (const char* part : {"multiply-adds: 100 % u8", "SQNR of \"y\"", "the worst of"}) EXPECT_TRUE(has(summary, part));
   quantized({"--quantize=uint8"});
   EXPECT_TRUE(file_bytes(result) == bytes);
@@ -160,8 +159,8 @@ TEST_F(LossyCommand, BelowTheFloorNothingIsWritten) {
   EXPECT_TRUE(has(quantized({"--quantize=uint8", "--min_sqnr=45"}), "the layers have 16 bits too"));
   EXPECT_GT(sqnr(), 45);
   // A port of 8 bits loses what the 16 inside keep.
-  quantized({"--quantize=int16", "--min_sqnr=55"});
-  quantized({"--quantize=int16", "--min_sqnr=55", "--output_type=uint8"}, 1);
+  quantized({"--quantize=int16", "--min_sqnr=45"});
+  quantized({"--quantize=int16", "--min_sqnr=45", "--output_type=uint8"}, 1);
 }
 
 TEST_F(LossyCommand, AStateComesOutAsItGoesIn) {
