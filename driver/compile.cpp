@@ -17,6 +17,7 @@
 #include "passes/quantize/state.h"
 #include "support/output_file.h"
 #include "support/text.h"
+#include "target/legality.h"
 #include "target/target_file.h"
 
 namespace circlet::driver {
@@ -177,6 +178,10 @@ CompileResult compile(CompileRequest request, const Host& caller) {
   choose_target(result.pipeline, result.model, request);
   const std::string config = in_context(source.name, [&] { return run_pipeline(result, request.options, host); });
   in_context(source.name, [&] { check_shapes(result.model, request.options); });
+
+  const std::shared_ptr<const Target>& target = result.pipeline.target;
+  if (target && target->format != Format::Tflite && output_format(result, request) == Format::Tflite)
+    in_context(source.name, [&] { require_quantized_kernels(*load_target(default_tflite_target), result.model); });
 
   Model stored = as_stored(result.model.clone(), options);
   in_context(source.name, [&] { set_file_format(stored, output_format(result, request)); });

@@ -63,7 +63,8 @@ struct PipelineOptions {
   bool narrows_ports() const { return io_type == DType::I32; }
   /// Whether the quantizer can observe the tensors that rewrites add. Recorded ranges are only for those of the file.
   bool calibrates() const { return quantize && samples; }
-  bool optimizes() const { return O1 || (target && !O0); }
+  bool has_only_recorded_ranges() const { return quantize && !samples; }
+  bool optimizes() const { return O1 || (target && !O0 && !has_only_recorded_ranges()); }
   bool names_a_layout() const { return convert_nchw_to_nhwc || nchw_to_nhwc_input_shape || nchw_to_nhwc_output_shape; }
   bool assigns_layouts() const { return optimizes() || (!O0 && names_a_layout()); }
 };

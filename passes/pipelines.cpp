@@ -112,8 +112,8 @@ void add_one_flags(PipelineBuilder& p, const PipelineOptions& options) {
 /// the target demands.
 bool canonicalizes(const PassContext& context) {
   const PipelineOptions& options = context.options();
-  return options.optimizes() || NormPlan(context).demands_a_form() || options.names_a_norm_form() ||
-         options.names_a_layout() || options.kv_cache || options.calibrates();
+  return options.optimizes() || (NormPlan(context).demands_a_form() && !options.has_only_recorded_ranges()) ||
+         options.names_a_norm_form() || options.names_a_layout() || options.kv_cache || options.calibrates();
 }
 
 bool narrows_integers(const PassContext& context) {
@@ -208,7 +208,7 @@ void add_legalize(PipelineBuilder& p, const PassContext& context) {
   if (!options.is_lossy()) add_legalization(p, context);
   const bool sets_ports = options.quantize || !options.input_type.empty() || !options.output_type.empty();
   p.once({{"store_half_weights", context.keeps_half_weights && !options.weights}, {"set_port_types", sets_ports}});
-  p.repeat({"use_stored_weights", "legalize"},
+  p.repeat({"use_stored_weights", "move_for_tools", "legalize", {"cse", options.is_lossy() && options.optimizes()}},
            context.has_target() && (sets_ports || options.weights.value_or(DType::F16) != DType::F16));
 }
 

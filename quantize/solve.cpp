@@ -87,19 +87,24 @@ class Solver {
 
   /// The weights come last, since each layer's take long and need only the type of its input.
   Plan with_weights(const Statistics& statistics, const Recipe& recipe) {
-    fast::ThreadPool(all_cores()).for_each(layers_.size(), [&](size_t i) {
-      const Node& layer = *layers_[i].first;
-      std::vector<Encoding>& operands = layers_[i].second->operands;
-      operands.resize(bias_operand(layer.op) + 1);
-      const Type& input = operands[input_operand(layer.op)].type;
-      LayerFormat format = *layer_format(target_, layer, input.dtype);
+    // Layers that read one constant in one format share its codes.
+    std::map<std::tuple<const Value*, Op, DType, bool>, size_t> positions;
+    std::vector<decltype(layers_)> groups;
+    for (const auto& [layer, plan] : layers_) {
+      const std::tuple key(layer->inputs[weights_operand(layer->op)], layer->op,
+                           plan->operands[input_operand(layer->op)].type.dtype,
+                           precisions_.operators.at(layer->output()->name).is_per_tensor);
+      if (positions.try_emplace(key, groups.size()).second) groups.emplace_back();
+      groups[positions[key]].emplace_back(layer, plan);
+    }
+    fast::ThreadPool(all_cores()).for_each(groups.size(), [&](size_t i) {
+      const Node& layer = *groups[i][0].first;
+      LayerFormat format =
+          *layer_format(target_, layer, groups[i][0].second->operands[input_operand(layer.op)].type.dtype);
       if (precisions_.operators.at(layer.output()->name).is_per_tensor)
         format.weights.granularity = Granularity::Tensor;
-      const auto [weights, bias] = in_context(describe(layer), [&] {
-        return encoded_weights_and_bias(layer, input, format, statistics.moments_of(layer), recipe);
-      });
-      operands[weights_operand(layer.op)] = weights;
-      operands.back() = bias;
+      in_context(describe(layer),
+                 [&] { plan_weights_and_biases(groups[i], format, statistics.moments_of(layer), recipe); });
     });
     return std::move(plan_);
   }

@@ -140,6 +140,28 @@ bool extends_ggml_product(const Node& node) {
          (node.input(2) || node.attributes[attr::activation] != Activation::None);
 }
 
+/// GGML expects a table for each row of indices, and reads on behind the only one.
+bool gathers_ggml_rows(const Node& node) {
+  const Shape& indices = node.inputs[1]->type.shape;
+  return is_ggml(node.inputs[0]->type.dtype) && indices.rank() != 1 && (indices.rank() != 2 || indices[0] != 1);
+}
+
+bool exceeds_ggml_rank(const Node& node) {
+  return is_ggml(node.inputs[1]->type.dtype) && node.inputs[0]->type.shape.rank() > 4;
+}
+
+bool has_computed_parameter(const Node& node) {
+  return std::any_of(node.inputs.begin() + 1, node.inputs.end(), [](const Value* x) { return !x->constant; });
+}
+
+bool gives_quantized_result(const Node& node) { return node.output()->type.quantization != nullptr; }
+
+bool averages_other_than_pixels(const Node& node) {
+  if (!node.is_quantized()) return false;
+  return node.inputs[0]->type.shape.rank() != 4 || !node.attributes[attr::keep_dims] ||
+         resolve_axes(constant_ints(*node.inputs[1]).value_or(Ints()), 4) != Ints{1, 2};
+}
+
 bool has_zero_epsilon(const Node& node) { return node.attributes[attr::epsilon] == 0; }
 
 bool has_only_a_condition(const Node& node) { return node.inputs.size() == 1; }
@@ -199,6 +221,11 @@ std::span<const Constraint> all_constraints() {
       {"shared_scales", {}, "it with operands and a result of different scales", changes_shared_scale},
       {"fixed_ranges", {}, "it with this scale of its result", leaves_fixed_range},
       {"bare_ggml_products", {FullyConnected}, "a bias or an activation beside GGML weights", extends_ggml_product},
+      {"flat_ggml_indices", {Gather}, "indices that are not one row, for a table of GGML blocks", gathers_ggml_rows},
+      {"four_ggml_axes", {FullyConnected}, "GGML weights above rank 4", exceeds_ggml_rank},
+      {"constant_parameters", {Prelu, InstanceNorm, RmsNorm}, "parameters that are computed", has_computed_parameter},
+      {"no_cast_to_quantized", {Cast}, "it to a quantized type", gives_quantized_result},
+      {"quantized_mean_of_pixels", {Mean}, "it quantized, but over height and width", averages_other_than_pixels},
       {"no_cast_only_types", {Cast, Reshape}, "f64, bf16, u16 or u32", touches_cast_only_type},
   };
   return constraints;

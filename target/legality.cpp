@@ -224,6 +224,28 @@ std::vector<Objection> illegal_nodes(const Target& target, const Model& model) {
   });
 }
 
+QuantizedPart quantized_part(const Model& model) {
+  const auto is_quantized = [](const Value* x) { return x && x->type.quantization; };
+  const auto is_activation = [&](const Value* x) { return is_quantized(x) && !x->constant; };
+  QuantizedPart part = QuantizedPart::Nothing;
+  for (const Graph& graph : model.graphs) {
+    for (const Node* node : graph.nodes()) {
+      // The rows that are looked up in a table of weights are quantized too, and only dequantized.
+      if (node->op != Op::Dequantize && std::ranges::any_of(node->inputs, is_activation))
+        return QuantizedPart::Activations;
+      if (node->is_quantized()) part = QuantizedPart::Weights;
+    }
+  }
+  return part;
+}
+
+/// Kernels read only the first scale of any other operand.
+bool has_scales_beside_weights(const Node& node) {
+  return node.op != Op::Dequantize && node.is_pure() && !weights_spec(node.op) &&
+         std::ranges::any_of(tensors_of(node),
+                             [](const Value* x) { return granularity_of(x->type) != Granularity::Tensor; });
+}
+
 void require_none(const Target& target, const std::vector<std::string>& violations) {
   require<Unsupported>(violations.empty(), "it cannot be written for target {}:\n  {}", target.name,
                        fmt::join(violations, "\n  "));
@@ -261,15 +283,12 @@ std::optional<Violation> find_violation(const Tool& tool, const Node& node) {
   return std::nullopt;
 }
 
-std::vector<Objection> find_fallbacks(const Target& target, const Model& model) {
-  std::vector<Objection> objections;
-  for (const Tool& tool : target.tools) {
-    objections = concatenated(std::move(objections), objections_to(model, [&](const Node& node) {
-                                const std::optional<Violation> found = find_violation(tool, node);
-                                return found ? fmt::format("{} does not take {}", tool.name, found->what) : "";
-                              }));
-  }
-  return objections;
+std::vector<Objection> find_fallbacks(const Tool& tool, const Model& model) {
+  if (quantized_part(model) < tool.reads) return {};
+  return objections_to(model, [&](const Node& node) {
+    const std::optional<Violation> found = find_violation(tool, node);
+    return found ? fmt::format("{} does not take {}", tool.name, found->what) : "";
+  });
 }
 
 std::vector<Objection> find_cpu_operators(const Target& target, const Model& model) {
@@ -326,8 +345,10 @@ std::vector<std::string> find_blockers(const Target& target, const Model& model)
     return target.takes_opaque && node.is_opaque_custom() ? "the target has no kernel for this CUSTOM operator" : "";
   });
   std::vector<std::string> lines = find_violations(target, model);
-  for (const std::vector<Objection>& objections : {find_fallbacks(target, model), find_cpu_operators(target, model),
-                                                   find_unrunnable_norms(target, model), customs}) {
+  std::vector<Objection> fallbacks;
+  for (const Tool& tool : target.tools) fallbacks = concatenated(std::move(fallbacks), find_fallbacks(tool, model));
+  for (const std::vector<Objection>& objections :
+       {fallbacks, find_cpu_operators(target, model), find_unrunnable_norms(target, model), customs}) {
     for (const auto& [node, reason] : objections) lines.push_back(fmt::format("{}: {}", describe(*node), reason));
   }
   return lines;
@@ -341,6 +362,19 @@ void require_legal(const Target& target, const Model& model, const NodeAdvice& a
   // Once the dimensions are static, legalization may well remove the other violations.
   require_static_inputs(target, model);
   require_none(target, concatenated(model_violations(target, model), summarized(illegal_nodes(target, model), advice)));
+}
+
+void require_quantized_kernels(const Target& runtime, const Model& model) {
+  const std::vector<std::string> lines = summarized(objections_to(model, [&](const Node& node) -> std::string {
+    if (!node.is_quantized()) return "";
+    if (const std::optional<Violation> found = find_violation(runtime, node))
+      return fmt::format("{} does not take {}", runtime.name, found->what);
+    return has_scales_beside_weights(node) ? runtime.name + " does not take it with a scale for each channel" : "";
+  }));
+  require<Unsupported>(lines.empty(),
+                       "a TFLite file with this quantization would not run: name the output *.circle, or use "
+                       "--target {}\n  {}",
+                       runtime.name, fmt::join(lines, "\n  "));
 }
 
 bool reads_half_weights(const Target& target) {

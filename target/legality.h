@@ -33,8 +33,8 @@ using NodeAdvice = std::function<std::string(const Node&)>;
 /// One line for all nodes of one operator that have the same reason.
 std::vector<std::string> summarized(const std::vector<Objection>& objections, const NodeAdvice& advice = {});
 
-/// The nodes that are written although one of the target's tools does not take them.
-std::vector<Objection> find_fallbacks(const Target& target, const Model& model);
+/// The nodes that are written although a tool does not take them. None if it does not read such a model.
+std::vector<Objection> find_fallbacks(const Tool& tool, const Model& model);
 /// The nodes that an NPU leaves to its host, but for those that only convert floats to integers or back.
 std::vector<Objection> find_cpu_operators(const Target& target, const Model& model);
 /// The normalizations that the target's table does not take. They are written only on request, or if they are
@@ -53,6 +53,9 @@ void require_legal(const Target& target, const Model& model, const NodeAdvice& a
 
 /// The same for the inputs alone, if the target needs them static.
 void require_static_inputs(const Target& target, const Model& model);
+
+/// Throws Unsupported if `runtime` has no kernel for a quantized node, which was made for another target.
+void require_quantized_kernels(const Target& runtime, const Model& model);
 
 /// Whether it and all its tools take a float16 constant behind a DEQUANTIZE.
 bool reads_half_weights(const Target& target);

@@ -70,6 +70,9 @@ struct Support {
 
 using OperatorTable = std::map<Op, Support>;
 
+/// How much of a model is quantized.
+enum class QuantizedPart : uint8_t { Nothing, Weights, Activations };
+
 /// A program of a target's toolchain that takes less than the target does. Legalization avoids what it lacks where an
 /// exact form exists. The rest is written all the same, with a notice.
 struct Tool {
@@ -77,6 +80,10 @@ struct Tool {
   /// Only those that it takes on fewer types.
   OperatorTable operators;
   std::vector<const Constraint*> constraints;
+  /// It reads only the models of which at least this much is quantized.
+  QuantizedPart reads = QuantizedPart::Nothing;
+  /// Ends the notice of what it lacks for a quantized model.
+  std::string advice = {};
 };
 
 /// How a normalization is written.

@@ -335,8 +335,17 @@ class TargetReader {
     result_.target.tools.clear();
     for (Field entry : list.items()) {
       Tool& tool = result_.target.tools.emplace_back();
+      const auto lack_all_but = [&](Field names) {
+        for (const auto& row : builtin_operators()) tool.operators[row.second] = {};
+        for (const Op op : operators_in(names)) tool.operators.erase(op);
+      };
+      const Names<QuantizedPart> parts{{"weights", QuantizedPart::Weights},
+                                       {"activations", QuantizedPart::Activations}};
       read_keys(entry, {
                            {"name", [&](Field v) { tool.name = v.text(); }},
+                           {"quantized", [&](Field v) { tool.reads = look_up(v, v.text(), "part", parts); }},
+                           {"advice", [&](Field v) { tool.advice = v.text(); }},
+                           {"only", lack_all_but},
                            {"operators", [&](Field v) { read_operators(v, tool.operators); }},
                            {"constraints", [&](Field v) { add_constraints(v, tool.constraints); }},
                        });

@@ -5,6 +5,7 @@
 #include <limits>
 #include <map>
 
+#include "ir/text/printer.h"
 #include "target/legality.h"
 
 namespace circlet {
@@ -31,8 +32,28 @@ void notify_of(PassContext& context, const std::vector<const Node*>& nodes, std:
   context.notify(fmt::format("{}: {}", describe(nodes), text));
 }
 
+std::string counts_text(const std::map<std::string, int64_t>& counts) {
+  std::string text;
+  for (const auto& [name, count] : counts) text += fmt::format("{}{} {}", text.empty() ? "" : ", ", count, name);
+  return text;
+}
+
 bool report_fallbacks(Model& model, PassContext& context) {
-  std::vector<Objection> objections = find_fallbacks(context.target(), model);
+  std::vector<Objection> objections;
+  for (const Tool& tool : context.target().tools) {
+    // A quantized model may have dozens of causes, and they all have one remedy.
+    std::map<std::string, int64_t> counts;
+    for (const Objection& each : find_fallbacks(tool, model)) {
+      if (tool.reads != QuantizedPart::Nothing || each.node->is_quantized()) {
+        ++counts[name_text(op_name(*each.node))];
+      } else {
+        objections.push_back(each);
+      }
+    }
+    if (counts.empty()) continue;
+    context.notify(fmt::format("{} does not take these operators of the quantized model: {}{}{}", tool.name,
+                               counts_text(counts), tool.advice.empty() ? "" : ". ", tool.advice));
+  }
   if (!context.options().names_a_norm_form())
     objections = concatenated(std::move(objections), find_unrunnable_norms(context.target(), model));
   for (const std::string& line : summarized(objections)) context.notify(line);

@@ -9,7 +9,11 @@ namespace circlet {
 /// `node "a" (ADD) and 3 more: text`. There must be a node.
 void notify_of(PassContext& context, const std::vector<const Node*>& nodes, std::string_view text);
 
-/// One notice for each operator and reason among the nodes that one of the target's tools does not take.
+/// Such as "2 ADD, 1 MUL".
+std::string counts_text(const std::map<std::string, int64_t>& counts);
+
+/// One notice for each operator and reason among the nodes that one of the target's tools does not take, and one for
+/// each tool for all that is due to quantization.
 bool report_fallbacks(Model& model, PassContext& context);
 
 /// One notice for all constants that hold an infinity or the largest float, which ONE's quantizer cannot scale.

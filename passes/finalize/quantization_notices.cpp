@@ -61,11 +61,8 @@ bool report_float_operators(Model& model, PassContext& context) {
                                  fmt::format("{} stays float: {}", describe(*node), why_float(*node, context))});
     }
   }
-  std::vector<std::string> items;
-  for (const auto& [name, count] : counts) items.push_back(fmt::format("{} {}", count, name));
-  if (!items.empty())
-    context.notify(
-        fmt::format("these operators compute in floats, and --explain says why: {}", fmt::join(items, ", ")));
+  if (!counts.empty())
+    context.notify("these operators compute in floats, and --explain says why: " + counts_text(counts));
   return false;
 }
 

@@ -161,6 +161,17 @@ Expr with_saturation_undone(const Match& m, Expr y) {
   return select(is_infinite, select(y > 0, y.builder().scalar(INFINITY), -INFINITY), y);
 }
 
+/// A REDUCE_MAX that starts from the lowest float gives that for a row of -inf, and for a row of finite masks too.
+Expr with_empty_rows(const Match& m, Expr y) {
+  const Expr is_present = cast(not_equal(m.input(0), -INFINITY), DType::F32);
+  return select(reapplied(m, {is_present, m.input(1)})[0] > 0, y, -INFINITY);
+}
+
+bool has_empty_rows(const Value& y) {
+  const Node* reader = y.has_one_use() ? y.uses[0].node : nullptr;
+  return reader && reader->op == Op::SelectV2 && constant_scalar(*reader->inputs[2]) == -INFINITY;
+}
+
 /// XNNPACK's approximations give a number for the EXP or the LOG of a NaN and the LOG of infinity, and NaN for
 /// RSQRT(0).
 Expr with_special_values(Op op, Expr x, Expr y) {
@@ -238,7 +249,9 @@ class RestorationPlan {
     const Value& y = *node.output();
     const Observers& observers = observers_[y.id];
     const InfinitySource least = observers.any_test ? InfinitySource::Data : InfinitySource::Constant;
-    if ((node.op == Op::Add || node.op == Op::Sub) && !observers.infinity_test) {
+    if (node.op == Op::ReduceMax) {
+      if (observers.any_test && source_of(&y) >= least && !has_empty_rows(y)) terms[node.id] = {};
+    } else if ((node.op == Op::Add || node.op == Op::Sub) && !observers.infinity_test) {
       Ints infinite{0, 1};
       std::erase_if(infinite, [&](int64_t i) { return source_of(node.inputs[i]) < least; });
       const bool is_harmless = infinite.size() == 1 && leaves_each_row_an_element(y, *node.inputs[infinite[0]]);
@@ -264,6 +277,7 @@ bool restore_infinities(Graph& graph, PassContext& context) {
   const auto restore = [&](const Match& m) -> Rewrite {
     const Expr y = reapplied(m, m.inputs())[0];
     if (plan.guarded.contains(m.root().id)) return with_special_values(m.root().op, m.input(0), y);
+    if (m.root().op == Op::ReduceMax) return with_empty_rows(m, y);
     const Ints& terms = plan.terms.at(m.root().id);
     return terms.empty() ? with_saturation_undone(m, y) : with_infinite_terms(m, y, terms);
   };

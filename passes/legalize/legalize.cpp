@@ -37,30 +37,60 @@ bool is_cheap_to_rewrite(const Value& result) {
          (keeps_constants || std::ranges::none_of(node.inputs, is_large));
 }
 
-Rules tool_rules(const Tool& tool, const Target& target) {
-  using Kind = Violation::Kind;
-  const auto lacks = [shared = std::make_shared<const Tool>(tool)](Kind kind) {
-    return [shared, kind](const Value& result) {
-      const std::optional<Violation> found = find_violation(*shared, *result.producer);
-      return found && found->kind == kind && is_cheap_to_rewrite(result);
-    };
+Pattern::Test violating(const Tool& tool, Violation::Kind kind) {
+  return [shared = std::make_shared<const Tool>(tool), kind](const Value& result) {
+    const std::optional<Violation> found = find_violation(*shared, *result.producer);
+    return found && found->kind == kind;
   };
-  const Target types{tool.name, tool.operators};
-  return all_of({
-      only_where(lacks(Kind::Form), all_of({constraint_workarounds(tool.constraints), equivalent_ops(),
-                                            movement_decompositions(), image_decompositions()})),
-      only_where(lacks(Kind::Type), all_of({equivalent_ops(),
-                                            {compute_in_other_type(types)},
-                                            movement_decompositions(),
-                                            integer_decompositions(target)})),
-  });
+}
+
+Rules float_tool_rules(const Tool& tool, const Target& target, bool may_add_int64) {
+  using Kind = Violation::Kind;
+  Target types{tool.name, tool.operators};
+  for (auto& [op, row] : types.operators) {
+    if (!may_add_int64) row.types = row.types.without(TypeSet::plain(DType::I64));
+  }
+  const Rules forms = all_of(
+      {constraint_workarounds(tool.constraints), equivalent_ops(), movement_decompositions(), image_decompositions()});
+  const Rules other_types = all_of(
+      {equivalent_ops(), {compute_in_other_type(types)}, movement_decompositions(), integer_decompositions(target)});
+  return only_where(is_cheap_to_rewrite, all_of({only_where(violating(tool, Kind::Form), forms),
+                                                 only_where(violating(tool, Kind::Type), other_types)}));
+}
+
+/// Whether it is a tool for quantized models, and the options make such a model.
+bool reads_rounded_result(const Tool& tool, const PipelineOptions& options) {
+  return tool.reads == QuantizedPart::Weights ? options.is_lossy()
+                                              : tool.reads == QuantizedPart::Activations && options.quantize;
+}
+
+Rules quantized_tool_rules(const Tool& tool, Rules decompositions) {
+  return concatenated(constraint_workarounds(tool.constraints),
+                      only_where(violating(tool, Violation::Kind::Operator), std::move(decompositions)));
 }
 
 }  // namespace
 
-Rules fallback_rules(const Target& target) {
+Rules fallback_rules(const Target& target, const PipelineOptions& options) {
   Rules rules;
-  for (const Tool& tool : target.tools) rules = concatenated(std::move(rules), tool_rules(tool, target));
+  for (const Tool& tool : target.tools) {
+    if (tool.reads == QuantizedPart::Nothing)
+      rules = concatenated(std::move(rules), float_tool_rules(tool, target, !options.narrows_ports()));
+    if (!reads_rounded_result(tool, options)) continue;
+    if (tool.operators.contains(Op::Less) && tool.operators.at(Op::Less).types == TypeSet())
+      rules.push_back(guard_by_lookup());
+    if (!options.has_only_recorded_ranges())
+      rules = concatenated(std::move(rules), quantized_tool_rules(tool, smooth_decompositions()));
+  }
+  return rules;
+}
+
+Rules quantized_fallback_rules(const Target& target, const PipelineOptions& options) {
+  Rules rules;
+  for (const Tool& tool : target.tools) {
+    if (reads_rounded_result(tool, options))
+      rules = concatenated(std::move(rules), quantized_tool_rules(tool, lookup_decompositions()));
+  }
   return rules;
 }
 

@@ -10,7 +10,9 @@ Rules legalization_rules(const Target& target, bool optimizes);
 
 /// The rules that rewrite what one of the target's tools lacks, where that is exact and cheap. They expect a legal
 /// graph, since they hide the ranges of integers that legalization needs.
-Rules fallback_rules(const Target& target);
+Rules fallback_rules(const Target& target, const PipelineOptions& options);
+/// Those for the tools of quantized models that need no new range. They run after the quantizer, and change no code.
+Rules quantized_fallback_rules(const Target& target, const PipelineOptions& options);
 
 /// The rules that reshape a node with a dimension above the target's limit, and those that cut it into tiles. They
 /// expect a graph that is otherwise legal.

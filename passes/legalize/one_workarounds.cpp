@@ -1,3 +1,4 @@
+#include "ir/analysis/ranges.h"
 #include "passes/legalize/operands.h"
 #include "passes/legalize/workarounds.h"
 
@@ -47,14 +48,39 @@ Rewrite compute_in_float32(const Match& m) {
   return results;
 }
 
+Rewrite apply_parameters_apart(const Match& m) {
+  const Expr x = m.input(0);
+  if (m.root().is_quantized()) return {};
+  if (m.root().op == Op::Prelu) return relu(x) + minimum(x, 0) * m.input(1);
+  std::vector<Expr> operands = m.inputs(), parameters(3);
+  for (size_t i = 1; i < operands.size(); ++i) {
+    parameters[i] = reshape(operands[i], parameter_shape(m.root().view(), i));
+    operands[i] = m.builder().filled(operands[i].shape().extents(), i == 1 ? 1 : 0, x.dtype());
+  }
+  const Attributes& attributes = m.root().attributes;
+  const Expr unit = reapplied(m, operands, attributes.with(attr::activation(Activation::None)))[0];
+  return activate(affine(unit, parameters[1], parameters[2]), attributes[attr::activation]);
+}
+
+/// Whole numbers of a few values look up their codes.
+Rewrite cast_by_lookup(const Match& m) {
+  constexpr double max_codes = 256;
+  const std::optional<Interval> range = range_of(*m.input(0).value());
+  const Type& type = m.result().type();
+  if (!range || range->low < 0 || range->high >= max_codes || !whole_numbers_of(type.dtype).holds(*range)) return {};
+  const Ints codes = iota(0, static_cast<int64_t>(range->high) + 1);
+  const Expr table =
+      m.builder().constant(Tensor::of({std::ssize(codes)}, codes).converted(type.dtype), type.quantization);
+  return gather(table, cast(m.input(0), DType::I32), 0);
+}
+
 }  // namespace
 
 std::vector<Workaround> one_workarounds() {
   return {
-      {"no_condition_of_rank_1", widen_condition},
-      {"logical_keeps_first_shape", put_full_operand_first},
-      {"constant_dimensions", sort_and_slice},
-      {"no_float16_constants", compute_in_float32},
+      {"no_condition_of_rank_1", widen_condition},     {"logical_keeps_first_shape", put_full_operand_first},
+      {"constant_dimensions", sort_and_slice},         {"no_float16_constants", compute_in_float32},
+      {"constant_parameters", apply_parameters_apart}, {"no_cast_to_quantized", cast_by_lookup},
   };
 }
 

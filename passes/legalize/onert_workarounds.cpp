@@ -88,6 +88,18 @@ Rewrite keep_slice_empty(const Match& m) {
   return has_constant_bounds ? slice_before_spare_element(m, axes[0]) : slice_to_guarded_end(m, axes);
 }
 
+Rewrite gather_one_row(const Match& m) {
+  const Expr indices = m.input(1);
+  return as_result(m, reapplied(m, {m.input(0), reshape(indices, {indices.shape().elements()})})[0]);
+}
+
+Rewrite multiply_one_matrix(const Match& m) {
+  std::vector<Expr> operands = m.inputs();
+  const Dim depth = operands[1].dim(1);
+  operands[0] = reshape(operands[0], {operands[0].shape().elements() / depth, depth});
+  return as_result(m, reapplied(m, operands)[0]);
+}
+
 }  // namespace
 
 std::vector<Workaround> onert_workarounds() {
@@ -100,6 +112,8 @@ std::vector<Workaround> onert_workarounds() {
       {"dequantize_per_tensor", store_as_floats},
       {"no_padded_single_window", pad_explicitly},
       {"slices_begin_inside", keep_slice_empty},
+      {"flat_ggml_indices", gather_one_row},
+      {"four_ggml_axes", multiply_one_matrix},
   };
 }
 

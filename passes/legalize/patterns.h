@@ -22,6 +22,12 @@ Rules equivalent_ops();
 Rules integer_decompositions(const Target& target);
 Rules movement_decompositions();
 Rules image_decompositions();
+/// For a tool that knows few operators: arithmetic as sums, products and EXP, before it is quantized.
+Rules smooth_decompositions();
+/// The same for logic, selects and copies, as integer arithmetic, GATHER and CONCATENATION. They keep all codes.
+Rules lookup_decompositions();
+/// The guard of a GATHER for negative indices, without its LESS.
+Rule guard_by_lookup();
 /// One CONV_2D for each group.
 Rule split_grouped_convolution();
 /// The same operator in a type that holds all its values.

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <ranges>
+
 #include "passes/layout/permutations.h"
 #include "passes/simplify/simplify.h"
 
@@ -19,25 +22,46 @@ Rule matmul_to_fully_connected() {
           }};
 }
 
-/// An operand that is transposed, perhaps with a scalar factor in between, is read through the adjoint flag.
+/// The operand that a node only scales or converts, for its one reader. Null for any other node.
+const Value* rescaled_operand(const Node& node) {
+  const auto is_number = [](const Value* x) { return x->constant && x->constant->size() == 1; };
+  if (!node.is_pure() || !node.output()->has_one_use() || node.attributes[attr::activation] != Activation::None)
+    return nullptr;
+  if (node.op == Op::Quantize || node.op == Op::Dequantize) {
+    const bool has_one_scale = std::ranges::all_of(std::array{node.inputs[0], node.output()}, [](const Value* x) {
+      return granularity_of(x->type) == Granularity::Tensor;
+    });
+    return has_one_scale ? node.inputs[0] : nullptr;
+  }
+  if (node.op == Op::Mul && is_number(node.inputs[0])) return node.inputs[1];
+  return (node.op == Op::Mul || node.op == Op::Div) && is_number(node.inputs[1]) ? node.inputs[0] : nullptr;
+}
+
+/// An operand that is transposed, and then perhaps scaled or converted, is read through the adjoint flag.
 Rule transpose_to_adjoint(size_t side) {
-  const Pattern x = m_any(), perm = m_constant(), factor = m_scalar();
-  const Pattern swapped = m_transpose(x, perm);
-  const Pattern scaled = m_op({Op::Mul, Op::Div}, {swapped, factor}).used_once();
-  std::vector<Pattern> operands{m_any(), m_any()};
-  operands[side] = m_either(swapped, scaled);
-  return {"transpose_to_adjoint", m_op(Op::BatchMatMul, operands), [=](const Match& m) -> Rewrite {
-            // Beside constant weights it stays a TRANSPOSE, so that the product can be FULLY_CONNECTED.
-            if (m[x].rank() < 2 || (side == 0 && m.input(1).is_constant() && !m.root().attributes[attr::adjoint_lhs]))
-              return {};
-            const Ints unswapped = gathered(m[perm].ints(), swap_of_last_two(m[x].rank()));
-            if (moves_data(unswapped, m[x].shape())) return {};
-            std::vector<Expr> inputs = m.inputs();
-            inputs[side] = reshape(m[x], gathered(m[x].shape(), unswapped));
-            if (m[scaled]) inputs[side] = apply(m.node(scaled).op, inputs[side], m[factor]);
-            const Key<bool>& flag = side == 0 ? attr::adjoint_lhs : attr::adjoint_rhs;
+  return {"transpose_to_adjoint", m_any_op({Op::BatchMatMul}), [=](const Match& m) -> Rewrite {
             const Attributes& flags = m.root().attributes;
-            return m.builder().add(Op::BatchMatMul, inputs, flags.with(flag(!flags[flag])));
+            // Beside constant weights it stays a TRANSPOSE, so that the product can be FULLY_CONNECTED.
+            if (side == 0 && m.input(1).is_constant() && !flags[attr::adjoint_lhs]) return {};
+            std::vector<const Node*> steps;
+            const Node* source = m.root().inputs[side]->producer;
+            for (; source && rescaled_operand(*source); source = rescaled_operand(*source)->producer)
+              steps.push_back(source);
+            if (!source || !is_unfused_transpose(*source) || source->output()->type.shape.rank() < 2) return {};
+            const Expr x = m.inputs(*source)[0];
+            const Ints unswapped = gathered(m.inputs(*source)[1].ints(), swap_of_last_two(x.rank()));
+            if (moves_data(unswapped, x.shape())) return {};
+            std::vector<Expr> inputs = m.inputs();
+            inputs[side] = reshape(x, gathered(x.shape(), unswapped));
+            for (const Node* step : std::views::reverse(steps)) {
+              std::vector<Expr> operands{inputs[side]};
+              for (const Value* number : step->inputs) {
+                if (number != rescaled_operand(*step)) operands.push_back(m.builder()(number));
+              }
+              inputs[side] = m.builder().add_like(*step, operands, step->attributes)[0];
+            }
+            const Key<bool>& flag = side == 0 ? attr::adjoint_lhs : attr::adjoint_rhs;
+            return m.builder().add_like(m.root(), inputs, flags.with(flag(!flags[flag])));
           }};
 }
 

@@ -67,6 +67,10 @@ void add_products(InputMoments::Block& block, const Tensor& vectors, fast::Threa
 
 }  // namespace
 
+bool shares_weights(const Node& layer) {
+  return std::ranges::count(layer.inputs[1]->uses, layer.op, [](const Use& use) { return use.node->op; }) > 1;
+}
+
 std::vector<float> InputMoments::mean_squares() const {
   std::vector<float> means;
   for (const Block& block : blocks) {
@@ -77,18 +81,20 @@ std::vector<float> InputMoments::mean_squares() const {
 
 MomentsObserver::MomentsObserver(const std::vector<const Node*>& nodes, const Recipe& recipe)
     : recipe_(recipe), threads_(all_cores()) {
-  std::map<std::pair<const Value*, int64_t>, const Node*> by_input;
+  std::map<std::pair<const Value*, int64_t>, const Node*> firsts;
   for (const Node* node : nodes) {
     if (!has_moments(*node)) continue;
     const int64_t depth = depth_of(*node), blocks = fast::parts_of(depth, recipe.weights.largest_block);
-    const Node* first =
-        node->op == Op::Conv2D ? node : by_input.try_emplace({node->inputs[0], depth}, node).first->second;
+    // Layers that share their weights pool their vectors, as the steps of a recurrent one do.
+    const Value* key = node->inputs[node->op == Op::Conv2D || shares_weights(*node) ? 1 : 0];
+    const Node* first = firsts.try_emplace({key, depth}, node).first->second;
     if (first == node) {
       InputMoments& moments = *(gathered_[node] = std::make_shared<InputMoments>());
       moments.sums.resize(depth);
       for (int64_t i = 0; i < blocks; ++i)
         moments.blocks.push_back({depth * i / blocks, depth * (i + 1) / blocks - depth * i / blocks, {}});
     }
+    if (key == node->inputs[1]) gathered_[node] = gathered_[first];
     layers_[node->output()->name] = gathered_[first];
   }
 }

@@ -28,7 +28,10 @@ struct InputMoments {
   std::vector<float> mean_squares() const;
 };
 
-/// By the name of a layer's result. Layers that read the same vectors share theirs.
+/// Whether another such layer reads its weights.
+bool shares_weights(const Node& layer);
+
+/// By the name of a layer's result. Layers that read the same vectors, or the same weights, share theirs.
 using LayerMoments = std::map<std::string, std::shared_ptr<const InputMoments>>;
 
 /// Gathers them for the FULLY_CONNECTEDs and CONV_2Ds among some nodes.
@@ -44,7 +47,7 @@ class MomentsObserver {
  private:
   const Recipe& recipe_;
   LayerMoments layers_;
-  /// Under the first of the layers that share them.
+  /// Under each layer whose vectors they take in.
   std::map<const Node*, std::shared_ptr<InputMoments>> gathered_;
   fast::ThreadPool threads_;
 };

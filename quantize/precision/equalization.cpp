@@ -19,6 +19,7 @@ bool is_scalable(const Node* layer) {
     return false;
   const Value *weights = layer->inputs[1], *bias = layer->input(2);
   if (!weights->constant || (bias && !bias->constant) || layer->inputs[0]->type.shape.empty()) return false;
+  if (shares_weights(*layer)) return false;  // Each layer would get a copy.
   return weights->type.shape[weights_spec(layer->op)->input_axis] == layer->inputs[0]->type.shape.back();
 }
 

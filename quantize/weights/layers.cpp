@@ -31,24 +31,33 @@ Encoding encoded_bias(const std::vector<double>& bias, DType dtype, const Type& 
   return {type, quantize(Tensor::of({std::ssize(bias)}, bias), *type.quantization, dtype)};
 }
 
-std::array<Encoding, 2> encoded_weights_and_bias(const Node& layer, const Type& input, const LayerFormat& format,
-                                                 const InputMoments* moments, const Recipe& recipe) {
-  const Value &source = *layer.inputs[weights_operand(layer.op)], *given = layer.input(bias_operand(layer.op));
+void plan_weights_and_biases(const std::vector<std::pair<const Node*, OperatorPlan*>>& layers,
+                             const LayerFormat& format, const InputMoments* moments, const Recipe& recipe) {
+  const Op op = layers[0].first->op;
+  const Value& source = *layers[0].first->inputs[weights_operand(op)];
   const Tensor weights = source.constant->load();
-  std::vector<double> bias = bias_of(layer, given);
-  Quantization parameters = weight_parameters(weights, weights_spec(layer.op)->output_axis, format.weights, recipe);
-  for (size_t i = 0; i < bias.size(); ++i) {
-    float& scale = parameters.scales[i % parameters.scales.size()];
-    const double least = least_weight_scale(recipe.weights.bias_headroom * bias[i], format.bias, input);
-    scale = std::max(scale, static_cast<float>(least));
+  Quantization parameters = weight_parameters(weights, weights_spec(op)->output_axis, format.weights, recipe);
+  for (const auto& [layer, plan] : layers) {
+    const Type& input = plan->operands[input_operand(op)].type;
+    for (size_t i = 0; const double shift : bias_of(*layer, layer->input(bias_operand(op)))) {
+      float& scale = parameters.scales[i++ % parameters.scales.size()];
+      const double least = least_weight_scale(recipe.weights.bias_headroom * shift, format.bias, input);
+      scale = std::max(scale, static_cast<float>(least));
+    }
   }
   const Tensor codes = moments ? rounded_with_feedback(weights, parameters, format.weights, *moments, true, recipe)
                                : quantize(weights, parameters, format.weights.dtype);
-  if (moments) correct_bias(bias, weights, dequantize(codes, parameters, DType::F32), *moments);
-  const Type type{format.weights.dtype, source.type.shape, shared(std::move(parameters))};
-  Encoding shift = encoded_bias(bias, format.bias, input, type);
-  shift.name = given ? given->name : source.name + "#bias";
-  return {Encoding{type, codes, source.name}, shift};
+  const Tensor rounded = moments ? dequantize(codes, parameters, DType::F32) : weights;
+  const Encoding encoded{{format.weights.dtype, source.type.shape, shared(std::move(parameters))}, codes, source.name};
+  for (const auto& [layer, plan] : layers) {
+    const Value* given = layer->input(bias_operand(op));
+    std::vector<double> bias = bias_of(*layer, given);
+    if (moments) correct_bias(bias, weights, rounded, *moments);
+    plan->operands.resize(bias_operand(op) + 1);
+    plan->operands[weights_operand(op)] = encoded;
+    plan->operands.back() = encoded_bias(bias, format.bias, plan->operands[input_operand(op)].type, encoded.type);
+    plan->operands.back().name = given ? given->name : source.name + "#bias";
+  }
 }
 
 }  // namespace circlet::quantizer

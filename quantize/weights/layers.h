@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "quantize/plan.h"
 #include "quantize/weights/rounding.h"
 
@@ -19,9 +17,9 @@ inline double least_weight_scale(double bias, DType dtype, const Type& input) {
 std::vector<double> bias_of(const Node& layer, const Value* bias);
 Encoding encoded_bias(const std::vector<double>& bias, DType dtype, const Type& input, const Type& weights);
 
-/// The integer weights and bias of a layer whose input has the type `input`. With `moments`, the weights are rounded
-/// with error feedback, and the bias takes back the mean error of the result.
-std::array<Encoding, 2> encoded_weights_and_bias(const Node& layer, const Type& input, const LayerFormat& format,
-                                                 const InputMoments* moments, const Recipe& recipe);
+/// Gives layers that read one constant the same integer weights, and each its bias. Their plans must have the types of
+/// their inputs. With `moments`, the weights are rounded with error feedback, and the biases take back the mean error.
+void plan_weights_and_biases(const std::vector<std::pair<const Node*, OperatorPlan*>>& layers,
+                             const LayerFormat& format, const InputMoments* moments, const Recipe& recipe);
 
 }  // namespace circlet::quantizer

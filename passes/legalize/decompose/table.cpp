@@ -152,6 +152,12 @@ Rule decomposition_named(std::string_view name) {
   return rule_of(*rows_where([&](const Decomposition& row) { return row.name == name; }).at(0));
 }
 
+Rule quantized_decomposition_named(std::string_view name) {
+  Rule rule = decomposition_named(name);
+  rule.pattern = m_op(rule.pattern.ops());
+  return rule;
+}
+
 Rules float_routes(const Target& target, Infinities infinities) {
   Rules rules;
   for (const Decomposition* row : shortest_float_routes(target, infinities))

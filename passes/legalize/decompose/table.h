@@ -35,6 +35,8 @@ std::vector<const Decomposition*> quantized_routes(const Target& target, DType d
 /// The rules of the rows that are one-way.
 Rules arithmetic_decompositions();
 Rule decomposition_named(std::string_view name);
+/// For a model that is being quantized, so the row may be one that is a little off.
+Rule quantized_decomposition_named(std::string_view name);
 
 /// Whether the pass restore_infinities has run.
 enum class Infinities : uint8_t { NotYetRestored, Restored };
