@@ -71,6 +71,11 @@ void add_recognition(PipelineBuilder& p, bool fuses_qdq) {
   p.repeat({"recognize_norms", "canonicalize", "cse"});
 }
 
+void add_qdq_norms(PipelineBuilder& p, const PipelineOptions& options, const NormPlan& norms) {
+  p.repeat({"fuse_qdq_norms", "fold", "cse"}, options.optimizes() && options.target && norms.is_for_a_runtime(),
+           has_dequantize);
+}
+
 void add_optimizations(PipelineBuilder& p, const PipelineOptions& options, const NormPlan& norms) {
   const PassChoices simplifying{"simplify", "canonicalize", "cse", "recognize_norms"};
   p.repeat(simplifying, options.optimizes());
@@ -85,9 +90,8 @@ void add_optimizations(PipelineBuilder& p, const PipelineOptions& options, const
   // Each opens the way for the other: a batch norm meets its convolution once the TRANSPOSE between them is gone.
   p.repeat(concatenated(layout_passes(), options.optimizes() ? simplifying : PassChoices()), options.assigns_layouts());
   p.repeat({"fold_norm_parameters"});
-  p.repeat({"fuse_qdq_norms", "fold", "cse"}, options.optimizes() && options.target && norms.is_for_a_runtime(),
-           has_dequantize);
   p.repeat({"interleave_group_norms"}, norms.interleaves_groups());
+  add_qdq_norms(p, options, norms);
 }
 
 void add_norm_lowering(PipelineBuilder& p, const char* lowering, const PipelineOptions& options,
@@ -177,6 +181,8 @@ void add_optimize(PipelineBuilder& p, const PassContext& context) {
   if (canonicalizes(context)) add_optimizations(p, options, norms);
   if (canonicalizes(context) && !options.calibrates()) add_norm_lowering(p, "lower_norms", options, norms);
   p.repeat({"lower_norms"}, !canonicalizes(context));
+  // The norms that stay float have gained RESHAPEs, which can move integers.
+  add_qdq_norms(p, options, norms);
   if (selects(options)) add_one_flags(p, options);
   p.repeat({"one_default"});
   p.repeat({p.if_target_wants("merge_strided_pixels")}, options.optimizes() && options.quantize);

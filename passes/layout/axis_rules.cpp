@@ -144,7 +144,7 @@ std::optional<Move> move_reshape(const Node& node, LayoutSide side, const Ints& 
 std::optional<Move> move_matmul(const Node& node, const Ints& perm) {
   const Shape& shape = node.output()->type.shape;
   const Ints swap = move_axis(-1, -2, shape.rank());
-  if (!takes_adjoints(node) || effective_permutation(perm, shape) != effective_permutation(swap, shape))
+  if (!is_unfused(node) || effective_permutation(perm, shape) != effective_permutation(swap, shape))
     return std::nullopt;
   return Move{{{}, {}}, swap, [flags = node.attributes](const Operands& x) {
                 return Operands{matmul(x[1], x[0], !flags[attr::adjoint_rhs], !flags[attr::adjoint_lhs])};
@@ -203,6 +203,6 @@ std::optional<Move> move_for(const Node& node, LayoutSide side, const Ints& perm
              : std::nullopt;
 }
 
-bool takes_adjoints(const Node& node) { return node.op == Op::BatchMatMul && is_unfused(node); }
+bool takes_adjoints(const Node& node) { return node.op == Op::BatchMatMul; }
 
 }  // namespace circlet

@@ -62,16 +62,17 @@ Rewrite apply_parameters_apart(const Match& m) {
   return activate(affine(unit, parameters[1], parameters[2]), attributes[attr::activation]);
 }
 
-/// Whole numbers of a few values look up their codes.
+/// Whole numbers look up their codes. Those that may not fit wrap first, as the CAST would make them.
 Rewrite cast_by_lookup(const Match& m) {
-  constexpr double max_codes = 256;
-  const std::optional<Interval> range = range_of(*m.input(0).value());
   const Type& type = m.result().type();
-  if (!range || range->low < 0 || range->high >= max_codes || !whole_numbers_of(type.dtype).holds(*range)) return {};
-  const Ints codes = iota(0, static_cast<int64_t>(range->high) + 1);
-  const Expr table =
-      m.builder().constant(Tensor::of({std::ssize(codes)}, codes).converted(type.dtype), type.quantization);
-  return gather(table, cast(m.input(0), DType::I32), 0);
+  Expr x = m.input(0);
+  if (is_float(x.dtype()) || x.type().quantization || byte_width(type.dtype) > 2) return {};
+  Interval range = range_of(*x.value()).value_or(Interval());
+  if (!whole_numbers_of(type.dtype).holds(range)) range = whole_numbers_of(type.dtype), x = cast(x, type.dtype);
+  const Ints codes = iota(static_cast<int64_t>(range.low), static_cast<int64_t>(range.high) + 1);
+  const Tensor table = Tensor::of({std::ssize(codes)}, codes).converted(type.dtype);
+  x = cast(x, DType::I32);
+  return gather(m.builder().constant(table, type.quantization), range.low == 0 ? x : x - range.low, 0);
 }
 
 }  // namespace

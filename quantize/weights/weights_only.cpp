@@ -17,6 +17,11 @@ bool is_table_lookup(const Node& node) {
   return node.op == Op::Gather && node.attributes[attr::axis] == 0 && node.inputs[0]->type.shape.rank() == 2;
 }
 
+/// GGML looks up one row of indices, and a constant shape can bring back only one dynamic dimension.
+bool has_flat_form(const Node& lookup) {
+  return std::ranges::count(lookup.inputs[1]->type.shape, false, &Dim::is_static) <= 1;
+}
+
 /// Whether no other layer lies between it and the model's first output, so that nothing averages its error out.
 bool is_output_layer(const Node& layer, const Graph& graph) {
   const Value* value = graph.outputs()[0].value;
@@ -186,7 +191,9 @@ class WeightSolver {
       if (bit_width(format.dtype) == 4 && !takes_4_bits) continue;
       if (format.granularity == Block && node.inputs[operand]->constant->extents().back() % ggml_block_size != 0)
         continue;
-      if ((!is_table || is_ggml(format.dtype)) && takes_weights(target_, node, operand, format)) return format;
+      if ((!is_table || (is_ggml(format.dtype) && has_flat_form(node))) &&
+          takes_weights(target_, node, operand, format))
+        return format;
     }
     return is_table && byte_table_type() ? std::optional(WeightFormat{DType::I8, Channel}) : std::nullopt;
   }

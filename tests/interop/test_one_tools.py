@@ -32,6 +32,7 @@ FORMS = {
     "two_choices": "a = Equal(ids, zero)  b = Not(a)  c = Or(b, triangle)  d = Tanh(x)  y = Where(c, x, d)",
     "broadcast_choice": "a = Greater(ids, zero)  y = Where(a, x, ramp)",
     "ordered_integers": "a = LessOrEqual(ids, zero)  b = Cast<to=1>(a)  y = Mul(x, b)",
+    "integers_as_floats": "a = Cast<to=1>(ids)  y = Mul(x, a)",
     "expand": "a = Unsqueeze(x, first)  y = Expand(a, many)",
     "tile": "y = Tile(x, repeats)",
     "reflect": 'y = Pad<mode="reflect">(x, pads)',
@@ -98,9 +99,9 @@ def test_an_encoder_gets_one_note_that_points_to_fake_quantization(tmp_path):
 
 
 def test_what_has_no_other_form_gets_a_note(tmp_path):
-    graph = "(float[8] x, int64[8] n) => (y, z) { y = Floor(x)  z = Div(n, n) }"
-    case = text_case(tmp_path, graph, [normal(8) * 40, np.arange(1, 9)])
-    flags = f"--target npu --quantize int16 --io_type int32 {calibrated_on(case, tmp_path)}"
+    graph = "(float[8] x, int32[8] n) => (y, z) { y = Floor(x)  z = Div(n, n) }"
+    case = text_case(tmp_path, graph, [normal(8) * 40, np.arange(1, 9, dtype=np.int32)])
+    flags = f"--target npu --quantize int16 {calibrated_on(case, tmp_path)}"
     notes = call_tool("onnx2circle", *flags.split(), case.model, tmp_path / "q.circle").stderr
     assert b"ONE's fake quantization does not take these operators of the quantized model: 1 FLOOR" in notes
     assert b"ONE's verifier does not take these operators of the quantized model: 1 DIV" in notes

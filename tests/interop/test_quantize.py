@@ -231,6 +231,35 @@ def test_a_qdq_model_comes_out_in_integers(bits, tmp_path):
     assert sqnr(run_tflite(path, case.inputs)[0], case.outputs[0]) > theirs - 3
 
 
+@pytest.mark.parametrize(
+    "keys", ["kt = Transpose<perm=[0,2,3,1]>(k4)", "k3 = Transpose<perm=[0,2,1]>(k)  kt = Reshape(k3, wide)"]
+)
+def test_a_qdq_decoder_block_transposes_only_its_ports(keys, tmp_path):
+    graph = f"""(float[1,4,4,4] x) => (float[1,1,16,16] y) {{
+        a = Conv(x, filters)  b = Reshape(a, groups)  c = InstanceNormalization(b, ones, zeros)  d = Reshape(c, image)
+        e = Conv(d, more)  f = Reshape(e, flat)  g = Transpose<perm=[0,2,1]>(f)
+        q = MatMul(g, wq)  k = MatMul(g, wk)  q4 = Reshape(q, tall)  k4 = Reshape(k, heads)  {keys}
+        scaled = Mul(kt, factor)  y = MatMul(q4, scaled)
+    }}"""
+    shapes = {"groups": [1, 2, -1], "image": [1, 8, 4, 4], "flat": [1, 8, 16], "tall": [1, 1, 16, 8]}
+    shapes |= {"heads": [1, 16, 1, 8], "wide": [1, 1, 8, 16]}
+    constants = {name: np.int64(shape) for name, shape in shapes.items()}
+    constants |= {
+        "filters": normal(8, 4, 1, 1),
+        "more": normal(8, 8, 1, 1),
+        "wq": normal(8, 8),
+        "wk": normal(8, 8, seed=1),
+    }
+    constants |= {"ones": np.ones(2, np.float32), "zeros": np.zeros(2, np.float32), "factor": np.float32([0.3])}
+    case = text_case(tmp_path, graph, [normal(1, 4, 4, 4)], constants=constants)
+    source = by_onnx_runtime(case, tmp_path, quantization.QuantType.QInt8)
+    path = convert(source, tmp_path, "--target npu")
+    assert CircleFile(path).operator_counts()["TRANSPOSE"] == 1
+    assert CircleFile(path).float_operators() <= {"QUANTIZE", "DEQUANTIZE"}
+    theirs = sqnr(answered_case(source, case.inputs).outputs[0], case.outputs[0])
+    assert sqnr(run_circlet(path, case.inputs)[0], case.outputs[0]) > theirs - 3
+
+
 @pytest.mark.parametrize("planted", ["c_scale", "depthwise_scale"])
 def test_value_test_names_a_coarse_scale_first(planted, tmp_path):
     case, _ = cnn(tmp_path)
