@@ -12,7 +12,7 @@ FLOAT_OUTPUT = "--output_type float32"
 FLOAT_PORTS = f"--input_type float32 {FLOAT_OUTPUT}"
 # The operators of the cases below that `circle-quantizer --fake_quantize` knows.
 FAKE_QUANTIZED = {
-    *("ADD", "BATCH_MATMUL", "CAST", "CONCATENATION", "DEQUANTIZE", "EXP", "FULLY_CONNECTED", "GATHER", "GELU"),
+    *("ADD", "BATCH_MATMUL", "CAST", "CONCATENATION", "DEQUANTIZE", "DIV", "EXP", "FULLY_CONNECTED", "GATHER", "GELU"),
     *("INSTANCE_NORM", "MAXIMUM", "MAX_POOL_2D", "MINIMUM", "MUL", "PAD", "QUANTIZE", "RELU", "RESHAPE", "RMS_NORM"),
     *("SOFTMAX", "STRIDED_SLICE", "SUB", "TANH", "TRANSPOSE"),
 }

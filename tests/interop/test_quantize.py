@@ -182,7 +182,7 @@ def test_the_npu_of_the_manual_gets_its_own_signatures(dtype, least, tmp_path):
     case, samples = encoder(tmp_path)
     flags = f"--target {tmp_path / 'my_npu.toml'} --quantize {dtype} {samples} --output_type float32"
     path = convert(case.model, tmp_path, flags)
-    assert float_operators(path) == {"DEQUANTIZE"}
+    assert CircleFile(path).float_operators() == {"DEQUANTIZE"}
     file = CircleFile(path)
     layers = [op for op in file.main.operators if file.name(op) == "FULLY_CONNECTED"]
     assert {file.main.tensors[op.inputs[1]].type for op in layers} == {TensorType.INT8}
