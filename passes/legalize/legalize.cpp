@@ -44,11 +44,13 @@ Pattern::Test violating(const Tool& tool, Violation::Kind kind) {
   };
 }
 
-Rules float_tool_rules(const Tool& tool, const Target& target, bool may_add_int64) {
+Rules float_tool_rules(const Tool& tool, const Target& target, const PipelineOptions& options) {
   using Kind = Violation::Kind;
   Target types{tool.name, tool.operators};
   for (auto& [op, row] : types.operators) {
-    if (!may_add_int64) row.types = row.types.without(TypeSet::plain(DType::I64));
+    if (options.narrows_ports()) row.types = row.types.without(TypeSet::plain(DType::I64));
+    // The quantizer would round integers that are computed as floats.
+    if (options.quantize) row.types = row.types.without(TypeSet::plain(DType::F32));
   }
   const Rules forms = all_of(
       {constraint_workarounds(tool.constraints), equivalent_ops(), movement_decompositions(), image_decompositions()});
@@ -75,7 +77,7 @@ Rules fallback_rules(const Target& target, const PipelineOptions& options) {
   Rules rules;
   for (const Tool& tool : target.tools) {
     if (tool.reads == QuantizedPart::Nothing)
-      rules = concatenated(std::move(rules), float_tool_rules(tool, target, !options.narrows_ports()));
+      rules = concatenated(std::move(rules), float_tool_rules(tool, target, options));
     if (!reads_rounded_result(tool, options)) continue;
     if (tool.operators.contains(Op::Less) && tool.operators.at(Op::Less).types == TypeSet())
       rules.push_back(guard_by_lookup());

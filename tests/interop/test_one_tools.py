@@ -107,6 +107,16 @@ def test_what_has_no_other_form_gets_a_note(tmp_path):
     assert b"ONE's verifier does not take these operators of the quantized model: 1 DIV" in notes
 
 
+def test_integers_are_not_rounded_for_the_sake_of_the_interpreter(tmp_path):
+    graph = """(float[4] x, int64[4] n) => (y, z) {
+        y = Tanh(x)  a = Mod(n, thousand)  b = Mod(n, seven)  c = Mul(b, seven)  z = Max(a, c)
+    }"""
+    constants = {"thousand": np.int64(1000), "seven": np.int64(7)}
+    case = text_case(tmp_path, graph, [normal(4), np.int64([999, 13, 501, 2])], constants=constants)
+    path = convert(case.model, tmp_path, f"--target npu --quantize uint8 {calibrated_on(case, tmp_path)} {FLOAT_PORTS}")
+    np.testing.assert_array_equal(run_circlet(path, case.inputs)[1], case.outputs[1])
+
+
 def test_a_computed_scale_of_a_norm_is_a_mul(tmp_path):
     graph = "(float[1,4,8] x, float[8] g) => (y) { y = RMSNormalization(x, g) }"
     case = text_case(tmp_path, graph, [normal(1, 4, 8), normal(8)], opset=23)
