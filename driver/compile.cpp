@@ -15,6 +15,8 @@
 #include "passes/layout/layout.h"
 #include "passes/pipelines.h"
 #include "passes/quantize/state.h"
+#include "quantize/annotate.h"
+#include "quantize/precision/layer_config.h"
 #include "support/output_file.h"
 #include "support/text.h"
 #include "target/legality.h"
@@ -61,7 +63,7 @@ void require_readable_size(const Target& target, const Model& model) {
 }
 
 /// It checks the exact rewrites, so for a lossy request it checks the model that entered the quantizer.
-ComparisonReport verified(const CompileResult& result, const std::optional<Model>& unrounded, const Host& host) {
+ComparisonReport verified(const CompileResult& result, const Model* unrounded, const Host& host) {
   const auto rewrite = [&](Model& model, const PassObserver& observer) {
     if (unrounded) return optimize_until_quantization(model, result.pipeline, observer);
     optimize(model, result.pipeline, observer);
@@ -79,11 +81,12 @@ std::string run_pipeline(CompileResult& result, const CompileOptions& options, c
   optimize(result.model, context, options.verbose ? tracing_changes(result.model, host) : nullptr);
   result.remarks = std::move(context.remarks);
   result.quantization_error = quantization.error;
+  result.sample_count = quantization.samples.count;
   for (const Remark& remark : result.remarks) {
     if (remark.kind == Remark::Kind::Notice && !options.mute_warnings) host.notify(remark.text);
   }
   std::erase_if(result.remarks, [](const Remark& remark) { return remark.kind == Remark::Kind::Notice; });
-  if (options.verify) result.verification = verified(result, quantization.float_model, host);
+  if (options.verify) result.verification = verified(result, quantization.float_model.get(), host);
   if (options.explain || !options.report.empty())
     result.remarks = concatenated(result.remarks, explain_transposes(result.model));
   if (result.pipeline.target) require_readable_size(*result.pipeline.target, result.model);
@@ -148,12 +151,54 @@ Model as_stored(Model model, const CompileOptions& options) {
   return model;
 }
 
+/// ONE's quantizer gets the config with the float file that the same flags give, if they give one.
+std::string for_one(std::string config, const CompileResult& result) {
+  PipelineOptions options = result.pipeline;
+  options.quantize.reset();
+  options.samples = {};
+  options.config = {};
+  options.input_type.clear();
+  options.output_type.clear();
+  try_input([&] {
+    Model model = result.source.clone();
+    optimize(model, options);
+    quantizer::keep_names_unique(model);
+    config = quantizer::layer_config_for_one(config, model.main());
+  });
+  return config;
+}
+
+/// The config is written first and renamed last, so that both files appear or neither.
+void write_results(const Model& model, std::string_view config, const CompileRequest& request, CompileResult& result,
+                   const Host& host) {
+  const std::string& config_path = request.options.save_config;
+  std::optional<OutputFile> config_file;
+  in_context(config_path, [&] {
+    if (config_path.empty()) return;
+    config_file.emplace(config_path, host).write(std::as_bytes(std::span(config)));
+    config_file->flush();
+  });
+  if (!request.output) {
+    result.bytes = in_context(request.source.name, [&] { return circle_in_memory(model); });
+    result.result_bytes = result.bytes->bytes().size();
+  } else if (request.options.save_ops) {
+    write_operator_list(model, *request.output, host);
+  } else {
+    result.result_bytes = write_circle(model, *request.output, host);
+  }
+  if (config_file) in_context(config_path, [&] { config_file->commit(); });
+}
+
 }  // namespace
 
 CompileResult compile(CompileRequest request, const Host& caller) {
   const Host host = protecting_inputs(caller);
   auto& [source, format, output, options] = request;
-  if (!options.calibration.empty()) options.pipeline.samples = samples_at(options.calibration, host);
+  Host for_samples = host;
+  if (options.mute_warnings) for_samples.notify = Host().notify;
+  if (!options.calibration.empty()) options.pipeline.samples = samples_at(options.calibration, for_samples);
+  if (!options.pipeline.config.empty() && !options.pipeline.quantize)
+    options.pipeline.quantize = quantizer::default_type_in(options.pipeline.config, host);
   if (options.pipeline.target) std::ranges::for_each(options.pipeline.target->files, host.before_read);
   validate(options);
   if (output) require_replaceable(*output);
@@ -176,7 +221,7 @@ CompileResult compile(CompileRequest request, const Host& caller) {
   result.model = result.source.clone();
   result.source_bytes = source.in_memory ? source.in_memory->bytes().size() : size_of_files(files);
   choose_target(result.pipeline, result.model, request);
-  const std::string config = in_context(source.name, [&] { return run_pipeline(result, request.options, host); });
+  std::string config = in_context(source.name, [&] { return run_pipeline(result, request.options, host); });
   in_context(source.name, [&] { check_shapes(result.model, request.options); });
 
   const std::shared_ptr<const Target>& target = result.pipeline.target;
@@ -185,15 +230,8 @@ CompileResult compile(CompileRequest request, const Host& caller) {
 
   Model stored = as_stored(result.model.clone(), options);
   in_context(source.name, [&] { set_file_format(stored, output_format(result, request)); });
-  if (!output) {
-    result.bytes = in_context(source.name, [&] { return circle_in_memory(stored); });
-    result.result_bytes = result.bytes->bytes().size();
-  } else if (options.save_ops) {
-    write_operator_list(stored, *output, host);
-  } else {
-    result.result_bytes = write_circle(stored, *output, host);
-  }
-  if (!saved.empty()) write_file(saved, config, host);
+  if (!saved.empty() && output_format(result, request) == Format::Circle) config = for_one(config, result);
+  write_results(stored, config, request, result, host);
   if (!options.mute_warnings) report_growth(result, host);
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return result;

@@ -1,12 +1,9 @@
 #include "compare/metrics/metrics.h"
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
 #include <numeric>
 #include <span>
-
-#include "compare/metrics/elements.h"
 
 namespace circlet {
 namespace {

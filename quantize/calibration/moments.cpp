@@ -67,10 +67,6 @@ void add_products(InputMoments::Block& block, const Tensor& vectors, fast::Threa
 
 }  // namespace
 
-bool shares_weights(const Node& layer) {
-  return std::ranges::count(layer.inputs[1]->uses, layer.op, [](const Use& use) { return use.node->op; }) > 1;
-}
-
 std::vector<float> InputMoments::mean_squares() const {
   std::vector<float> means;
   for (const Block& block : blocks) {
@@ -86,7 +82,7 @@ MomentsObserver::MomentsObserver(const std::vector<const Node*>& nodes, const Re
     if (!has_moments(*node)) continue;
     const int64_t depth = depth_of(*node), blocks = fast::parts_of(depth, recipe.weights.largest_block);
     // Layers that share their weights pool their vectors, as the steps of a recurrent one do.
-    const Value* key = node->inputs[node->op == Op::Conv2D || shares_weights(*node) ? 1 : 0];
+    const Value* key = node->inputs[node->op == Op::Conv2D || !node->inputs[1]->has_one_use() ? 1 : 0];
     const Node* first = firsts.try_emplace({key, depth}, node).first->second;
     if (first == node) {
       InputMoments& moments = *(gathered_[node] = std::make_shared<InputMoments>());

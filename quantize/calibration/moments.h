@@ -28,9 +28,6 @@ struct InputMoments {
   std::vector<float> mean_squares() const;
 };
 
-/// Whether another such layer reads its weights.
-bool shares_weights(const Node& layer);
-
 /// By the name of a layer's result. Layers that read the same vectors, or the same weights, share theirs.
 using LayerMoments = std::map<std::string, std::shared_ptr<const InputMoments>>;
 

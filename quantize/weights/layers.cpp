@@ -1,8 +1,6 @@
 #include "quantize/weights/layers.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 
 #include "interpreter/quantization.h"
 #include "ir/ops/quantization_rules.h"
@@ -36,7 +34,10 @@ void plan_weights_and_biases(const std::vector<std::pair<const Node*, OperatorPl
   const Op op = layers[0].first->op;
   const Value& source = *layers[0].first->inputs[weights_operand(op)];
   const Tensor weights = source.constant->load();
-  Quantization parameters = weight_parameters(weights, weights_spec(op)->output_axis, format.weights, recipe);
+  const int64_t axis = weights_spec(op)->output_axis;
+  const std::optional<Quantization> grid =
+      recipe.weights.keeps_grids ? grid_of(weights, axis, format.weights) : std::nullopt;
+  Quantization parameters = grid ? *grid : weight_parameters(weights, axis, format.weights, recipe);
   for (const auto& [layer, plan] : layers) {
     const Type& input = plan->operands[input_operand(op)].type;
     for (size_t i = 0; const double shift : bias_of(*layer, layer->input(bias_operand(op)))) {

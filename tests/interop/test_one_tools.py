@@ -227,5 +227,7 @@ def test_an_unrolled_layer_stores_its_weights_once(cell, gates, target, dtype, t
     path = convert(case.model, tmp_path, flags, name="q.tflite" if target == "litert" else "q.circle")
     file = CircleFile(path)
     weights = {op.inputs[1] for op in file.main.operators if file.name(op) == "FULLY_CONNECTED"}
+    biases = {op.inputs[2] for op in file.main.operators if file.name(op) == "FULLY_CONNECTED"}
+    assert len(biases) == len(weights)
     assert sum(np.prod(shape_of(file.main.tensors[index])) for index in weights) == gates * 32 * (16 + 32)
     assert sqnr((run_tflite if target == "litert" else run_circlet)(path, case.inputs)[0], case.outputs[0]) > 26

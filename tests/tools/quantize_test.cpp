@@ -103,6 +103,35 @@ TEST_F(LossyCommand, AConfigPinsLayersAndASavedOneRepeatsTheChoice) {
   }
 }
 
+TEST_F(LossyCommand, ALayerThatIsPinnedToFloatIsSavedSo) {
+  const std::string saved = folder / "saved.json", pins = folder.write("pins.json", R"({
+      "default_quantization_dtype": "uint8", "layers": [{"name": "f*", "dtype": "float32"}]})");
+  EXPECT_TRUE(has(quantized({"--config", pins, "--save_config", saved, "--explain"}),
+                  "(FULLY_CONNECTED) stays float: --config asks for it"));
+  const std::string bytes = file_bytes(result);
+  quantized({"--quantize=uint8", "--config", saved});
+  EXPECT_TRUE(file_bytes(result) == bytes);
+}
+
+TEST_F(LossyCommand, TheLayersOfASavedConfigAreThoseOfTheFloatFile) {
+  quantized({"--quantize=uint8", "--save_config", folder / "saved.json"});
+  const nlohmann::json saved = nlohmann::json::parse(file_bytes(folder / "saved.json"));
+  std::set<std::string> names;
+  for (const nlohmann::json& layer : saved["layers"]) names.merge(layer["names"].get<std::set<std::string>>());
+  EXPECT_EQ(names, (std::set<std::string>{"first", "gated", "y"}));
+  EXPECT_TRUE(has(saved["inner_layers"].dump(), "x#equalized"));
+}
+
+TEST_F(LossyCommand, AModelAndItsConfigAreWrittenBothOrNeither) {
+  const std::vector<std::string> before = folder.entries();
+  for (const std::string& config : {folder / "absent/c.json", samples, std::string("/dev/full")})
+    EXPECT_TRUE(has(quantized({"--quantize=uint8", "--save_config", config}, 1), config + ": cannot write it"));
+  printed_by("circle2circle",
+             {"--quantize=uint8", "--calibration", samples, "--save_config", folder / "c.json", layers, "/dev/full"},
+             1);
+  EXPECT_EQ(folder.entries(), before);
+}
+
 TEST_F(LossyCommand, BadSamplesAreNamed) {
   EXPECT_TRUE(has(printed_by("circle2circle", {"--quantize=uint8", layers, result}, 255), "--calibration"));
   write_inputs({Tensor::filled(DType::F32, {64, 32}, NAN)}, samples + "/test_data_set_4");
@@ -110,6 +139,38 @@ TEST_F(LossyCommand, BadSamplesAreNamed) {
   write_inputs({Tensor::filled(DType::F32, {2, 32}, 0)}, samples + "/test_data_set_2");
   EXPECT_TRUE(has(quantized({"--quantize=uint8"}, 1), "test_data_set_2: input \"x\" must be f32[64,32]"));
   EXPECT_FALSE(std::filesystem::exists(result));
+}
+
+TEST_F(LossyCommand, TheSummarySaysWhatItJudgedOn) {
+  EXPECT_TRUE(has(quantized({"--quantize=uint8"}), "found 6 samples, and judged on 1 that set no range"));
+  EXPECT_TRUE(has(
+      printed_by("circle2circle", {"--quantize=uint8", "--calibration", samples + "/test_data_set_0", layers, result}),
+      "proves little"));
+  write_samples([](std::span<float> x) { std::ranges::fill(x, 1); });
+  EXPECT_TRUE(has(quantized({"--quantize=uint8"}, 1), "all 6 samples are alike"));
+  write_samples([](std::span<float> x) { std::ranges::fill(x, 0); });
+  EXPECT_TRUE(has(quantized({"--quantize=uint8"}, 1), "all zeros"));
+}
+
+TEST_F(LossyCommand, BelowTheFloorNothingIsWritten) {
+  const std::string refusal = quantized({"--quantize=uint8", "--min_sqnr=100"}, 1);
+  for (const char* part : {"output \"y\" keeps only", "--min_sqnr asks for 100", "The worst layer is", "since its"})
+    EXPECT_TRUE(has(refusal, part));
+  EXPECT_FALSE(std::filesystem::exists(result));
+  EXPECT_TRUE(has(quantized({"--quantize=uint8", "--min_sqnr=45"}), "the layers have 16 bits too"));
+  EXPECT_GT(sqnr(), 45);
+  // A port of 8 bits loses what the 16 inside keep.
+  quantized({"--quantize=int16", "--min_sqnr=55"});
+  quantized({"--quantize=int16", "--min_sqnr=55", "--output_type=uint8"}, 1);
+}
+
+TEST_F(LossyCommand, AStateComesOutAsItGoesIn) {
+  quantized({"--quantize=uint8", "--state", "y=x"});
+  const Model model = read_circle(result);
+  EXPECT_TRUE(model.main().inputs()[0]->type.quantization);
+  EXPECT_TRUE(model.main().inputs()[0]->type == model.main().outputs()[0].value->type);
+  EXPECT_TRUE(has(quantized({"--quantize=uint8", "--state", "x=y"}, 1), "has no output \"x\""));
+  EXPECT_TRUE(has(quantized({"--quantize=uint8", "--state", "y=x", "--input_type=float32"}, 1), "give both one type"));
 }
 
 TEST_F(LossyCommand, WhatStaysFloatIsExplained) {

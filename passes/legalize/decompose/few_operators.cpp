@@ -1,9 +1,7 @@
 // Decompositions for a tool that knows no logic, no comparison and only the common ways to move elements, as ONE's fake
 // quantization does. They also keep to what ONE's interpreter runs on plain integers: CAST, ADD, SUB, MUL and GATHER.
 #include <algorithm>
-#include <cmath>
 
-#include "ir/analysis/constants.h"
 #include "passes/legalize/operands.h"
 #include "passes/legalize/patterns.h"
 
@@ -118,15 +116,6 @@ Rewrite repeat_by_concat(const Match& m) {
   return cast(x, source.dtype());
 }
 
-Rewrite power_by_products(const Match& m) {
-  constexpr double max_exponent = 8;
-  const double exponent = constant_scalar(*m.input(1).value()).value_or(0);
-  if (exponent < 1 || exponent > max_exponent || exponent != std::floor(exponent)) return {};
-  Expr power = m.input(0);
-  for (int factors = 1; factors < exponent; ++factors) power = power * m.input(0);
-  return as_result(m, power);
-}
-
 }  // namespace
 
 /// The guard for indices from -n up to n is a lookup in 0, ..., n - 1, 0, ..., n - 1.
@@ -145,9 +134,9 @@ Rule guard_by_lookup() {
 }
 
 Rules smooth_decompositions() {
-  Rules rules{decomposition("power_by_products", {Op::Pow}, power_by_products)};
-  for (const char* name : {"cumsum_by_doubling", "elu_by_exp", "hard_swish_by_relu6", "relu_0_to_1_by_relu",
-                           "rope_by_halves", "square_by_mul"})
+  Rules rules;
+  for (const char* name : {"cumsum_by_doubling", "elu_by_exp", "hard_swish_by_relu6", "pow_by_mul",
+                           "relu_0_to_1_by_relu", "rope_by_halves", "square_by_mul"})
     rules.push_back(quantized_decomposition_named(name));
   return rules;
 }
