@@ -19,6 +19,7 @@
 #include "quantize/precision/layer_config.h"
 #include "support/output_file.h"
 #include "support/text.h"
+#include "target/legality.h"
 #include "target/target_file.h"
 
 namespace circlet::driver {
@@ -222,6 +223,10 @@ CompileResult compile(CompileRequest request, const Host& caller) {
   choose_target(result.pipeline, result.model, request);
   std::string config = in_context(source.name, [&] { return run_pipeline(result, request.options, host); });
   in_context(source.name, [&] { check_shapes(result.model, request.options); });
+
+  const std::shared_ptr<const Target>& target = result.pipeline.target;
+  if (target && target->format != Format::Tflite && output_format(result, request) == Format::Tflite)
+    in_context(source.name, [&] { require_quantized_kernels(*load_target(default_tflite_target), result.model); });
 
   Model stored = as_stored(result.model.clone(), options);
   in_context(source.name, [&] { set_file_format(stored, output_format(result, request)); });

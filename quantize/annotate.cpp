@@ -23,6 +23,22 @@ const Value& port_named(const Graph& graph, PortKind kind, const std::string& na
        did_you_mean(name, known));
 }
 
+/// Each scale of a layer's input needs a copy of its bias. For the many steps of an unrolled recurrent layer, those
+/// would outweigh the weights, so its inputs get one range.
+void join_inputs_of_steps(const Graph& graph, ScaleGroups& groups) {
+  constexpr int64_t min_steps = 8, bytes_of_a_bias = 16;
+  std::map<const Value*, std::vector<const Value*>> inputs;
+  for (const Node* node : graph.nodes()) {
+    if (node->op == Op::FullyConnected && node->inputs[1]->constant && !node->inputs[0]->constant)
+      inputs[node->inputs[1]].push_back(node->inputs[0]);
+  }
+  for (const auto& [weights, steps] : inputs) {
+    const int64_t count = std::ssize(steps);
+    if (count < min_steps || 2 * count * bytes_of_a_bias < weights->constant->extents().back()) continue;
+    for (const Value* step : steps) groups.join(step->name, steps[0]->name);
+  }
+}
+
 }  // namespace
 
 void keep_names_unique(Model& model) {
@@ -75,6 +91,7 @@ ScaleGroups annotate(const Model& model, const States& states) {
       if (user && value->type.dtype == DType::F32 && selects(user->op) && user->outputs.size() == 1)
         groups.cover(value->name, user->output()->name);
     }
+    join_inputs_of_steps(graph, groups);
   }
   for (const PortKind kind : {PortKind::Input, PortKind::Output}) {
     std::map<std::string, std::string> tensors;

@@ -20,6 +20,7 @@ std::vector<const Value*> computed_values(const Graph& graph);
 /// Disjoint sets of tensors, from any graphs of a model. Each set gets one range.
 class ScaleGroups {
  public:
+  void join(const std::string& a, const std::string& b);
   /// All that matters of `part` reappears in `whole`, whose range then serves both.
   void cover(const std::string& part, const std::string& whole);
   /// The two ports get one type, scale and zero point, so that integers pass from one to the other as they are.
@@ -31,8 +32,6 @@ class ScaleGroups {
   bool is_tied(const std::string& port) const { return tied_.contains(port); }
 
  private:
-  void join(const std::string& a, const std::string& b);
-
   /// A union-find forest, and the height of each tree.
   std::map<std::string, std::string> parents_;
   std::map<std::string, int> heights_;

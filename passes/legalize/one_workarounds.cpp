@@ -1,3 +1,4 @@
+#include "ir/analysis/ranges.h"
 #include "passes/legalize/operands.h"
 #include "passes/legalize/workarounds.h"
 
@@ -47,14 +48,40 @@ Rewrite compute_in_float32(const Match& m) {
   return results;
 }
 
+Rewrite apply_parameters_apart(const Match& m) {
+  const Expr x = m.input(0);
+  if (m.root().is_quantized()) return {};
+  if (m.root().op == Op::Prelu) return relu(x) + minimum(x, 0) * m.input(1);
+  std::vector<Expr> operands = m.inputs(), parameters(3);
+  for (size_t i = 1; i < operands.size(); ++i) {
+    parameters[i] = reshape(operands[i], parameter_shape(m.root().view(), i));
+    operands[i] = m.builder().filled(operands[i].shape().extents(), i == 1 ? 1 : 0, x.dtype());
+  }
+  const Attributes& attributes = m.root().attributes;
+  const Expr unit = reapplied(m, operands, attributes.with(attr::activation(Activation::None)))[0];
+  return activate(affine(unit, parameters[1], parameters[2]), attributes[attr::activation]);
+}
+
+/// Whole numbers look up their codes. Those that may not fit wrap first, as the CAST would make them.
+Rewrite cast_by_lookup(const Match& m) {
+  const Type& type = m.result().type();
+  Expr x = m.input(0);
+  if (is_float(x.dtype()) || x.type().quantization || byte_width(type.dtype) > 2) return {};
+  Interval range = range_of(*x.value()).value_or(Interval());
+  if (!whole_numbers_of(type.dtype).holds(range)) range = whole_numbers_of(type.dtype), x = cast(x, type.dtype);
+  const Ints codes = iota(static_cast<int64_t>(range.low), static_cast<int64_t>(range.high) + 1);
+  const Tensor table = Tensor::of({std::ssize(codes)}, codes).converted(type.dtype);
+  x = cast(x, DType::I32);
+  return gather(m.builder().constant(table, type.quantization), range.low == 0 ? x : x - range.low, 0);
+}
+
 }  // namespace
 
 std::vector<Workaround> one_workarounds() {
   return {
-      {"no_condition_of_rank_1", widen_condition},
-      {"logical_keeps_first_shape", put_full_operand_first},
-      {"constant_dimensions", sort_and_slice},
-      {"no_float16_constants", compute_in_float32},
+      {"no_condition_of_rank_1", widen_condition},     {"logical_keeps_first_shape", put_full_operand_first},
+      {"constant_dimensions", sort_and_slice},         {"no_float16_constants", compute_in_float32},
+      {"constant_parameters", apply_parameters_apart}, {"no_cast_to_quantized", cast_by_lookup},
   };
 }
 

@@ -77,18 +77,20 @@ std::vector<float> InputMoments::mean_squares() const {
 
 MomentsObserver::MomentsObserver(const std::vector<const Node*>& nodes, const Recipe& recipe)
     : recipe_(recipe), threads_(all_cores()) {
-  std::map<std::pair<const Value*, int64_t>, const Node*> by_input;
+  std::map<std::pair<const Value*, int64_t>, const Node*> firsts;
   for (const Node* node : nodes) {
     if (!has_moments(*node)) continue;
     const int64_t depth = depth_of(*node), blocks = fast::parts_of(depth, recipe.weights.largest_block);
-    const Node* first =
-        node->op == Op::Conv2D ? node : by_input.try_emplace({node->inputs[0], depth}, node).first->second;
+    // Layers that share their weights pool their vectors, as the steps of a recurrent one do.
+    const Value* key = node->inputs[node->op == Op::Conv2D || !node->inputs[1]->has_one_use() ? 1 : 0];
+    const Node* first = firsts.try_emplace({key, depth}, node).first->second;
     if (first == node) {
       InputMoments& moments = *(gathered_[node] = std::make_shared<InputMoments>());
       moments.sums.resize(depth);
       for (int64_t i = 0; i < blocks; ++i)
         moments.blocks.push_back({depth * i / blocks, depth * (i + 1) / blocks - depth * i / blocks, {}});
     }
+    if (key == node->inputs[1]) gathered_[node] = gathered_[first];
     layers_[node->output()->name] = gathered_[first];
   }
 }
