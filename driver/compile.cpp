@@ -89,7 +89,10 @@ std::string run_pipeline(CompileResult& result, const CompileOptions& options, c
   if (options.verify) result.verification = verified(result, quantization.float_model.get(), host);
   if (options.explain || !options.report.empty())
     result.remarks = concatenated(result.remarks, explain_transposes(result.model));
-  if (result.pipeline.target) require_readable_size(*result.pipeline.target, result.model);
+  if (const auto& target = result.pipeline.target) {
+    require_readable_size(*target, result.model);
+    result.cycles = estimate_cycles(*target, result.model.main());
+  }
   return quantization.config;
 }
 

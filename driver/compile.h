@@ -5,6 +5,7 @@
 #include "frontend/model_source.h"
 #include "passes/engine/remark.h"
 #include "support/file_format.h"
+#include "target/cost.h"
 
 namespace circlet::driver {
 
@@ -28,6 +29,7 @@ struct CompileResult {
   /// With --quantize and samples.
   std::optional<QuantizationError> quantization_error = {};
   int64_t sample_count = 0;
+  std::optional<CycleEstimate> cycles = {};
   /// If the request has no output.
   std::optional<MappedFile> bytes = {};
   /// Of the source with its external data, and of the result.

@@ -42,11 +42,12 @@ std::vector<Inspection::Norms> norms_in(const Model& model) {
   return norms;
 }
 
-Inspection summarize(const Model& model) {
+Inspection summarize(const Model& model, const Target* target) {
   Inspection inspection{
       .graphs = std::ssize(model.graphs), .statistics = statistics_of(model), .norms = norms_in(model)};
   for (const Value* input : model.main().inputs()) inspection.inputs.push_back({input->name, input->type});
   for (const auto& [name, value] : model.main().outputs()) inspection.outputs.push_back({name, value->type});
+  if (target) inspection.cycles = estimate_cycles(*target, model.main());
   return inspection;
 }
 
@@ -67,7 +68,7 @@ InspectResult inspect(const ModelSource& source, const InspectOptions& options, 
   return in_context(source.name, [&]() -> InspectResult {
     if (options.graph) return {.model = std::move(model)};
     if (options.check) return {.blockers = check(*options.target, model)};
-    return {.summary = summarize(model)};
+    return {.summary = summarize(model, options.target.get())};
   });
 }
 

@@ -10,6 +10,7 @@
 #include "frontend/model_source.h"
 #include "ir/analysis/statistics.h"
 #include "ir/ops/normalization.h"
+#include "target/cost.h"
 
 namespace circlet::driver {
 
@@ -29,6 +30,8 @@ struct Inspection {
   int64_t graphs = 0;
   ModelStatistics statistics;
   std::vector<Norms> norms;
+  /// With --target.
+  std::optional<CycleEstimate> cycles = {};
 };
 
 /// It holds the one member that the options ask for.

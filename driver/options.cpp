@@ -138,7 +138,7 @@ OptionTable option_table(InspectOptions& o) {
     {"graph", &o.graph, "Print each operator, with its operands and types"},
     {"json", &o.json, "Print the summary, or the result of --check, as JSON"},
     {"check", &o.check, "List all that the target cannot run, and exit with 1 if there is any"},
-    {"target", &o.target, "For --check: one, onert, npu, litert, ethos-u55, ethos-u85 or a file, MY_NPU.toml"},
+    {"target", &o.target, "For --check, and to estimate the cycles: one, onert, npu, litert, ethos-u55, ethos-u85 or a file, MY_NPU.toml"},
     {"print_target", &o.print_target, "Print the file of a built-in target, to start your own from"},
     {"operators", &o.operators, "List the operators in the order of the file", advanced},
     {"conv2d_weight", &o.conv2d_weight, "List each convolution with the source of its weights", advanced},
@@ -217,8 +217,9 @@ void validate(const RunOptions& options) {
 }
 
 void validate(const InspectOptions& options) {
-  require<UsageError>(options.check == (options.target != nullptr),
-                      "--check and --target go together: --check --target npu");
+  require<UsageError>(!options.check || options.target, "--check needs a target: --check --target npu");
+  require<UsageError>(!options.target || !(options.graph || options.lists()),
+                      "--target goes only with the summary and with --check");
   require<UsageError>(!options.graph || !(options.json || options.check),
                       "--graph goes with neither --json nor --check");
   const bool reads_the_graph =

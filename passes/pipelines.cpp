@@ -190,6 +190,7 @@ void add_optimize(PipelineBuilder& p, const PassContext& context) {
   if (selects(options)) add_one_flags(p, options);
   p.repeat({"one_default"});
   p.repeat({p.if_target_wants("merge_strided_pixels")}, options.optimizes() && options.quantize);
+  p.repeat({"choose_layer_forms", "fold"}, options.optimizes() && options.calibrates());
   // Sums of weights would no longer fit the few bits that they are stored in.
   p.repeat({p.if_target_wants("fuse_upsampling")},
            options.optimizes() && !options.is_lossy() && !context.keeps_half_weights);
@@ -210,7 +211,9 @@ void add_quantize(PipelineBuilder& p, const PassContext& context) {
   p.phase("quantize");
   if (options.weights) return p.once({"begin_quantization", "quantize_weights"});
   if (options.calibrates()) {
+    p.once({"remove_idle_factors"});
     add_norm_lowering(p, "lower_norms_for_integers", options, NormPlan(context));
+    p.repeat({"inherit_precisions", "merge_factors", "choose_float_forms"}, options.optimizes());
     p.repeat({"decompose_for_integers"});
     add_legalization(p, context);
     p.repeat({"decompose_for_integers", "legalize"});
@@ -226,6 +229,9 @@ void add_legalize(PipelineBuilder& p, const PassContext& context) {
   p.once({{"store_half_weights", context.keeps_half_weights && !options.weights}, {"set_port_types", sets_ports}});
   p.repeat({"use_stored_weights", "move_for_tools", "legalize", {"cse", options.is_lossy() && options.optimizes()}},
            context.has_target() && (sets_ports || options.weights.value_or(DType::F16) != DType::F16));
+  const bool chooses_forms = options.optimizes() && context.has_target() && context.target().costs;
+  p.repeat({"tile_for_fast_memory"}, chooses_forms, has_quantized_constant);
+  p.repeat({"choose_integer_forms", "fold", "deduplicate_constants"}, chooses_forms, has_quantized_constant);
   p.once({{"measure_quantization", options.quantize.has_value()}});
 }
 

@@ -7,6 +7,8 @@
 #include "passes/finalize/outputs.h"
 #include "passes/finalize/port_types.h"
 #include "passes/finalize/signatures.h"
+#include "passes/forms/choice.h"
+#include "passes/forms/forms.h"
 #include "passes/layout/channels.h"
 #include "passes/layout/layout.h"
 #include "passes/legalize/infinities.h"
@@ -22,6 +24,7 @@
 #include "passes/one_compat/flags.h"
 #include "passes/one_compat/rules.h"
 #include "passes/qdq/qdq.h"
+#include "passes/quantize/calibrated.h"
 #include "passes/quantize/quantize.h"
 #include "passes/simplify/simplify.h"
 #include "passes/simplify/weights.h"
@@ -33,6 +36,10 @@ namespace {
 /// For rules that depend on no option.
 RuleSet rules(std::initializer_list<Rules> families) {
   return [all = all_of(families)](const PassContext&) { return all; };
+}
+
+RuleSet forms(FormStage stage) {
+  return [stage](const PassContext& context) { return cheaper_forms(context, stage); };
 }
 
 /// The operators whose fused activations are split off at the start, and fused again at the end.
@@ -117,6 +124,10 @@ std::vector<PassInfo> make_registry() {
     {"calibrate", "Observes the tensors on the samples, and tries whether 8 bits are enough", calibrate},
     {"equalize_channels", "Evens out the channels around layers, if 8 bits are not enough", equalize_channels},
     {"choose_precisions", "Gives each operator 8 or 16 bits", choose_precisions},
+    {"inherit_precisions", "Gives a precision to each operator that a rewrite has added",
+     [](Model& model, PassContext& context) { return update_precisions(model, context), false; }},
+    {"remove_idle_factors", "Folds back the equalizing MULs at which the width does not change", remove_idle_factors},
+    {"merge_factors", "Makes one MUL of two by constants", merge_factors},
     {"lower_norms_for_integers", "Writes each NORM in a form that holds the variances which were seen",
      [](Context c) -> Rules { return {lower_norm_for_integers(c)}; }},
     {"decompose_for_integers", "Decomposes what the target lacks in its precision", decompose_for_integers},
@@ -154,6 +165,10 @@ std::vector<PassInfo> make_registry() {
     {"fuse_upsampling", "Convolves pixels before they are doubled", rules({{fuse_upsampling()}})},
     {"optimize_for_onert", "Uses the forms that onert runs fastest", rules({onert_optimizations()})},
     {"merge_strided_pixels", "Gives a strided convolution of an image more channels", rules({{merge_strided_pixels()}})},
+    {"choose_layer_forms", "Makes a matrix product of a convolution of patches, if that saves cycles", forms(FormStage::BeforeCalibration)},
+    {"choose_float_forms", "Writes MEAN and SOFTMAX in the form with the fewest cycles", forms(FormStage::BeforeRounding)},
+    {"tile_for_fast_memory", "Computes in tiles what would spill, if that saves cycles", forms(FormStage::Tiling)},
+    {"choose_integer_forms", "Writes REDUCE_MAX and FULLY_CONNECTED in the form with the fewest cycles", forms(FormStage::AfterRounding)},
     {"avoid_fallbacks", "Rewrites what one of the target's tools lacks", 
      [](Context c) { return fallback_rules(c.target(), c.options()); }},
     {"move_for_tools", "Does the same in a quantized model, for logic and for what only moves elements",

@@ -45,6 +45,8 @@ struct Recipe {
     float rectified_asymmetry = 0.25F;
     /// The share of the weights' noise that error feedback leaves.
     double weight_noise_left = 0.5;
+    /// Two MULs of 16 bits become one if the factors of either are this close, which costs the other five bits.
+    double max_spread_of_a_merged_factor = 32;
   } equalization;
 
   struct Precision {
@@ -52,10 +54,14 @@ struct Recipe {
     double tolerable_noise = 3.2e-3;
     /// A model that misses it is brought further, to 31 dB, since it is the kind that loses more on unseen inputs.
     double intended_noise = tolerable_noise / 4;
+    /// On the way there, each decibel may cost this share of the cycles.
+    double worth_of_a_decibel = 0.015;
     /// Of the layers' multiply-adds, in a model that is asked for in 8 bits. With 0, nothing has 16 bits.
-    double max_int16_share = 0.2;
-    /// Operators without weights stay narrow while they add less than this share to the layers' noise: 0.13 dB.
-    double negligible_noise = 1.0 / 32;
+    double max_int16_share = 1;
+
+    /// Where the cycles are a guess, a share of the multiply-adds bounds them instead.
+    void ignore_cycles() { worth_of_a_decibel = 1, max_int16_share = 0.2; }
+
     /// The multiply-adds that measuring all parts may take, which is a few seconds, and what one element counts for.
     double affordable_work = 4e11, work_of_an_element = 40;
   } precision;

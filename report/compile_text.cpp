@@ -1,5 +1,9 @@
 #include <fmt/ranges.h>
 
+#include <cmath>
+#include <ranges>
+
+#include "ir/text/printer.h"
 #include "report/text.h"
 
 namespace circlet {
@@ -35,6 +39,7 @@ std::string closing_table(const driver::CompileResult& result) {
   row("norms found", "", std::ranges::count(result.remarks, Remark::Kind::NormLowered, &Remark::kind));
   row("time", "", fmt::format("{:.2f} s", result.seconds));
   if (after.has_quantized_work()) text += fmt::format("multiply-adds: {}\n", shares_text(after.multiply_add_shares));
+  if (result.cycles) text += cycles_text(*result.cycles);
   if (const auto& error = result.quantization_error)
     text += samples_text(result.sample_count, error->samples) + quantization_error_text(*error);
   if (result.verification) text += "verify: " + value_test_outcome(*result.verification);
@@ -52,6 +57,15 @@ std::string notes_on_custom_operators(const Model& model) {
 }
 
 }  // namespace
+
+std::string cycles_text(const CycleEstimate& estimate) {
+  constexpr size_t dearest = 4;
+  std::vector<std::string> shares;
+  for (const auto& [name, cycles] : estimate.operators | std::views::take(dearest))
+    shares.push_back(fmt::format("{:.0f} % {}", 100 * cycles / estimate.total, name_text(name)));
+  return fmt::format("estimated cycles on {}: {} ({})\n", name_text(estimate.accelerator),
+                     with_commas(std::llround(estimate.total)), fmt::join(shares, ", "));
+}
 
 std::string remarks_text(const Remarks& remarks) {
   std::string text;

@@ -30,6 +30,7 @@ std::string inspection_text(const driver::Inspection& inspection) {
   for (const Metric& metric : all_metrics) text += fmt::format("{:<27}{}\n", metric.label, statistics.*metric.count);
   if (statistics.has_quantized_work())
     text += fmt::format("{:<27}{}\n", "multiply-adds by type", shares_text(statistics.multiply_add_shares));
+  if (inspection.cycles) text += cycles_text(*inspection.cycles);
   text += fmt::format("\noperators: {}{}\n{}", with_commas(total_of(statistics.operators)),
                       inspection.graphs > 1 ? fmt::format(" in {} graphs", inspection.graphs) : "",
                       operator_lines(statistics.operators));

@@ -120,6 +120,10 @@ std::string inspection_json(const driver::Inspection& inspection) {
     if (!count.is_exact()) unknown[key] = {{"at_least", dim_json(count.counted())}, {"reason", count.why_unknown()}};
   }
   json["multiply_add_shares"] = statistics.multiply_add_shares;
+  if (const auto& estimate = inspection.cycles) {
+    json["cycles"] = {{"accelerator", estimate->accelerator}, {"total", std::llround(estimate->total)}};
+    for (const auto& [name, cycles] : estimate->operators) json["cycles"]["operators"][name] = std::llround(cycles);
+  }
   json["unknown"] = unknown;
   return dumped(json);
 }

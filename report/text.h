@@ -29,6 +29,8 @@ std::string run_text(const driver::RunResult& result, const driver::RunOptions& 
 /// The SQNR of each output, and a table of the worst layers.
 std::string quantization_error_text(const QuantizationError& error);
 
+/// The total, and the shares of the dearest operators.
+std::string cycles_text(const CycleEstimate& estimate);
 /// Such as "82 % i8, 18 % i16".
 std::string shares_text(const std::map<std::string, double>& shares);
 

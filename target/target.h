@@ -129,6 +129,8 @@ constexpr auto optimization_names = std::to_array<std::string_view>(
     {"fuse_rope", "fuse_upsampling", "merge_sibling_layers", "merge_strided_pixels", "optimize_for_onert"});
 constexpr auto notice_names = std::to_array<std::string_view>({"report_extreme_constants", "report_slow_convolutions"});
 
+struct CostModel;
+
 struct Target {
   /// As the user gave it.
   std::string name;
@@ -140,6 +142,8 @@ struct Target {
   /// What an NPU leaves to its host: these operators, and all that compute in these types.
   std::vector<Op> cpu_operators = {};
   TypeSet cpu_types = {};
+  /// Null if its file states none.
+  std::shared_ptr<const CostModel> costs = {};
   /// The operators that give the largest float where the result should be infinite.
   std::vector<Op> saturating_ops = {};
   /// The names of its workarounds, optimizations and notices.

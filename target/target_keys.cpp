@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "target/cost.h"
+
 namespace circlet {
 namespace {
 
@@ -229,6 +231,51 @@ void read_norms(Field table, Target& target) {
   if (norms.is_final) target.requests.erase("keep_to_litert_kernels");
 }
 
+Reader cycles(auto& member) {
+  return [&member](Field value) {
+    if (!(value.number() >= 0 && value.number() < 1e12)) value.reject("it takes a number of cycles, from 0 up");
+    member = value.number();
+  };
+}
+
+Reader count(int64_t& member) {
+  return [&member](Field value) { member = value.integer(1, element_limit); };
+}
+
+/// An entry without names is for all operators that have none of their own.
+void read_operator_cost(Field entry, CostModel& costs) {
+  std::vector<Op> ops;
+  OperatorCost cost;
+  read_keys(entry, {
+                       {"names", [&](Field v) { ops = operators_in(v); }},
+                       {"per_multiply_add", cycles(cost.per_multiply_add)},
+                       {"per_element", cycles(cost.per_element)},
+                       {"along_last_axis", cycles(cost.along_last_axis)},
+                       {"wide", cycles(cost.wide)},
+                   });
+  if (ops.empty()) costs.others = cost;
+  for (const Op op : ops) costs.operators[op] = cost;
+}
+
+CostModel read_costs(Field table, CostModel costs) {
+  const auto read_operators = [&](Field list) {
+    for (Field entry : list.items()) read_operator_cost(entry, costs);
+  };
+  read_keys(table, {
+                       {"accelerator", [&](Field v) { costs.accelerator = v.text(); }},
+                       {"operators", read_operators},
+                       {"per_operator", cycles(costs.per_operator)},
+                       {"channels", count(costs.channels)},
+                       {"pixels", count(costs.pixels)},
+                       {"per_byte", cycles(costs.per_byte)},
+                       {"fast_bytes", count(costs.fast_bytes)},
+                       {"burst_bytes", count(costs.burst_bytes)},
+                       {"channels_per_pass", count(costs.channels_per_pass)},
+                       {"max_stride", count(costs.max_stride)},
+                   });
+  return costs;
+}
+
 class TargetReader {
  public:
   TargetDescription read(Field file, const std::function<TargetDescription(const std::string&)>& load_base) {
@@ -244,37 +291,41 @@ class TargetReader {
       t.scheme = load_base(look_up<std::string>(value, value.text(), "scheme", {{"one", "one"}, {"litert", "litert"}}))
                      .target.scheme;
     };
-    read_keys(file, {
-                        {"extends", extend},
-                        {"type_groups", [&](Field v) { read_type_groups(v); }},
-                        {"only", [&](Field v) { keep_only(operators_in(v)); }},
-                        {"operators", [&](Field v) { read_operators(v, t.operators); }},
-                        {"without", [&](Field v) { remove_each(v, t); }},
-                        {"format",
-                         [&](Field v) {
-                           t.format = look_up<Format>(v, v.text(), "format",
-                                                      {{"circle", Format::Circle}, {"tflite", Format::Tflite}});
-                         }},
-                        {"quantization", read_quantization},
-                        {"cpu", [&](Field v) { read_cpu(v, t); }},
-                        {"max_dimension", [&](Field v) { t.max_dimension = v.integer(2, element_limit); }},
-                        {"grouped_convolutions", flag(t.takes_grouped_convolutions)},
-                        {"max_rank", rank(t.max_rank)},
-                        {"max_port_rank", rank(t.max_port_rank)},
-                        {"port_types", [&](Field v) { t.port_types = types_in(v); }},
-                        {"static_shapes", flag(t.needs_static_shapes)},
-                        {"empty_inputs", flag(t.takes_empty_inputs)},
-                        {"large_files", flag(t.takes_large_files)},
-                        {"opaque_operators", flag(t.takes_opaque)},
-                        {"unoptimized_erf", flag(t.takes_unoptimized_erf)},
-                        {"norms", [&](Field v) { read_norms(v, t); }},
-                        {"constraints", [&](Field v) { add_constraints(v, t.constraints); }},
-                        {"workarounds", requests(t, "workaround", all_requests())},
-                        {"optimizations", requests(t, "optimization", optimization_names)},
-                        {"notices", requests(t, "notice", notice_names)},
-                        {"saturating_operators", [&](Field v) { t.saturating_ops = operators_in(v); }},
-                        {"tools", [&](Field v) { read_tools(v); }},
-                    });
+    read_keys(
+        file,
+        {
+            {"extends", extend},
+            {"type_groups", [&](Field v) { read_type_groups(v); }},
+            {"only", [&](Field v) { keep_only(operators_in(v)); }},
+            {"operators", [&](Field v) { read_operators(v, t.operators); }},
+            {"without", [&](Field v) { remove_each(v, t); }},
+            {"format",
+             [&](Field v) {
+               t.format =
+                   look_up<Format>(v, v.text(), "format", {{"circle", Format::Circle}, {"tflite", Format::Tflite}});
+             }},
+            {"quantization", read_quantization},
+            {"cpu", [&](Field v) { read_cpu(v, t); }},
+            {"max_dimension", [&](Field v) { t.max_dimension = v.integer(2, element_limit); }},
+            {"grouped_convolutions", flag(t.takes_grouped_convolutions)},
+            {"max_rank", rank(t.max_rank)},
+            {"max_port_rank", rank(t.max_port_rank)},
+            {"port_types", [&](Field v) { t.port_types = types_in(v); }},
+            {"static_shapes", flag(t.needs_static_shapes)},
+            {"empty_inputs", flag(t.takes_empty_inputs)},
+            {"large_files", flag(t.takes_large_files)},
+            {"opaque_operators", flag(t.takes_opaque)},
+            {"unoptimized_erf", flag(t.takes_unoptimized_erf)},
+            {"norms", [&](Field v) { read_norms(v, t); }},
+            {"constraints", [&](Field v) { add_constraints(v, t.constraints); }},
+            {"workarounds", requests(t, "workaround", all_requests())},
+            {"optimizations", requests(t, "optimization", optimization_names)},
+            {"notices", requests(t, "notice", notice_names)},
+            {"saturating_operators", [&](Field v) { t.saturating_ops = operators_in(v); }},
+            {"tools", [&](Field v) { read_tools(v); }},
+            {"costs",
+             [&](Field v) { t.costs = std::make_shared<CostModel>(read_costs(v, t.costs ? *t.costs : CostModel())); }},
+        });
     require(!t.operators.empty(),
             "it has no operators: start it with extends = \"npu\", or list them in [[operators]]");
     require(t.port_types != TypeSet(), "it has no port_types: list the types that inputs and outputs may have");

@@ -37,9 +37,19 @@ bool is_only_scaled(const Value& value) {
   });
 }
 
+/// A decomposed softmax begins with the EXP of a difference.
+bool is_exponent(const Value& value) {
+  return value.producer && value.producer->op == Op::Sub && value.has_one_use() && value.uses[0].node->op == Op::Exp;
+}
+
 /// Whether it is a score or a mask: nothing but softmaxes read it, after it has been scaled, shifted or moved.
 bool only_reaches_softmax(const Value& value, int operators_left = 8) {
-  return value.output_count == 0 && operators_left > 0 && std::ranges::all_of(value.uses, [&](const Use& use) {
+  const auto starts_softmax = [](const Use& use) {
+    return use.node->op == Op::Sub && is_exponent(*use.node->output());
+  };
+  if (value.output_count > 0 || operators_left == 0) return false;
+  // Its other readers then find the maximum.
+  return std::ranges::any_of(value.uses, starts_softmax) || std::ranges::all_of(value.uses, [&](const Use& use) {
            const Op op = use.node->op;
            const bool passes_it = selects(op) || op == Op::Add || op == Op::Mul || op == Op::Quantize;
            return op == Op::Softmax || (passes_it && only_reaches_softmax(*use.node->output(), operators_left - 1));
@@ -68,9 +78,9 @@ Tensor clipped(const Tensor& real, const Interval& bounds) {
 void add_as_read(SignalToNoise& ratio, const Value& value, const Tensor& exact, const Tensor& actual) {
   const Node* reader = value.has_one_use() ? value.uses[0].node : nullptr;
   if (reader && reader->op == Op::Quantize && reader->output()->has_one_use()) reader = reader->output()->uses[0].node;
-  if (!reader || reader->op != Op::Softmax)
+  if (!reader || (reader->op != Op::Softmax && !is_exponent(value)))
     return ratio.add(clipped(exact, read_range(value)), clipped(actual, read_range(value)));
-  const auto weights = [&](const Tensor& scores) { return evaluate(Op::Softmax, {&scores, 1}, reader->attributes)[0]; };
+  const auto weights = [&](const Tensor& scores) { return evaluate(reader->op, {&scores, 1}, reader->attributes)[0]; };
   ratio.add(weights(exact), weights(actual));
 }
 

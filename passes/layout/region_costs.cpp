@@ -3,9 +3,9 @@
 #include <map>
 
 #include "ir/analysis/constants.h"
-#include "passes/layout/min_cut.h"
 #include "passes/layout/permutations.h"
 #include "passes/layout/region.h"
+#include "support/min_cut.h"
 
 namespace circlet {
 

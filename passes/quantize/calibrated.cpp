@@ -8,7 +8,7 @@
 namespace circlet {
 
 quantizer::Sensitivity Calibrated::sensitivity(DType dtype) const {
-  return [this, dtype](const std::vector<quantizer::Part>& parts) {
+  return [this, dtype](const std::vector<quantizer::Rounding>& parts) {
     const NormPlan norms(context);
     // The squares inside a norm of primitives have twice the digits of its input, so 8 bits lose all of it.
     const auto is_ruined = [&](const Node* node) {
@@ -16,7 +16,7 @@ quantizer::Sensitivity Calibrated::sensitivity(DType dtype) const {
     };
     std::vector<double> noises =
         noises_of(parts, model, ranges, dtype, state.samples.held_out, state.recipe, context.host());
-    for (size_t i = 0; i < parts.size(); ++i) noises[i] += std::ranges::any_of(parts[i], is_ruined) ? 1 : 0;
+    for (size_t i = 0; i < parts.size(); ++i) noises[i] += std::ranges::any_of(parts[i].operators, is_ruined) ? 1 : 0;
     return noises;
   };
 }

@@ -108,6 +108,25 @@ bool make_finite(Model& model, PassContext& /*context*/) {
   return graph.eliminate_dead_code() || has_masks;
 }
 
+Rules merge_factors(const PassContext& context) {
+  const Pattern x = m_any(), first = m_constant(), shift = m_constant(), second = m_constant();
+  const Pattern product = (x * first).used_once(), shifted = (product + shift).used_once();
+  const auto merge = [=, state = context.quantization](const Match& m) -> Rewrite {
+    const DType dtype = state->precisions.of(&m.root());
+    const double max_spread = dtype == DType::I16 ? state->recipe.equalization.max_spread_of_a_merged_factor : 1;
+    const auto is_even = [&](Expr factors) {
+      const auto [least, most] = std::ranges::minmax(abs(factors).tensor().to_doubles());
+      return most <= least * max_spread;
+    };
+    if (dtype == DType::F32 || state->precisions.of(&m.node(product)) != dtype || m[x].shape() != m.result().shape() ||
+        m[x].shape().elements() == 0 || std::max(m[first].rank(), m[second].rank()) > 1 ||
+        !(is_even(m[first]) || is_even(m[second])))
+      return {};
+    return affine(m[x], m[first] * m[second], m[shift] ? m[shift] * m[second] : Expr());
+  };
+  return {{"merge_factors", m_either(product, shifted) * second, merge}};
+}
+
 Rules integer_friendly_rules() {
   return {fuse_log_softmax(), drop_small_logarithm(), normalize_unit_vectors(), hypotenuse_by_polygon()};
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/build/ports.h"
+#include "passes/forms/choice.h"
 #include "passes/quantize/calibrated.h"
 #include "quantize/kernels.h"
 #include "quantize/materialize.h"
@@ -106,9 +107,10 @@ bool equalize_channels(Model& model, PassContext& context) {
   const quantizer::EqualizationGoal goal = equalization_goal(context);
   const bool has_moved_scales = equalize_across_layers(model.main(), state.statistics, goal, state.recipe);
   update_statistics(model, context);
-  const bool has_added =
+  const size_t nodes_before = model.main().node_count();
+  state.factors_for_8_bits =
       equalize_channels(model.main(), Calibrated(model, context).ranges, state.statistics, goal, state.recipe);
-  return has_moved_scales || has_added;
+  return has_moved_scales || model.main().node_count() > nodes_before;
 }
 
 bool choose_precisions(Model& model, PassContext& context) {
@@ -123,10 +125,17 @@ bool choose_precisions(Model& model, PassContext& context) {
   update_precisions(model, context);
   if (!state.mixes_precisions) return false;
   const Calibrated calibrated(model, context);
+  const quantizer::Cycles cycles{least_cycles(model.main(), state.precisions.narrow, context.target()),
+                                 least_cycles(model.main(), DType::I16, context.target())};
   state.precisions =
       widened_where_needed(model.main(), state.precisions, calibrated.pinned(),
-                           calibrated.sensitivity(state.precisions.narrow), context.target(), state.recipe);
+                           calibrated.sensitivity(state.precisions.narrow), cycles, context.target(), state.recipe);
   return false;
+}
+
+bool remove_idle_factors(Model& model, PassContext& context) {
+  QuantizationState& state = state_of(context);
+  return remove_idle_factors(model.main(), state.factors_for_8_bits, state.precisions, state.statistics);
 }
 
 bool quantize_activations(Model& model, PassContext& context) {

@@ -20,6 +20,10 @@ Rules integer_friendly_rules();
 bool calibrate(Model& model, PassContext& context);
 bool equalize_channels(Model& model, PassContext& context);
 bool choose_precisions(Model& model, PassContext& context);
+/// Folds back each MUL of `equalize_channels` that is no wider than its layer.
+bool remove_idle_factors(Model& model, PassContext& context);
+/// Makes one MUL of two by constants, if their product loses no more digits than they do.
+Rules merge_factors(const PassContext& context);
 /// Gives each NORM that becomes primitives in 16 bits the cheapest form that holds the variances which were seen.
 Rule lower_norm_for_integers(const PassContext& context);
 /// Decomposes the operators that the target lacks in their precision, or whose kernels would not hold what was seen.

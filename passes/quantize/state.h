@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "compare/quantized/quantization_error.h"
 #include "quantize/calibration/samples.h"
+#include "quantize/measure.h"
 #include "quantize/observe.h"
 #include "quantize/precision/precisions.h"
 
@@ -23,6 +23,8 @@ struct QuantizationState {
   std::set<std::string> pinned;
   /// The results of the operators that are in a form which integers hold, and need no second look.
   std::set<std::string> settled;
+  /// The results of the MULs that even out channels only for the sake of a layer of 8 bits.
+  std::set<std::string> factors_for_8_bits;
   /// Whether a model that is asked for in 8 bits needs more in some places, and whether its layers alone do.
   bool mixes_precisions = false, layers_need_more = false;
 

@@ -51,8 +51,6 @@ Rule fuse_activation(std::vector<Op> ops);
 Rule join_adjacent_slices();
 /// Makes a ROPE where one row of angles serves all positions.
 Rule fuse_rope();
-/// Makes a strided convolution of few channels cheaper on an NPU. It is exact for finite images, as quantized ones are.
-Rule merge_strided_pixels();
 
 /// Makes one FULLY_CONNECTED of those that read the same tensor, as for queries, keys and values, and slices its
 /// result.

@@ -28,6 +28,14 @@ bool keeps_order(const Node& node) {
   return selects(node.op) || scales || info(node.op).quantization == QuantizationRule::FixedRange;
 }
 
+/// Whether it is the SUB or the REDUCE_MAX of exp(x - max(x)), with which a decomposed softmax begins.
+bool starts_softmax(const Node& node) {
+  const Node* next = node.output()->has_one_use() ? node.output()->uses[0].node : nullptr;
+  if (!next || node.op == Op::ReduceMax) return next && next->op == Op::Sub && starts_softmax(*next);
+  const Node* peak = node.op == Op::Sub ? node.inputs[1]->producer : nullptr;
+  return next->op == Op::Exp && peak && peak->op == Op::ReduceMax && peak->inputs[0] == node.inputs[0];
+}
+
 }  // namespace
 
 Ranges::Ranges(const Model& model, const ScaleGroups& groups, const Statistics& statistics, const Target& target,
@@ -72,8 +80,10 @@ Interval Ranges::relevant_to(const Use& use) const {
     return covered_by(node.output()->type);
   if (!node.is_pure() || !relevant_.contains(node.output())) return {};
   const Interval& next = relevant_.at(node.output());
-  if (selects(node.op)) return node.op == Op::TopK ? Interval() : next;
   const TensorStatistics* seen = statistics_.of(*node.inputs[use.operand]);
+  if (seen && seen->lowest_peak && starts_softmax(node))
+    return {.low = *seen->lowest_peak - recipe_.ranges.softmax_depth};
+  if (selects(node.op)) return node.op == Op::TopK ? Interval() : next;
   if (node.op == Op::Exp && seen)
     return {.low = std::min(seen->range.extremes().high - recipe_.ranges.softmax_depth, 0.0)};
   // The rest follows a mask back from its softmax, through what scales the scores and adds it to them.

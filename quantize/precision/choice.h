@@ -9,8 +9,13 @@
 
 namespace circlet::quantizer {
 
-/// Gives `noises_of` these parts.
-using Sensitivity = std::function<std::vector<double>(const std::vector<Part>&)>;
+/// Gives `noises_of` these roundings.
+using Sensitivity = std::function<std::vector<double>(const std::vector<Rounding>&)>;
+
+/// By the id of a node.
+struct Cycles {
+  std::vector<double> narrow, wide;
+};
 
 /// A layer is a part of its own, and so is the lookup in a table, whose size doubles with its type.
 bool stands_alone(const Node& node);
@@ -22,9 +27,10 @@ void narrow_movement(const Graph& graph, Precisions& precisions, const std::set<
 bool is_accurate_enough(Part operators, const Precisions& precisions, const Sensitivity& sensitivity,
                         const Recipe& recipe);
 
-/// Widens the layers that repay it most, up to the recipe's share of all layers' multiply-adds, and the groups of other
-/// operators between them that need it. The operators in `pinned` stay as they are.
+/// Widens the parts that repay their cycles best, with each conversion between the widths counted, until the noise is
+/// low enough or the layers have the recipe's share. The operators in `pinned` stay as they are.
 Precisions widened_where_needed(const Graph& graph, Precisions precisions, const std::set<const Node*>& pinned,
-                                const Sensitivity& sensitivity, const Target& target, const Recipe& recipe);
+                                const Sensitivity& sensitivity, const Cycles& cycles, const Target& target,
+                                const Recipe& recipe);
 
 }  // namespace circlet::quantizer

@@ -8,6 +8,8 @@
 namespace circlet::quantizer {
 namespace {
 
+constexpr const char* restored_suffix = "#restored";
+
 /// At most 1, and whole codes of int16, so that the MUL's constant loses nothing.
 PerChannel on_int16_grid(PerChannel factors) {
   for (const float largest = std::ranges::max(factors); float& factor : factors)
@@ -128,10 +130,11 @@ class Equalizer {
 
     const Interval range = scaled_range(seen.channels, relevant, reciprocals(back));
     scale_output_channels(graph_, layer, reciprocals(back));
-    const Value* restored = multiplied(result, back, layer, "#restored");
+    const Value* restored = multiplied(result, back, layer, restored_suffix);
     graph_.replace(result, restored);
     graph_.set_input(restored->producer, 0, result);
     statistics_[restored->name] = std::exchange(statistics_[result->name], with_headroom(range));
+    for_8_bits.insert(restored->name);
   }
 
   /// A MUL evens out the channels of the layers' input as far as that helps, and their weights make up for it.
@@ -144,12 +147,18 @@ class Equalizer {
     if (gain < needed) return;
 
     const Value* even = multiplied(input, factors, *layers[0], "#equalized");
+    const Resolution fine{INT16_MAX / recipe_.ranges.wide_headroom, goal_.resolution.weights};
+    if (goal_.resolution.activations < fine.activations &&
+        best_factors(*input, seen, layers, fine, on_int16_grid, recipe_).gain < recipe_.equalization.sure_gain)
+      for_8_bits.insert(even->name);
     statistics_[even->name] = with_headroom(scaled_range(seen.channels, {}, factors));
     for (const Node* layer : layers) {
       graph_.set_input(layer, 0, even);
       scale_input_channels(graph_, *layer, reciprocals(factors));
     }
   }
+
+  std::set<std::string> for_8_bits;
 
  private:
   TensorStatistics with_headroom(const Interval& range) const {
@@ -192,15 +201,37 @@ bool equalize_across_layers(Graph& graph, Statistics& statistics, const Equaliza
   return changed;
 }
 
-bool equalize_channels(Graph& graph, const Ranges& ranges, Statistics& statistics, const EqualizationGoal& goal,
-                       const Recipe& recipe) {
-  const size_t nodes_before = graph.node_count();
+std::set<std::string> equalize_channels(Graph& graph, const Ranges& ranges, Statistics& statistics,
+                                        const EqualizationGoal& goal, const Recipe& recipe) {
   Equalizer equalizer(graph, ranges, statistics, goal, recipe);
   for (const Node* node : graph.nodes()) {
     if (goal.is_needed && is_scalable(*node, recipe)) equalizer.equalize_result(*node);
   }
   for (const auto& [id, layers] : layers_by_input(graph, recipe)) equalizer.equalize_input(layers);
-  return graph.node_count() > nodes_before;
+  return equalizer.for_8_bits;
+}
+
+bool remove_idle_factors(Graph& graph, const std::set<std::string>& factors, const Precisions& precisions,
+                         Statistics& statistics) {
+  bool changed = false;
+  for (const Node* mul : graph.nodes()) {
+    if (mul->op != Op::Mul || !factors.contains(mul->output()->name)) continue;
+    const Value *operand = mul->inputs[0], *product = mul->output();
+    const bool restores = product->name.ends_with(restored_suffix);
+    const std::vector<Use> layers = restores ? std::vector{Use{operand->producer, 0}} : product->uses;
+    const auto is_narrower = [&](const Use& layer) {
+      return bit_width(precisions.of(layer.node)) < bit_width(precisions.of(mul));
+    };
+    if (std::ranges::any_of(layers, is_narrower)) continue;
+    const Tensor numbers = mul->inputs[1]->constant->load();
+    const PerChannel each(numbers.as<float>().begin(), numbers.as<float>().end());
+    for (const Use& layer : layers) (restores ? scale_output_channels : scale_input_channels)(graph, *layer.node, each);
+    if (restores) statistics.tensors[operand->name] = statistics.tensors.at(product->name);
+    graph.replace(product, operand);
+    graph.erase(mul);
+    changed = true;
+  }
+  return changed;
 }
 
 }  // namespace circlet::quantizer

@@ -3,8 +3,11 @@
 // Where a few channels set the range of a tensor beside a layer, the others have few digits left. These rewrites scale
 // the channels to similar sizes, and let the weights make up for it, so the graph computes the same.
 
+#include <set>
+
 #include "quantize/calibration/ranges.h"
 #include "quantize/precision/channels.h"
+#include "quantize/precision/precisions.h"
 
 namespace circlet::quantizer {
 
@@ -19,8 +22,12 @@ struct EqualizationGoal {
 bool equalize_across_layers(Graph& graph, Statistics& statistics, const EqualizationGoal& goal, const Recipe& recipe);
 
 /// Scales a layer's input or result by a MUL, as SmoothQuant does. `statistics` learns the ranges that change. Returns
-/// whether it added any.
-bool equalize_channels(Graph& graph, const Ranges& ranges, Statistics& statistics, const EqualizationGoal& goal,
-                       const Recipe& recipe);
+/// the names of the MULs that a layer of 16 bits would not need.
+std::set<std::string> equalize_channels(Graph& graph, const Ranges& ranges, Statistics& statistics,
+                                        const EqualizationGoal& goal, const Recipe& recipe);
+
+/// Such a MUL helps only where the width changes. This folds the others back into their layers' weights.
+bool remove_idle_factors(Graph& graph, const std::set<std::string>& factors, const Precisions& precisions,
+                         Statistics& statistics);
 
 }  // namespace circlet::quantizer

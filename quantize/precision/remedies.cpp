@@ -14,13 +14,13 @@ Precisions widened(const Graph& graph, Precisions precisions, const std::set<con
 
 Precisions with_fewest_floats(const Graph& graph, Precisions precisions, const std::set<const Node*>& pinned,
                               const Sensitivity& sensitivity, const Recipe& recipe) {
-  std::vector<Part> parts;
+  std::vector<Rounding> parts;
   for (const Node* node : graph.nodes()) {
-    if (precisions.of(node) != DType::F32 && !pinned.contains(node)) parts.push_back({node});
+    if (precisions.of(node) != DType::F32 && !pinned.contains(node)) parts.push_back(Rounding::in({node}));
   }
   const std::vector<double> noises = parts.empty() ? std::vector<double>() : sensitivity(parts);
   for (size_t i = 0; i < parts.size(); ++i) {
-    if (noises[i] > recipe.precision.tolerable_noise) precisions.set(*parts[i][0], DType::F32);
+    if (noises[i] > recipe.precision.tolerable_noise) precisions.set(*parts[i].operators[0], DType::F32);
   }
   return precisions;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "compare/quantized/output_meter.h"
 #include "interpreter/fast/kernels.h"
@@ -32,43 +33,64 @@ size_t affordable_samples(const Graph& graph, size_t parts, const Recipe::Precis
 
 }  // namespace
 
-std::vector<double> noises_of(const std::vector<Part>& parts, const Model& model, const Ranges& ranges, DType dtype,
-                              const std::vector<DataSet>& samples, const Recipe& recipe, const Host& host) {
+Rounding Rounding::in(const Part& part) {
+  const std::set<const Node*> inside(part.begin(), part.end());
+  Rounding rounding{part};
+  for (const Node* node : part) {
+    for (size_t i = 0; i < node->inputs.size(); ++i) {
+      const Value* x = node->inputs[i];
+      const bool is_parameter =
+          role_of(node->op, i) != OperandRole::Data || (i > 0 && has(node->op, Trait::Normalizes));
+      if (x && x->type.dtype == DType::F32 && !is_parameter && !inside.contains(x->producer))
+        rounding.operands.push_back({node, i});
+    }
+    if (!selects(node->op) && node->op != Op::Cast)
+      rounding.results.insert(rounding.results.end(), node->outputs.begin(), node->outputs.end());
+  }
+  return rounding;
+}
+
+std::vector<double> noises_of(const std::vector<Rounding>& roundings, const Model& model, const Ranges& ranges,
+                              DType dtype, const std::vector<DataSet>& samples, const Recipe& recipe,
+                              const Host& host) {
   const Graph& graph = model.main();
   Interpreter interpreter(model, {.threads = all_cores()});
-  const size_t count = std::min(affordable_samples(graph, parts.size(), recipe.precision), samples.size());
+  const size_t count = std::min(affordable_samples(graph, roundings.size(), recipe.precision), samples.size());
   const OutputParts output_parts(graph);
-  std::vector meters(parts.size(), OutputMeter(output_parts));
-  std::vector<double> noises(parts.size());
+  std::vector meters(roundings.size(), OutputMeter(output_parts));
+  std::vector<double> noises(roundings.size());
   constexpr double all_is_lost = 100;
-  Progress progress(host, "choosing precisions", count * parts.size());
+  Progress progress(host, "choosing precisions", count * roundings.size());
   for (size_t sample = 0; sample < count; ++sample) {
     const Tensors& inputs = samples[sample * samples.size() / count].inputs;
     std::vector<Tensors> exact(graph.node_count());
     const OutputParts::Expected expected = output_parts.expected(inputs, [&](const Interpreter::Observer& see) {
       return interpreter.run(inputs, [&](const Node& node, Tensors& results) { see(node, exact[node.id] = results); });
     });
-    for (size_t part = 0; part < parts.size(); ++part, progress.advance()) {
-      std::vector<bool> is_inside(graph.node_count()), is_changed(graph.node_count());
-      for (const Node* node : parts[part]) is_inside[node->id] = true;
+    for (size_t part = 0; part < roundings.size(); ++part, progress.advance()) {
+      std::vector<bool> is_changed(graph.node_count()), is_rounded(graph.value_count());
+      std::set<std::pair<size_t, size_t>> rounded_operands;
+      for (const auto& [node, operand] : roundings[part].operands) {
+        is_changed[node->id] = true;
+        rounded_operands.emplace(node->id, operand);
+      }
+      for (const Value* value : roundings[part].results) is_changed[value->producer->id] = is_rounded[value->id] = true;
       const auto round = [&](const Value* value, Tensor& tensor) {
         if (tensor && tensor.dtype() == DType::F32) tensor = fake_quantized(tensor, ranges.type_of(*value, dtype));
       };
       const auto before = [&](const Node& node, Tensors& operands) {
-        for (size_t i = 0; is_inside[node.id] && i < operands.size(); ++i) {
-          const Value* x = node.inputs[i];
-          const bool is_parameter =
-              role_of(node.op, i) != OperandRole::Data || (i > 0 && has(node.op, Trait::Normalizes));
-          if (x && !is_parameter && !(x->producer && is_inside[x->producer->id])) round(x, operands[i]);
+        for (size_t i = 0; i < operands.size(); ++i) {
+          if (rounded_operands.contains({node.id, i})) round(node.inputs[i], operands[i]);
         }
       };
       const auto after = [&](const Node& node, Tensors& results) {
-        if (!is_inside[node.id] || selects(node.op) || node.op == Op::Cast) return;
-        for (size_t i = 0; i < results.size(); ++i) round(node.outputs[i], results[i]);
+        for (size_t i = 0; i < results.size(); ++i) {
+          if (is_rounded[node.outputs[i]->id]) round(node.outputs[i], results[i]);
+        }
       };
       const auto recall = [&](const Node& node) {
         const auto has_changed = [&](const Value* x) { return x && x->producer && is_changed[x->producer->id]; };
-        is_changed[node.id] = is_inside[node.id] || std::ranges::any_of(node.inputs, has_changed);
+        is_changed[node.id] = is_changed[node.id] || std::ranges::any_of(node.inputs, has_changed);
         return is_changed[node.id] ? nullptr : &exact[node.id];
       };
       // Rounding may change a shape or spoil an index, which counts as the loss of all.
@@ -76,7 +98,7 @@ std::vector<double> noises_of(const std::vector<Part>& parts, const Model& model
         noises[part] = all_is_lost;
     }
   }
-  for (size_t part = 0; part < parts.size(); ++part) {
+  for (size_t part = 0; part < roundings.size(); ++part) {
     for (const OutputError& error : meters[part].errors())
       noises[part] += std::min(std::pow(10, -error.ratio.decibels() / 10), all_is_lost);
   }

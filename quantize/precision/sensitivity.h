@@ -9,9 +9,20 @@ namespace circlet::quantizer {
 
 using Part = std::vector<const Node*>;
 
-/// For each part, the noise that it adds to the outputs' worst parts over their signal if it computes in `dtype`. The
-/// noise of several parts adds up.
-std::vector<double> noises_of(const std::vector<Part>& parts, const Model& model, const Ranges& ranges, DType dtype,
-                              const std::vector<DataSet>& samples, const Recipe& recipe, const Host& host = {});
+/// Some places at which a model rounds its tensors.
+struct Rounding {
+  /// Wherever a part does: on its way in, and behind each operator that computes.
+  static Rounding in(const Part& part);
+
+  Part operators = {};
+  std::vector<Use> operands = {};
+  std::vector<const Value*> results = {};
+};
+
+/// For each, the noise that rounding to `dtype` adds to the outputs' worst parts, over their signal. The noises of
+/// several add up.
+std::vector<double> noises_of(const std::vector<Rounding>& roundings, const Model& model, const Ranges& ranges,
+                              DType dtype, const std::vector<DataSet>& samples, const Recipe& recipe,
+                              const Host& host = {});
 
 }  // namespace circlet::quantizer

@@ -79,6 +79,18 @@ Section norm_section(const driver::CompileResult& result) {
   return section;
 }
 
+Section cycles_section(const CycleEstimate& estimate) {
+  Html rows;
+  for (const auto& [name, cycles] : estimate.operators) {
+    rows.add(
+        R"(<tr><td>{}</td><td class="number">{}</td><td class="number">{:.1f} %</td><td><meter value="{:.3f}"></meter></td></tr>)",
+        name, with_commas(std::llround(cycles)), 100 * cycles / estimate.total, cycles / estimate.total);
+  }
+  const Html head(R"(<th>Operator</th><th class="number">Cycles</th><th class="number">Share</th><th></th>)");
+  return {"Cycles", Html(R"(<p>One run takes about {} cycles on {}.</p>{})", with_commas(std::llround(estimate.total)),
+                         estimate.accelerator, table(head, rows))};
+}
+
 std::vector<std::string> flags_of(PipelineOptions options) {
   std::vector<std::string> flags;
   if (options.target) flags.push_back("--target " + options.target->name);
@@ -106,6 +118,7 @@ Html compile_page(const driver::CompileRequest& request, const driver::CompileRe
   statistics += compared_statistics(result.source, result.model);
   std::vector<Section> sections{{"Before and after", statistics}};
   if (result.quantization_error) sections.push_back(sqnr_section(*result.quantization_error));
+  if (result.cycles) sections.push_back(cycles_section(*result.cycles));
   if (const Remarks floats = remarks_of(Remark::Kind::StaysFloat, result.remarks); !floats.empty())
     sections.push_back(reasons("Operators left in float", floats, ""));
   return page(from_onnx ? "onnx2circle" : "circle2circle", file_title(name), lead,

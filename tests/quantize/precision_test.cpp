@@ -1,5 +1,6 @@
 // The choice of precisions, and the rewrites that depend on it.
 #include "ir/build/builder.h"
+#include "passes/forms/choice.h"
 #include "passes/pipelines.h"
 #include "quantize/precision/choice.h"
 #include "quantize/precision/equalization.h"
@@ -13,17 +14,21 @@ namespace {
 
 class ThreeLayers : public testing::Test {
  protected:
-  /// The names of the operators with 16 bits, if each part is as noisy as that of its first operator's name.
+  /// The names of the operators with 16 bits, if to round these tensors adds these noises.
   std::string widened(const std::map<std::string, double>& noises, const std::set<const Node*>& pinned = {}) const {
-    const auto sensitivity = [&](const std::vector<Part>& parts) {
+    const auto sensitivity = [&](const std::vector<Rounding>& roundings) {
       std::vector<double> found;
-      for (const Part& part : parts)
-        found.push_back(noises.contains(part[0]->output()->name) ? noises.at(part[0]->output()->name) : 0);
+      for (const Rounding& each : roundings) {
+        const Value* first = each.operands.empty() ? each.results.at(0) : each.operands[0].node->inputs[0];
+        found.push_back(noises.contains(first->name) ? noises.at(first->name) : 0);
+      }
       return found;
     };
+    const Cycles cycles{least_cycles(model.main(), DType::I8, *target),
+                        least_cycles(model.main(), DType::I16, *target)};
     std::string names;
     for (const auto& [name, precision] :
-         widened_where_needed(model.main(), narrow, pinned, sensitivity, *target, recipe).operators)
+         widened_where_needed(model.main(), narrow, pinned, sensitivity, cycles, *target, recipe).operators)
       names += precision.dtype == DType::I16 ? name + " " : "";
     return names;
   }
@@ -61,12 +66,26 @@ class ThreeLayers : public testing::Test {
   TemporaryFolder folder;
 };
 
-TEST_F(ThreeLayers, TheNoisiestForTheirWorkAreWidenedWithinTheShare) {
-  EXPECT_EQ(widened({{"small", 0.01}, {"medium", 0.01}, {"large", 0.5}}), "medium small ");
-  EXPECT_EQ(widened({{"small", 0.01}, {"medium", 1e-5}}), "small ");
-  EXPECT_EQ(widened({{"small", 0.01}, {"norm", 0.01}}, {node_named(model, "small")}), "gate norm ");
-  recipe.precision.max_int16_share = 1;
-  EXPECT_EQ(widened({{"large", 0.5}}), "large ");
+TEST_F(ThreeLayers, BothSidesOfANoisyTensorAreWidenedWithinTheShare) {
+  EXPECT_EQ(widened({{"x", 1e-4}}), "");
+  EXPECT_EQ(widened({{"x", 0.01}}), "small ");
+  EXPECT_EQ(widened({{"x", 0.01}, {"large", 0.5}}, {node_named(model, "small")}), "large ");
+  EXPECT_EQ(widened({{"medium", 0.5}}), "large medium ");
+  recipe.precision.ignore_cycles();
+  EXPECT_EQ(widened({{"x", 0.01}, {"medium", 0.01}}), "small ");
+}
+
+TEST_F(ThreeLayers, AQuietLayerIsWidenedIfItsConversionsWouldCostMore) {
+  model = named_model(R"(input x: f32[256,8]
+                         before = TANH(x)
+                         layer = FULLY_CONNECTED(before, f32[8,8]{...}, _)
+                         after = TANH(layer)
+                         output after)");
+  for (const auto& [name, expected] : {std::pair("litert", "after before "), {"ethos-u85", "after before layer "}}) {
+    target = load_target(name);
+    narrow = uniform_precisions(model.main(), DType::I8, *target, true);
+    EXPECT_EQ(widened({{"x", 0.1}, {"after", 0.1}}), expected);
+  }
 }
 
 TEST_F(ThreeLayers, AnOperatorThatARewriteAddsTakesTheTypeOfItsReader) {
@@ -145,8 +164,8 @@ TEST(Equalization, EvensOutALoudChannelAndKeepsTheValues) {
   const Recipe recipe;
   Statistics seen = observe(model, samples_of({row}), recipe);
   const auto target = load_target("litert");
-  EXPECT_TRUE(equalize_channels(model.main(), Ranges(model, annotate(model), seen, *target, recipe), seen,
-                                {{255, 127}, true}, recipe));
+  equalize_channels(model.main(), Ranges(model, annotate(model), seen, *target, recipe), seen, {{255, 127}, true},
+                    recipe);
   EXPECT_LT(seen.tensors.at("x#equalized").range.extremes().width(), seen.tensors.at("x").range.extremes().width() / 8);
   EXPECT_TRUE(same_values(source, model));
 }

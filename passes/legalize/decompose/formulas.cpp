@@ -168,13 +168,12 @@ Rewrite softmax_by_exp(const Match& m) {
   return powers / sum(powers, {-1});
 }
 
-/// x * LOGISTIC(a x + b x^3), the form with TANH, is within 5e-4 of either GELU. Clamping x keeps the cube's range
-/// small.
+/// x * LOGISTIC(x (a + b x^2)), the form with TANH, is within 5e-4 of either GELU. Where b x^2 passes 1, the LOGISTIC
+/// has saturated, so clamping it there keeps the square's range small.
 Rewrite gelu_by_cubic(const Match& m) {
-  const double bound = -info(Op::Gelu).sensitive_to.low;
-  const double a = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi * bound, b = a * 0.044715 * bound * bound;
-  const Expr x = m.input(0), unit = activated(Op::Mul, x, 1 / bound, Activation::ReluN1To1);
-  return x * sigmoid((unit * unit + a / b) * unit * b);
+  const double a = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi, b = a * 0.044715;
+  const Expr x = m.input(0), unit = activated(Op::Mul, x, std::sqrt(b), Activation::ReluN1To1);
+  return x * sigmoid((unit * unit + a) * x);
 }
 
 /// log(x) = 16 log(w) = 32 atanh((w - 1) / (w + 1)) for the 16th root w. The series errs by 0.01 at a million, and by

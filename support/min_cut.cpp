@@ -1,4 +1,4 @@
-#include "passes/layout/min_cut.h"
+#include "support/min_cut.h"
 
 #include <algorithm>
 #include <limits>
