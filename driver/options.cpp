@@ -46,7 +46,7 @@ Option explain_option(bool& explain) {
 
 OptionTable option_table(PipelineOptions& o) {
   OptionTable table{
-    {"target", &o.target, "Do everything for a destination: one, onert, npu, litert, ethos-u55, ethos-u85 or a file, MY_NPU.toml"},
+    {"target", &o.target, "Do everything for a destination: one, onert, npu, litert, tflite-micro, ethos-u55, ethos-u85 or a file, MY_NPU.toml"},
     {"O0", &o.O0, "Do not optimize: write the naive import"},
     {"O1", &o.O1, "Fold, simplify and fuse, with stock operators only"},
     {"fuse_layernorm", &o.fuse_layernorm, "Write each LayerNorm as one CUSTOM operator"},
@@ -138,7 +138,7 @@ OptionTable option_table(InspectOptions& o) {
     {"graph", &o.graph, "Print each operator, with its operands and types"},
     {"json", &o.json, "Print the summary, or the result of --check, as JSON"},
     {"check", &o.check, "List all that the target cannot run, and exit with 1 if there is any"},
-    {"target", &o.target, "For --check: one, onert, npu, litert, ethos-u55, ethos-u85 or a file, MY_NPU.toml"},
+    {"target", &o.target, "For --check: one, onert, npu, litert, tflite-micro, ethos-u55, ethos-u85 or a file, MY_NPU.toml"},
     {"print_target", &o.print_target, "Print the file of a built-in target, to start your own from"},
     {"operators", &o.operators, "List the operators in the order of the file", advanced},
     {"conv2d_weight", &o.conv2d_weight, "List each convolution with the source of its weights", advanced},

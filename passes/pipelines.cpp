@@ -211,6 +211,7 @@ void add_quantize(PipelineBuilder& p, const PassContext& context) {
   if (options.weights) return p.once({"begin_quantization", "quantize_weights"});
   if (options.calibrates()) {
     add_norm_lowering(p, "lower_norms_for_integers", options, NormPlan(context));
+    p.once({"refine_narrow_products"});
     p.repeat({"decompose_for_integers"});
     add_legalization(p, context);
     p.repeat({"decompose_for_integers", "legalize"});
@@ -226,7 +227,7 @@ void add_legalize(PipelineBuilder& p, const PassContext& context) {
   p.once({{"store_half_weights", context.keeps_half_weights && !options.weights}, {"set_port_types", sets_ports}});
   p.repeat({"use_stored_weights", "move_for_tools", "legalize", {"cse", options.is_lossy() && options.optimizes()}},
            context.has_target() && (sets_ports || options.weights.value_or(DType::F16) != DType::F16));
-  p.once({{"measure_quantization", options.quantize.has_value()}});
+  p.once({{"measure_quantization", options.quantize.has_value()}, {"scale_uint8_inputs", context.has_target()}});
 }
 
 void add_finalize(PipelineBuilder& p, const PassContext& context) {

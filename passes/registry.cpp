@@ -119,6 +119,8 @@ std::vector<PassInfo> make_registry() {
     {"choose_precisions", "Gives each operator 8 or 16 bits", choose_precisions},
     {"lower_norms_for_integers", "Writes each NORM in a form that holds the variances which were seen",
      [](Context c) -> Rules { return {lower_norm_for_integers(c)}; }},
+    {"refine_narrow_products", "Splits a BATCH_MATMUL that needs 16 bits, if the target has only 8",
+     [](Context c) -> Rules { return {refine_narrow_product(c)}; }},
     {"decompose_for_integers", "Decomposes what the target lacks in its precision", decompose_for_integers},
     {"quantize_activations", "Solves for the scales and the weights, and writes the integer operators", quantize_activations},
     {"measure_quantization", "Compares the result with the float model, on the held-out samples", measure_quantization},
@@ -159,6 +161,8 @@ std::vector<PassInfo> make_registry() {
     {"move_for_tools", "Does the same in a quantized model, for logic and for what only moves elements",
      [](Context c) { return quantized_fallback_rules(c.target(), c.options()); }},
     {"give_if_an_argument", "Gives each IF an operand besides its condition", give_if_an_argument},
+    {"scale_uint8_inputs", "Gives the scale 1 to a uint8 input that the target cannot CAST",
+     [](Model& model, PassContext& c) { return scale_uint8_inputs(model.main(), c); }},
     {"restore_infinities", "Puts back the infinities that the target clamps, where they matter", restore_infinities},
     {"replace_masks", "Does what --mask_value asks", replace_masks},
 

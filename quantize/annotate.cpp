@@ -23,6 +23,12 @@ const Value& port_named(const Graph& graph, PortKind kind, const std::string& na
        did_you_mean(name, known));
 }
 
+/// It then needs a QUANTIZE anyway, and keeps more digits in a range of its own.
+bool is_widened_to_be_joined(const Value& part, const Node& user, const Precisions& precisions) {
+  return user.op == Op::Concatenation && precisions.of(&user) == DType::I16 &&
+         bit_width(precisions.of(part.producer)) == 8;
+}
+
 /// Each scale of a layer's input needs a copy of its bias. For the many steps of an unrolled recurrent layer, those
 /// would outweigh the weights, so its inputs get one range.
 void join_inputs_of_steps(const Graph& graph, ScaleGroups& groups) {
@@ -78,7 +84,7 @@ void ScaleGroups::join(const std::string& a, const std::string& b) {
   heights_[high] = std::max(heights_[high], heights_[low] + 1);
 }
 
-ScaleGroups annotate(const Model& model, const States& states) {
+ScaleGroups annotate(const Model& model, const States& states, const Precisions& precisions) {
   // Several tensors have one name only if they are inputs, and those may have different users.
   std::map<std::string, int64_t> namesakes;
   for (const Graph& graph : model.graphs) {
@@ -88,7 +94,8 @@ ScaleGroups annotate(const Model& model, const States& states) {
   for (const Graph& graph : model.graphs) {
     for (const Value* value : computed_values(graph)) {
       const Node* user = value->has_one_use() && namesakes[value->name] <= 1 ? value->uses[0].node : nullptr;
-      if (user && value->type.dtype == DType::F32 && selects(user->op) && user->outputs.size() == 1)
+      if (user && value->type.dtype == DType::F32 && selects(user->op) && user->outputs.size() == 1 &&
+          !is_widened_to_be_joined(*value, *user, precisions))
         groups.cover(value->name, user->output()->name);
     }
     join_inputs_of_steps(graph, groups);

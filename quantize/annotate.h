@@ -7,6 +7,7 @@
 #include <string>
 
 #include "ir/model.h"
+#include "quantize/precision/precisions.h"
 
 namespace circlet::quantizer {
 
@@ -43,6 +44,6 @@ using States = std::map<std::string, std::string>;
 
 /// Groups each tensor with the one that it only becomes a part of, which saves a QUANTIZE on the way, and ties the
 /// ports of each state, and those that have one name in several signatures. Throws for a state that the model lacks.
-ScaleGroups annotate(const Model& model, const States& states = {});
+ScaleGroups annotate(const Model& model, const States& states = {}, const Precisions& precisions = {});
 
 }  // namespace circlet::quantizer

@@ -56,6 +56,8 @@ struct Recipe {
     double max_int16_share = 0.2;
     /// Operators without weights stay narrow while they add less than this share to the layers' noise: 0.13 dB.
     double negligible_noise = 1.0 / 32;
+    /// An embedding table is a large part of a file, so it stays narrow down to 34 dB, which costs half a dB at 25.
+    double noise_of_a_table = tolerable_noise / 8;
     /// The multiply-adds that measuring all parts may take, which is a few seconds, and what one element counts for.
     double affordable_work = 4e11, work_of_an_element = 40;
   } precision;
@@ -84,6 +86,14 @@ struct Recipe {
     /// A kernel's fixed range must hold this many times what was seen.
     double fixed_range_headroom = 1.5;
   } kernels;
+
+  struct Products {
+    /// More matrices than this are windows or tokens, which are alike.
+    int64_t max_heads = 32;
+    /// In a longer row, the probabilities up to this one get a product of their own, and with it four more bits.
+    int64_t few_probabilities = 64;
+    double small_probability = 1.0 / 16;
+  } products;
 
   struct Verdict {
     /// Every fifth sample is held out: six of the usual 32 judge to about 2 dB, and the ranges hardly miss them. They

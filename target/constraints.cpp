@@ -61,8 +61,9 @@ bool divides_by_zero(const Node& node) {
   return divisor && std::ranges::count(divisor->load().to_doubles(), 0.0) > 0;
 }
 
-bool quantizes_floats_to_int8(const Node& node) {
-  return node.inputs[0]->type.dtype == DType::F32 && node.output()->type.dtype == DType::I8;
+template <DType Codes>
+bool quantizes_floats_to(const Node& node) {
+  return node.inputs[0]->type.dtype == DType::F32 && node.output()->type.dtype == Codes;
 }
 
 bool requantizes_oddly(const Node& node) {
@@ -173,6 +174,33 @@ bool sums_many_neighbouring_bytes(const Node& node) {
   return !count.is_static() || count.value() > 2048;
 }
 
+bool joins_many_operands(const Node& node) { return node.inputs.size() > short_concatenation; }
+
+bool omits_last_axes(const Node& node) {
+  return node.inputs[3]->type.shape != Shape{node.inputs[0]->type.shape.rank()};
+}
+
+bool activates_integers(const Node& node) {
+  return node.attributes[attr::activation] != Activation::None && !node.is_quantized() &&
+         is_integer(node.output()->type.dtype);
+}
+
+bool touches_uint8(const Node& node) {
+  return node.inputs[0]->type.dtype == DType::U8 || node.output()->type.dtype == DType::U8;
+}
+
+bool is_lstm_variant(const Node& node) {
+  if (op_name(node) != "UNIDIRECTIONAL_SEQUENCE_LSTM") return false;
+  // Peepholes, a projection and layer normalization. The intermediates may take the last places, but hold no data.
+  constexpr auto extras = std::to_array<size_t>({9, 10, 11, 16, 17, 20, 21, 22, 23});
+  const auto is_given = [&](size_t i) {
+    return node.input(i) && node.inputs[i]->constant && !is_empty_tensor(node.inputs[i]);
+  };
+  const Value *x = node.input(0), *input_gate = node.input(1);
+  return !x || !input_gate || is_float(x->type.dtype) != is_float(input_gate->type.dtype) ||
+         std::ranges::any_of(extras, is_given);
+}
+
 bool has_zero_epsilon(const Node& node) { return node.attributes[attr::epsilon] == 0; }
 
 bool has_only_a_condition(const Node& node) { return node.inputs.size() == 1; }
@@ -211,11 +239,20 @@ std::span<const Constraint> all_constraints() {
       {"static_norms", {Norm, InstanceNorm, RmsNorm}, "it with a dynamic dimension", has_dynamic_shape},
       {"epsilon_not_zero", {Norm, InstanceNorm, RmsNorm}, "an epsilon of 0, which it reads as 1e-6", has_zero_epsilon},
       {"no_division_by_zero", {Div}, "a division by zero", divides_by_zero},
-      {"no_quantize_to_int8", {Quantize}, "it from floats to int8", quantizes_floats_to_int8},
+      {"no_quantize_to_int8", {Quantize}, "it from floats to int8", quantizes_floats_to<DType::I8>},
+      {"no_quantize_to_uint8", {Quantize}, "it from floats to uint8", quantizes_floats_to<DType::U8>},
       {"requantize_only_sign", {Quantize}, "it between these integer types", requantizes_oddly},
       {"dequantize_per_tensor", {Dequantize}, "it with a scale for each channel", reads_several_scales},
       {"moderate_rescaling", {Add, Sub, Mul, Conv2D, DepthwiseConv2D}, "it with these scales", rescales_extremely},
       {"short_int8_sums", {Mean, Sum}, "it on so many neighbouring int8 elements", sums_many_neighbouring_bytes},
+      {"short_concatenations", {Concatenation}, "so many operands", joins_many_operands},
+      {"slices_name_all_axes", {StridedSlice}, "bounds for only some axes", omits_last_axes},
+      {"no_integer_activations", {Add, Mul}, "a fused activation on plain integers", activates_integers},
+      {"no_uint8_casts", {Cast}, "it from or to u8", touches_uint8},
+      {"basic_lstms",
+       {Opaque},
+       "it with coupled gates, peepholes, a projection, norms or hybrid weights",
+       is_lstm_variant},
       {"no_padded_single_window", {Conv2D}, "padding on an image as small as the filter", pads_single_window},
       // onert moves such a begin to the last element, so the slice has one element where it should have none.
       {"slices_begin_inside", {StridedSlice}, "a begin that may lie past the end", slices_past_the_end},

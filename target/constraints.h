@@ -22,6 +22,9 @@ struct Constraint {
   bool forbids(const Node& node) const;
 };
 
+/// The most operands that `short_concatenations` allows.
+constexpr size_t short_concatenation = 10;
+
 std::span<const Constraint> all_constraints();
 const Constraint& constraint_named(std::string_view name);
 

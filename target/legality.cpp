@@ -110,8 +110,14 @@ std::optional<Violation> table_violation(const Target& target, const Node& node)
 std::optional<Violation> opaque_violation(const Target& target, const Node& node) {
   using Kind = Violation::Kind;
   const bool is_for_one = target.format == Format::Circle;
-  if (!target.takes_opaque || (is_for_one && !is_imported_by_one(node)))
+  const bool is_named = std::ranges::any_of(
+      target.opaque_names, [&](const std::string& name) { return equal_in_any_case(name, op_name(node)); });
+  if (!is_named && (!target.takes_opaque || (is_for_one && !is_imported_by_one(node))))
     return Violation{Kind::Operator, "this operator"};
+  for (const Constraint* constraint : target.constraints) {
+    if (!constraint->ops.empty() && constraint->forbids(node))
+      return Violation{Kind::Form, std::string(constraint->what)};
+  }
   for (const Value* value : tensors_of(node)) {
     const int64_t rank = value->type.shape.rank();
     if (is_for_one && !is_imported_by_one(value->type.dtype)) {

@@ -163,6 +163,8 @@ struct Target {
   bool takes_large_files = true;
   /// Whether operators that Circlet does not model pass. In Circle, ONE's compiler must also import them.
   bool takes_opaque = false;
+  /// The names of those that pass although the others do not.
+  std::vector<std::string> opaque_names = {};
   /// Whether --O0 leaves Erf as a CUSTOM operator.
   bool takes_unoptimized_erf = false;
 

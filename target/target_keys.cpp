@@ -200,6 +200,13 @@ void remove_each(Field list, Target& target) {
   for (const auto& remove : look_up_each(list, "name", table)) remove();
 }
 
+void read_opaque_operators(Field value, Target& target) {
+  target.takes_opaque = value.is_boolean() && value.boolean();
+  target.opaque_names.clear();
+  if (!value.is_boolean())
+    std::ranges::transform(value.items(), std::back_inserter(target.opaque_names), &TomlValue::text);
+}
+
 void read_norms(Field table, Target& target) {
   using enum NormForm;
   NormPolicy& norms = target.norms;
@@ -265,7 +272,7 @@ class TargetReader {
                         {"static_shapes", flag(t.needs_static_shapes)},
                         {"empty_inputs", flag(t.takes_empty_inputs)},
                         {"large_files", flag(t.takes_large_files)},
-                        {"opaque_operators", flag(t.takes_opaque)},
+                        {"opaque_operators", [&](Field v) { read_opaque_operators(v, t); }},
                         {"unoptimized_erf", flag(t.takes_unoptimized_erf)},
                         {"norms", [&](Field v) { read_norms(v, t); }},
                         {"constraints", [&](Field v) { add_constraints(v, t.constraints); }},

@@ -17,6 +17,7 @@ class TomlValue {
   /// The file's root table must outlive it.
   explicit TomlValue(const toml::node& node, std::string key = "") : node_(&node), key_(std::move(key)) {}
 
+  bool is_boolean() const { return node_->is_boolean(); }
   bool boolean() const;
   int64_t integer(int64_t min, int64_t max) const;
   double number() const;

@@ -29,6 +29,8 @@ std::shared_ptr<const Quantization> read_quantization(CircleFile& file, const ci
   Quantization result{file.list(parameters->scale()), file.list(parameters->zero_point()),
                       parameters->quantized_dimension()};
   if (result.scales.empty() || result.scales.size() != result.zero_points.size()) return nullptr;
+  // Early converters gave a bias the axis of its filter. A vector has only one.
+  if (result.is_per_axis() && type.shape.rank() == 1) result.axis = 0;
   const bool has_axis = 0 <= result.axis && result.axis < type.shape.rank();
   if (result.is_per_axis() && !(has_axis && type.shape[result.axis] == std::ssize(result.scales))) return nullptr;
   return std::make_shared<const Quantization>(std::move(result));

@@ -113,7 +113,7 @@ Rules legalization_rules(const Target& target, bool optimizes) {
       only_where(may_canonicalize,
                  concatenated(concatenated(folding_rules(), reshape_rules()), {remove_lossless_cast()})),
       only_where(violates({Kind::Form}), constraint_workarounds(target.constraints)),
-      only_where(violates({Kind::Operator}), {broadcast_by_tile(target)}),
+      only_where(violates({Kind::Operator}), {broadcast_by_tile(target), select_by_select_v2()}),
       only_where(violates({Kind::Rank}), concatenated(rank_patterns(target), {transpose_in_steps(target)})),
       only_where(is_illegal, concatenated({split_activation({})}, equivalent_ops())),
       only_where(violates({Kind::Type}), {compute_in_other_type(target), wrap_by_arithmetic()}),

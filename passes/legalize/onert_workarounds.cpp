@@ -25,7 +25,7 @@ Rewrite multiply_by_infinity(const Match& m) {
   return m.input(0) / select(is_zero, 1, divisor) * select(is_zero, 1 / divisor, 1);
 }
 
-Rewrite quantize_through_uint8(const Match& m) {
+Rewrite quantize_through_other_sign(const Match& m) {
   const Type& type = m.result().type();
   return quantized(quantized(m.input(0), with_other_sign(type)), type);
 }
@@ -107,7 +107,8 @@ std::vector<Workaround> onert_workarounds() {
       {"no_constant_matmul_lhs", disguise_lhs},
       {"reductions_keep_dims", keep_axes},
       {"no_division_by_zero", multiply_by_infinity},
-      {"no_quantize_to_int8", quantize_through_uint8},
+      {"no_quantize_to_int8", quantize_through_other_sign},
+      {"no_quantize_to_uint8", quantize_through_other_sign},
       {"requantize_only_sign", requantize_through_floats},
       {"dequantize_per_tensor", store_as_floats},
       {"no_padded_single_window", pad_explicitly},

@@ -51,5 +51,6 @@ inline Rule decomposition(std::string name, std::vector<Op> ops, std::function<R
 
 /// For a target that has TILE and no BROADCAST_TO. It is the reverse of one of the `movement_decompositions`.
 Rule broadcast_by_tile(const Target& target);
+Rule select_by_select_v2();
 
 }  // namespace circlet

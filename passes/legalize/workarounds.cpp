@@ -62,7 +62,8 @@ std::vector<Workaround> common_workarounds() {
 }  // namespace
 
 Rules constraint_workarounds(const std::vector<const Constraint*>& constraints) {
-  const auto workarounds = concatenated(common_workarounds(), concatenated(one_workarounds(), onert_workarounds()));
+  const auto workarounds = concatenated(concatenated(common_workarounds(), one_workarounds()),
+                                        concatenated(onert_workarounds(), micro_workarounds()));
   Rules rules;
   for (const Constraint* constraint : constraints) {
     const auto violates = [constraint](const Value& result) { return constraint->is_violated_by(*result.producer); };

@@ -13,6 +13,7 @@ struct Workaround {
 
 std::vector<Workaround> one_workarounds();
 std::vector<Workaround> onert_workarounds();
+std::vector<Workaround> micro_workarounds();
 
 /// The workarounds for these constraints, as rules.
 Rules constraint_workarounds(const std::vector<const Constraint*>& constraints);
@@ -22,6 +23,9 @@ bool cast_float16_outputs(Graph& graph, PassContext& context);
 
 /// Passes the condition of an IF that has no other operand to its branches, which ignore it.
 bool give_if_an_argument(Model& model, PassContext& context);
+
+/// Gives the scale 1 to each uint8 input that the target cannot CAST, so that QUANTIZE or DEQUANTIZE reads it instead.
+bool scale_uint8_inputs(Graph& graph, PassContext& context);
 
 /// Whether it is the workaround for a constant on the left of BATCH_MATMUL, which folding would undo.
 bool disguises_constant(const Value& value);

@@ -49,7 +49,8 @@ Expr standardized_in_16_bits(Expr d, const Normalization& norm, const quantizer:
   if (largest == 0 || !takes({Op::Rsqrt, Op::Mul, Op::Add})) return standardized(d, norm, 0);
   const bool needs_rows =
       largest * largest > recipe.max_square_ratio * seen.variances.low || spread > recipe.max_spread_of_newton;
-  if (needs_rows && takes({Op::Abs, Op::ReduceMax, Op::Maximum}) && gathered(d.shape(), norm.axes).is_static())
+  const bool finds_largest = takes({Op::Abs, Op::Maximum}) && (takes({Op::ReduceMax}) || takes({Op::MaxPool2D}));
+  if (needs_rows && finds_largest && gathered(d.shape(), norm.axes).is_static())
     return standardized_by_rows(d, norm, largest, recipe);
   return standardized(d, norm, spread > all.kernels.max_spread_of_table ? 1 : 0);
 }

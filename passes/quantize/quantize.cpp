@@ -40,7 +40,11 @@ quantizer::EqualizationGoal equalization_goal(const PassContext& context) {
   const auto formats = quantizer::layer_formats(context.target(), Op::FullyConnected, dtype);
   const int64_t weight_bits = formats.empty() ? 8 : bit_width(formats[0].weights.dtype);
   const double codes = dtype == DType::I16 ? INT16_MAX / context.quantization->recipe.ranges.wide_headroom : UINT8_MAX;
-  return {{codes, std::ldexp(1, static_cast<int>(weight_bits) - 1) - 1}, context.quantization->layers_need_more};
+  const bool has_narrow_tables = dtype == DType::I16 ? !context.target().takes_quantized(Op::Gather, dtype)
+                                                     : context.quantization->mixes_precisions;
+  return {{codes, std::ldexp(1, static_cast<int>(weight_bits) - 1) - 1},
+          context.quantization->layers_need_more,
+          has_narrow_tables};
 }
 
 /// --input_type and --output_type come after the plan.
@@ -136,7 +140,7 @@ bool quantize_activations(Model& model, PassContext& context) {
   update_statistics(model, context, {.layers = layers_of_few_bits(model.main(), state.precisions, context.target())});
   update_precisions(model, context);
 
-  const ScaleGroups groups = annotate(model, context.options().state);
+  const ScaleGroups groups = annotate(model, context.options().state, state.precisions);
   const Plan plan = solve(model, groups, state.statistics, state.precisions, context.target(), state.recipe);
   model = materialize(model, plan, context.target());
   return true;

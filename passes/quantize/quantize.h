@@ -22,6 +22,8 @@ bool equalize_channels(Model& model, PassContext& context);
 bool choose_precisions(Model& model, PassContext& context);
 /// Gives each NORM that becomes primitives in 16 bits the cheapest form that holds the variances which were seen.
 Rule lower_norm_for_integers(const PassContext& context);
+/// Splits a BATCH_MATMUL that needs 16 bits into several of 8, if the target has only those.
+Rule refine_narrow_product(const PassContext& context);
 /// Decomposes the operators that the target lacks in their precision, or whose kernels would not hold what was seen.
 bool decompose_for_integers(Model& model, PassContext& context);
 /// Annotates, observes what is new, solves and materializes.

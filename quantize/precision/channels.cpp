@@ -75,18 +75,6 @@ class WeightSample {
   int64_t depth_, skip_;
 };
 
-void scale_operand(Graph& graph, const Node& layer, size_t operand, int64_t axis, const PerChannel& factors) {
-  const Value& old = *layer.inputs[operand];
-  Ints extents(old.type.shape.rank(), 1);
-  extents[axis] = std::ssize(factors);
-  const auto make = [source = *old.constant, along = Tensor::of(extents, factors)] {
-    return evaluate(Op::Mul, std::array{source.load(), along}, {})[0];
-  };
-  graph.set_input(
-      &layer, operand,
-      graph.add_constant(old.name, Constant(DType::F32, old.constant->extents(), make, old.constant->steps() + 1)));
-}
-
 }  // namespace
 
 PerChannel reciprocals(PerChannel factors) {
@@ -150,6 +138,18 @@ bool is_scalable(const Node& layer, const Recipe& recipe) {
   if (!layer.inputs[1]->has_one_use()) return false;
   return !recipe.weights.keeps_grids || !grid_of(layer.inputs[1]->constant->load(), weights_spec(layer.op)->output_axis,
                                                  {DType::I8, Granularity::Channel});
+}
+
+void scale_operand(Graph& graph, const Node& layer, size_t operand, int64_t axis, const PerChannel& factors) {
+  const Value& old = *layer.inputs[operand];
+  Ints extents(old.type.shape.rank(), 1);
+  extents[axis] = std::ssize(factors);
+  const auto make = [source = *old.constant, along = Tensor::of(extents, factors)] {
+    return evaluate(Op::Mul, std::array{source.load(), along}, {})[0];
+  };
+  graph.set_input(
+      &layer, operand,
+      graph.add_constant(old.name, Constant(DType::F32, old.constant->extents(), make, old.constant->steps() + 1)));
 }
 
 void scale_input_channels(Graph& graph, const Node& layer, const PerChannel& factors) {

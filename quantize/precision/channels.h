@@ -22,6 +22,8 @@ PerChannel magnitudes_of(const Value& value, const ChannelObserver& seen, const 
 
 /// Whether the weights of a layer can make up for a factor on each channel of its input, or give its result one.
 bool is_scalable(const Node& layer, const Recipe& recipe);
+/// Multiplies a constant operand by `factors` along an axis.
+void scale_operand(Graph& graph, const Node& layer, size_t operand, int64_t axis, const PerChannel& factors);
 void scale_input_channels(Graph& graph, const Node& layer, const PerChannel& factors);
 void scale_output_channels(Graph& graph, const Node& layer, const PerChannel& factors);
 

@@ -101,6 +101,7 @@ Precisions widened_where_needed(const Graph& graph, Precisions precisions, const
   std::ranges::sort(others, {}, [&](int64_t i) { return std::pair(noises[i], i); });
   double allowed = std::max(noise * recipe.precision.negligible_noise, intended_noise - noise);
   for (const int64_t i : others) {
+    if (stands_alone(*parts[i][0]) && noises[i] <= recipe.precision.noise_of_a_table) continue;
     if ((allowed -= noises[i]) < 0) widen(i);
   }
   narrow_movement(graph, precisions, pinned);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "ir/build/op_builders.h"
 
@@ -32,6 +33,14 @@ std::map<size_t, std::vector<const Node*>> layers_by_input(const Graph& graph, c
 double gain_needed(const TensorStatistics& seen, const EqualizationGoal& goal, const Recipe::Equalization& recipe) {
   if (seen.is_recorded || seen.channels.rows == 0) return INFINITY;
   return goal.is_needed && seen.channels.rows >= recipe.min_rows ? recipe.least_gain : recipe.sure_gain;
+}
+
+/// A table that is shared would be stored twice.
+bool looks_up_scalable_rows(const Node& node, const Recipe& recipe) {
+  if (node.op != Op::Gather || node.attributes[attr::axis] != 0 || recipe.weights.keeps_grids) return false;
+  const Value& table = *node.inputs[0];
+  return table.constant && table.has_one_use() && table.type.dtype == DType::F32 && table.type.shape.rank() == 2 &&
+         table.constant->size() >= recipe.weights.min_elements;
 }
 
 /// The layers whose results become the channels of a tensor, through operators that let a factor on a channel pass.
@@ -128,10 +137,26 @@ class Equalizer {
 
     const Interval range = scaled_range(seen.channels, relevant, reciprocals(back));
     scale_output_channels(graph_, layer, reciprocals(back));
-    const Value* restored = multiplied(result, back, layer, "#restored");
-    graph_.replace(result, restored);
-    graph_.set_input(restored->producer, 0, result);
-    statistics_[restored->name] = std::exchange(statistics_[result->name], with_headroom(range));
+    restore(layer, back, range);
+  }
+
+  /// The same for the columns of an embedding table, which has only one scale.
+  void equalize_table(const Node& lookup) {
+    const Tensor table = lookup.inputs[0]->constant->load();
+    const std::span<const float> elements = table.as<const float>();
+    PerChannel magnitudes(table.extents()[1], std::numeric_limits<float>::min());
+    for (size_t row = 0; row < elements.size(); row += magnitudes.size()) {
+      for (size_t c = 0; c < magnitudes.size(); ++c)
+        magnitudes[c] = std::max(magnitudes[c], std::abs(elements[row + c]));
+    }
+    const PerChannel back = on_int16_grid(magnitudes);
+    const auto [low, high] = std::ranges::minmax(elements);
+    const double largest = std::max(-low, high);
+    double noise = 0;
+    for (const float factor : back) noise += std::pow(2 * largest * factor, 2) / static_cast<double>(back.size());
+    if (!(std::pow(high - low, 2) > recipe_.equalization.least_gain * noise)) return;
+    scale_operand(graph_, lookup, 0, 1, reciprocals(back));
+    restore(lookup, back, {-largest, largest});
   }
 
   /// A MUL evens out the channels of the layers' input as far as that helps, and their weights make up for it.
@@ -154,6 +179,14 @@ class Equalizer {
  private:
   TensorStatistics with_headroom(const Interval& range) const {
     return {RangeObserver(range * recipe_.equalization.headroom)};
+  }
+
+  /// `range` is that of the node's result, whose channels have been divided by `back`.
+  void restore(const Node& node, const PerChannel& back, const Interval& range) {
+    const Value *result = node.output(), *restored = multiplied(result, back, node, "#restored");
+    graph_.replace(result, restored);
+    graph_.set_input(restored->producer, 0, result);
+    statistics_[restored->name] = std::exchange(statistics_[result->name], with_headroom(range));
   }
 
   const Value* multiplied(const Value* x, const PerChannel& factors, const Node& layer, const std::string& suffix) {
@@ -198,6 +231,7 @@ bool equalize_channels(Graph& graph, const Ranges& ranges, Statistics& statistic
   Equalizer equalizer(graph, ranges, statistics, goal, recipe);
   for (const Node* node : graph.nodes()) {
     if (goal.is_needed && is_scalable(*node, recipe)) equalizer.equalize_result(*node);
+    if (goal.includes_tables && looks_up_scalable_rows(*node, recipe)) equalizer.equalize_table(*node);
   }
   for (const auto& [id, layers] : layers_by_input(graph, recipe)) equalizer.equalize_input(layers);
   return graph.node_count() > nodes_before;

@@ -12,6 +12,8 @@ struct EqualizationGoal {
   Resolution resolution;
   /// Whether 8 bits have proved too few, so that small gains count too, and results may take a MUL of 16 bits.
   bool is_needed;
+  /// Whether embedding tables may have 8 bits among operators of 16.
+  bool includes_tables = false;
 };
 
 /// Moves scales from the layers that give a tensor into those that read it, which adds no operator. `statistics`

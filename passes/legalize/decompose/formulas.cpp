@@ -193,6 +193,30 @@ Rewrite pow_by_mul(const Match& m) {
   return power;
 }
 
+/// A negative base has only whole powers, and those are products.
+Rewrite pow_by_exponent(const Match& m) {
+  constexpr double largest = 64;
+  const double exponent = constant_scalar(*m.root().inputs[1]).value_or(NAN);
+  if (!(std::abs(exponent) <= largest) || exponent == 0) return decline("it needs one constant exponent up to 64");
+  const Expr x = broadcast_to(m.input(0), m.result().shape());
+  if (exponent != std::round(exponent)) return exp(log(x) * exponent);
+  Expr power, base = x;
+  for (auto bits = static_cast<int>(std::abs(exponent)); bits != 0; bits >>= 1, base = base * base) {
+    if ((bits & 1) != 0) power = power ? power * base : base;
+  }
+  return exponent < 0 ? 1 / power : power;
+}
+
+Rewrite reduce_max_by_pool(const Match& m) {
+  Expr x = m.input(0);
+  for (const int64_t axis : axes_of(m)) {
+    const Attributes window{attr::padding(Padding::Valid), attr::stride_h(1), attr::stride_w(1),
+                            attr::filter_height(x.dim(axis).value()), attr::filter_width(1)};
+    x = reshape(apply(Op::MaxPool2D, unsqueeze(around(x, axis), {2}), window), x.shape().with({axis}, 1));
+  }
+  return as_result(m, x);
+}
+
 Rewrite hard_swish_by_relu6(const Match& m) {
   return m.input(0) * (activated(Op::Add, m.input(0), 3, Activation::Relu6) * (1.0 / 6));
 }

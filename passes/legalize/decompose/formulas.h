@@ -14,6 +14,7 @@ using Formula = Rewrite(const Match&);
 Formula activation_by_mul, any_by_max, batch_matmul_by_fully_connected, cumsum_by_doubling, cumsum_by_mask,
     div_by_constant, float_extreme_by_select, fully_connected_by_pointwise_conv, gelu_by_cubic, gelu_by_logistic,
     gelu_by_tanh, hard_swish_by_relu6, leaky_relu_by_relu, log_by_roots, log_softmax_by_sum, pow_by_mul,
-    float_mean_by_sum, min_by_max, rope_by_halves, sign_by_comparing, softmax_by_exp;
+    float_mean_by_sum, min_by_max, pow_by_exponent, reduce_max_by_pool, rope_by_halves, sign_by_comparing,
+    softmax_by_exp;
 
 }  // namespace circlet::formulas

@@ -63,6 +63,12 @@ Rewrite divide_integers(const Match& m, bool has_int32_division, bool has_int32_
   return m.root().op == Op::Div ? truncated : truncated - differ;
 }
 
+/// The remainder of DIV has the sign of the dividend, and that of FLOOR_MOD has the divisor's.
+Rewrite floor_mod_by_div(const Match& m) {
+  const Expr a = m.input(0), b = m.input(1), remainder = a - a / b * b;
+  return remainder + b * cast(not_equal(remainder, 0) & not_equal(remainder < 0, b < 0), a.dtype());
+}
+
 Rewrite power_by_squaring(const Match& m) {
   const Ints exponents = m.input(1).ints();
   if (exponents.size() != 1 || exponents[0] < 0) return {};
@@ -150,6 +156,9 @@ Rewrite fully_connected_by_matmul(const Match& m) {
 Rules integer_decompositions(const Target& target) {
   const auto divide = [truncates = target.takes(Op::Div, DType::I32), floors = target.takes(Op::FloorDiv, DType::I32)](
                           const Match& m) { return divide_integers(m, truncates, floors); };
+  const auto modulo = [truncates = target.takes(Op::Div, DType::I32)](const Match& m) {
+    return truncates && m.result().dtype() == DType::I32 ? floor_mod_by_div(m) : Rewrite();
+  };
   Rules rules{
       decomposition("abs_by_max", {Op::Abs},
                     [](const Match& m) -> Rewrite { return maximum(m.input(0), -m.input(0)); }),
@@ -161,6 +170,7 @@ Rules integer_decompositions(const Target& target) {
       decomposition("select_by_arithmetic", {Op::Select, Op::SelectV2}, select_by_arithmetic),
       decomposition("broadcast_by_add", {Op::BroadcastTo}, broadcast_by_add),
       decomposition("divide_integers", {Op::Div, Op::FloorDiv}, divide),
+      decomposition("floor_mod_by_div", {Op::FloorMod}, modulo),
       decomposition("power_by_squaring", {Op::Pow}, power_by_squaring),
       decomposition("reduce_by_halves", {Op::Sum, Op::ReduceProd, Op::ReduceMax}, reduce_by_halves),
       decomposition("sum_by_bytes", {Op::Sum}, sum_by_bytes),

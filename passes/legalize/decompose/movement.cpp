@@ -153,6 +153,11 @@ Rules movement_decompositions() {
   };
 }
 
+Rule select_by_select_v2() {
+  return decomposition("select_by_select_v2", {Op::Select},
+                       [](const Match& m) -> Rewrite { return select(m.input(0), m.input(1), m.input(2)); });
+}
+
 Rule broadcast_by_tile(const Target& target) {
   return {"broadcast_by_tile", m_op(Op::BroadcastTo),
           [tiled = target.row(Op::Tile) ? target.row(Op::Tile)->types : TypeSet()](const Match& m) -> Rewrite {

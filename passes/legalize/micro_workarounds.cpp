@@ -1,0 +1,69 @@
+#include <algorithm>
+
+#include "passes/legalize/operands.h"
+#include "passes/legalize/workarounds.h"
+#include "quantize/materialize.h"
+#include "target/legality.h"
+
+namespace circlet {
+namespace {
+
+Rewrite concat_in_groups(const Match& m) {
+  const std::vector<Expr> parts = m.inputs();
+  std::vector<Expr> groups;
+  for (size_t first = 0; first < parts.size(); first += short_concatenation) {
+    const auto group = std::span(parts).subspan(first, std::min(short_concatenation, parts.size() - first));
+    groups.push_back(concat({group.begin(), group.end()}, m.root().attributes[attr::axis]));
+  }
+  return reapplied(m, groups);
+}
+
+Rewrite slice_last_axes_whole(const Match& m) {
+  const int64_t named = m.input(3).dim(0).value(), rank = m.input(0).rank();
+  const int64_t of_named = (int64_t{1} << named) - 1, of_others = (int64_t{1} << rank) - 1 - of_named;
+  const auto extended = [&](size_t operand, double filler) { return pad(m.input(operand), {0, rank - named}, filler); };
+  const Attributes& old = m.root().attributes;
+  return reapplied(
+      m, {m.input(0), extended(1, 0), extended(2, 0), extended(3, 1)},
+      {attr::begin_mask(old[attr::begin_mask] | of_others), attr::end_mask(old[attr::end_mask] | of_others),
+       attr::shrink_axis_mask(old[attr::shrink_axis_mask] & of_named)});
+}
+
+}  // namespace
+
+std::vector<Workaround> micro_workarounds() {
+  return {
+      {"short_concatenations", concat_in_groups},
+      {"slices_name_all_axes", slice_last_axes_whole},
+  };
+}
+
+bool scale_uint8_inputs(Graph& graph, PassContext& context) {
+  const Target& target = context.target();
+  const auto is_illegal_cast = [&](const Use& use) {
+    const Type& result = use.node->output()->type;
+    const bool keeps_values = !result.quantization || (scale_of(result) == 1 && zero_point_of(result) == 0);
+    return use.node->op == Op::Cast && keeps_values && find_violation(target, *use.node);
+  };
+  std::vector<const Value*> inputs = graph.inputs();
+  Builder builder(graph, nullptr);
+  for (const Value*& input : inputs) {
+    if (input->type.dtype != DType::U8 || input->type.quantization || input->output_count > 0 || input->uses.empty() ||
+        !std::ranges::all_of(input->uses, is_illegal_cast))
+      continue;
+    const std::vector<Use> casts = input->uses;
+    input = graph.add_value({.name = input->name, .type = {DType::U8, input->type.shape, shared({{1}, {0}})}});
+    for (const Use& use : casts) {
+      const Value* result = use.node->output();
+      builder.set_scope(result->name, use.node->origins);
+      const Expr same = quantizer::converted(builder(input), result->type, target);
+      graph.replace(result, cast(same, result->type.dtype).value());
+      graph.erase(use.node);
+    }
+  }
+  if (inputs == graph.inputs()) return false;
+  graph.set_inputs(std::move(inputs));
+  return true;
+}
+
+}  // namespace circlet
