@@ -72,6 +72,11 @@ void add_recognition(PipelineBuilder& p, bool fuses_qdq) {
   p.repeat({"recognize_norms", "canonicalize", "cse"});
 }
 
+void add_qdq_norms(PipelineBuilder& p, const PipelineOptions& options, const NormPlan& norms) {
+  p.repeat({"fuse_qdq_norms", "fold", "cse"},
+           options.optimizes() && options.target && norms.is_for_a_runtime() && !options.calibrates(), has_dequantize);
+}
+
 void add_optimizations(PipelineBuilder& p, const PipelineOptions& options, const NormPlan& norms) {
   const PassChoices simplifying{"simplify", "canonicalize", "cse", "recognize_norms"};
   p.repeat(simplifying, options.optimizes());
@@ -86,9 +91,8 @@ void add_optimizations(PipelineBuilder& p, const PipelineOptions& options, const
   // Each opens the way for the other: a batch norm meets its convolution once the TRANSPOSE between them is gone.
   p.repeat(concatenated(layout_passes(), options.optimizes() ? simplifying : PassChoices()), options.assigns_layouts());
   p.repeat({"fold_norm_parameters"});
-  p.repeat({"fuse_qdq_norms", "fold", "cse"},
-           options.optimizes() && options.target && norms.is_for_a_runtime() && !options.calibrates(), has_dequantize);
   p.repeat({"interleave_group_norms"}, norms.interleaves_groups());
+  add_qdq_norms(p, options, norms);
 }
 
 void add_norm_lowering(PipelineBuilder& p, const char* lowering, const PipelineOptions& options,
@@ -113,8 +117,8 @@ void add_one_flags(PipelineBuilder& p, const PipelineOptions& options) {
 /// the target demands.
 bool canonicalizes(const PassContext& context) {
   const PipelineOptions& options = context.options();
-  return options.optimizes() || NormPlan(context).demands_a_form() || options.names_a_norm_form() ||
-         options.names_a_layout() || options.kv_cache || options.calibrates();
+  return options.optimizes() || (NormPlan(context).demands_a_form() && !options.has_only_recorded_ranges()) ||
+         options.names_a_norm_form() || options.names_a_layout() || options.kv_cache || options.calibrates();
 }
 
 bool narrows_integers(const PassContext& context) {
@@ -181,6 +185,8 @@ void add_optimize(PipelineBuilder& p, const PassContext& context) {
   if (canonicalizes(context)) add_optimizations(p, options, norms);
   if (canonicalizes(context) && !options.calibrates()) add_norm_lowering(p, "lower_norms", options, norms);
   p.repeat({"lower_norms"}, !canonicalizes(context));
+  // The norms that stay float have gained RESHAPEs, which can move integers.
+  add_qdq_norms(p, options, norms);
   if (selects(options)) add_one_flags(p, options);
   p.repeat({"one_default"});
   p.repeat({p.if_target_wants("merge_strided_pixels")}, options.optimizes() && options.quantize);
@@ -218,7 +224,7 @@ void add_legalize(PipelineBuilder& p, const PassContext& context) {
   if (!options.is_lossy()) add_legalization(p, context);
   const bool sets_ports = options.quantize || !options.input_type.empty() || !options.output_type.empty();
   p.once({{"store_half_weights", context.keeps_half_weights && !options.weights}, {"set_port_types", sets_ports}});
-  p.repeat({"use_stored_weights", "legalize"},
+  p.repeat({"use_stored_weights", "move_for_tools", "legalize", {"cse", options.is_lossy() && options.optimizes()}},
            context.has_target() && (sets_ports || options.weights.value_or(DType::F16) != DType::F16));
   p.once({{"measure_quantization", options.quantize.has_value()}});
 }
