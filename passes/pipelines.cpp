@@ -223,6 +223,7 @@ void add_legalize(PipelineBuilder& p, const PassContext& context) {
   p.phase("legalize");
   if (!options.is_lossy()) add_legalization(p, context);
   const bool sets_ports = options.quantize || !options.input_type.empty() || !options.output_type.empty();
+  p.repeat({"decompose_float_remainder"}, options.quantize.has_value());
   p.once({{"store_half_weights", context.keeps_half_weights && !options.weights}, {"set_port_types", sets_ports}});
   p.repeat({"use_stored_weights", "move_for_tools", "legalize", {"cse", options.is_lossy() && options.optimizes()}},
            context.has_target() && (sets_ports || options.weights.value_or(DType::F16) != DType::F16));
@@ -232,7 +233,8 @@ void add_legalize(PipelineBuilder& p, const PassContext& context) {
 void add_finalize(PipelineBuilder& p, const PassContext& context) {
   const bool has_target = context.has_target();
   p.phase("finalize");
-  p.once({p.if_target_wants("cast_float16_outputs")});
+  p.once({p.if_target_wants("cast_float16_outputs"),
+          {"scale_whole_number_inputs", has_target && context.target().has_cpu}});
   p.repeat({"separate_outputs",
             {"protect_outputs", has_target},
             {"protect_arguments", has_target},
@@ -245,6 +247,7 @@ void add_finalize(PipelineBuilder& p, const PassContext& context) {
           {"report_fallbacks", has_target},
           p.if_target_wants("report_extreme_constants"),
           {"report_float_operators", has_target},
+          {"report_cpu_operators", has_target},
           p.if_target_wants("report_slow_convolutions")});
 }
 
@@ -291,7 +294,7 @@ void optimize(Model& model, PassContext& context, const PassObserver& observer) 
   options.quantize ? quantize_until_it_holds(model, context, finish) : finish();
   if (!planned.empty() && to_text(model.main()) != planned) std::erase_if(model.metadata, is_execution_plan);
   if (!context.has_target()) return;
-  const Target& target = options.quantize ? *options.target : context.target();
+  const Target& target = context.final_target();
   require_legal(target, model, [&](const Node& node) { return advice(target, node, context.remarks); });
 }
 

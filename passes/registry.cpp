@@ -7,6 +7,7 @@
 #include "passes/finalize/outputs.h"
 #include "passes/finalize/port_types.h"
 #include "passes/finalize/signatures.h"
+#include "passes/finalize/whole_number_inputs.h"
 #include "passes/layout/channels.h"
 #include "passes/layout/layout.h"
 #include "passes/legalize/infinities.h"
@@ -147,6 +148,8 @@ std::vector<PassInfo> make_registry() {
      [](Context c) { return float_routes(c.target(), Infinities::NotYetRestored); }},
     {"legalize", "Rewrites or decomposes what the target does not take",
      [](Context c) { return legalization_rules(c.target(), c.options().optimizes()); }},
+    {"decompose_float_remainder", "Decomposes what stays in float, if the target has it only in integers",
+     [](Context c) { return float_remainder_rules(c.final_target()); }},
     {"factor_long_dimensions", "Reshapes a dimension above the target's limit into shorter ones",
      [](Context c) { return factoring_rules(c.target()); }},
     {"tile_long_dimensions", "Cuts an operator with such a dimension into tiles",
@@ -167,12 +170,14 @@ std::vector<PassInfo> make_registry() {
     {"unpin_signature_tensors", "Removes those outputs again",
      [](Model& model, PassContext&) { return unpin_signature_tensors(model); }},
     {"cast_float16_outputs", "Stores constant float16 outputs in float32", cast_float16_outputs},
+    {"scale_whole_number_inputs", "Gives the scale 1 to an input of pixels, in place of its CAST", scale_whole_number_inputs},
     {"separate_outputs", "Gives each output a tensor of its own", separate_outputs},
     {"protect_outputs", "Copies outputs that the target would overwrite", protect_outputs},
     {"protect_arguments", "Copies operands of IF and WHILE that the target would overwrite", protect_arguments},
     {"defer_shapes", "Makes onert infer at run time the shapes that it would get wrong", defer_shapes},
     {"copy_shared_operands", "Copies operands that LiteRT would overwrite too early", copy_shared_operands},
     {"order_nodes", "Puts the nodes in an order that depends on the structure alone", order_nodes},
+    {"report_cpu_operators", "Gives a notice of what the target leaves to the CPU", report_cpu_operators},
     {"report_float_operators", "Says which operators of a quantized model stay float, and why", report_float_operators},
     {"report_slow_convolutions", "Gives a notice of integer kernels that are slower than float", report_slow_convolutions},
     {"report_fallbacks", "Gives a notice of what one of the target's tools lacks", report_fallbacks},

@@ -8,6 +8,7 @@
 #include "ir/ops/window.h"
 #include "support/text.h"
 #include "target/deferred_shapes.h"
+#include "target/limits.h"
 #include "target/one_imports.h"
 
 namespace circlet {
@@ -264,7 +265,9 @@ std::optional<Violation> find_violation(const Target& target, const Node& node) 
       return Violation{Violation::Kind::DynamicShape, "a result whose shape is known only at run time"};
     }
   }
-  return dimension_violation(target, node);
+  if (auto found = dimension_violation(target, node)) return found;
+  const std::vector<Excess> excesses = target.has_cpu ? std::vector<Excess>() : find_excesses(target, node);
+  return excesses.empty() ? std::nullopt : std::optional(Violation{Violation::Kind::Limit, "it " + excesses[0].text()});
 }
 
 bool takes_types(const Target& target, const Node& node) {
@@ -291,13 +294,19 @@ std::vector<Objection> find_fallbacks(const Tool& tool, const Model& model) {
   });
 }
 
+std::string cpu_reason(const Target& target, const Node& node) {
+  if (!target.has_cpu) return "";
+  if (const Value* value = of_cpu_type(target, node)) return "on " + type_phrase(value->type);
+  if (std::ranges::count(target.cpu_operators, node.op) > 0) return "in any form";
+  const std::vector<Excess> excesses = find_excesses(target, node);
+  return excesses.empty() ? "" : excesses[0].text();
+}
+
 std::vector<Objection> find_cpu_operators(const Target& target, const Model& model) {
-  return objections_to(model, [&](const Node& node) -> std::string {
-    if (node.op == Op::Quantize || node.op == Op::Dequantize) return "";
-    for (const Value* value : tensors_of(node)) {
-      if (target.cpu_types.has(value->type)) return "the target leaves it to the CPU on " + type_phrase(value->type);
-    }
-    return std::ranges::count(target.cpu_operators, node.op) > 0 ? "the target leaves this operator to the CPU" : "";
+  return objections_to(model, [&](const Node& node) {
+    const Value* real = node.op == Op::Quantize ? node.inputs[0] : node.op == Op::Dequantize ? node.output() : nullptr;
+    const std::string reason = real && is_float(real->type.dtype) && is_port(*real) ? "" : cpu_reason(target, node);
+    return reason.empty() ? "" : "the target leaves it to the CPU " + reason;
   });
 }
 

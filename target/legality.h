@@ -10,7 +10,7 @@
 namespace circlet {
 
 struct Violation {
-  enum class Kind : uint8_t { Operator, Type, Rank, Form, DynamicShape, Dimension };
+  enum class Kind : uint8_t { Operator, Type, Rank, Form, DynamicShape, Dimension, Limit };
   Kind kind;
   /// Completes "the target does not take ...".
   std::string what;
@@ -35,7 +35,9 @@ std::vector<std::string> summarized(const std::vector<Objection>& objections, co
 
 /// The nodes that are written although a tool does not take them. None if it does not read such a model.
 std::vector<Objection> find_fallbacks(const Tool& tool, const Model& model);
-/// The nodes that an NPU leaves to its host, but for those that only convert floats to integers or back.
+/// Completes "the target leaves it to the CPU ...". Empty for a node that runs on the NPU.
+std::string cpu_reason(const Target& target, const Node& node);
+/// The nodes that an NPU leaves to its host, but for those that only convert a float input or output.
 std::vector<Objection> find_cpu_operators(const Target& target, const Model& model);
 /// The normalizations that the target's table does not take. They are written only on request, or if they are
 /// quantized.

@@ -29,6 +29,8 @@ Target before_quantization(Target target) {
   };
   add_floats(target.port_types);
   for (auto& [op, row] : target.operators) add_floats(row.types);
+  for (Limit& limit : target.limits) add_floats(limit.types);
+  target.cpu_types = target.cpu_types.without(TypeSet::plain(DType::F32));
   return target;
 }
 

@@ -70,6 +70,27 @@ struct Support {
 
 using OperatorTable = std::map<Op, Support>;
 
+struct Measure;
+
+/// The values that a measure of a node may have (see limits.h).
+struct Bound {
+  const Measure* measure;
+  double max;
+  /// Empty for all up to `max`.
+  std::vector<double> choices = {};
+};
+
+/// A node beyond it is rewritten, or else left to the CPU if the target has one.
+struct Limit {
+  std::string name;
+  std::vector<Op> ops = {};
+  /// Of the node's data. An empty set stands for all.
+  TypeSet types = {};
+  std::vector<Bound> bounds = {};
+  /// It does not hold for a node that is within all bounds of one of these.
+  std::vector<std::vector<Bound>> exceptions = {};
+};
+
 /// How much of a model is quantized.
 enum class QuantizedPart : uint8_t { Nothing, Weights, Activations };
 
@@ -134,12 +155,15 @@ struct Target {
   std::string name;
   OperatorTable operators;
   std::vector<const Constraint*> constraints = {};
+  std::vector<Limit> limits = {};
   std::vector<Tool> tools = {};
   NormPolicy norms = {};
   QuantizationScheme scheme = {};
   /// What an NPU leaves to its host: these operators, and all that compute in these types.
   std::vector<Op> cpu_operators = {};
   TypeSet cpu_types = {};
+  /// Whether there is such a host, which then also runs what is beyond the `limits`.
+  bool has_cpu = false;
   /// The operators that give the largest float where the result should be infinite.
   std::vector<Op> saturating_ops = {};
   /// The names of its workarounds, optimizations and notices.

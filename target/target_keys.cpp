@@ -3,6 +3,9 @@
 
 #include <algorithm>
 
+#include "support/text.h"
+#include "target/limits.h"
+
 namespace circlet {
 namespace {
 
@@ -167,12 +170,34 @@ void read_scheme(Field table, QuantizationScheme& scheme) {
 void read_cpu(Field list, Target& target) {
   target.cpu_operators.clear();
   target.cpu_types = {};
+  target.has_cpu = !list.items().empty();
   Names<std::function<void()>> table;
   for (const auto& row : builtin_operators())
     table.emplace_back(row.first, [&, op = row.second] { target.cpu_operators.push_back(op); });
   for (const auto& row : element_types())
     table.emplace_back(row.first, [&, types = row.second] { target.cpu_types = target.cpu_types | types; });
   for (const auto& add : look_up_each(list, "name", table)) add();
+}
+
+/// A reader for each measure, which takes its maximum or a list of its values.
+Names<Reader> bound_readers(std::vector<Bound>& bounds, const std::vector<Op>& ops) {
+  Names<Reader> readers;
+  for (const Measure& measure : all_measures()) {
+    readers.emplace_back(measure.name, [&](Field value) {
+      for (const Op op : ops) {
+        if (!measure.applies_to(op)) value.reject(fmt::format("{} has no such measure", op));
+      }
+      std::vector<double> numbers;
+      std::ranges::transform(value.items(), std::back_inserter(numbers), &TomlValue::number);
+      if (numbers.empty()) value.reject("it takes a number or a list of numbers");
+      bounds.push_back({&measure, std::ranges::max(numbers), value.is_list() ? numbers : std::vector<double>()});
+    });
+  }
+  return readers;
+}
+
+void remove_limit(Target& target, const std::string& name) {
+  std::erase_if(target.limits, [&](const Limit& limit) { return limit.name == name; });
 }
 
 void remove_types(Target& target, TypeSet types) {
@@ -187,7 +212,7 @@ void remove_types(Target& target, TypeSet types) {
 }
 
 /// The names of operators, types, constraints and requests differ from each other.
-void remove_each(Field list, Target& target) {
+Names<std::function<void()>> removers(Target& target) {
   Names<std::function<void()>> table;
   for (const auto& row : builtin_operators())
     table.emplace_back(row.first, [&, op = row.second] { target.operators.erase(op); });
@@ -197,6 +222,13 @@ void remove_each(Field list, Target& target) {
     table.emplace_back(each.name, [&, constraint = &each] { std::erase(target.constraints, constraint); });
   for (const std::string_view name : all_requests())
     table.emplace_back(name, [&, name] { target.requests.erase(name); });
+  return table;
+}
+
+void remove_each(Field list, Target& target) {
+  Names<std::function<void()>> table = removers(target);
+  const std::vector<Limit> limits = target.limits;
+  for (const Limit& limit : limits) table.emplace_back(limit.name, [&] { remove_limit(target, limit.name); });
   for (const auto& remove : look_up_each(list, "name", table)) remove();
 }
 
@@ -269,6 +301,7 @@ class TargetReader {
                         {"unoptimized_erf", flag(t.takes_unoptimized_erf)},
                         {"norms", [&](Field v) { read_norms(v, t); }},
                         {"constraints", [&](Field v) { add_constraints(v, t.constraints); }},
+                        {"limits", [&](Field v) { read_limits(v); }},
                         {"workarounds", requests(t, "workaround", all_requests())},
                         {"optimizations", requests(t, "optimization", optimization_names)},
                         {"notices", requests(t, "notice", notice_names)},
@@ -327,6 +360,30 @@ class TargetReader {
           if (each.weights == each.data || !weights_spec(op)) row.types = row.types | each.data;
         }
         if (row.min_rank > row.max_rank) entry.reject(fmt::format("the min_rank of {} is above its max_rank", op));
+      }
+    }
+  }
+
+  void read_limits(Field table) {
+    for (const auto& [name, entry] : table.entries()) {
+      for (const auto& row : removers(result_.target)) {
+        if (equal_in_any_case(row.first, name)) entry.reject(fmt::format("that name stands for {} already", row.first));
+      }
+      remove_limit(result_.target, name);
+      Limit& limit = result_.target.limits.emplace_back(Limit{name});
+      std::vector<Op> named, exempt;
+      const auto read_exceptions = [&](Field list) {
+        for (Field each : list.items()) read_keys(each, bound_readers(limit.exceptions.emplace_back(), named));
+      };
+      read_keys(entry, concatenated(Names<Reader>{{"names", [&](Field v) { named = operators_in(v); }},
+                                                  {"except", [&](Field v) { exempt = operators_in(v); }},
+                                                  {"types", [&](Field v) { limit.types = types_in(v); }},
+                                                  {"unless", read_exceptions}},
+                                    bound_readers(limit.bounds, named)));
+      if (limit.bounds.empty()) entry.reject("each limit needs a measure, such as stride = 3");
+      for (const auto& [ignored, op] : builtin_operators()) {
+        if ((named.empty() || std::ranges::count(named, op) > 0) && std::ranges::count(exempt, op) == 0)
+          limit.ops.push_back(op);
       }
     }
   }

@@ -22,6 +22,7 @@ class TomlValue {
   double number() const;
   std::string text() const;
   bool is_table() const { return node_->is_table(); }
+  bool is_list() const { return node_->is_array(); }
   /// A single value counts as a list of one.
   std::vector<TomlValue> items() const;
   /// The entries of a table, in the order of the file.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/build/op_builders.h"
+#include "ir/build/quantized.h"
 
 namespace circlet {
 
@@ -45,6 +46,13 @@ void widen_ports_alike(Graph& a, Graph& b) {
         const Type &type = ours[i].value->type, &other = (namesake == theirs.end() ? theirs[i] : *namesake).value->type;
         if (type.dtype == DType::I32 && !type.quantization && other.dtype == DType::I64)
           cast_port(*narrow, kind, i, DType::I64);
+        if (kind == PortKind::Input && holds_whole_numbers(type) && other.dtype == type.dtype && !other.quantization) {
+          const auto scale = [&](Expr x) {
+            return x.builder().add_declared({Op::Cast, {x.value()}, {attr::cast_type(type.dtype)}}, {type})[0];
+          };
+          convert_port(
+              *narrow, kind, i, [](Expr x) { return apply(Op::Cast, x, {attr::cast_type(x.dtype())}); }, scale);
+        }
       }
     }
   }

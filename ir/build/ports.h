@@ -19,7 +19,7 @@ void convert_port(Graph& graph, PortKind kind, size_t position, const std::funct
 void cast_port(Graph& graph, PortKind kind, size_t position, DType dtype);
 
 /// Where a port is int32 in one graph and int64 in the other, makes it int64 in both, so that they can be compared.
-/// Ports pair up by name, or else by position.
+/// Likewise, an input that has the scale 1 in only one of them loses it. Ports pair up by name, or else by position.
 void widen_ports_alike(Graph& a, Graph& b);
 
 }  // namespace circlet

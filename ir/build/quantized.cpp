@@ -9,6 +9,8 @@ Expr quantized(Expr x, const Type& like) {
 
 Expr dequantized(Expr x) { return apply(Op::Dequantize, x); }
 
+bool holds_whole_numbers(const Type& type) { return type.quantization && *type.quantization == Quantization{{1}, {0}}; }
+
 bool is_dequantize(const Node* node) {
   return node && node->op == Op::Dequantize && node->output()->type.dtype == DType::F32 &&
          node->inputs[0]->type.quantization;

@@ -12,6 +12,8 @@ namespace circlet {
 Expr quantized(Expr x, const Type& like);
 Expr dequantized(Expr x);
 
+/// Whether it has the scale 1 and the zero point 0, so that its codes are its values.
+bool holds_whole_numbers(const Type& type);
 /// Whether it is a DEQUANTIZE of integers to float32.
 bool is_dequantize(const Node* node);
 /// What `real` is dequantized from. Empty if it is computed otherwise.

@@ -26,6 +26,8 @@ class PassContext {
   bool has_target() const { return target_.has_value(); }
   /// With --quantize it also takes floats wherever it takes quantized types. Throws UsageError if there is none.
   const Target& target() const;
+  /// The same without those floats, as the result must meet it.
+  const Target& final_target() const { return options_.quantize && has_target() ? *options_.target : target(); }
   /// Tells the user even without --explain.
   void notify(std::string text) { remarks.push_back({Remark::Kind::Notice, {}, std::move(text)}); }
 

@@ -4,6 +4,7 @@
 #include "ir/text/printer.h"
 #include "passes/finalize/notices.h"
 #include "passes/quantize/state.h"
+#include "target/legality.h"
 
 namespace circlet {
 namespace {
@@ -68,6 +69,22 @@ bool report_float_operators(Model& model, PassContext& context) {
   }
   if (!counts.empty())
     context.notify("these operators compute in floats, and --explain says why: " + counts_text(counts));
+  return false;
+}
+
+bool report_cpu_operators(Model& model, PassContext& context) {
+  // Of a float model, `report_float_operators` has said it all.
+  const Target& target = context.final_target();
+  if (!std::ranges::any_of(model.graphs, quantizes_activations) && target.cpu_types.has({DType::F32})) return false;
+  std::map<std::string, std::map<std::string, int64_t>> counts;
+  for (const Graph& graph : model.graphs) {
+    for (const Node* node : graph.nodes()) {
+      if (const std::string reason = cpu_reason(target, *node); !reason.empty())
+        ++counts[reason][name_text(op_name(*node))];
+    }
+  }
+  for (const auto& [reason, operators] : counts)
+    context.notify(fmt::format("the target leaves these operators to the CPU {}: {}", reason, counts_text(operators)));
   return false;
 }
 

@@ -124,7 +124,12 @@ Rules legalization_rules(const Target& target, bool optimizes) {
       only_where(violates({Kind::Operator, Kind::Type}), integer_decompositions(target)),
       only_where(violates({Kind::Type}), {move_in_pieces()}),
       only_where(may_compute_in_float, {compute_in_float()}),
+      limit_rules(target),
   });
+}
+
+Rules float_remainder_rules(const Target& target) {
+  return only_where(violating(target, {Violation::Kind::Type}), arithmetic_decompositions());
 }
 
 Rules factoring_rules(const Target& target) {

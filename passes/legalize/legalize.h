@@ -8,6 +8,9 @@ namespace circlet {
 /// what is left. Unless it `optimizes`, a node that the target takes stays as it is.
 Rules legalization_rules(const Target& target, bool optimizes);
 
+/// The decompositions of what the quantizer has left in float, although the target has it only in integers.
+Rules float_remainder_rules(const Target& target);
+
 /// The rules that rewrite what one of the target's tools lacks, where that is exact and cheap. They expect a legal
 /// graph, since they hide the ranges of integers that legalization needs.
 Rules fallback_rules(const Target& target, const PipelineOptions& options);

@@ -16,12 +16,20 @@ Rule transpose_in_steps(const Target& target);
 Rules factoring_patterns(const Target& target);
 Rules tiling_patterns(const Target& target);
 
+/// For a node beyond the target's limits. These check for themselves whether they are needed.
+Rules limit_rules(const Target& target);
+
 /// An operator as one or two others, with no CAST.
 Rules equivalent_ops();
 /// Decompositions of an operator into several others. Those of arithmetic are in decompose/table.h.
 Rules integer_decompositions(const Target& target);
 Rules movement_decompositions();
 Rules image_decompositions();
+/// Parts of those. For a RESIZE_NEAREST_NEIGHBOR: the pixel that each takes along an axis, and its result if it has
+/// whole factors. For a TRANSPOSE_CONV: its result before the activation.
+Expr nearest_pixels(const Match& m, int64_t axis);
+Expr repeated_pixels(const Match& m);
+Expr transpose_conv_as_conv(const Match& m);
 /// For a tool that knows few operators: arithmetic as sums, products and EXP, before it is quantized.
 Rules smooth_decompositions();
 /// The same for logic, selects and copies, as integer arithmetic, GATHER and CONCATENATION. They keep all codes.

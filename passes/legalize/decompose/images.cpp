@@ -26,22 +26,27 @@ Rewrite space_to_depth_by_concat(const Match& m) {
   return concat(split(reshape(m.input(0), {y[0], y[1], y[2] * block, y[3] / block}), 2, block), 3);
 }
 
-/// The operator itself, run on the numbers of the pixels, says which pixel goes where.
 Rewrite resize_nearest_by_gather(const Match& m) {
   Expr y = m.input(0);
   for (const int64_t axis : {2, 1}) {
-    const int64_t from = y.dim(axis).value(), to = m.result().dim(axis).value();
-    if (from == to) continue;
-    const Expr pixels = reshape(m.builder().ints(iota(0, from)), {1, from, 1, 1});
-    const Expr picked = m.builder().add(Op::ResizeNearest, {pixels, m.builder().ints({to, 1})}, m.root().attributes);
-    if (!picked.is_constant()) return {};
-    y = gather(y, reshape(picked, {to}), axis);
+    if (y.dim(axis).value() != m.result().dim(axis).value()) y = gather(y, nearest_pixels(m, axis), axis);
   }
   return y;
 }
 
+}  // namespace
+
+/// The operator itself, run on the numbers of the pixels, says which pixel goes where.
+Expr nearest_pixels(const Match& m, int64_t axis) {
+  const int64_t from = m.input(0).dim(axis).value(), to = m.result().dim(axis).value();
+  const Expr pixels = reshape(m.builder().ints(iota(0, from)), {1, from, 1, 1});
+  const Expr nearest = m.builder().add(Op::ResizeNearest, {pixels, m.builder().ints({to, 1})}, m.root().attributes);
+  require<Unsupported>(nearest.is_constant(), "its image is too large");
+  return reshape(nearest, {to});
+}
+
 /// An image with dynamic dimensions can still be enlarged by whole factors.
-Rewrite resize_nearest_by_repeating(const Match& m) {
+Expr repeated_pixels(const Match& m) {
   const Expr x = m.input(0);
   const int64_t down = (m.result().dim(1) / x.dim(1)).value(), across = (m.result().dim(2) / x.dim(2)).value();
   // The runtimes find a pixel by the factor's inverse in float32, whose rounding tells on large factors.
@@ -54,7 +59,7 @@ Rewrite resize_nearest_by_repeating(const Match& m) {
 
 /// Each pixel of a stride-sized block of the result is an ordinary convolution with every stride-th tap of the
 /// filter. One CONV_2D computes them all as channels, so nothing is spent on inserted zeros.
-Rewrite transpose_conv_by_conv(const Match& m) {
+Expr transpose_conv_as_conv(const Match& m) {
   const Expr x = m.input(2), bias = m.input(3);
   const std::array<Window, 2> windows = windows_of(m.root().view());
   const auto [down, across] = windows;
@@ -90,15 +95,13 @@ Rewrite transpose_conv_by_conv(const Match& m) {
   return y;
 }
 
-}  // namespace
-
 Rules image_decompositions() {
   return {
       decomposition("depth_to_space_by_concat", {Op::DepthToSpace}, depth_to_space_by_concat),
       decomposition("space_to_depth_by_concat", {Op::SpaceToDepth}, space_to_depth_by_concat),
       decomposition("resize_nearest_by_gather", {Op::ResizeNearest}, resize_nearest_by_gather),
-      decomposition("resize_nearest_by_repeating", {Op::ResizeNearest}, resize_nearest_by_repeating),
-      decomposition("transpose_conv_by_conv", {Op::TransposeConv}, transpose_conv_by_conv),
+      decomposition("resize_nearest_by_repeating", {Op::ResizeNearest}, repeated_pixels),
+      decomposition("transpose_conv_by_conv", {Op::TransposeConv}, transpose_conv_as_conv),
   };
 }
 

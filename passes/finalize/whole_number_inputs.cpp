@@ -1,0 +1,79 @@
+#include "passes/finalize/whole_number_inputs.h"
+
+#include <algorithm>
+#include <map>
+
+#include "ir/analysis/ranges.h"
+#include "ir/build/quantized.h"
+#include "quantize/materialize.h"
+#include "target/legality.h"
+
+namespace circlet {
+namespace {
+
+/// The nodes between an input and its CASTs, with those, each after its producer. Empty if another node reads it.
+std::vector<const Node*> way_to_casts(const Value& input, const Target& target) {
+  std::vector<const Node*> nodes;
+  for (std::vector<const Value*> copies{&input}; !copies.empty();) {
+    const Value& copy = *copies.back();
+    copies.pop_back();
+    if (copy.output_count > 0) return {};
+    for (const auto& [node, operand] : copy.uses) {
+      if (operand != 0 || node->outputs.size() != 1) return {};
+      nodes.push_back(node);
+      const Type& type = node->output()->type;
+      if (info(node->op).quantization == QuantizationRule::SameScale) {
+        copies.push_back(node->output());
+      } else if (node->op != Op::Cast || !holds_whole_numbers(type) || cpu_reason(target, *node).empty() ||
+                 !whole_numbers_of(type.dtype).holds(whole_numbers_of(input.type.dtype))) {
+        return {};
+      }
+    }
+  }
+  return nodes;
+}
+
+/// A QUANTIZE behind the CAST reads the input's codes itself.
+void replace_cast(Graph& graph, const Value& whole, Expr codes, const Target& target) {
+  std::vector<const Value*> results;
+  for (const Use& use : whole.uses) {
+    if (use.node->op == Op::Quantize) results.push_back(use.node->output());
+  }
+  results.push_back(&whole);
+  for (const Value* result : results) {
+    codes.builder().set_scope(result->name, result->producer->origins);
+    graph.replace(result, quantizer::converted(codes, result->type, target).value());
+  }
+}
+
+}  // namespace
+
+bool scale_whole_number_inputs(Model& model, PassContext& context) {
+  Graph& graph = model.main();
+  Builder builder(graph, nullptr);
+  std::vector<const Value*> inputs = graph.inputs();
+  for (const Value*& input : inputs) {
+    const Type& type = input->type;
+    if (!is_integer(type.dtype) || type.quantization) continue;
+    const std::vector<const Node*> nodes = way_to_casts(*input, context.target());
+    if (nodes.empty() || bit_width(type.dtype) > 16) continue;
+    const Value* scaled = graph.add_value({.name = input->name, .type = {type.dtype, type.shape, shared({{1}, {0}})}});
+    std::map<const Value*, Expr> copies{{std::exchange(input, scaled), builder(scaled)}};
+    for (const Node* node : nodes) {
+      std::vector<Expr> operands;
+      for (const Value* x : node->inputs) operands.push_back(operands.empty() ? copies.at(x) : builder(x));
+      builder.set_scope(node->output()->name, node->origins);
+      if (node->op == Op::Cast) {
+        replace_cast(graph, *node->output(), operands[0], context.target());
+      } else {
+        copies[node->output()] = builder.add(node->op, operands, node->attributes);
+      }
+    }
+  }
+  if (inputs == graph.inputs()) return false;
+  graph.eliminate_dead_code();
+  graph.set_inputs(std::move(inputs));
+  return true;
+}
+
+}  // namespace circlet
