@@ -74,14 +74,15 @@ class NarrowingPlan {
   }
 
   /// Whether the result is taken to fit where its operands do. Ids, masks, positions and dimensions are far from 2^31,
-  /// and only a product or a large constant takes them there. A product, as of two masks, is trusted only if the target
-  /// has no int64.
+  /// and only a product or a large constant takes them there. A target without int64 also trusts the product of two
+  /// computed tensors, such as masks.
   bool is_trusted(const Node& node) {
     constexpr double small = 1 << 24;
     const auto is_large = [&](const Value* x) { return x->constant && !Interval{-small, small}.holds(ranges_(*x)); };
     if (is_cast_from_floats(node)) return !can_keep_int64_ || !needs_high_bits(node);
-    const bool must_multiply = !can_keep_int64_ && node.op == Op::Mul;
-    return (only_adds(node.op) || must_multiply || node.output()->symbolic) &&
+    const bool joins_masks =
+        !can_keep_int64_ && node.op == Op::Mul && !node.inputs[0]->constant && !node.inputs[1]->constant;
+    return (only_adds(node.op) || joins_masks || node.output()->symbolic) &&
            std::ranges::none_of(int64_data_of(node), is_large);
   }
 

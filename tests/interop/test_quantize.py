@@ -1,8 +1,6 @@
 """Quantized files on LiteRT's integer kernels, on onert and in Vela, beside ONNX Runtime's float results."""
 
 import json
-import subprocess
-import sys
 
 import numpy as np
 import onnx
@@ -13,6 +11,7 @@ from harness.cases import answered_case, normal, sqnr, text_case
 from harness.circle_file import DTYPES, CircleFile, TensorType
 from harness.runtimes import run_circlet, run_onert, run_tflite
 from harness.tools import ROOT, convert, run_tool
+from harness.vela import WHOLE, compiled_by_vela
 
 FLOAT_PORTS = "--input_type float32 --output_type float32"
 CNN = """(float[1,3,16,16] x) => (float[1,10] y) {
@@ -149,9 +148,7 @@ def test_vela_makes_one_npu_part(model, npu, dtype, tmp_path):
     case, samples = model(tmp_path)
     path = convert(case.model, tmp_path, f"--target {npu} --quantize {dtype} {samples}", name="q.tflite")
     assert not CircleFile(path).float_operators()
-    command = [sys.executable, "-m", "ethosu.vela", path, f"--accelerator-config={npu}-128", "--output-dir", tmp_path]
-    subprocess.run(command, check=True, capture_output=True)
-    assert CircleFile(tmp_path / "q_vela.tflite").operator_counts() == {"CUSTOM ethos-u": 1}
+    assert compiled_by_vela(path, npu) == WHOLE
 
 
 @pytest.mark.parametrize(("dtype", "least"), [("uint8", 24), ("int16", 60)])

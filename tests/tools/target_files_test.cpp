@@ -6,6 +6,7 @@
 #include "interpreter/interpreter.h"
 #include "ir/text/parser.h"
 #include "target/legality.h"
+#include "target/limits.h"
 #include "target/target_file.h"
 #include "tests/passes/checks.h"
 #include "tests/support/programs.h"
@@ -69,6 +70,10 @@ TEST_F(TargetFiles, MistakesGetTheirLineTheirKeyAndTheNearestName) {
       {"[norms]\nrms_norm = 'instance_norm'", R"(line 3: key "norms.rms_norm": INSTANCE_NORM subtracts the mean)"},
       {"[[operators]]\nnames = ['CEIL']", R"(line 2: key "operators": CEIL is new to the target, so it needs types)"},
       {"max_rank = 4\nMAX_RANK = 3", R"(line 3: key "MAX_RANK": it is given twice)"},
+      {"[limits]\na = { strides = 2 }", R"(line 3: key "limits.a.strides": there is no key "strides": did you mean)"},
+      {"[limits]\na = { names = 'ADD', stride = 2 }", R"(line 3: key "limits.a.stride": ADD has no such measure)"},
+      {"[limits]\na = { names = 'ADD' }", R"(line 3: key "limits.a": each limit needs a measure)"},
+      {"[limits]\nmean = { batch = 1 }", R"(line 3: key "limits.mean": that name stands for MEAN already)"},
       {"without = [GELU]", "line 2: "},
   };
   for (const auto& [keys, start] : mistakes) EXPECT_EQ(mistake_in(keys).substr(0, start.size()), start);
@@ -184,6 +189,50 @@ TEST_F(TargetFiles, ARefusalSaysWhatARouteWouldNeed) {
   EXPECT_TRUE(refusal.ends_with("this operator, and a route around it needs EXP, or TANH")) << refusal;
 }
 
+TEST_F(TargetFiles, RewritesForLimitsKeepTheValues) {
+  const std::string pool = "(x, filter_height=5, filter_width=4, stride_h=4, stride_w=3, fused_activation_function=2)";
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"MEAN(x, [0,3])", "batch = 1"},
+      {"SOFTMAX(x, beta=1)", "pixels = 20"},
+      {"ARG_MAX(x, 1, output_type=2)", "reduced_length = 2, axes_after = 0"},
+      {"AVERAGE_POOL_2D" + pool, "padding = 0"},
+      {"AVERAGE_POOL_2D" + pool, "kernel_height = 1"},
+      {"MAX_POOL_2D" + pool, "stride = 2"},
+      {"CONV_2D(x, f32[2,3,4,7]{...}, f32[2]{...}, stride_h=4, stride_w=3, dilation_h_factor=2)", "stride = 2"},
+      {"TRANSPOSE_CONV([2,13,20,3], f32[3,3,4,7]{...}, x, f32[3]{...}, stride_h=2, stride_w=3)", "cropping = 0"},
+      {"RESIZE_BILINEAR(x, [10,4], half_pixel_centers=1)", "factor = [2]"},
+      {"RESIZE_BILINEAR(x, [14,14])", "batch = 1"},
+      {"RESIZE_NEAREST_NEIGHBOR(x, [16,5], align_corners=1)", "factor = [2]"},
+      {"GATHER(x, [6,0,1,2,5,5,3,1,0,6,4,2], axis=2)", "axis = 0"},
+      {"STRIDED_SLICE(x, [1,5,1,6], [0,0,7,0], [-1,-2,2,-3], end_mask=9)", "backward_steps = 0, depth_step = 1"},
+      {"TRANSPOSE(x, [2,3,0,1])", "batch = 1"},
+  };
+  for (const auto& [call, bounds] : cases) {
+    const Model source = parse_model(fmt::format("input x: f32[2,7,7,7]\n y = {}\n output y", call));
+    const auto target = load_target(
+        npu_and(fmt::format("[limits]\nmine = {{ names = '{}', {} }}", source.main().nodes()[0]->op, bounds)));
+    EXPECT_FALSE(find_violations(*target, source).empty()) << call;
+    Model model = source.clone();
+    optimize(model, {.target = target});
+    EXPECT_TRUE(same_values(source, model)) << call;
+  }
+}
+
+TEST_F(TargetFiles, WhatExceedsALimitIsRefusedOrLeftToTheCpu) {
+  const std::string limit = "[limits]\nsmall = { names = 'CONV_2D', kernel_size = 3, unless = { pixels = 25 } }";
+  const auto refusal = [&](const std::string& keys, int side) {
+    Model model = parse_model(fmt::format(
+        "input x: f32[1,{0},{0},2]\n y = CONV_2D(x, f32[2,5,5,2]{{...}}, _, stride_h=1, stride_w=1)\n output y", side));
+    Remarks remarks;
+    const auto error = try_input([&] { remarks = optimize(model, {.target = load_target(npu_and(keys))}); });
+    return error.value_or(remarks.empty() ? "" : remarks.back().text);
+  };
+  EXPECT_EQ(refusal(limit, 5), "");
+  EXPECT_TRUE(refusal(limit, 6).ends_with("the target does not take it with a kernel size of 5 (at most 3)"));
+  EXPECT_EQ(refusal("cpu = 'bool'\n" + limit, 6),
+            "the target leaves these operators to the CPU with a kernel size of 5 (at most 3): 1 CONV_2D");
+}
+
 TEST_F(TargetFiles, SignaturesJudgeQuantizedOperators) {
   const Target target = *load_target(npu_and(R"([[operators]]
                                                names = ["FULLY_CONNECTED"]
@@ -245,6 +294,7 @@ TEST_F(TargetFiles, ManualListsEveryConstraintAndWorkaround) {
   names.insert(names.end(), optimization_names.begin(), optimization_names.end());
   names.insert(names.end(), notice_names.begin(), notice_names.end());
   for (const Constraint& constraint : all_constraints()) names.push_back(constraint.name);
+  for (const Measure& measure : all_measures()) names.push_back(measure.name);
   for (const std::string_view name : names) EXPECT_NE(page.find(fmt::format("`{}`", name)), page.npos) << name;
 }
 
