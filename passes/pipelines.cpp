@@ -132,6 +132,8 @@ bool has_quantized_constant(const Graph& graph) {
   });
 }
 
+bool has_quantized_operator(const Graph& graph) { return std::ranges::any_of(graph.nodes(), &Node::is_quantized); }
+
 /// The stages that may add arithmetic. A lossy request needs them before it rounds, since new tensors need ranges and
 /// rounded weights cannot be cut or moved as freely.
 void add_legalization(PipelineBuilder& p, const PassContext& context) {
@@ -203,6 +205,7 @@ void add_calibration(PipelineBuilder& p, const PassContext& context) {
   p.once({"begin_quantization"});
   p.repeat({"respell_for_integers", "fuse_activations"}, calibrates);
   p.once({"make_finite", "calibrate", {"equalize_channels", calibrates}, "choose_precisions"});
+  p.once({"narrow_tables"});
 }
 
 void add_quantize(PipelineBuilder& p, const PassContext& context) {
@@ -224,16 +227,20 @@ void add_legalize(PipelineBuilder& p, const PassContext& context) {
   p.phase("legalize");
   if (!options.is_lossy()) add_legalization(p, context);
   const bool sets_ports = options.quantize || !options.input_type.empty() || !options.output_type.empty();
+  p.repeat({"decompose_float_remainder"}, options.quantize.has_value());
   p.once({{"store_half_weights", context.keeps_half_weights && !options.weights}, {"set_port_types", sets_ports}});
   p.repeat({"use_stored_weights", "move_for_tools", "legalize", {"cse", options.is_lossy() && options.optimizes()}},
            context.has_target() && (sets_ports || options.weights.value_or(DType::F16) != DType::F16));
-  p.once({{"measure_quantization", options.quantize.has_value()}, {"scale_uint8_inputs", context.has_target()}});
+  // A float model is yet to be quantized. The second stage is for the pieces that only the runtime takes.
+  for (const char* pass : {"legalize_for_cpu", "legalize"})
+    p.repeat({pass}, context.has_target() && context.target().cpu_runtime, has_quantized_operator);
+  p.once({{"measure_quantization", options.quantize.has_value()}});
 }
 
 void add_finalize(PipelineBuilder& p, const PassContext& context) {
   const bool has_target = context.has_target();
   p.phase("finalize");
-  p.once({p.if_target_wants("cast_float16_outputs")});
+  p.once({p.if_target_wants("cast_float16_outputs"), {"scale_whole_number_inputs", has_target}});
   p.repeat({"separate_outputs",
             {"protect_outputs", has_target},
             {"protect_arguments", has_target},
@@ -246,6 +253,7 @@ void add_finalize(PipelineBuilder& p, const PassContext& context) {
           {"report_fallbacks", has_target},
           p.if_target_wants("report_extreme_constants"),
           {"report_float_operators", has_target},
+          {"report_cpu_operators", has_target},
           p.if_target_wants("report_slow_convolutions")});
 }
 
@@ -292,7 +300,7 @@ void optimize(Model& model, PassContext& context, const PassObserver& observer) 
   options.quantize ? quantize_until_it_holds(model, context, finish) : finish();
   if (!planned.empty() && to_text(model.main()) != planned) std::erase_if(model.metadata, is_execution_plan);
   if (!context.has_target()) return;
-  const Target& target = options.quantize ? *options.target : context.target();
+  const Target& target = context.final_target();
   require_legal(target, model, [&](const Node& node) { return advice(target, node, context.remarks); });
 }
 

@@ -56,8 +56,6 @@ struct Recipe {
     double max_int16_share = 0.2;
     /// Operators without weights stay narrow while they add less than this share to the layers' noise: 0.13 dB.
     double negligible_noise = 1.0 / 32;
-    /// An embedding table is a large part of a file, so it stays narrow down to 34 dB, which costs half a dB at 25.
-    double noise_of_a_table = tolerable_noise / 8;
     /// The multiply-adds that measuring all parts may take, which is a few seconds, and what one element counts for.
     double affordable_work = 4e11, work_of_an_element = 40;
   } precision;
@@ -93,7 +91,14 @@ struct Recipe {
     /// In a longer row, the probabilities up to this one get a product of their own, and with it four more bits.
     int64_t few_probabilities = 64;
     double small_probability = 1.0 / 16;
+    /// The largest scores decide a softmax, so where products have only 8 bits, none is clipped.
+    double headroom = 1.1;
   } products;
+
+  struct Tables {
+    /// An embedding table is a large part of a file, so it has 8 bits down to 34 dB, which costs half a dB at 25.
+    double tolerable_noise = 4e-4;
+  } tables;
 
   struct Verdict {
     /// Every fifth sample is held out: six of the usual 32 judge to about 2 dB, and the ranges hardly miss them. They

@@ -9,10 +9,15 @@ const Support* Target::row(Op op) const {
   return found == operators.end() ? nullptr : &found->second;
 }
 
+const Target* Target::runtime_of(Op op) const {
+  return std::ranges::count(cpu_operators, op) > 0 ? cpu_runtime.get() : nullptr;
+}
+
 bool Target::takes(Op op, DType dtype) const { return row(op) && row(op)->types.has({dtype}); }
 
 bool Target::takes_quantized(Op op, DType dtype) const {
-  return row(op) && row(op)->types.has({dtype, {}, shared({})});
+  return row(op) && row(op)->types.has({dtype, {}, shared({})}) &&
+         (!runtime_of(op) || runtime_of(op)->takes_quantized(op, dtype));
 }
 
 Quantization Target::fixed_quantization(Op op, DType dtype) const {
@@ -29,6 +34,8 @@ Target before_quantization(Target target) {
   };
   add_floats(target.port_types);
   for (auto& [op, row] : target.operators) add_floats(row.types);
+  for (Limit& limit : target.limits) add_floats(limit.types);
+  target.cpu_types = target.cpu_types.without(TypeSet::plain(DType::F32));
   return target;
 }
 

@@ -124,7 +124,20 @@ Rules legalization_rules(const Target& target, bool optimizes) {
       only_where(violates({Kind::Operator, Kind::Type}), integer_decompositions(target)),
       only_where(violates({Kind::Type}), {move_in_pieces()}),
       only_where(may_compute_in_float, {compute_in_float()}),
+      limit_rules(target),
   });
+}
+
+Rules cpu_rules(const Target& target) {
+  if (!target.cpu_runtime) return {};
+  const auto is_on_cpu = [shared = std::make_shared<const Target>(target)](const Value& result) {
+    return !cpu_reason(*shared, *result.producer).empty();
+  };
+  return only_where(is_on_cpu, legalization_rules(*target.cpu_runtime, false));
+}
+
+Rules float_remainder_rules(const Target& target) {
+  return only_where(violating(target, {Violation::Kind::Type}), arithmetic_decompositions());
 }
 
 Rules factoring_rules(const Target& target) {

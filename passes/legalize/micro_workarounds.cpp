@@ -2,8 +2,6 @@
 
 #include "passes/legalize/operands.h"
 #include "passes/legalize/workarounds.h"
-#include "quantize/materialize.h"
-#include "target/legality.h"
 
 namespace circlet {
 namespace {
@@ -36,34 +34,6 @@ std::vector<Workaround> micro_workarounds() {
       {"short_concatenations", concat_in_groups},
       {"slices_name_all_axes", slice_last_axes_whole},
   };
-}
-
-bool scale_uint8_inputs(Graph& graph, PassContext& context) {
-  const Target& target = context.target();
-  const auto is_illegal_cast = [&](const Use& use) {
-    const Type& result = use.node->output()->type;
-    const bool keeps_values = !result.quantization || (scale_of(result) == 1 && zero_point_of(result) == 0);
-    return use.node->op == Op::Cast && keeps_values && find_violation(target, *use.node);
-  };
-  std::vector<const Value*> inputs = graph.inputs();
-  Builder builder(graph, nullptr);
-  for (const Value*& input : inputs) {
-    if (input->type.dtype != DType::U8 || input->type.quantization || input->output_count > 0 || input->uses.empty() ||
-        !std::ranges::all_of(input->uses, is_illegal_cast))
-      continue;
-    const std::vector<Use> casts = input->uses;
-    input = graph.add_value({.name = input->name, .type = {DType::U8, input->type.shape, shared({{1}, {0}})}});
-    for (const Use& use : casts) {
-      const Value* result = use.node->output();
-      builder.set_scope(result->name, use.node->origins);
-      const Expr same = quantizer::converted(builder(input), result->type, target);
-      graph.replace(result, cast(same, result->type.dtype).value());
-      graph.erase(use.node);
-    }
-  }
-  if (inputs == graph.inputs()) return false;
-  graph.set_inputs(std::move(inputs));
-  return true;
 }
 
 }  // namespace circlet

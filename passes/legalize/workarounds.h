@@ -24,9 +24,6 @@ bool cast_float16_outputs(Graph& graph, PassContext& context);
 /// Passes the condition of an IF that has no other operand to its branches, which ignore it.
 bool give_if_an_argument(Model& model, PassContext& context);
 
-/// Gives the scale 1 to each uint8 input that the target cannot CAST, so that QUANTIZE or DEQUANTIZE reads it instead.
-bool scale_uint8_inputs(Graph& graph, PassContext& context);
-
 /// Whether it is the workaround for a constant on the left of BATCH_MATMUL, which folding would undo.
 bool disguises_constant(const Value& value);
 

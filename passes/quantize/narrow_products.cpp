@@ -1,39 +1,55 @@
 // A BATCH_MATMUL that needs 16 bits, on a target that has only 8. In attention, one scale cannot serve all heads, and
 // most probabilities lie below the first code.
 
+#include "passes/layout/permutations.h"
 #include "passes/quantize/quantize.h"
 #include "passes/quantize/state.h"
 
 namespace circlet {
 namespace {
 
-bool has_many_probabilities(const Value* x, int64_t few) {
+using ProductRecipe = quantizer::Recipe::Products;
+
+bool holds_probabilities(const Value* x) {
   while (x->producer && (x->producer->op == Op::Reshape || x->producer->op == Op::Transpose))
     x = x->producer->inputs[0];
-  return x->producer && x->producer->op == Op::Softmax && x->type.shape.back().value() > few;
+  return x->producer && x->producer->op == Op::Softmax;
 }
 
-/// Empty if it has only one head and no such probabilities.
-Expr refined_product(const Match& m, const quantizer::Recipe::Products& recipe) {
-  const Expr lhs = m.input(0), rhs = m.input(1);
+Expr product_by_heads(Expr lhs, Expr rhs, const ProductRecipe& recipe) {
   const auto heads_of = [](Expr x) { return x.rank() < 3 ? 1 : x.dim(-3).value(); };
-  const int64_t heads = heads_of(lhs) == heads_of(rhs) && heads_of(lhs) <= recipe.max_heads ? heads_of(lhs) : 1;
-  const auto by_head = [&](Expr x) { return heads > 1 ? split(x, x.rank() - 3, heads) : std::vector{x}; };
-  const auto times_rhs = [&, rights = by_head(rhs)](Expr x) {
-    std::vector<Expr> parts = by_head(x);
-    for (int64_t i = 0; i < heads; ++i)
-      parts[i] = m.builder().add(Op::BatchMatMul, {parts[i], rights[i]}, m.root().attributes);
-    return heads > 1 ? concat(parts, m.result().rank() - 3) : parts[0];
-  };
-  if (!has_many_probabilities(lhs.value(), recipe.few_probabilities)) return heads > 1 ? times_rhs(lhs) : Expr();
+  const int64_t heads = heads_of(lhs);
+  if (heads < 2 || heads != heads_of(rhs) || heads > recipe.max_heads) return matmul(lhs, rhs);
+  std::vector<Expr> parts = split(lhs, lhs.rank() - 3, heads);
+  const std::vector<Expr> rights = split(rhs, rhs.rank() - 3, heads);
+  for (int64_t i = 0; i < heads; ++i) parts[i] = matmul(parts[i], rights[i]);
+  return concat(parts, parts[0].rank() - 3);
+}
 
-  // p = min(p / t, 1) * t + max(p - t, 0), and only a few in a row can exceed t.
+/// What all queries or all keys have in common is most of a score, and needs no matrix product.
+Expr centred_product(Expr a, Expr b, const ProductRecipe& recipe) {
+  const Expr usual_row = mean(a, {a.rank() - 2}), usual_column = mean(b, {b.rank() - 1}), rest = b - usual_column;
+  const Expr scores = product_by_heads(a - usual_row, rest, recipe);
+  const Expr by_column = scores + sum(rest * transposed_if(true, usual_row), {scores.rank() - 2});
+  return by_column + sum(a * transposed_if(true, usual_column), {scores.rank() - 1});
+}
+
+/// p = min(p / t, 1) * t + max(p - t, 0), and only a few in a row can exceed t.
+Expr weighted_sum(Expr p, Expr values, const ProductRecipe& recipe) {
+  if (p.dim(-1).value() <= recipe.few_probabilities) return product_by_heads(p, values, recipe);
   const double t = recipe.small_probability;
   const auto activated = [&](Op op, double number, Activation activation) {
-    return m.builder().add(op, {lhs, m.builder().scalar(number)}, {attr::activation(activation)});
+    return p.builder().add(op, {p, p.builder().scalar(number)}, {attr::activation(activation)});
   };
-  const Expr of_small = times_rhs(activated(Op::Mul, 1 / t, Activation::ReluN1To1)) * t;
-  return of_small + times_rhs(activated(Op::Add, -t, Activation::Relu));
+  const Expr of_small = product_by_heads(activated(Op::Mul, 1 / t, Activation::ReluN1To1), values, recipe) * t;
+  return of_small + product_by_heads(activated(Op::Add, -t, Activation::Relu), values, recipe);
+}
+
+Expr refined_product(const Match& m, const ProductRecipe& recipe) {
+  const Attributes& flags = m.root().attributes;
+  const Expr lhs = transposed_if(flags[attr::adjoint_lhs], m.input(0)),
+             rhs = transposed_if(flags[attr::adjoint_rhs], m.input(1));
+  return (holds_probabilities(lhs.value()) ? weighted_sum : centred_product)(lhs, rhs, recipe);
 }
 
 }  // namespace
