@@ -91,6 +91,21 @@ struct Recipe {
     double fixed_range_headroom = 1.5;
   } kernels;
 
+  struct Products {
+    /// More matrices than this are windows or tokens, which are alike.
+    int64_t max_heads = 32;
+    /// In a longer row, the probabilities up to this one get a product of their own, and with it four more bits.
+    int64_t few_probabilities = 64;
+    double small_probability = 1.0 / 16;
+    /// The largest scores decide a softmax, so where products have only 8 bits, none is clipped.
+    double headroom = 1.1;
+  } products;
+
+  struct Tables {
+    /// An embedding table is a large part of a file, so it has 8 bits down to 34 dB, which costs half a dB at 25.
+    double tolerable_noise = 4e-4;
+  } tables;
+
   struct Verdict {
     /// Every fifth sample is held out: six of the usual 32 judge to about 2 dB, and the ranges hardly miss them. They
     /// stay in memory, hence the limit.

@@ -8,6 +8,7 @@
 #include "ir/ops/window.h"
 #include "support/text.h"
 #include "target/deferred_shapes.h"
+#include "target/limits.h"
 #include "target/one_imports.h"
 
 namespace circlet {
@@ -110,8 +111,14 @@ std::optional<Violation> table_violation(const Target& target, const Node& node)
 std::optional<Violation> opaque_violation(const Target& target, const Node& node) {
   using Kind = Violation::Kind;
   const bool is_for_one = target.format == Format::Circle;
-  if (!target.takes_opaque || (is_for_one && !is_imported_by_one(node)))
+  const bool is_named = std::ranges::any_of(
+      target.opaque_names, [&](const std::string& name) { return equal_in_any_case(name, op_name(node)); });
+  if (!is_named && (!target.takes_opaque || (is_for_one && !is_imported_by_one(node))))
     return Violation{Kind::Operator, "this operator"};
+  for (const Constraint* constraint : target.constraints) {
+    if (!constraint->ops.empty() && constraint->forbids(node))
+      return Violation{Kind::Form, std::string(constraint->what)};
+  }
   for (const Value* value : tensors_of(node)) {
     const int64_t rank = value->type.shape.rank();
     if (is_for_one && !is_imported_by_one(value->type.dtype)) {
@@ -246,6 +253,14 @@ bool has_scales_beside_weights(const Node& node) {
                              [](const Value* x) { return granularity_of(x->type) != Granularity::Tensor; });
 }
 
+std::string why_not_on_npu(const Target& target, const Node& node) {
+  if (!target.has_cpu) return "";
+  if (const Value* value = of_cpu_type(target, node)) return "on " + type_phrase(value->type);
+  if (std::ranges::count(target.cpu_operators, node.op) > 0) return "in any form";
+  const std::vector<Excess> excesses = find_excesses(target, node);
+  return excesses.empty() ? "" : excesses[0].text();
+}
+
 void require_none(const Target& target, const std::vector<std::string>& violations) {
   require<Unsupported>(violations.empty(), "it cannot be written for target {}:\n  {}", target.name,
                        fmt::join(violations, "\n  "));
@@ -264,11 +279,15 @@ std::optional<Violation> find_violation(const Target& target, const Node& node) 
       return Violation{Violation::Kind::DynamicShape, "a result whose shape is known only at run time"};
     }
   }
-  return dimension_violation(target, node);
+  if (auto found = dimension_violation(target, node)) return found;
+  const std::vector<Excess> excesses = target.has_cpu ? std::vector<Excess>() : find_excesses(target, node);
+  return excesses.empty() ? std::nullopt : std::optional(Violation{Violation::Kind::Limit, "it " + excesses[0].text()});
 }
 
 bool takes_types(const Target& target, const Node& node) {
-  return target.row(node.op) && !wrong_types(target.port_types, *target.row(node.op), node);
+  const Target* runtime = target.runtime_of(node.op);
+  return target.row(node.op) && !wrong_types(target.port_types, *target.row(node.op), node) &&
+         (!runtime || takes_types(*runtime, node));
 }
 
 std::optional<Violation> find_violation(const Tool& tool, const Node& node) {
@@ -291,13 +310,17 @@ std::vector<Objection> find_fallbacks(const Tool& tool, const Model& model) {
   });
 }
 
+std::string cpu_reason(const Target& target, const Node& node) {
+  const std::string reason = why_not_on_npu(target, node);
+  const auto found = target.cpu_runtime && !reason.empty() ? find_violation(*target.cpu_runtime, node) : std::nullopt;
+  return found ? fmt::format("{}, where {} does not take {}", reason, target.cpu_runtime->name, found->what) : reason;
+}
+
 std::vector<Objection> find_cpu_operators(const Target& target, const Model& model) {
-  return objections_to(model, [&](const Node& node) -> std::string {
-    if (node.op == Op::Quantize || node.op == Op::Dequantize) return "";
-    for (const Value* value : tensors_of(node)) {
-      if (target.cpu_types.has(value->type)) return "the target leaves it to the CPU on " + type_phrase(value->type);
-    }
-    return std::ranges::count(target.cpu_operators, node.op) > 0 ? "the target leaves this operator to the CPU" : "";
+  return objections_to(model, [&](const Node& node) {
+    const Value* real = node.op == Op::Quantize ? node.inputs[0] : node.op == Op::Dequantize ? node.output() : nullptr;
+    const std::string reason = real && is_float(real->type.dtype) && is_port(*real) ? "" : cpu_reason(target, node);
+    return reason.empty() ? "" : "the target leaves it to the CPU " + reason;
   });
 }
 

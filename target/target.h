@@ -5,6 +5,7 @@
 #include <array>
 #include <bit>
 #include <map>
+#include <memory>
 #include <set>
 #include <string>
 #include <string_view>
@@ -69,6 +70,27 @@ struct Support {
 };
 
 using OperatorTable = std::map<Op, Support>;
+
+struct Measure;
+
+/// The values that a measure of a node may have (see limits.h).
+struct Bound {
+  const Measure* measure;
+  double max;
+  /// Empty for all up to `max`.
+  std::vector<double> choices = {};
+};
+
+/// A node beyond it is rewritten, or else left to the CPU if the target has one.
+struct Limit {
+  std::string name;
+  std::vector<Op> ops = {};
+  /// Of the node's data. An empty set stands for all.
+  TypeSet types = {};
+  std::vector<Bound> bounds = {};
+  /// It does not hold for a node that is within all bounds of one of these.
+  std::vector<std::vector<Bound>> exceptions = {};
+};
 
 /// How much of a model is quantized.
 enum class QuantizedPart : uint8_t { Nothing, Weights, Activations };
@@ -136,6 +158,7 @@ struct Target {
   std::string name;
   OperatorTable operators;
   std::vector<const Constraint*> constraints = {};
+  std::vector<Limit> limits = {};
   std::vector<Tool> tools = {};
   NormPolicy norms = {};
   QuantizationScheme scheme = {};
@@ -144,6 +167,10 @@ struct Target {
   TypeSet cpu_types = {};
   /// Null if its file states none.
   std::shared_ptr<const CostModel> costs = {};
+  /// Whether there is such a host, which then also runs what is beyond the `limits`.
+  bool has_cpu = false;
+  /// What runs on that host, if it is known.
+  std::shared_ptr<const Target> cpu_runtime = {};
   /// The operators that give the largest float where the result should be infinite.
   std::vector<Op> saturating_ops = {};
   /// The names of its workarounds, optimizations and notices.
@@ -167,11 +194,15 @@ struct Target {
   bool takes_large_files = true;
   /// Whether operators that Circlet does not model pass. In Circle, ONE's compiler must also import them.
   bool takes_opaque = false;
+  /// The names of those that pass although the others do not.
+  std::vector<std::string> opaque_names = {};
   /// Whether --O0 leaves Erf as a CUSTOM operator.
   bool takes_unoptimized_erf = false;
 
   /// Null if it lacks the operator.
   const Support* row(Op op) const;
+  /// The `cpu_runtime`, if the operator runs there in any form.
+  const Target* runtime_of(Op op) const;
   bool takes(Op op, DType dtype) const;
   bool takes_quantized(Op op, DType dtype) const;
   bool wants(std::string_view request) const { return requests.contains(request); }

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 
+#include "support/text.h"
 #include "target/cost.h"
+#include "target/limits.h"
 
 namespace circlet {
 namespace {
@@ -169,12 +171,34 @@ void read_scheme(Field table, QuantizationScheme& scheme) {
 void read_cpu(Field list, Target& target) {
   target.cpu_operators.clear();
   target.cpu_types = {};
+  target.has_cpu = !list.items().empty();
   Names<std::function<void()>> table;
   for (const auto& row : builtin_operators())
     table.emplace_back(row.first, [&, op = row.second] { target.cpu_operators.push_back(op); });
   for (const auto& row : element_types())
     table.emplace_back(row.first, [&, types = row.second] { target.cpu_types = target.cpu_types | types; });
   for (const auto& add : look_up_each(list, "name", table)) add();
+}
+
+/// A reader for each measure, which takes its maximum or a list of its values.
+Names<Reader> bound_readers(std::vector<Bound>& bounds, const std::vector<Op>& ops) {
+  Names<Reader> readers;
+  for (const Measure& measure : all_measures()) {
+    readers.emplace_back(measure.name, [&](Field value) {
+      for (const Op op : ops) {
+        if (!measure.applies_to(op)) value.reject(fmt::format("{} has no such measure", op));
+      }
+      std::vector<double> numbers;
+      std::ranges::transform(value.items(), std::back_inserter(numbers), &TomlValue::number);
+      if (numbers.empty()) value.reject("it takes a number or a list of numbers");
+      bounds.push_back({&measure, std::ranges::max(numbers), value.is_list() ? numbers : std::vector<double>()});
+    });
+  }
+  return readers;
+}
+
+void remove_limit(Target& target, const std::string& name) {
+  std::erase_if(target.limits, [&](const Limit& limit) { return limit.name == name; });
 }
 
 void remove_types(Target& target, TypeSet types) {
@@ -189,7 +213,7 @@ void remove_types(Target& target, TypeSet types) {
 }
 
 /// The names of operators, types, constraints and requests differ from each other.
-void remove_each(Field list, Target& target) {
+Names<std::function<void()>> removers(Target& target) {
   Names<std::function<void()>> table;
   for (const auto& row : builtin_operators())
     table.emplace_back(row.first, [&, op = row.second] { target.operators.erase(op); });
@@ -199,7 +223,21 @@ void remove_each(Field list, Target& target) {
     table.emplace_back(each.name, [&, constraint = &each] { std::erase(target.constraints, constraint); });
   for (const std::string_view name : all_requests())
     table.emplace_back(name, [&, name] { target.requests.erase(name); });
+  return table;
+}
+
+void remove_each(Field list, Target& target) {
+  Names<std::function<void()>> table = removers(target);
+  const std::vector<Limit> limits = target.limits;
+  for (const Limit& limit : limits) table.emplace_back(limit.name, [&] { remove_limit(target, limit.name); });
   for (const auto& remove : look_up_each(list, "name", table)) remove();
+}
+
+void read_opaque_operators(Field value, Target& target) {
+  target.takes_opaque = value.is_boolean() && value.boolean();
+  target.opaque_names.clear();
+  if (!value.is_boolean())
+    std::ranges::transform(value.items(), std::back_inserter(target.opaque_names), &TomlValue::text);
 }
 
 void read_norms(Field table, Target& target) {
@@ -257,7 +295,8 @@ void read_operator_cost(Field entry, CostModel& costs) {
   for (const Op op : ops) costs.operators[op] = cost;
 }
 
-CostModel read_costs(Field table, CostModel costs) {
+void read_costs(Field table, Target& target) {
+  CostModel costs = target.costs ? *target.costs : CostModel();
   const auto read_operators = [&](Field list) {
     for (Field entry : list.items()) read_operator_cost(entry, costs);
   };
@@ -273,7 +312,7 @@ CostModel read_costs(Field table, CostModel costs) {
                        {"channels_per_pass", count(costs.channels_per_pass)},
                        {"max_stride", count(costs.max_stride)},
                    });
-  return costs;
+  target.costs = std::make_shared<const CostModel>(std::move(costs));
 }
 
 class TargetReader {
@@ -291,41 +330,46 @@ class TargetReader {
       t.scheme = load_base(look_up<std::string>(value, value.text(), "scheme", {{"one", "one"}, {"litert", "litert"}}))
                      .target.scheme;
     };
-    read_keys(
-        file,
-        {
-            {"extends", extend},
-            {"type_groups", [&](Field v) { read_type_groups(v); }},
-            {"only", [&](Field v) { keep_only(operators_in(v)); }},
-            {"operators", [&](Field v) { read_operators(v, t.operators); }},
-            {"without", [&](Field v) { remove_each(v, t); }},
-            {"format",
-             [&](Field v) {
-               t.format =
-                   look_up<Format>(v, v.text(), "format", {{"circle", Format::Circle}, {"tflite", Format::Tflite}});
-             }},
-            {"quantization", read_quantization},
-            {"cpu", [&](Field v) { read_cpu(v, t); }},
-            {"max_dimension", [&](Field v) { t.max_dimension = v.integer(2, element_limit); }},
-            {"grouped_convolutions", flag(t.takes_grouped_convolutions)},
-            {"max_rank", rank(t.max_rank)},
-            {"max_port_rank", rank(t.max_port_rank)},
-            {"port_types", [&](Field v) { t.port_types = types_in(v); }},
-            {"static_shapes", flag(t.needs_static_shapes)},
-            {"empty_inputs", flag(t.takes_empty_inputs)},
-            {"large_files", flag(t.takes_large_files)},
-            {"opaque_operators", flag(t.takes_opaque)},
-            {"unoptimized_erf", flag(t.takes_unoptimized_erf)},
-            {"norms", [&](Field v) { read_norms(v, t); }},
-            {"constraints", [&](Field v) { add_constraints(v, t.constraints); }},
-            {"workarounds", requests(t, "workaround", all_requests())},
-            {"optimizations", requests(t, "optimization", optimization_names)},
-            {"notices", requests(t, "notice", notice_names)},
-            {"saturating_operators", [&](Field v) { t.saturating_ops = operators_in(v); }},
-            {"tools", [&](Field v) { read_tools(v); }},
-            {"costs",
-             [&](Field v) { t.costs = std::make_shared<CostModel>(read_costs(v, t.costs ? *t.costs : CostModel())); }},
-        });
+    const auto read_cpu_runtime = [&](Field value) {
+      Target runtime = in_context(value.place(), [&, name = value.text()] { return load_base(name); }).target;
+      runtime.name = value.text();
+      t.files = concatenated(std::move(t.files), runtime.files);
+      t.cpu_runtime = std::make_shared<const Target>(std::move(runtime));
+    };
+    read_keys(file, {
+                        {"extends", extend},
+                        {"type_groups", [&](Field v) { read_type_groups(v); }},
+                        {"only", [&](Field v) { keep_only(operators_in(v)); }},
+                        {"operators", [&](Field v) { read_operators(v, t.operators); }},
+                        {"without", [&](Field v) { remove_each(v, t); }},
+                        {"format",
+                         [&](Field v) {
+                           t.format = look_up<Format>(v, v.text(), "format",
+                                                      {{"circle", Format::Circle}, {"tflite", Format::Tflite}});
+                         }},
+                        {"quantization", read_quantization},
+                        {"cpu", [&](Field v) { read_cpu(v, t); }},
+                        {"cpu_runtime", read_cpu_runtime},
+                        {"max_dimension", [&](Field v) { t.max_dimension = v.integer(2, element_limit); }},
+                        {"grouped_convolutions", flag(t.takes_grouped_convolutions)},
+                        {"max_rank", rank(t.max_rank)},
+                        {"max_port_rank", rank(t.max_port_rank)},
+                        {"port_types", [&](Field v) { t.port_types = types_in(v); }},
+                        {"static_shapes", flag(t.needs_static_shapes)},
+                        {"empty_inputs", flag(t.takes_empty_inputs)},
+                        {"large_files", flag(t.takes_large_files)},
+                        {"opaque_operators", [&](Field v) { read_opaque_operators(v, t); }},
+                        {"unoptimized_erf", flag(t.takes_unoptimized_erf)},
+                        {"norms", [&](Field v) { read_norms(v, t); }},
+                        {"constraints", [&](Field v) { add_constraints(v, t.constraints); }},
+                        {"limits", [&](Field v) { read_limits(v); }},
+                        {"workarounds", requests(t, "workaround", all_requests())},
+                        {"optimizations", requests(t, "optimization", optimization_names)},
+                        {"notices", requests(t, "notice", notice_names)},
+                        {"saturating_operators", [&](Field v) { t.saturating_ops = operators_in(v); }},
+                        {"tools", [&](Field v) { read_tools(v); }},
+                        {"costs", [&](Field v) { read_costs(v, t); }},
+                    });
     require(!t.operators.empty(),
             "it has no operators: start it with extends = \"npu\", or list them in [[operators]]");
     require(t.port_types != TypeSet(), "it has no port_types: list the types that inputs and outputs may have");
@@ -378,6 +422,30 @@ class TargetReader {
           if (each.weights == each.data || !weights_spec(op)) row.types = row.types | each.data;
         }
         if (row.min_rank > row.max_rank) entry.reject(fmt::format("the min_rank of {} is above its max_rank", op));
+      }
+    }
+  }
+
+  void read_limits(Field table) {
+    for (const auto& [name, entry] : table.entries()) {
+      for (const auto& row : removers(result_.target)) {
+        if (equal_in_any_case(row.first, name)) entry.reject(fmt::format("that name stands for {} already", row.first));
+      }
+      remove_limit(result_.target, name);
+      Limit& limit = result_.target.limits.emplace_back(Limit{name});
+      std::vector<Op> named, exempt;
+      const auto read_exceptions = [&](Field list) {
+        for (Field each : list.items()) read_keys(each, bound_readers(limit.exceptions.emplace_back(), named));
+      };
+      read_keys(entry, concatenated(Names<Reader>{{"names", [&](Field v) { named = operators_in(v); }},
+                                                  {"except", [&](Field v) { exempt = operators_in(v); }},
+                                                  {"types", [&](Field v) { limit.types = types_in(v); }},
+                                                  {"unless", read_exceptions}},
+                                    bound_readers(limit.bounds, named)));
+      if (limit.bounds.empty()) entry.reject("each limit needs a measure, such as stride = 3");
+      for (const auto& [ignored, op] : builtin_operators()) {
+        if ((named.empty() || std::ranges::count(named, op) > 0) && std::ranges::count(exempt, op) == 0)
+          limit.ops.push_back(op);
       }
     }
   }

@@ -17,11 +17,13 @@ class TomlValue {
   /// The file's root table must outlive it.
   explicit TomlValue(const toml::node& node, std::string key = "") : node_(&node), key_(std::move(key)) {}
 
+  bool is_boolean() const { return node_->is_boolean(); }
   bool boolean() const;
   int64_t integer(int64_t min, int64_t max) const;
   double number() const;
   std::string text() const;
   bool is_table() const { return node_->is_table(); }
+  bool is_list() const { return node_->is_array(); }
   /// A single value counts as a list of one.
   std::vector<TomlValue> items() const;
   /// The entries of a table, in the order of the file.

@@ -13,6 +13,7 @@ struct Workaround {
 
 std::vector<Workaround> one_workarounds();
 std::vector<Workaround> onert_workarounds();
+std::vector<Workaround> micro_workarounds();
 
 /// The workarounds for these constraints, as rules.
 Rules constraint_workarounds(const std::vector<const Constraint*>& constraints);

@@ -107,8 +107,11 @@ Ranges::Widths Ranges::own_range(const Value& value, const TensorStatistics& see
   const Interval &relevant = relevant_.at(&value), extremes = clamped(extremes_of(value), relevant);
   if (seen.is_recorded) return {extremes, extremes};
   const bool has_outliers = std::isinf(relevant.low) && seen.range.has_outliers(recipe_);
+  const bool is_narrow_product =
+      value.producer && value.producer->op == Op::BatchMatMul && !target_.takes_quantized(Op::BatchMatMul, DType::I16);
   const double room =
-      std::max(seen.range.growth_to_come(recipe_), decides_output(value) ? recipe_.ranges.output_headroom : 1);
+      std::max({seen.range.growth_to_come(recipe_), decides_output(value) ? recipe_.ranges.output_headroom : 1,
+                is_narrow_product ? recipe_.products.headroom : 1});
   return {room > 1 ? clamped(extremes * room, relevant) : seen.range.least_error(relevant, recipe_),
           extremes * (has_outliers ? recipe_.ranges.outlier_headroom : recipe_.ranges.wide_headroom)};
 }
