@@ -54,6 +54,11 @@ Values added_pixels(const Node& node) {
   return values_of(pads);
 }
 
+Values follows_a_pad(const Node& node) {
+  const Node* before = data_of(node).producer;
+  return values_of({before && (before->op == Op::Pad || before->op == Op::PadV2)});
+}
+
 Values cropped_pixels(const Node& node) {
   Ints differences;
   for (int64_t axis = 1; const Window& window : windows_of(node.view())) {
@@ -143,6 +148,11 @@ Values axis_shifts(const Node& node) {
   Ints shifts = named_axes(node);
   for (int64_t axis = 0; int64_t& source : shifts) source = std::abs(source - axis++);
   return values_of(shifts);
+}
+
+Values batch_shift(const Node& node) {
+  const Values shifts = axis_shifts(node);
+  return {shifts.size() < 4 ? 0 : shifts.end()[-4]};
 }
 
 Values weight_sums(const Node& node) {
@@ -241,6 +251,7 @@ std::span<const Measure> all_measures() {
     {"stride",              windowed,        "a stride of {}",                      of_windows<&Window::stride>},
     {"dilation",            windowed,        "a dilation of {}",                    of_windows<&Window::dilation>},
     {"padding",             sliding,         "a padding of {}",                     added_pixels},
+    {"pad_in_front",        sliding,         "a PAD in front of it",                follows_a_pad},
     {"cropping",            {TransposeConv}, "a result that is cropped or extended", cropped_pixels},
     {"factor",              enlarging,       "a factor of {}",                      enlargements},
     {"factor_ratio",        enlarging,       "one factor {} times the other",       ratio_of_enlargements},
@@ -255,6 +266,7 @@ std::span<const Measure> all_measures() {
     {"depth_step",          {StridedSlice},  "a step of {} along the depth",        step_along<3>},
     {"backward_steps",      {StridedSlice},  "a negative step",                     backward_steps},
     {"axis_shift",          {Transpose},     "an axis that moves by {}",            axis_shifts},
+    {"batch_shift",         {Transpose},     "another axis in place of the batch",  batch_shift},
     {"weight_sum",          layers,          "weights whose codes add up to {}",    weight_sums},
     {"bias",                layers,          "a bias whose code is {}",             bias_codes},
     {"computed_parameters", {},              "a computed size, axis or bias",       computed_parameters},

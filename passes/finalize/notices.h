@@ -16,7 +16,7 @@ std::string counts_text(const std::map<std::string, int64_t>& counts);
 /// each tool for all that is due to quantization.
 bool report_fallbacks(Model& model, PassContext& context);
 
-/// One notice for each reason for which the target leaves nodes of a quantized model to the CPU.
+/// One notice for each reason for which the target leaves nodes to the CPU, or one for a whole float model.
 bool report_cpu_operators(Model& model, PassContext& context);
 
 /// One notice for all constants that hold an infinity or the largest float, which ONE's quantizer cannot scale.

@@ -23,6 +23,10 @@ bool quantizes_activations(const Graph& graph) {
   });
 }
 
+bool is_float_model(const Model& model, const PassContext& context) {
+  return !context.options().quantize && std::ranges::none_of(model.graphs, quantizes_activations);
+}
+
 bool has_integer_kernel(const Target& target, Op op) {
   return target.row(op) && target.row(op)->types.quantized_dtype();
 }
@@ -51,13 +55,7 @@ std::string why_float(const Node& node, const PassContext& context) {
 }  // namespace
 
 bool report_float_operators(Model& model, PassContext& context) {
-  if (!std::ranges::any_of(model.graphs, quantizes_activations) && !context.options().quantize) {
-    const bool has_floats =
-        std::ranges::any_of(model.main().nodes(), [](const Node* node) { return computes_in_floats(*node); });
-    if (has_floats && context.target().cpu_types.has({DType::F32}))
-      context.notify("the target's NPU computes only in integers, so this model runs on its CPU: use --quantize");
-    return false;
-  }
+  if (is_float_model(model, context)) return false;
   std::map<std::string, int64_t> counts;
   for (const Graph& graph : model.graphs) {
     for (const Node* node : graph.nodes()) {
@@ -73,9 +71,13 @@ bool report_float_operators(Model& model, PassContext& context) {
 }
 
 bool report_cpu_operators(Model& model, PassContext& context) {
-  // Of a float model, `report_float_operators` has said it all.
   const Target& target = context.final_target();
-  if (!std::ranges::any_of(model.graphs, quantizes_activations) && target.cpu_types.has({DType::F32})) return false;
+  const bool has_floats =
+      std::ranges::any_of(model.main().nodes(), [](const Node* node) { return computes_in_floats(*node); });
+  if (is_float_model(model, context) && has_floats && target.cpu_types.has({DType::F32})) {
+    context.notify("the target's NPU computes only in integers, so this model runs on its CPU: use --quantize");
+    return false;
+  }
   std::map<std::string, std::map<std::string, int64_t>> counts;
   for (const Graph& graph : model.graphs) {
     for (const Node* node : graph.nodes()) {

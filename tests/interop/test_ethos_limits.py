@@ -109,6 +109,7 @@ ROWS = [
     conv(WITHIN, 5, 3, SAME),
     conv((U55,), 5, 4, SAME),
     conv(WITHIN, 5, 4, "pads=[0,0,0,0]"),
+    conv((U55,), 7, 4, "pads=[3,3,3,3]"),
     conv((U55,), 3, 4, "dilations=[2,2]"),
     conv(WITHIN, 5, 3, SAME, groups=6),
     conv((U55,), 5, 4, SAME, groups=6),
@@ -139,7 +140,7 @@ ROWS = [
     every(BOTH, [5, 4, 6, 8], 0, 2),
     every(BOTH, [3, 4, 6, 8], 3, 3),
     every(BOTH, [3, 4, 9, 8], 2, -2),
-    row((U55,), [3, 6, 8], "y = Slice(x, a, b, axis, a)", a=[-1], b=[-100], axis=[1]),
+    row(BOTH, [3, 6, 8], "y = Slice(x, a, b, axis, a)", a=[-1], b=[-100], axis=[1]),
     row((U55,), [24, 5], "y = Gather(x, at)", at=SHUFFLE),
     row(BOTH, [3, 24, 5], "y = Gather<axis=1>(x, at)", at=SHUFFLE.reshape(4, 6)),
     row(BOTH, [3, 5, 8], "y = Gather<axis=2>(x, at)", at=[5, 6, 1, 3]),
@@ -153,6 +154,8 @@ ROWS = [
     arg_max((U55,), [3, 8, 4], 1),
     row(WITHIN, [2, 256, 256, 2], "y = Transpose<perm=[0,2,1,3]>(x)"),
     row((U55,), [2, 257, 256, 2], "y = Transpose<perm=[2,0,3,1]>(x)"),
+    row(WITHIN, [1, 257, 256, 2], "y = Transpose<perm=[0,3,1,2]>(x)"),
+    row((U55,), [1, 257, 256, 2], "y = Transpose<perm=[2,0,3,1]>(x)"),
     row(WITHIN, [3, 4], "y = Transpose(x)", draw="int32"),
     row((U55,), [2, 3, 4], "y = Transpose(x)", draw="int32", left=("TRANSPOSE",)),
     row(WITHIN, [3, 4], "y = Mul(x, x)", draw="int32"),
@@ -229,9 +232,10 @@ def test_a_node_beyond_a_limit_is_rewritten_or_listed(each, target, tmp_path):
     if target not in each.beyond:
         return
 
-    summary = run_tool("onnx2circle", "--target", target, *flags.split(), case.model, path)
+    done = call_tool("onnx2circle", "--target", target, *flags.split(), case.model, path)
+    assert done.returncode == 0, done.stderr
     assert tuple(left_to_the_cpu(path, target)) == each.left
-    assert re.findall(r"to the CPU .*: 1 (\w+)", summary) == list(each.left)
+    assert re.findall(r"to the CPU .*: 1 (\w+)", done.stderr.decode()) == list(each.left)
     y, right = result_of(path, case.inputs[0]), case.outputs[0]
     assert y.shape == right.shape
     assert sqnr(y, right) > 28 if right.dtype == np.float32 else np.array_equal(y, right)

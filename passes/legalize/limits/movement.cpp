@@ -52,12 +52,28 @@ Rewrite slice_axis_by_axis(const Match& m, const Allowance& allowance) {
   return as_result(m, x);
 }
 
+std::vector<Expr> layers_along(Expr x, int64_t axis) {
+  require<Unsupported>(x.dim(axis).value() <= max_pieces, "it would take {} slices", x.dim(axis));
+  return split(x, axis, x.dim(axis).value());
+}
+
 Rewrite one_image_at_a_time(const Match& m, const Allowance& /*allowance*/) {
-  const Expr x = m.input(0);
-  if (x.rank() != 4 || x.dim(0).value() > max_pieces) return {};
-  std::vector<Expr> images = split(x, 0, x.dim(0).value());
+  std::vector<Expr> images = layers_along(m.input(0), 0);
   for (Expr& image : images) image = reapplied(m, {image, m.input(1)})[0];
-  return concat(images, m.root().op == Op::Transpose ? inverse(m.input(1).ints())[0] : 0);
+  return concat(images, 0);
+}
+
+/// Each layer along the shortest axis is transposed without that axis.
+Rewrite transpose_in_layers(const Match& m, const Allowance& /*allowance*/) {
+  const Ints extents = m.input(0).shape().extents();
+  if (extents.size() < 4) return {};
+  const int64_t axis = std::ranges::min_element(extents) - extents.begin(), place = inverse(m.input(1).ints())[axis];
+  Ints perm = m.input(1).ints();
+  perm.erase(perm.begin() + place);
+  for (int64_t& source : perm) source -= source > axis ? 1 : 0;
+  std::vector<Expr> layers = layers_along(m.input(0), axis);
+  for (Expr& layer : layers) layer = unsqueeze(transpose(squeeze(layer, {axis}), perm), {place});
+  return concat(layers, place);
 }
 
 Rewrite scalars_as_vectors(const Match& m, const Allowance& /*allowance*/) {
@@ -95,10 +111,8 @@ std::vector<LimitRewrite> movement_limit_rewrites() {
        {StridedSlice},
        {"backward_steps", "batch_step", "depth_step", "scalars"},
        slice_axis_by_axis},
-      {"one_image_at_a_time",
-       {Transpose, ResizeBilinear, ResizeNearest},
-       {"batch", "largest_plane"},
-       one_image_at_a_time},
+      {"one_image_at_a_time", {ResizeBilinear, ResizeNearest}, {"batch"}, one_image_at_a_time},
+      {"transpose_in_layers", {Transpose}, {"batch", "batch_shift", "largest_plane"}, transpose_in_layers},
       {"scalars_as_vectors", concatenated(ops_with(Trait::Elementwise), {Gather}), {"scalars"}, scalars_as_vectors},
   };
 }
