@@ -244,6 +244,7 @@ void add_finalize(PipelineBuilder& p, const PassContext& context) {
   p.repeat({"copy_shared_operands"}, has_target ? p.if_target_wants("copy_shared_operands").is_wanted
                                                 : canonicalizes(context) || selects(context.options()));
   p.once({"unpin_signature_tensors",
+          {"squeeze_to_scalars", has_target},
           {"report_fallbacks", has_target},
           p.if_target_wants("report_extreme_constants"),
           {"report_float_operators", has_target},

@@ -172,6 +172,8 @@ std::vector<PassInfo> make_registry() {
     {"cast_float16_outputs", "Stores constant float16 outputs in float32", cast_float16_outputs},
     {"scale_whole_number_inputs", "Gives the scale 1 to an input of pixels, in place of its CAST", scale_whole_number_inputs},
     {"separate_outputs", "Gives each output a tensor of its own", separate_outputs},
+    {"squeeze_to_scalars", "Writes SQUEEZE for a RESHAPE to rank 0 that the target leaves to the CPU",
+     [](Context c) -> Rules { return {squeeze_to_scalar(c.target())}; }},
     {"protect_outputs", "Copies outputs that the target would overwrite", protect_outputs},
     {"protect_arguments", "Copies operands of IF and WHILE that the target would overwrite", protect_arguments},
     {"defer_shapes", "Makes onert infer at run time the shapes that it would get wrong", defer_shapes},

@@ -18,6 +18,8 @@ Rules tiling_patterns(const Target& target);
 
 /// For a node beyond the target's limits. These check for themselves whether they are needed.
 Rules limit_rules(const Target& target);
+/// For a RESHAPE to rank 0 that is beyond them, since Vela fails on its empty shape. No canonicalization may follow.
+Rule squeeze_to_scalar(const Target& target);
 
 /// An operator as one or two others, with no CAST.
 Rules equivalent_ops();

@@ -95,6 +95,7 @@ ROWS = [
     mean(BOTH, [1, 257, 256, 2], [1, 2], flags=INT16),
     mean(BOTH, [1, 300, 300, 2], [3]),
     row(BOTH, [4, 8], "total = ReduceMax<keepdims=0>(x) half = Mul(total, c) y = Sub(x, half)", c=np.float32(0.5)),
+    row(BOTH, [4, 8], "y = ReduceMax<keepdims=0>(x)", left=("SQUEEZE",)),
     pool(WITHIN, [1, 20, 20, 2], "Average", [8, 8]),
     pool(BOTH, [1, 20, 20, 2], "Average", [9, 4]),
     pool(WITHIN, [1, 20, 20, 2], "Average", [9, 9], padding="VALID"),
@@ -162,7 +163,9 @@ ROWS = [
     row((U55,), [3, 4], "y = Concat<axis=0>(x, x)", draw="int32", left=("CONCATENATION",)),
     row(WITHIN, [1, 6], "column = Transpose(x) y = Mul(x, column)", draw="int64"),
     row(BOTH, [3, 4], "y = Concat<axis=0>(x, x)", draw="uint8", left=("CONCATENATION",)),
-    row(BOTH, [3, 4], "moved = Transpose(x) real = Cast<to=1>(moved) y = MatMul(real, w)", w=normal(3, 5), draw="uint8"),
+    row(
+        BOTH, [3, 4], "moved = Transpose(x) real = Cast<to=1>(moved) y = MatMul(real, w)", w=normal(3, 5), draw="uint8"
+    ),
 ]
 
 
@@ -200,15 +203,17 @@ def without_limits(target, folder):
     return folder / "naive.toml"
 
 
-def left_to_the_cpu(path, target):
-    """The counts of the operators that --check lists, which must be those that Vela leaves unless it fails."""
+def left_to_the_cpu(path, target, *, may_fail=False):
+    """The counts of the operators that --check lists, which must be those that Vela leaves."""
     printed = call_tool("circle-inspect", "--check", "--target", target, path).stdout.decode()
     listed = Counter(re.findall(r"\((\w+)\): the target leaves it to the CPU", printed))
     compiled = compiled_by_vela(path, target)
-    if not listed:
-        assert compiled == WHOLE
-    elif compiled is not None:
+    if compiled is None:
+        assert may_fail
+        assert listed
+    else:
         assert listed == {name: count for name, count in compiled.items() if name not in WHOLE}
+        assert listed or compiled == WHOLE
     return listed
 
 
@@ -228,7 +233,7 @@ def test_a_node_beyond_a_limit_is_rewritten_or_listed(each, target, tmp_path):
     case = case_of(each, tmp_path)
     flags, name = f"{each.flags} --calibration {tmp_path / 'samples'}", each.flags.split()[1] + ".tflite"
     path = convert(case.model, tmp_path, f"--target {without_limits(target, tmp_path)} {flags}", name=name)
-    assert bool(left_to_the_cpu(path, target)) == (target in each.beyond)
+    assert bool(left_to_the_cpu(path, target, may_fail=True)) == (target in each.beyond)
     if target not in each.beyond:
         return
 
@@ -308,5 +313,4 @@ def test_hard_swish_that_stays_in_float_is_decomposed(tmp_path):
     flags = f"--target {U85} --quantize int8 --calibration {tmp_path / 'samples'} --config {tmp_path / 'config.json'}"
     path = convert(case.model, tmp_path, flags, name="int8.tflite")
     assert left_to_the_cpu(path, U85).keys() == {"DEQUANTIZE", "ADD", "MUL", "QUANTIZE"}
-    assert compiled_by_vela(path, U85)
     assert sqnr(result_of(path, case.inputs[0]), case.outputs[0]) > 28

@@ -77,4 +77,11 @@ Rules limit_rules(const Target& target) {
   return rules;
 }
 
+Rule squeeze_to_scalar(const Target& target) {
+  return {"squeeze_to_scalar", m_op(Op::Reshape), [target](const Match& m) -> Rewrite {
+            const bool applies = m.result().rank() == 0 && !find_excesses(target, m.root()).empty();
+            return applies && target.row(Op::Squeeze) ? apply(Op::Squeeze, m.input(0)) : Expr();
+          }};
+}
+
 }  // namespace circlet
