@@ -200,7 +200,9 @@ void add_optimize(PipelineBuilder& p, const PassContext& context) {
 void add_calibration(PipelineBuilder& p, const PassContext& context) {
   const bool calibrates = context.options().calibrates();
   p.phase("quantize");
-  p.once({"begin_quantization"});
+  // A CAST from int64 would have no integer kernel, and would stay in float.
+  const bool lacks_int64 = narrows_integers(context) && !context.target().takes(Op::Cast, DType::I64);
+  p.once({"begin_quantization", {"narrow_arithmetic", calibrates && lacks_int64}});
   p.repeat({"respell_for_integers", "fuse_activations"}, calibrates);
   p.once({"make_finite", "calibrate", {"equalize_channels", calibrates}, "choose_precisions"});
 }

@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 from harness.cases import answered_case, normal, sqnr
-from harness.circle_file import CircleFile
+from harness.circle_file import DTYPES, CircleFile
 from harness.integer_graphs import IntegerGraph, options
 from harness.runtimes import run_tflite
 from harness.tools import ROOT, call_tool, convert, run_tool
@@ -150,7 +150,7 @@ ROWS = [
     row((U85,), [257, 256, 1, 2], "y = Softmax(x)"),
     arg_max(WITHIN, [1, 3, 4, 127], 3),
     arg_max((U55,), [1, 3, 4, 128], 3),
-    arg_max((U55,), [6, 1000], 1),
+    arg_max((U55,), [6, 1001], 1),
     arg_max((U55,), [2, 3, 4, 8], 3),
     arg_max((U55,), [3, 8, 4], 1),
     row(WITHIN, [2, 256, 256, 2], "y = Transpose<perm=[0,2,1,3]>(x)"),
@@ -161,7 +161,6 @@ ROWS = [
     row((U55,), [2, 3, 4], "y = Transpose(x)", draw="int32", left=("TRANSPOSE",)),
     row(WITHIN, [3, 4], "y = Mul(x, x)", draw="int32"),
     row((U55,), [3, 4], "y = Concat<axis=0>(x, x)", draw="int32", left=("CONCATENATION",)),
-    row(WITHIN, [1, 6], "column = Transpose(x) y = Mul(x, column)", draw="int64"),
     row(BOTH, [3, 4], "y = Concat<axis=0>(x, x)", draw="uint8", left=("CONCATENATION",)),
     row(
         BOTH, [3, 4], "moved = Transpose(x) real = Cast<to=1>(moved) y = MatMul(real, w)", w=normal(3, 5), draw="uint8"
@@ -219,11 +218,11 @@ def left_to_the_cpu(path, target, *, may_fail=False):
 
 def result_of(path, x):
     file = CircleFile(path).main
-    given, result = (file.tensors[ports[0]].quantization for ports in (file.inputs, file.outputs))
+    port, result = file.tensors[file.inputs[0]], file.tensors[file.outputs[0]].quantization
     if x.dtype == np.float32:
-        limits = np.iinfo(np.int16 if "int16" in path.name else np.int8)
-        x = np.clip(np.round(x / given.scale[0]) + given.zeroPoint[0], limits.min, limits.max).astype(limits.dtype)
-    y = run_tflite(path, [x.astype(np.int32) if x.dtype == np.int64 else x], delegates=False)[0]
+        limits = np.iinfo(DTYPES[port.type])
+        x = np.clip(np.round(x / port.quantization.scale[0]) + port.quantization.zeroPoint[0], limits.min, limits.max)
+    y = run_tflite(path, [x.astype(DTYPES[port.type])], delegates=False)[0]
     return y if result is None or result.scale is None else (y.astype(float) - result.zeroPoint[0]) * result.scale[0]
 
 
@@ -231,8 +230,8 @@ def result_of(path, x):
 @pytest.mark.parametrize("each", ROWS, ids=lambda each: each.name)
 def test_a_node_beyond_a_limit_is_rewritten_or_listed(each, target, tmp_path):
     case = case_of(each, tmp_path)
-    flags, name = f"{each.flags} --calibration {tmp_path / 'samples'}", each.flags.split()[1] + ".tflite"
-    path = convert(case.model, tmp_path, f"--target {without_limits(target, tmp_path)} {flags}", name=name)
+    flags = f"{each.flags} --calibration {tmp_path / 'samples'}"
+    path = convert(case.model, tmp_path, f"--target {without_limits(target, tmp_path)} {flags}", name="model.tflite")
     assert bool(left_to_the_cpu(path, target, may_fail=True)) == (target in each.beyond)
     if target not in each.beyond:
         return
@@ -311,6 +310,26 @@ def test_hard_swish_that_stays_in_float_is_decomposed(tmp_path):
     case = case_of(row(BOTH, [4, 8], "a = Tanh(x) b = HardSwish(a) y = Sigmoid(b)"), tmp_path)
     (tmp_path / "config.json").write_text('{"layers": [{"name": "b", "dtype": "float32"}]}')
     flags = f"--target {U85} --quantize int8 --calibration {tmp_path / 'samples'} --config {tmp_path / 'config.json'}"
-    path = convert(case.model, tmp_path, flags, name="int8.tflite")
+    path = convert(case.model, tmp_path, flags, name="model.tflite")
     assert left_to_the_cpu(path, U85).keys() == {"DEQUANTIZE", "ADD", "MUL", "QUANTIZE"}
+    assert sqnr(result_of(path, case.inputs[0]), case.outputs[0]) > 28
+
+
+def test_a_class_that_never_won_in_calibration_can_win(tmp_path):
+    case = case_of(arg_max((U55,), [2, 1001], 1), tmp_path)
+    for seed in range(4):
+        np.savez(tmp_path / "samples" / f"{seed}.npz", normal(2, 1001, seed=seed) + 20 * (np.arange(1001) == 900))
+    flags = f"--target {U55} --quantize int8 --calibration {tmp_path / 'samples'}"
+    path = convert(case.model, tmp_path, flags, name="model.tflite")
+    x = np.zeros((2, 1001), np.float32)
+    x[0, [3, 200, 700]], x[1, [130, 1000]] = [12, 15, 10], [17, 18]
+    assert list(result_of(path, x)) == [200, 1000]
+
+
+def test_a_product_of_int64_masks_stays_on_the_npu(tmp_path):
+    nodes = "column = Transpose(x) both = Mul(x, column) real = Cast<to=1>(both) y = MatMul(real, w)"
+    case = case_of(row(WITHIN, [1, 6], nodes, w=normal(6, 4), draw="int64"), tmp_path)
+    flags = f"--target {U85} --quantize int8 --calibration {tmp_path / 'samples'}"
+    path = convert(case.model, tmp_path, flags, name="model.tflite")
+    assert not left_to_the_cpu(path, U85)
     assert sqnr(result_of(path, case.inputs[0]), case.outputs[0]) > 28

@@ -1,5 +1,7 @@
 // Reductions, searches and SOFTMAX within a target's limits.
 #include <algorithm>
+#include <bit>
+#include <ranges>
 
 #include "passes/legalize/limits/limit_rewrites.h"
 
@@ -28,9 +30,9 @@ Rewrite mean_by_scaled_sum(const Match& m, const Allowance& /*allowance*/) {
   const int64_t count = count_along(x, axes);
   if (m.root().is_quantized()) return count <= max_summed ? quantized_mean_by_sum(m, count) : Expr();
   std::vector<Ints> steps;
-  for (const int64_t axis : axes) {
+  for (const int64_t axis : std::views::reverse(axes)) {
     if (steps.empty() || count_along(x, steps.back()) * x.dim(axis).value() > max_summed) steps.emplace_back();
-    steps.back().push_back(axis);
+    steps.back().insert(steps.back().begin(), axis);
   }
   for (const Ints& step : steps) x = sum(x, step) * (1.0 / static_cast<double>(count_along(x, step)));
   return as_result(m, x);
@@ -52,22 +54,35 @@ Rewrite search_in_rows(const Match& m, const Allowance& allowance) {
   return as_result(m, search_last_axis(m, searched_rows(m, allowance)));
 }
 
-/// The search over a pair compares them, and gives 1 only if the second is larger. So the first of equals wins.
-Rewrite arg_max_in_pieces(const Match& m, const Allowance& allowance) {
-  const Expr x = searched_rows(m, allowance);
-  const int64_t length = x.dim(-1).value(), pieces = ceil_div(length, allowance.max).value();
-  if (pieces > max_pieces) return {};
-  Expr largest, winner;
-  for (int64_t i = 0; i < pieces; ++i) {
-    const int64_t begin = i * length / pieces;
-    const Expr piece = slice(x, -1, begin, (i + 1) * length / pieces);
-    const Expr top = reduce(Op::ReduceMax, piece, {x.rank() - 1}), place = search_last_axis(m, piece);
-    winner = i == 0 ? place
-                    : winner + search_last_axis(m, concat({largest, top}, -1)) *
-                                   (place + static_cast<double>(begin) - winner);
-    largest = i == 0 ? top : maximum(largest, top);
+/// The last axis cut into two, of which the second has this length.
+Expr in_groups_of(Expr x, int64_t length) {
+  return reshape(x, concatenated(x.shape().part(0, x.rank() - 1), {x.dim(-1) / length, length}));
+}
+
+/// Each piece is searched, and the winners meet in pairs, round by round. The first of equals wins each time, so the
+/// mirrored elements that fill the last piece never do. Nothing is joined, since that could change a scale.
+Rewrite arg_max_in_rounds(const Match& m, const Allowance& allowance) {
+  Builder& builder = m.builder();
+  Expr x = searched_rows(m, allowance);
+  const int64_t length = x.dim(-1).value();
+  auto pieces = static_cast<int64_t>(std::bit_ceil<uint64_t>(ceil_div(length, allowance.max).value()));
+  const int64_t size = ceil_div(length, pieces).value();
+  if (allowance.target.is_too_long(size * pieces)) return {};
+  Ints pads(2 * x.rank());
+  pads.back() = size * pieces - length;
+  if (pads.back() > 0)
+    x = builder.add(Op::MirrorPad, {x, pad_table(builder, pads)}, {attr::mirror_mode(MirrorMode::Symmetric)});
+
+  const auto numbers = [&](const Ints& values) { return builder.ints(values, m.result().dtype()); };
+  x = in_groups_of(x, size);
+  const Ints last{x.rank() - 1};
+  Expr places = search_last_axis(m, x) + numbers(iota(0, pieces)) * static_cast<double>(size);
+  for (; pieces > 1; pieces /= 2) {
+    x = in_groups_of(reduce(Op::ReduceMax, x, last, false), 2);
+    const Expr has_won = unsqueeze(search_last_axis(m, x), last) * numbers({-1, 1}) + numbers({1, 0});
+    places = reduce(Op::Sum, in_groups_of(places, 2) * has_won, last, false);
   }
-  return as_result(m, winner);
+  return as_result(m, places);
 }
 
 /// As a batch of images that have one row each.
@@ -94,7 +109,7 @@ std::vector<LimitRewrite> reduction_limit_rewrites() {
        {Mean},
        {"batch", "reduced_length", "reduced_elements", "reduced_depth"},
        mean_by_scaled_sum},
-      {"arg_max_in_pieces", {ArgMax}, {"reduced_length"}, arg_max_in_pieces},
+      {"arg_max_in_rounds", {ArgMax}, {"reduced_length"}, arg_max_in_rounds},
       {"search_in_rows", {ArgMax, ArgMin}, {"axes_after", "batch", "scalars"}, search_in_rows},
       {"softmax_in_batches", {Softmax}, {"pixels", "rows"}, softmax_in_batches},
   };
