@@ -5,7 +5,7 @@
 
 #include "ir/analysis/constants.h"
 #include "ir/analysis/cost.h"
-#include "target/target.h"
+#include "target/legality.h"
 
 namespace circlet {
 namespace {
@@ -125,11 +125,9 @@ CostModel nominal_costs() { return {.others = {.per_multiply_add = 1, .per_eleme
 std::optional<CycleEstimate> estimate_cycles(const Target& target, const Graph& graph) {
   const std::vector<const Node*> nodes = graph.nodes();
   if (!target.costs || std::ranges::none_of(nodes, &Node::is_quantized)) return std::nullopt;
-  const auto is_float32 = [](const Value* x) { return x && x->type.dtype == DType::F32; };
   std::map<std::string, double> sums;
   for (const Node* node : nodes) {
-    if (std::ranges::none_of(concatenated(node->inputs, node->outputs), is_float32))
-      sums[op_name(*node)] += target.costs->cycles(*node);
+    if (cpu_reason(target, *node).empty()) sums[op_name(*node)] += target.costs->cycles(*node);
   }
   CycleEstimate estimate{target.costs->accelerator};
   for (const auto& [name, cycles] : sums) {

@@ -117,8 +117,9 @@ class Prices {
 
  private:
   double as_it_is(const Node& node, DType dtype) const {
-    const bool is_taken = quantizer::is_float_computation(node) ? quantizer::takes_integers(target_, node, dtype)
-                                                                : !find_violation(target_, node);
+    const bool is_taken = quantizer::is_float_computation(node)
+                              ? quantizer::takes_integers(target_, node, dtype)
+                              : !find_violation(target_, node) && cpu_reason(target_, node).empty();
     return is_taken ? costs.cycles(node, dtype) : INFINITY;
   }
 
