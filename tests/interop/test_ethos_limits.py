@@ -159,7 +159,9 @@ ROWS = [
     row((U55,), [3, 4], "y = Concat<axis=0>(x, x)", draw="int32", left=("CONCATENATION",)),
     row(WITHIN, [1, 6], "column = Transpose(x) y = Mul(x, column)", draw="int64"),
     row(BOTH, [3, 4], "y = Concat<axis=0>(x, x)", draw="uint8", left=("CONCATENATION",)),
-    row(BOTH, [3, 4], "moved = Transpose(x) real = Cast<to=1>(moved) y = MatMul(real, w)", w=normal(3, 5), draw="uint8"),
+    row(
+        BOTH, [3, 4], "moved = Transpose(x) real = Cast<to=1>(moved) y = MatMul(real, w)", w=normal(3, 5), draw="uint8"
+    ),
 ]
 
 

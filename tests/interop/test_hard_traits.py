@@ -119,7 +119,11 @@ def quantized_results(trait, target, dtype, folder):
     right = np.stack([session.run(None, {"x": x})[0] for x in samples[:8]])
     runtimes = {"npu": [run_circlet], "litert": [run_tflite, lambda *given: run_tflite(*given, delegates=False)]}
     inputs = [[x.astype(DTYPES[main.tensors[main.inputs[0]].type])] for x in samples[:8]]
-    return path, right, [np.stack([run(path, x)[0] for x in inputs]) for run in runtimes.get(target, runtimes["litert"][1:])]
+    return (
+        path,
+        right,
+        [np.stack([run(path, x)[0] for x in inputs]) for run in runtimes.get(target, runtimes["litert"][1:])],
+    )
 
 
 @pytest.mark.parametrize(("target", "dtype"), SETTINGS)

@@ -57,6 +57,22 @@ def run_onert(path, inputs):
         return child.submit(_infer_on_onert, path, inputs).result()
 
 
+def _infer_on_micro(path, inputs):
+    from tflite_micro.python.tflite_micro import runtime
+
+    session = runtime.Interpreter.from_bytes(path.read_bytes(), arena_size=32 << 20)
+    for position, value in enumerate(inputs):
+        session.set_input(np.array(value, session.get_input_details(position)["dtype"], order="C"), position)
+    session.invoke()
+    return [np.array(session.get_output(position)) for position in range(len(CircleFile(path).main.outputs))]
+
+
+def run_micro(path, inputs):
+    """In a process of its own too. It has no int64, so the inputs take the types of the file."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+        return child.submit(_infer_on_micro, path, inputs).result()
+
+
 def run_circlet(path, inputs, *flags):
     for position, value in enumerate(inputs):
         np.save(f"{path}.input{position}.npy", value)
