@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "support/text.h"
+#include "target/cost.h"
 #include "target/limits.h"
 
 namespace circlet {
@@ -268,6 +269,52 @@ void read_norms(Field table, Target& target) {
   if (norms.is_final) target.requests.erase("keep_to_litert_kernels");
 }
 
+Reader cycles(auto& member) {
+  return [&member](Field value) {
+    if (!(value.number() >= 0 && value.number() < 1e12)) value.reject("it takes a number of cycles, from 0 up");
+    member = value.number();
+  };
+}
+
+Reader count(int64_t& member) {
+  return [&member](Field value) { member = value.integer(1, element_limit); };
+}
+
+/// An entry without names is for all operators that have none of their own.
+void read_operator_cost(Field entry, CostModel& costs) {
+  std::vector<Op> ops;
+  OperatorCost cost;
+  read_keys(entry, {
+                       {"names", [&](Field v) { ops = operators_in(v); }},
+                       {"per_multiply_add", cycles(cost.per_multiply_add)},
+                       {"per_element", cycles(cost.per_element)},
+                       {"along_last_axis", cycles(cost.along_last_axis)},
+                       {"wide", cycles(cost.wide)},
+                   });
+  if (ops.empty()) costs.others = cost;
+  for (const Op op : ops) costs.operators[op] = cost;
+}
+
+void read_costs(Field table, Target& target) {
+  CostModel costs = target.costs ? *target.costs : CostModel();
+  const auto read_operators = [&](Field list) {
+    for (Field entry : list.items()) read_operator_cost(entry, costs);
+  };
+  read_keys(table, {
+                       {"accelerator", [&](Field v) { costs.accelerator = v.text(); }},
+                       {"operators", read_operators},
+                       {"per_operator", cycles(costs.per_operator)},
+                       {"channels", count(costs.channels)},
+                       {"pixels", count(costs.pixels)},
+                       {"per_byte", cycles(costs.per_byte)},
+                       {"fast_bytes", count(costs.fast_bytes)},
+                       {"burst_bytes", count(costs.burst_bytes)},
+                       {"channels_per_pass", count(costs.channels_per_pass)},
+                       {"max_stride", count(costs.max_stride)},
+                   });
+  target.costs = std::make_shared<const CostModel>(std::move(costs));
+}
+
 class TargetReader {
  public:
   TargetDescription read(Field file, const std::function<TargetDescription(const std::string&)>& load_base) {
@@ -321,6 +368,7 @@ class TargetReader {
                         {"notices", requests(t, "notice", notice_names)},
                         {"saturating_operators", [&](Field v) { t.saturating_ops = operators_in(v); }},
                         {"tools", [&](Field v) { read_tools(v); }},
+                        {"costs", [&](Field v) { read_costs(v, t); }},
                     });
     require(!t.operators.empty(),
             "it has no operators: start it with extends = \"npu\", or list them in [[operators]]");
