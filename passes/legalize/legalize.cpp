@@ -122,7 +122,7 @@ Rules legalization_rules(const Target& target, bool optimizes) {
                                           concatenated(movement_decompositions(), image_decompositions()))),
       only_where(violates({Kind::Operator, Kind::Type}), float_routes(target, Infinities::Restored)),
       only_where(violates({Kind::Operator, Kind::Type}), integer_decompositions(target)),
-      only_where(violates({Kind::Type}), {move_in_pieces()}),
+      only_where(violates({Kind::Type}), {move_in_pieces(target)}),
       only_where(may_compute_in_float, {compute_in_float()}),
       limit_rules(target),
   });

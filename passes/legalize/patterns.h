@@ -52,7 +52,7 @@ Rule compute_in_float();
 /// A quantized operator on int8 instead of uint8 or the reverse, if the target has only that.
 Rule compute_in_other_sign(const Target& target);
 /// The last resort for integers that are only moved.
-Rule move_in_pieces();
+Rule move_in_pieces(const Target& target);
 
 /// The usual form of a decomposition: a formula for any unfused node of `ops`.
 inline Rule decomposition(std::string name, std::vector<Op> ops, std::function<Rewrite(const Match&)> formula) {

@@ -37,6 +37,16 @@ bool is_exact_in(const Node& node, DType from, DType to) {
   return only_picks || (fits(*node.output(), to) && range && !range->holds(whole_numbers_of(from)));
 }
 
+/// The quotient and the remainder of an int32 by 2^16 are exact in float32.
+Expr moved_in_halves(const Match& m) {
+  constexpr double unit = 1 << 16;
+  const auto moved = [&](Expr (*half)(Expr)) {
+    return cast(on_converted(m, m.root(), [&](Expr x) { return cast(half(x), DType::F32); })[0], DType::I32);
+  };
+  const Expr high = moved([](Expr x) { return x / unit; });
+  return high * unit + moved([](Expr x) { return x - x / unit * unit; });
+}
+
 }  // namespace
 
 Rule compute_in_other_type(const Target& target) {
@@ -94,11 +104,13 @@ Rule wrap_by_arithmetic() {
 }
 
 /// Cut at every 22nd bit, an integer is a sum of two or three numbers that float32 holds exactly.
-Rule move_in_pieces() {
-  return {"move_in_pieces", m_op(moving_ops()), [](const Match& m) -> Rewrite {
+Rule move_in_pieces(const Target& target) {
+  return {"move_in_pieces", m_op(moving_ops()),
+          [has_int64 = target.takes(Op::Cast, DType::I64)](const Match& m) -> Rewrite {
             const DType dtype = data_of(m).dtype();
             if (m.root().is_quantized() || m.root().outputs.size() != 1) return {};
             if (dtype != DType::I32 && dtype != DType::I64) return {};
+            if (!has_int64) return dtype == DType::I32 ? moved_in_halves(m) : Expr();
             const int pieces = dtype == DType::I32 ? 2 : 3;
             Expr total;
             for (int piece = 0; piece < pieces; ++piece) {

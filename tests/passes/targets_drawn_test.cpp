@@ -270,14 +270,15 @@ bool follows_from_a_port(const Target& target, const Graph& graph, const Node& n
 }
 
 std::vector<std::string> avoidable_violations(const Target& target, const Graph& graph) {
-  const bool lacks_some_arithmetic = target.name.starts_with("ethos");
+  const bool lacks_some_arithmetic = target.name.starts_with("ethos") || target.name == "tflite-micro";
   std::vector<std::string> lines;
   for (const Node* node : graph.nodes()) {
     const std::optional<Violation> found = find_violation(target, *node);
     if (!found) continue;
     // It must refuse such a model, whose ranks and forms then do not matter.
-    if (lacks_some_arithmetic && (found->kind == Violation::Kind::Operator || found->kind == Violation::Kind::Type))
-      return {};
+    const bool lacks_kernel = found->kind == Violation::Kind::Operator || found->kind == Violation::Kind::Type ||
+                              constraint_named("no_uint8_casts").what == found->what;
+    if (lacks_some_arithmetic && lacks_kernel) return {};
     if (!follows_from_a_port(target, graph, *node))
       lines.push_back(fmt::format("{}: {}", describe(*node), found->what));
   }
@@ -287,8 +288,9 @@ std::vector<std::string> avoidable_violations(const Target& target, const Graph&
 class DrawnNodes : public testing::TestWithParam<DrawnOp> {};
 
 TEST_P(DrawnNodes, BecomeLegalAndKeepTheirValues) {
-  static const std::array legalizers{Legalizer("one"),    Legalizer("onert"),     Legalizer("npu"),
-                                     Legalizer("litert"), Legalizer("ethos-u55"), Legalizer("ethos-u85")};
+  static const std::array legalizers{Legalizer("one"),      Legalizer("onert"),        Legalizer("npu"),
+                                     Legalizer("litert"),   Legalizer("tflite-micro"), Legalizer("ethos-u55"),
+                                     Legalizer("ethos-u85")};
   const auto& [op, draw, dtypes] = GetParam();
   for (uint32_t seed = 0; seed < 8; ++seed) {
     NodeDraw d(seed + 1000 * static_cast<uint32_t>(op), dtypes[seed % dtypes.size()]);
