@@ -193,7 +193,7 @@ TEST_F(TargetFiles, RewritesForLimitsKeepTheValues) {
   const std::string pool = "(x, filter_height=5, filter_width=4, stride_h=4, stride_w=3, fused_activation_function=2)";
   const std::vector<std::pair<std::string, std::string>> cases{
       {"MEAN(x, [0,3])", "batch = 1"},
-      {"SOFTMAX(x, beta=1)", "pixels = 20"},
+      {"SOFTMAX(x, beta=1.0)", "pixels = 20"},
       {"ARG_MAX(x, 1, output_type=2)", "reduced_length = 2, axes_after = 0"},
       {"AVERAGE_POOL_2D" + pool, "padding = 0"},
       {"AVERAGE_POOL_2D" + pool, "kernel_height = 1"},
