@@ -8,6 +8,8 @@
 #include "passes/finalize/port_types.h"
 #include "passes/finalize/signatures.h"
 #include "passes/finalize/whole_number_inputs.h"
+#include "passes/forms/choice.h"
+#include "passes/forms/forms.h"
 #include "passes/layout/channels.h"
 #include "passes/layout/layout.h"
 #include "passes/legalize/infinities.h"
@@ -23,6 +25,7 @@
 #include "passes/one_compat/flags.h"
 #include "passes/one_compat/rules.h"
 #include "passes/qdq/qdq.h"
+#include "passes/quantize/calibrated.h"
 #include "passes/quantize/quantize.h"
 #include "passes/simplify/simplify.h"
 #include "passes/simplify/weights.h"
@@ -34,6 +37,10 @@ namespace {
 /// For rules that depend on no option.
 RuleSet rules(std::initializer_list<Rules> families) {
   return [all = all_of(families)](const PassContext&) { return all; };
+}
+
+RuleSet forms(FormStage stage) {
+  return [stage](const PassContext& context) { return cheaper_forms(context, stage); };
 }
 
 /// The operators whose fused activations are split off at the start, and fused again at the end.
@@ -118,8 +125,15 @@ std::vector<PassInfo> make_registry() {
     {"calibrate", "Observes the tensors on the samples, and tries whether 8 bits are enough", calibrate},
     {"equalize_channels", "Evens out the channels around layers, if 8 bits are not enough", equalize_channels},
     {"choose_precisions", "Gives each operator 8 or 16 bits", choose_precisions},
+    {"inherit_precisions", "Gives a precision to each operator that a rewrite has added",
+     [](Model& model, PassContext& context) { return update_precisions(model, context), false; }},
+    {"remove_idle_factors", "Folds back the equalizing MULs at which the width does not change", remove_idle_factors},
+    {"merge_factors", "Makes one MUL of two by constants", merge_factors},
     {"lower_norms_for_integers", "Writes each NORM in a form that holds the variances which were seen",
      [](Context c) -> Rules { return {lower_norm_for_integers(c)}; }},
+    {"narrow_tables", "Gives 8 bits to each embedding table that loses little by them", narrow_tables},
+    {"refine_narrow_products", "Splits a BATCH_MATMUL that needs 16 bits, if the target has only 8",
+     [](Context c) -> Rules { return {refine_narrow_product(c)}; }},
     {"decompose_for_integers", "Decomposes what the target lacks in its precision", decompose_for_integers},
     {"quantize_activations", "Solves for the scales and the weights, and writes the integer operators", quantize_activations},
     {"measure_quantization", "Compares the result with the float model, on the held-out samples", measure_quantization},
@@ -150,6 +164,8 @@ std::vector<PassInfo> make_registry() {
      [](Context c) { return legalization_rules(c.target(), c.options().optimizes()); }},
     {"decompose_float_remainder", "Decomposes what stays in float, if the target has it only in integers",
      [](Context c) { return float_remainder_rules(c.final_target()); }},
+    {"legalize_for_cpu", "Rewrites what an NPU leaves to a runtime that does not take it",
+     [](Context c) { return cpu_rules(c.final_target()); }},
     {"factor_long_dimensions", "Reshapes a dimension above the target's limit into shorter ones",
      [](Context c) { return factoring_rules(c.target()); }},
     {"tile_long_dimensions", "Cuts an operator with such a dimension into tiles",
@@ -157,6 +173,10 @@ std::vector<PassInfo> make_registry() {
     {"fuse_upsampling", "Convolves pixels before they are doubled", rules({{fuse_upsampling()}})},
     {"optimize_for_onert", "Uses the forms that onert runs fastest", rules({onert_optimizations()})},
     {"merge_strided_pixels", "Gives a strided convolution of an image more channels", rules({{merge_strided_pixels()}})},
+    {"choose_layer_forms", "Makes a matrix product of a convolution of patches, if that saves cycles", forms(FormStage::BeforeCalibration)},
+    {"choose_float_forms", "Writes MEAN and SOFTMAX in the form with the fewest cycles", forms(FormStage::BeforeRounding)},
+    {"tile_for_fast_memory", "Computes in tiles what would spill, if that saves cycles", forms(FormStage::Tiling)},
+    {"choose_integer_forms", "Writes REDUCE_MAX and FULLY_CONNECTED in the form with the fewest cycles", forms(FormStage::AfterRounding)},
     {"avoid_fallbacks", "Rewrites what one of the target's tools lacks", 
      [](Context c) { return fallback_rules(c.target(), c.options()); }},
     {"move_for_tools", "Does the same in a quantized model, for logic and for what only moves elements",

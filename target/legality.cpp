@@ -111,8 +111,14 @@ std::optional<Violation> table_violation(const Target& target, const Node& node)
 std::optional<Violation> opaque_violation(const Target& target, const Node& node) {
   using Kind = Violation::Kind;
   const bool is_for_one = target.format == Format::Circle;
-  if (!target.takes_opaque || (is_for_one && !is_imported_by_one(node)))
+  const bool is_named = std::ranges::any_of(
+      target.opaque_names, [&](const std::string& name) { return equal_in_any_case(name, op_name(node)); });
+  if (!is_named && (!target.takes_opaque || (is_for_one && !is_imported_by_one(node))))
     return Violation{Kind::Operator, "this operator"};
+  for (const Constraint* constraint : target.constraints) {
+    if (!constraint->ops.empty() && constraint->forbids(node))
+      return Violation{Kind::Form, std::string(constraint->what)};
+  }
   for (const Value* value : tensors_of(node)) {
     const int64_t rank = value->type.shape.rank();
     if (is_for_one && !is_imported_by_one(value->type.dtype)) {
@@ -247,6 +253,14 @@ bool has_scales_beside_weights(const Node& node) {
                              [](const Value* x) { return granularity_of(x->type) != Granularity::Tensor; });
 }
 
+std::string why_not_on_npu(const Target& target, const Node& node) {
+  if (!target.has_cpu) return "";
+  if (const Value* value = of_cpu_type(target, node)) return "on " + type_phrase(value->type);
+  if (std::ranges::count(target.cpu_operators, node.op) > 0) return "in any form";
+  const std::vector<Excess> excesses = find_excesses(target, node);
+  return excesses.empty() ? "" : excesses[0].text();
+}
+
 void require_none(const Target& target, const std::vector<std::string>& violations) {
   require<Unsupported>(violations.empty(), "it cannot be written for target {}:\n  {}", target.name,
                        fmt::join(violations, "\n  "));
@@ -271,7 +285,9 @@ std::optional<Violation> find_violation(const Target& target, const Node& node) 
 }
 
 bool takes_types(const Target& target, const Node& node) {
-  return target.row(node.op) && !wrong_types(target.port_types, *target.row(node.op), node);
+  const Target* runtime = target.runtime_of(node.op);
+  return target.row(node.op) && !wrong_types(target.port_types, *target.row(node.op), node) &&
+         (!runtime || takes_types(*runtime, node));
 }
 
 std::optional<Violation> find_violation(const Tool& tool, const Node& node) {
@@ -295,11 +311,9 @@ std::vector<Objection> find_fallbacks(const Tool& tool, const Model& model) {
 }
 
 std::string cpu_reason(const Target& target, const Node& node) {
-  if (!target.has_cpu) return "";
-  if (const Value* value = of_cpu_type(target, node)) return "on " + type_phrase(value->type);
-  if (std::ranges::count(target.cpu_operators, node.op) > 0) return "in any form";
-  const std::vector<Excess> excesses = find_excesses(target, node);
-  return excesses.empty() ? "" : excesses[0].text();
+  const std::string reason = why_not_on_npu(target, node);
+  const auto found = target.cpu_runtime && !reason.empty() ? find_violation(*target.cpu_runtime, node) : std::nullopt;
+  return found ? fmt::format("{}, where {} does not take {}", reason, target.cpu_runtime->name, found->what) : reason;
 }
 
 std::vector<Objection> find_cpu_operators(const Target& target, const Model& model) {

@@ -301,7 +301,7 @@ std::vector<Excess> find_excesses(const Target& target, const Node& node) {
 
 const Value* of_cpu_type(const Target& target, const Node& node) {
   for (const Value* value : concatenated(node.inputs, node.outputs)) {
-    if (value && target.cpu_types.has(value->type)) return value;
+    if (value && target.cpu_types.has(value->type) && !is_empty_tensor(value)) return value;
   }
   return nullptr;
 }

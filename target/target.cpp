@@ -9,10 +9,15 @@ const Support* Target::row(Op op) const {
   return found == operators.end() ? nullptr : &found->second;
 }
 
+const Target* Target::runtime_of(Op op) const {
+  return std::ranges::count(cpu_operators, op) > 0 ? cpu_runtime.get() : nullptr;
+}
+
 bool Target::takes(Op op, DType dtype) const { return row(op) && row(op)->types.has({dtype}); }
 
 bool Target::takes_quantized(Op op, DType dtype) const {
-  return row(op) && row(op)->types.has({dtype, {}, shared({})});
+  return row(op) && row(op)->types.has({dtype, {}, shared({})}) &&
+         (!runtime_of(op) || runtime_of(op)->takes_quantized(op, dtype));
 }
 
 Quantization Target::fixed_quantization(Op op, DType dtype) const {

@@ -5,6 +5,7 @@
 #include <array>
 #include <bit>
 #include <map>
+#include <memory>
 #include <set>
 #include <string>
 #include <string_view>
@@ -150,6 +151,8 @@ constexpr auto optimization_names = std::to_array<std::string_view>(
     {"fuse_rope", "fuse_upsampling", "merge_sibling_layers", "merge_strided_pixels", "optimize_for_onert"});
 constexpr auto notice_names = std::to_array<std::string_view>({"report_extreme_constants", "report_slow_convolutions"});
 
+struct CostModel;
+
 struct Target {
   /// As the user gave it.
   std::string name;
@@ -162,8 +165,12 @@ struct Target {
   /// What an NPU leaves to its host: these operators, and all that compute in these types.
   std::vector<Op> cpu_operators = {};
   TypeSet cpu_types = {};
+  /// Null if its file states none.
+  std::shared_ptr<const CostModel> costs = {};
   /// Whether there is such a host, which then also runs what is beyond the `limits`.
   bool has_cpu = false;
+  /// What runs on that host, if it is known.
+  std::shared_ptr<const Target> cpu_runtime = {};
   /// The operators that give the largest float where the result should be infinite.
   std::vector<Op> saturating_ops = {};
   /// The names of its workarounds, optimizations and notices.
@@ -187,11 +194,15 @@ struct Target {
   bool takes_large_files = true;
   /// Whether operators that Circlet does not model pass. In Circle, ONE's compiler must also import them.
   bool takes_opaque = false;
+  /// The names of those that pass although the others do not.
+  std::vector<std::string> opaque_names = {};
   /// Whether --O0 leaves Erf as a CUSTOM operator.
   bool takes_unoptimized_erf = false;
 
   /// Null if it lacks the operator.
   const Support* row(Op op) const;
+  /// The `cpu_runtime`, if the operator runs there in any form.
+  const Target* runtime_of(Op op) const;
   bool takes(Op op, DType dtype) const;
   bool takes_quantized(Op op, DType dtype) const;
   bool wants(std::string_view request) const { return requests.contains(request); }

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "support/text.h"
+#include "target/cost.h"
 #include "target/limits.h"
 
 namespace circlet {
@@ -232,6 +233,13 @@ void remove_each(Field list, Target& target) {
   for (const auto& remove : look_up_each(list, "name", table)) remove();
 }
 
+void read_opaque_operators(Field value, Target& target) {
+  target.takes_opaque = value.is_boolean() && value.boolean();
+  target.opaque_names.clear();
+  if (!value.is_boolean())
+    std::ranges::transform(value.items(), std::back_inserter(target.opaque_names), &TomlValue::text);
+}
+
 void read_norms(Field table, Target& target) {
   using enum NormForm;
   NormPolicy& norms = target.norms;
@@ -261,6 +269,52 @@ void read_norms(Field table, Target& target) {
   if (norms.is_final) target.requests.erase("keep_to_litert_kernels");
 }
 
+Reader cycles(auto& member) {
+  return [&member](Field value) {
+    if (!(value.number() >= 0 && value.number() < 1e12)) value.reject("it takes a number of cycles, from 0 up");
+    member = value.number();
+  };
+}
+
+Reader count(int64_t& member) {
+  return [&member](Field value) { member = value.integer(1, element_limit); };
+}
+
+/// An entry without names is for all operators that have none of their own.
+void read_operator_cost(Field entry, CostModel& costs) {
+  std::vector<Op> ops;
+  OperatorCost cost;
+  read_keys(entry, {
+                       {"names", [&](Field v) { ops = operators_in(v); }},
+                       {"per_multiply_add", cycles(cost.per_multiply_add)},
+                       {"per_element", cycles(cost.per_element)},
+                       {"along_last_axis", cycles(cost.along_last_axis)},
+                       {"wide", cycles(cost.wide)},
+                   });
+  if (ops.empty()) costs.others = cost;
+  for (const Op op : ops) costs.operators[op] = cost;
+}
+
+void read_costs(Field table, Target& target) {
+  CostModel costs = target.costs ? *target.costs : CostModel();
+  const auto read_operators = [&](Field list) {
+    for (Field entry : list.items()) read_operator_cost(entry, costs);
+  };
+  read_keys(table, {
+                       {"accelerator", [&](Field v) { costs.accelerator = v.text(); }},
+                       {"operators", read_operators},
+                       {"per_operator", cycles(costs.per_operator)},
+                       {"channels", count(costs.channels)},
+                       {"pixels", count(costs.pixels)},
+                       {"per_byte", cycles(costs.per_byte)},
+                       {"fast_bytes", count(costs.fast_bytes)},
+                       {"burst_bytes", count(costs.burst_bytes)},
+                       {"channels_per_pass", count(costs.channels_per_pass)},
+                       {"max_stride", count(costs.max_stride)},
+                   });
+  target.costs = std::make_shared<const CostModel>(std::move(costs));
+}
+
 class TargetReader {
  public:
   TargetDescription read(Field file, const std::function<TargetDescription(const std::string&)>& load_base) {
@@ -276,6 +330,12 @@ class TargetReader {
       t.scheme = load_base(look_up<std::string>(value, value.text(), "scheme", {{"one", "one"}, {"litert", "litert"}}))
                      .target.scheme;
     };
+    const auto read_cpu_runtime = [&](Field value) {
+      Target runtime = in_context(value.place(), [&, name = value.text()] { return load_base(name); }).target;
+      runtime.name = value.text();
+      t.files = concatenated(std::move(t.files), runtime.files);
+      t.cpu_runtime = std::make_shared<const Target>(std::move(runtime));
+    };
     read_keys(file, {
                         {"extends", extend},
                         {"type_groups", [&](Field v) { read_type_groups(v); }},
@@ -289,6 +349,7 @@ class TargetReader {
                          }},
                         {"quantization", read_quantization},
                         {"cpu", [&](Field v) { read_cpu(v, t); }},
+                        {"cpu_runtime", read_cpu_runtime},
                         {"max_dimension", [&](Field v) { t.max_dimension = v.integer(2, element_limit); }},
                         {"grouped_convolutions", flag(t.takes_grouped_convolutions)},
                         {"max_rank", rank(t.max_rank)},
@@ -297,7 +358,7 @@ class TargetReader {
                         {"static_shapes", flag(t.needs_static_shapes)},
                         {"empty_inputs", flag(t.takes_empty_inputs)},
                         {"large_files", flag(t.takes_large_files)},
-                        {"opaque_operators", flag(t.takes_opaque)},
+                        {"opaque_operators", [&](Field v) { read_opaque_operators(v, t); }},
                         {"unoptimized_erf", flag(t.takes_unoptimized_erf)},
                         {"norms", [&](Field v) { read_norms(v, t); }},
                         {"constraints", [&](Field v) { add_constraints(v, t.constraints); }},
@@ -307,6 +368,7 @@ class TargetReader {
                         {"notices", requests(t, "notice", notice_names)},
                         {"saturating_operators", [&](Field v) { t.saturating_ops = operators_in(v); }},
                         {"tools", [&](Field v) { read_tools(v); }},
+                        {"costs", [&](Field v) { read_costs(v, t); }},
                     });
     require(!t.operators.empty(),
             "it has no operators: start it with extends = \"npu\", or list them in [[operators]]");

@@ -9,7 +9,7 @@
 namespace circlet {
 namespace {
 
-bool holds_floats(const Value* value) { return value && is_float(value->type.dtype); }
+bool holds_floats(const Value* value) { return value && is_float(value->type.dtype) && !is_empty_tensor(value); }
 
 bool computes_in_floats(const Node& node) {
   if (node.op == Op::Quantize || node.op == Op::Dequantize || node.op == Op::Shape) return false;

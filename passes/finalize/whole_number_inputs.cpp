@@ -11,6 +11,16 @@
 namespace circlet {
 namespace {
 
+bool is_worth_replacing(const Node& cast, const Target& target) {
+  const bool is_on_cpu = !cpu_reason(target, cast).empty();
+  const bool is_illegal =
+      find_violation(is_on_cpu && target.cpu_runtime ? *target.cpu_runtime : target, cast).has_value();
+  const Type &from = cast.inputs[0]->type, &to = cast.output()->type;
+  if (!to.quantization) return is_illegal && to.dtype == DType::F32;
+  return (is_on_cpu || is_illegal) && holds_whole_numbers(to) &&
+         whole_numbers_of(to.dtype).holds(whole_numbers_of(from.dtype));
+}
+
 /// The nodes between an input and its CASTs, with those, each after its producer. Empty if another node reads it.
 std::vector<const Node*> way_to_casts(const Value& input, const Target& target) {
   std::vector<const Node*> nodes;
@@ -21,11 +31,9 @@ std::vector<const Node*> way_to_casts(const Value& input, const Target& target) 
     for (const auto& [node, operand] : copy.uses) {
       if (operand != 0 || node->outputs.size() != 1) return {};
       nodes.push_back(node);
-      const Type& type = node->output()->type;
       if (info(node->op).quantization == QuantizationRule::SameScale) {
         copies.push_back(node->output());
-      } else if (node->op != Op::Cast || !holds_whole_numbers(type) || cpu_reason(target, *node).empty() ||
-                 !whole_numbers_of(type.dtype).holds(whole_numbers_of(input.type.dtype))) {
+      } else if (node->op != Op::Cast || !is_worth_replacing(*node, target)) {
         return {};
       }
     }

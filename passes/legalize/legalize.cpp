@@ -113,7 +113,7 @@ Rules legalization_rules(const Target& target, bool optimizes) {
       only_where(may_canonicalize,
                  concatenated(concatenated(folding_rules(), reshape_rules()), {remove_lossless_cast()})),
       only_where(violates({Kind::Form}), constraint_workarounds(target.constraints)),
-      only_where(violates({Kind::Operator}), {broadcast_by_tile(target)}),
+      only_where(violates({Kind::Operator}), {broadcast_by_tile(target), select_by_select_v2()}),
       only_where(violates({Kind::Rank}), concatenated(rank_patterns(target), {transpose_in_steps(target)})),
       only_where(is_illegal, concatenated({split_activation({})}, equivalent_ops())),
       only_where(violates({Kind::Type}), {compute_in_other_type(target), wrap_by_arithmetic()}),
@@ -126,6 +126,14 @@ Rules legalization_rules(const Target& target, bool optimizes) {
       only_where(may_compute_in_float, {compute_in_float()}),
       limit_rules(target),
   });
+}
+
+Rules cpu_rules(const Target& target) {
+  if (!target.cpu_runtime) return {};
+  const auto is_on_cpu = [shared = std::make_shared<const Target>(target)](const Value& result) {
+    return !cpu_reason(*shared, *result.producer).empty();
+  };
+  return only_where(is_on_cpu, legalization_rules(*target.cpu_runtime, false));
 }
 
 Rules float_remainder_rules(const Target& target) {

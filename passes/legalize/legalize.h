@@ -8,6 +8,9 @@ namespace circlet {
 /// what is left. Unless it `optimizes`, a node that the target takes stays as it is.
 Rules legalization_rules(const Target& target, bool optimizes);
 
+/// The same for the nodes that the target leaves to its `cpu_runtime`, by what that takes.
+Rules cpu_rules(const Target& target);
+
 /// The decompositions of what the quantizer has left in float, although the target has it only in integers.
 Rules float_remainder_rules(const Target& target);
 

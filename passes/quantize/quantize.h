@@ -20,8 +20,16 @@ Rules integer_friendly_rules();
 bool calibrate(Model& model, PassContext& context);
 bool equalize_channels(Model& model, PassContext& context);
 bool choose_precisions(Model& model, PassContext& context);
+/// Folds back each MUL of `equalize_channels` that is no wider than its layer.
+bool remove_idle_factors(Model& model, PassContext& context);
+/// Makes one MUL of two by constants, if their product loses no more digits than they do.
+Rules merge_factors(const PassContext& context);
 /// Gives each NORM that becomes primitives in 16 bits the cheapest form that holds the variances which were seen.
 Rule lower_norm_for_integers(const PassContext& context);
+/// Gives 8 bits again to each embedding table that loses little by them.
+bool narrow_tables(Model& model, PassContext& context);
+/// Splits a BATCH_MATMUL that needs 16 bits into several of 8, if the target has only those.
+Rule refine_narrow_product(const PassContext& context);
 /// Decomposes the operators that the target lacks in their precision, or whose kernels would not hold what was seen.
 bool decompose_for_integers(Model& model, PassContext& context);
 /// Annotates, observes what is new, solves and materializes.

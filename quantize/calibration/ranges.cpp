@@ -28,6 +28,14 @@ bool keeps_order(const Node& node) {
   return selects(node.op) || scales || info(node.op).quantization == QuantizationRule::FixedRange;
 }
 
+/// Whether it is the SUB or the REDUCE_MAX of exp(x - max(x)), with which a decomposed softmax begins.
+bool starts_softmax(const Node& node) {
+  const Node* next = node.output()->has_one_use() ? node.output()->uses[0].node : nullptr;
+  if (!next || node.op == Op::ReduceMax) return next && next->op == Op::Sub && starts_softmax(*next);
+  const Node* peak = node.op == Op::Sub ? node.inputs[1]->producer : nullptr;
+  return next->op == Op::Exp && peak && peak->op == Op::ReduceMax && peak->inputs[0] == node.inputs[0];
+}
+
 }  // namespace
 
 Ranges::Ranges(const Model& model, const ScaleGroups& groups, const Statistics& statistics, const Target& target,
@@ -72,8 +80,10 @@ Interval Ranges::relevant_to(const Use& use) const {
     return covered_by(node.output()->type);
   if (!node.is_pure() || !relevant_.contains(node.output())) return {};
   const Interval& next = relevant_.at(node.output());
-  if (selects(node.op)) return node.op == Op::TopK ? Interval() : next;
   const TensorStatistics* seen = statistics_.of(*node.inputs[use.operand]);
+  if (seen && seen->lowest_peak && starts_softmax(node))
+    return {.low = *seen->lowest_peak - recipe_.ranges.softmax_depth};
+  if (selects(node.op)) return node.op == Op::TopK ? Interval() : next;
   if (node.op == Op::Exp && seen)
     return {.low = std::min(seen->range.extremes().high - recipe_.ranges.softmax_depth, 0.0)};
   // The rest follows a mask back from its softmax, through what scales the scores and adds it to them.
@@ -97,8 +107,11 @@ Ranges::Widths Ranges::own_range(const Value& value, const TensorStatistics& see
   const Interval &relevant = relevant_.at(&value), extremes = clamped(extremes_of(value), relevant);
   if (seen.is_recorded) return {extremes, extremes};
   const bool has_outliers = std::isinf(relevant.low) && seen.range.has_outliers(recipe_);
+  const bool is_narrow_product =
+      value.producer && value.producer->op == Op::BatchMatMul && !target_.takes_quantized(Op::BatchMatMul, DType::I16);
   const double room =
-      std::max(seen.range.growth_to_come(recipe_), decides_output(value) ? recipe_.ranges.output_headroom : 1);
+      std::max({seen.range.growth_to_come(recipe_), decides_output(value) ? recipe_.ranges.output_headroom : 1,
+                is_narrow_product ? recipe_.products.headroom : 1});
   return {room > 1 ? clamped(extremes * room, relevant) : seen.range.least_error(relevant, recipe_),
           extremes * (has_outliers ? recipe_.ranges.outlier_headroom : recipe_.ranges.wide_headroom)};
 }

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "ir/build/op_builders.h"
 
 namespace circlet::quantizer {
 namespace {
+
+constexpr const char* restored_suffix = "#restored";
 
 /// At most 1, and whole codes of int16, so that the MUL's constant loses nothing.
 PerChannel on_int16_grid(PerChannel factors) {
@@ -32,6 +35,14 @@ std::map<size_t, std::vector<const Node*>> layers_by_input(const Graph& graph, c
 double gain_needed(const TensorStatistics& seen, const EqualizationGoal& goal, const Recipe::Equalization& recipe) {
   if (seen.is_recorded || seen.channels.rows == 0) return INFINITY;
   return goal.is_needed && seen.channels.rows >= recipe.min_rows ? recipe.least_gain : recipe.sure_gain;
+}
+
+/// A table that is shared would be stored twice.
+bool looks_up_scalable_rows(const Node& node, const Recipe& recipe) {
+  if (node.op != Op::Gather || node.attributes[attr::axis] != 0 || recipe.weights.keeps_grids) return false;
+  const Value& table = *node.inputs[0];
+  return table.constant && table.has_one_use() && table.type.dtype == DType::F32 && table.type.shape.rank() == 2 &&
+         table.constant->size() >= recipe.weights.min_elements;
 }
 
 /// The layers whose results become the channels of a tensor, through operators that let a factor on a channel pass.
@@ -128,10 +139,26 @@ class Equalizer {
 
     const Interval range = scaled_range(seen.channels, relevant, reciprocals(back));
     scale_output_channels(graph_, layer, reciprocals(back));
-    const Value* restored = multiplied(result, back, layer, "#restored");
-    graph_.replace(result, restored);
-    graph_.set_input(restored->producer, 0, result);
-    statistics_[restored->name] = std::exchange(statistics_[result->name], with_headroom(range));
+    for_8_bits.insert(restore(layer, back, range)->name);
+  }
+
+  /// The same for the columns of an embedding table, which has only one scale.
+  void equalize_table(const Node& lookup) {
+    const Tensor table = lookup.inputs[0]->constant->load();
+    const std::span<const float> elements = table.as<const float>();
+    PerChannel magnitudes(table.extents()[1], std::numeric_limits<float>::min());
+    for (size_t row = 0; row < elements.size(); row += magnitudes.size()) {
+      for (size_t c = 0; c < magnitudes.size(); ++c)
+        magnitudes[c] = std::max(magnitudes[c], std::abs(elements[row + c]));
+    }
+    const PerChannel back = on_int16_grid(magnitudes);
+    const auto [low, high] = std::ranges::minmax(elements);
+    const double largest = std::max(-low, high);
+    double noise = 0;
+    for (const float factor : back) noise += std::pow(2 * largest * factor, 2) / static_cast<double>(back.size());
+    if (!(std::pow(high - low, 2) > recipe_.equalization.least_gain * noise)) return;
+    scale_operand(graph_, lookup, 0, 1, reciprocals(back));
+    restore(lookup, back, {-largest, largest});
   }
 
   /// A MUL evens out the channels of the layers' input as far as that helps, and their weights make up for it.
@@ -144,6 +171,10 @@ class Equalizer {
     if (gain < needed) return;
 
     const Value* even = multiplied(input, factors, *layers[0], "#equalized");
+    const Resolution fine{INT16_MAX / recipe_.ranges.wide_headroom, goal_.resolution.weights};
+    if (goal_.resolution.activations < fine.activations &&
+        best_factors(*input, seen, layers, fine, on_int16_grid, recipe_).gain < recipe_.equalization.sure_gain)
+      for_8_bits.insert(even->name);
     statistics_[even->name] = with_headroom(scaled_range(seen.channels, {}, factors));
     for (const Node* layer : layers) {
       graph_.set_input(layer, 0, even);
@@ -151,9 +182,20 @@ class Equalizer {
     }
   }
 
+  std::set<std::string> for_8_bits;
+
  private:
   TensorStatistics with_headroom(const Interval& range) const {
     return {RangeObserver(range * recipe_.equalization.headroom)};
+  }
+
+  /// `range` is that of the node's result, whose channels have been divided by `back`.
+  const Value* restore(const Node& node, const PerChannel& back, const Interval& range) {
+    const Value *result = node.output(), *restored = multiplied(result, back, node, restored_suffix);
+    graph_.replace(result, restored);
+    graph_.set_input(restored->producer, 0, result);
+    statistics_[restored->name] = std::exchange(statistics_[result->name], with_headroom(range));
+    return restored;
   }
 
   const Value* multiplied(const Value* x, const PerChannel& factors, const Node& layer, const std::string& suffix) {
@@ -192,15 +234,38 @@ bool equalize_across_layers(Graph& graph, Statistics& statistics, const Equaliza
   return changed;
 }
 
-bool equalize_channels(Graph& graph, const Ranges& ranges, Statistics& statistics, const EqualizationGoal& goal,
-                       const Recipe& recipe) {
-  const size_t nodes_before = graph.node_count();
+std::set<std::string> equalize_channels(Graph& graph, const Ranges& ranges, Statistics& statistics,
+                                        const EqualizationGoal& goal, const Recipe& recipe) {
   Equalizer equalizer(graph, ranges, statistics, goal, recipe);
   for (const Node* node : graph.nodes()) {
     if (goal.is_needed && is_scalable(*node, recipe)) equalizer.equalize_result(*node);
+    if (goal.includes_tables && looks_up_scalable_rows(*node, recipe)) equalizer.equalize_table(*node);
   }
   for (const auto& [id, layers] : layers_by_input(graph, recipe)) equalizer.equalize_input(layers);
-  return graph.node_count() > nodes_before;
+  return equalizer.for_8_bits;
+}
+
+bool remove_idle_factors(Graph& graph, const std::set<std::string>& factors, const Precisions& precisions,
+                         Statistics& statistics) {
+  bool changed = false;
+  for (const Node* mul : graph.nodes()) {
+    if (mul->op != Op::Mul || !factors.contains(mul->output()->name)) continue;
+    const Value *operand = mul->inputs[0], *product = mul->output();
+    const bool restores = product->name.ends_with(restored_suffix);
+    const std::vector<Use> layers = restores ? std::vector{Use{operand->producer, 0}} : product->uses;
+    const auto is_narrower = [&](const Use& layer) {
+      return bit_width(precisions.of(layer.node)) < bit_width(precisions.of(mul));
+    };
+    if (std::ranges::any_of(layers, is_narrower)) continue;
+    const Tensor numbers = mul->inputs[1]->constant->load();
+    const PerChannel each(numbers.as<float>().begin(), numbers.as<float>().end());
+    for (const Use& layer : layers) (restores ? scale_output_channels : scale_input_channels)(graph, *layer.node, each);
+    if (restores) statistics.tensors[operand->name] = statistics.tensors.at(product->name);
+    graph.replace(product, operand);
+    graph.erase(mul);
+    changed = true;
+  }
+  return changed;
 }
 
 }  // namespace circlet::quantizer

@@ -168,13 +168,12 @@ Rewrite softmax_by_exp(const Match& m) {
   return powers / sum(powers, {-1});
 }
 
-/// x * LOGISTIC(a x + b x^3), the form with TANH, is within 5e-4 of either GELU. Clamping x keeps the cube's range
-/// small.
+/// x * LOGISTIC(x (a + b x^2)), the form with TANH, is within 5e-4 of either GELU. Where b x^2 passes 1, the LOGISTIC
+/// has saturated, so clamping it there keeps the square's range small.
 Rewrite gelu_by_cubic(const Match& m) {
-  const double bound = -info(Op::Gelu).sensitive_to.low;
-  const double a = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi * bound, b = a * 0.044715 * bound * bound;
-  const Expr x = m.input(0), unit = activated(Op::Mul, x, 1 / bound, Activation::ReluN1To1);
-  return x * sigmoid((unit * unit + a / b) * unit * b);
+  const double a = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi, b = a * 0.044715;
+  const Expr x = m.input(0), unit = activated(Op::Mul, x, std::sqrt(b), Activation::ReluN1To1);
+  return x * sigmoid((unit * unit + a) * x);
 }
 
 /// log(x) = 16 log(w) = 32 atanh((w - 1) / (w + 1)) for the 16th root w. The series errs by 0.01 at a million, and by
@@ -191,6 +190,30 @@ Rewrite pow_by_mul(const Match& m) {
   Expr power = m.input(0);
   for (int i = 1; i < exponent; ++i) power = power * m.input(0);
   return power;
+}
+
+/// A negative base has only whole powers, and those are products.
+Rewrite pow_by_exponent(const Match& m) {
+  constexpr double largest = 64;
+  const double exponent = constant_scalar(*m.root().inputs[1]).value_or(NAN);
+  if (!(std::abs(exponent) <= largest) || exponent == 0) return decline("it needs one constant exponent up to 64");
+  const Expr x = broadcast_to(m.input(0), m.result().shape());
+  if (exponent != std::round(exponent)) return exp(log(x) * exponent);
+  Expr power, base = x;
+  for (auto bits = static_cast<int>(std::abs(exponent)); bits != 0; bits >>= 1, base = base * base) {
+    if ((bits & 1) != 0) power = power ? power * base : base;
+  }
+  return exponent < 0 ? 1 / power : power;
+}
+
+Rewrite reduce_max_by_pool(const Match& m) {
+  Expr x = m.input(0);
+  for (const int64_t axis : axes_of(m)) {
+    const Attributes window{attr::padding(Padding::Valid), attr::stride_h(1), attr::stride_w(1),
+                            attr::filter_height(x.dim(axis).value()), attr::filter_width(1)};
+    x = reshape(apply(Op::MaxPool2D, unsqueeze(around(x, axis), {2}), window), x.shape().with({axis}, 1));
+  }
+  return as_result(m, x);
 }
 
 Rewrite hard_swish_by_relu6(const Match& m) {
