@@ -207,7 +207,11 @@ void add_calibration(PipelineBuilder& p, const PassContext& context) {
   const bool lacks_int64 = narrows_integers(context) && !context.target().takes(Op::Cast, DType::I64);
   p.once({"begin_quantization", {"narrow_arithmetic", calibrates && lacks_int64}});
   p.repeat({"respell_for_integers", "fuse_activations"}, calibrates);
-  p.once({"make_finite", "calibrate", {"equalize_channels", calibrates}, "choose_precisions"});
+  p.once({"make_finite",
+          "calibrate",
+          {"split_loud_units", calibrates},
+          {"equalize_channels", calibrates},
+          "choose_precisions"});
   p.once({"narrow_tables"});
 }
 

@@ -123,6 +123,7 @@ std::vector<PassInfo> make_registry() {
     {"respell_for_integers", "Rewrites formulas that need more digits or range than integers have", rules({integer_friendly_rules()})},
     {"make_finite", "Makes masks finite, and removes the guards against their NaN", make_finite},
     {"calibrate", "Observes the tensors on the samples, and tries whether 8 bits are enough", calibrate},
+    {"split_loud_units", "Gives the few loudest units of a hidden layer two layers of their own", split_loud_units},
     {"equalize_channels", "Evens out the channels around layers, if 8 bits are not enough", equalize_channels},
     {"choose_precisions", "Gives each operator 8 or 16 bits", choose_precisions},
     {"inherit_precisions", "Gives a precision to each operator that a rewrite has added",

@@ -87,6 +87,11 @@ bool is_float_computation(const Node& node) {
          (std::ranges::any_of(node.inputs, is_float32) || std::ranges::any_of(node.outputs, is_float32));
 }
 
+bool joins_operands(const Node& node) {
+  const auto is_data = [&](int64_t i) { return role_of(node.op, i) == OperandRole::Data; };
+  return selects(node.op) && std::ranges::count_if(iota(0, std::ssize(node.inputs)), is_data) > 1;
+}
+
 std::vector<DType> activation_types(const Target& target) {
   std::vector<TypeSignature> signatures;
   for (const Op layer : ops_with(OperandRole::Weights))

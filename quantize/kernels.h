@@ -23,6 +23,8 @@ struct LayerFormat {
 
 /// Whether the node reads or gives floats that the quantizer could replace.
 bool is_float_computation(const Node& node);
+/// Whether the result takes its elements from several operands, which must then all have its scale.
+bool joins_operands(const Node& node);
 
 /// The types in which the target's layers take their activations, its own preference first.
 std::vector<DType> activation_types(const Target& target);

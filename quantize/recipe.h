@@ -47,6 +47,10 @@ struct Recipe {
     double weight_noise_left = 0.5;
     /// Two MULs of 16 bits become one if the factors of either are this close, which costs the other five bits.
     double max_spread_of_a_merged_factor = 32;
+    /// So many units of a hidden layer, which is what an NPU computes at once, go apart if that halves the others'
+    /// range.
+    int64_t loud_units = 16;
+    float least_loudness = 2;
   } equalization;
 
   struct Precision {

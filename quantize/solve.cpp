@@ -31,12 +31,6 @@ bool is_parameter_vector(const Node& node, size_t operand) {
          value.type.shape.rank() > 0 && value.type.shape.elements() == value.type.shape.back();
 }
 
-/// Whether the result takes its elements from several operands, which must then all have its scale.
-bool joins_operands(const Node& node) {
-  const auto is_data = [&](int64_t i) { return role_of(node.op, i) == OperandRole::Data; };
-  return selects(node.op) && std::ranges::count_if(iota(0, std::ssize(node.inputs)), is_data) > 1;
-}
-
 /// Kernels scale their sums into the result by a fixed-point factor, and XNNPACK takes none from 256 on. An ADD of 16
 /// bits has four more.
 float finest_result_scale(const Node& node, const OperatorPlan& plan) {

@@ -48,7 +48,7 @@ class NodeCost {
     const OperatorCost& cost = listed == model_.operators.end() ? model_.others : listed->second;
     if (activations_.empty() || cost.per_element + cost.per_multiply_add == 0) return 0;
     const double per_element = reduces_last_axis() ? cost.along_last_axis.value_or(cost.per_element) : cost.per_element;
-    const double work = cost.per_multiply_add * multiply_adds() + per_element * elements();
+    const double work = std::max(cost.per_multiply_add * multiply_adds(), per_element * elements());
     return model_.per_operator +
            std::max(work * (width_of(*activations_[0]) > 1 ? cost.wide : 1), model_.per_byte * slow_bytes());
   }
@@ -62,12 +62,16 @@ class NodeCost {
 
   double elements() const {
     double most = 0;
-    for (const Value* value : activations_) most = std::max(most, size_of(value->type.shape) * padding_of(*value));
+    for (const Value* value : activations_)
+      most = std::max(most, size_of(value->type.shape) * (reduces_last_axis() ? 1 : padding_of(*value)));
     return most;
   }
 
   double multiply_adds() const {
-    const double summed = node_.op == Op::DepthwiseConv2D ? 1 : padding_of(*activations_[0]);
+    const double taps = node_.op == Op::Conv2D ? size_of(node_.inputs[1]->type.shape.part(1, 3)) : 1;
+    const double summed = node_.op == Op::DepthwiseConv2D
+                              ? 1
+                              : padding_of(*activations_[0]) * growth_to_multiple(taps, taps > 1 ? model_.taps : 1);
     const Value& result = *activations_.back();
     const bool is_line = node_.op == Op::FullyConnected || (node_.op == Op::Conv2D && result.type.shape[1] == 1);
     const double rows = size_of(result.type.shape) / std::max(channels_of(result), 1.0);
@@ -90,7 +94,7 @@ class NodeCost {
     for (const Value* each : activations_) needed += bytes_of(*each);
     const bool spills =
         needed > static_cast<double>(model_.fast_bytes) && bytes_of(value) > largest && !is_striped(value);
-    return spills || is_input(value) || value.output_count > 0 ? bytes_of(value) : 0;
+    return spills || (model_.has_slow_ports && (is_input(value) || value.output_count > 0)) ? bytes_of(value) : 0;
   }
 
   double slow_bytes() const {
@@ -104,7 +108,7 @@ class NodeCost {
     const bool is_unrolled =
         std::max(node_.attributes[attr::stride_h], node_.attributes[attr::stride_w]) > model_.max_stride;
     const double reads = is_unrolled ? size_of(node_.output()->type.shape) / units : 1;
-    if (node_.op == Op::Conv2D && is_input(*activations_[0]))
+    if (model_.has_slow_ports && node_.op == Op::Conv2D && is_input(*activations_[0]))
       bytes += static_cast<double>(model_.burst_bytes) * nominal_multiply_adds(node_) / units / channels_of(weights);
     return bytes + (passes - 1) * slow_bytes_of(*activations_[0]) +
            reads * size_of(weights.type.shape) * (weights.type.quantization ? width_of(weights) : 1);

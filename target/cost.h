@@ -12,7 +12,7 @@
 namespace circlet {
 
 struct OperatorCost {
-  /// In 8 bits. The elements are those of its largest tensor that is no constant.
+  /// In 8 bits, and the larger product counts. The elements are those of its largest tensor that is no constant.
   double per_multiply_add = 0, per_element = 0;
   /// Stands for `per_element` in a reduction along the last axis.
   std::optional<double> along_last_axis = {};
@@ -29,9 +29,13 @@ struct CostModel {
   int64_t channels = 1;
   /// And the rows of a FULLY_CONNECTED, or the pixels of a convolution of one line, as a multiple of this.
   int64_t pixels = 1;
+  /// And the taps of a CONV_2D that has several, as a multiple of this.
+  int64_t taps = 1;
 
-  /// To read or write the slow memory, which holds the weights, the ports and what the fast one has no room for.
+  /// To read or write the slow memory, which holds the weights and what the fast one has no room for.
   double per_byte = 0;
+  /// Whether it also holds the inputs and outputs.
+  bool has_slow_ports = false;
   int64_t fast_bytes = element_limit;
   /// A convolution of an input fetches so much for each tap at each pixel.
   int64_t burst_bytes = 1;

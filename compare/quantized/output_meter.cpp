@@ -150,7 +150,9 @@ std::vector<OutputMeter::Sums> OutputMeter::pooled(std::span<const Sums> channel
   for (double widest = 0; const Sums& channel : sorted) {
     const double variance = channel.variance();
     const bool is_dead = variance * dead * dead <= sorted[0].variance();
-    if (parts.empty() || (channel.count >= least_count && !is_dead && variance * similar * similar < widest)) {
+    // The least of c spreads, each from n values, is about the (n - 1)th root of c too small.
+    const double apart = similar * std::pow(sorted.size(), 1 / std::max(channel.count - 1, 1.0));
+    if (parts.empty() || (channel.count >= least_count && !is_dead && variance * apart * apart < widest)) {
       parts.emplace_back();
       widest = variance;
     }

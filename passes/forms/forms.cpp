@@ -40,7 +40,8 @@ Rewrite on_the_image(const Match& m) {
 
 Rewrite behind_a_copy(const Match& m) {
   const Node* padding = m.root().inputs[0]->producer;
-  if (!padding || padding->op != Op::Pad || !m.root().inputs[0]->type.quantization) return {};
+  if (!padding || padding->op != Op::Pad || !m.input(0).type().quantization || byte_width(m.input(0).dtype()) > 1)
+    return {};
   std::vector<Expr> operands = m.inputs();
   Builder& builder = m.builder();
   const Expr image = builder(padding->inputs[0]);

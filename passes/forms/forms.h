@@ -20,7 +20,7 @@ Rule reduce_larger_halves();
 Rule convolve_rows(int64_t block);
 /// What follows such a convolution goes before its RESHAPE, across which an NPU fuses nothing.
 Rule stay_an_image();
-/// A convolution reads each pixel several times, so a MUL by 1 first brings the image into the fast memory.
+/// A convolution reads each pixel several times, so a MUL by 1 first brings an image of 8 bits into the fast memory.
 Rule copy_input_image();
 
 /// Is told of each operator that a tile has a copy of.

@@ -10,6 +10,7 @@
 #include "quantize/measure.h"
 #include "quantize/precision/equalization.h"
 #include "quantize/precision/layer_config.h"
+#include "quantize/precision/loud_units.h"
 #include "quantize/solve.h"
 #include "quantize/weights/weights_only.h"
 #include "target/legality.h"
@@ -104,6 +105,12 @@ bool calibrate(Model& model, PassContext& context) {
   std::erase_if(operators, [](const Node* node) { return !weights_spec(node->op); });
   state.layers_need_more = state.mixes_precisions && !suffices_for(operators);
   return false;
+}
+
+bool split_loud_units(Model& model, PassContext& context) {
+  QuantizationState& state = state_of(context);
+  return state.layers_need_more && context.target().costs &&
+         split_loud_units(model.main(), state.statistics, state.recipe);
 }
 
 bool equalize_channels(Model& model, PassContext& context) {

@@ -18,6 +18,7 @@ bool make_finite(Model& model, PassContext& context);
 Rules integer_friendly_rules();
 /// Observes all tensors, and tries whether 8 bits are enough.
 bool calibrate(Model& model, PassContext& context);
+bool split_loud_units(Model& model, PassContext& context);
 bool equalize_channels(Model& model, PassContext& context);
 bool choose_precisions(Model& model, PassContext& context);
 /// Folds back each MUL of `equalize_channels` that is no wider than its layer.

@@ -51,6 +51,7 @@ class ChannelSources {
   ChannelSources(const Value& value, const Recipe& recipe) : recipe_(recipe) { is_whole_ = trace(value, 0); }
 
   bool is_whole() const { return is_whole_; }
+  bool is_bounded() const { return is_bounded_; }
 
   /// Behind a RELU6, a channel can only grow, and no further than it stays below 6 anyway.
   PerChannel adjusted(PerChannel factors, const ChannelObserver& seen) const {
@@ -222,7 +223,9 @@ bool equalize_across_layers(Graph& graph, Statistics& statistics, const Equaliza
     const ChannelSources sources(input, recipe);
     const TensorStatistics* seen = statistics.of(input);
     if (!sources.is_whole() || input.uses.size() != layers.size() || !seen) continue;
-    const double needed = gain_needed(*seen, goal, recipe.equalization);
+    // A RELU6 clips a channel that has grown as soon as it is louder than it was in calibration.
+    const double needed = std::max(gain_needed(*seen, goal, recipe.equalization),
+                                   sources.is_bounded() ? recipe.equalization.sure_gain : 0);
     if (std::isinf(needed)) continue;
     const auto adjust = [&](PerChannel factors) { return sources.adjusted(std::move(factors), seen->channels); };
     const auto [factors, gain] = best_factors(input, *seen, layers, goal.resolution, adjust, recipe);

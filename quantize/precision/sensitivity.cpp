@@ -8,6 +8,7 @@
 #include "interpreter/fast/kernels.h"
 #include "interpreter/interpreter.h"
 #include "ir/analysis/cost.h"
+#include "quantize/kernels.h"
 
 namespace circlet::quantizer {
 namespace {
@@ -44,7 +45,7 @@ Rounding Rounding::in(const Part& part) {
       if (x && x->type.dtype == DType::F32 && !is_parameter && !inside.contains(x->producer))
         rounding.operands.push_back({node, i});
     }
-    if (!selects(node->op) && node->op != Op::Cast)
+    if ((!selects(node->op) || joins_operands(*node)) && node->op != Op::Cast)
       rounding.results.insert(rounding.results.end(), node->outputs.begin(), node->outputs.end());
   }
   return rounding;
