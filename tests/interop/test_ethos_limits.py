@@ -192,13 +192,10 @@ def case_of(each, folder):
     return answered_case(folder / "model.onnx", [x])
 
 
-def without_limits(target, folder):
-    """A target that writes each node as it comes."""
-    names = set()
-    for each in BOTH[: BOTH.index(target) + 1]:
-        keys = tomllib.loads((ROOT / f"target/builtin/{each}.toml").read_text())
-        names = names - set(keys.get("without", [])) | set(keys["limits"])
-    (folder / "naive.toml").write_text(f"extends = '{target}'\ncpu = []\nwithout = {sorted(names)}")
+def without_limits(folder):
+    """A target that writes each node as it comes. The U85's costs would choose other forms."""
+    names = list(tomllib.loads((ROOT / f"target/builtin/{U55}.toml").read_text())["limits"])
+    (folder / "naive.toml").write_text(f"extends = '{U55}'\ncpu = []\nwithout = {names}")
     return folder / "naive.toml"
 
 
@@ -231,7 +228,7 @@ def result_of(path, x):
 def test_a_node_beyond_a_limit_is_rewritten_or_listed(each, target, tmp_path):
     case = case_of(each, tmp_path)
     flags = f"{each.flags} --calibration {tmp_path / 'samples'}"
-    path = convert(case.model, tmp_path, f"--target {without_limits(target, tmp_path)} {flags}", name="model.tflite")
+    path = convert(case.model, tmp_path, f"--target {without_limits(tmp_path)} {flags}", name="model.tflite")
     assert bool(left_to_the_cpu(path, target, may_fail=True)) == (target in each.beyond)
     if target not in each.beyond:
         return
