@@ -58,8 +58,8 @@ struct Recipe {
     double tolerable_noise = 3.2e-3;
     /// A model that misses it is brought further, to 31 dB, since it is the kind that loses more on unseen inputs.
     double intended_noise = tolerable_noise / 4;
-    /// On the way there, each decibel may cost this share of the cycles.
-    double worth_of_a_decibel = 0.015;
+    /// On the way there, each decibel may cost only this share of the cycles: the weights' noise hides half of it.
+    double worth_of_a_decibel = 0.008;
     /// Of the layers' multiply-adds, in a model that is asked for in 8 bits. With 0, nothing has 16 bits.
     double max_int16_share = 1;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/build/ports.h"
+#include "ir/ops/window.h"
 #include "passes/forms/choice.h"
 #include "passes/quantize/calibrated.h"
 #include "quantize/kernels.h"
@@ -179,9 +180,11 @@ bool quantize_weights(Model& model, PassContext& context) {
   if (context.dynamic_decoder) keep_names_unique(*context.dynamic_decoder);
   const Model& observed = context.dynamic_decoder ? *context.dynamic_decoder : model;
   Statistics seen;
+  std::vector<const Node*> dense = observed.main().nodes();
+  std::erase_if(
+      dense, [](const Node* node) { return node->op == Op::DepthwiseConv2D || is_grouped_convolution(node->view()); });
   if (options.samples && options.weights != DType::F16)
-    seen = observe(observed, options.samples, recipe, {.ranges = false, .layers = observed.main().nodes()}, {},
-                   context.host());
+    seen = observe(observed, options.samples, recipe, {.ranges = false, .layers = dense}, {}, context.host());
   const auto [plan, notices] = solve_weights(model, *options.weights, moments_by_weights(observed.main(), seen),
                                              context.target(), recipe, context.host());
   model = materialize(model, plan, context.target());

@@ -11,21 +11,27 @@ namespace circlet::quantizer {
 namespace {
 
 bool has_moments(const Node& node) {
-  const bool is_dense =
-      node.op == Op::FullyConnected || (node.op == Op::Conv2D && !is_grouped_convolution(node.view()));
-  return is_dense && node.inputs[1]->constant && node.inputs[1]->constant->size() > 0 &&
-         node.inputs[0]->type.dtype == DType::F32;
+  return weights_spec(node.op) && node.op != Op::TransposeConv && node.inputs[1]->constant &&
+         node.inputs[1]->constant->size() > 0 && node.inputs[0]->type.dtype == DType::F32 &&
+         (node.op == Op::FullyConnected || node.inputs[0]->type.shape[3].is_static());
 }
 
+int64_t groups_of(const Node& layer) {
+  if (layer.op == Op::FullyConnected) return 1;
+  return layer.inputs[0]->type.shape[3].value() / (layer.op == Op::Conv2D ? layer.inputs[1]->type.shape[3].value() : 1);
+}
+
+/// Of the vectors of all groups together.
 int64_t depth_of(const Node& layer) {
-  return layer.inputs[1]->constant->size() / layer.inputs[1]->constant->extents()[0];
+  const Constant& weights = *layer.inputs[1]->constant;
+  return weights.size() / weights.extents()[weights_spec(layer.op)->output_axis] * groups_of(layer);
 }
 
 /// [rows, depth]. Of many rows it picks some, and others each time that `seen` has grown.
 Tensor vectors_of(const Node& layer, const Tensor& input, int64_t max_rows, int64_t seen) {
   const int64_t depth = depth_of(layer);
   std::optional<Sliding> sliding;
-  if (layer.op == Op::Conv2D) {
+  if (layer.op != Op::FullyConnected) {
     Ints placements = input.extents();
     for (int64_t axis = 1; const Window& window : windows_of(layer.view())) {
       placements[axis] = window.placements(placements[axis], layer.attributes[attr::padding]).value();
@@ -35,11 +41,14 @@ Tensor vectors_of(const Node& layer, const Tensor& input, int64_t max_rows, int6
   }
   const int64_t available = sliding ? sliding->placements() : input.size() / depth,
                 rows = std::min(available, max_rows);
-  const int64_t run = sliding ? input.extents()[3] : depth;
+  const int64_t groups = groups_of(layer), run = sliding ? input.extents()[3] / groups : depth;
   Tensor vectors = Tensor::filled(DType::F32, {rows, depth}, 0);
   for (int64_t row = 0; row < rows; ++row) {
     const auto copy = [&](int64_t tap, int64_t pixel) {
-      std::copy_n(&input.as<float>()[pixel * run], run, &vectors.as<float>()[row * depth + tap * run]);
+      const float* from = &input.as<float>()[pixel * run * groups];
+      float* to = &vectors.as<float>()[row * depth + tap * run];
+      for (int64_t group = 0; group < groups; ++group)
+        std::copy_n(from + group * run, run, to + group * (depth / groups));
     };
     const auto jitter =
         static_cast<int64_t>(static_cast<uint64_t>(seen + row) * 0x9e3779b97f4a7c15 >> 40) % (available / rows);
@@ -80,13 +89,15 @@ MomentsObserver::MomentsObserver(const std::vector<const Node*>& nodes, const Re
   std::map<std::pair<const Value*, int64_t>, const Node*> firsts;
   for (const Node* node : nodes) {
     if (!has_moments(*node)) continue;
-    const int64_t depth = depth_of(*node), blocks = fast::parts_of(depth, recipe.weights.largest_block);
+    const int64_t depth = depth_of(*node), groups = groups_of(*node),
+                  blocks = groups * fast::parts_of(depth / groups, recipe.weights.largest_block);
     // Layers that share their weights pool their vectors, as the steps of a recurrent one do.
-    const Value* key = node->inputs[node->op == Op::Conv2D || !node->inputs[1]->has_one_use() ? 1 : 0];
+    const Value* key = node->inputs[node->op != Op::FullyConnected || !node->inputs[1]->has_one_use() ? 1 : 0];
     const Node* first = firsts.try_emplace({key, depth}, node).first->second;
     if (first == node) {
       InputMoments& moments = *(gathered_[node] = std::make_shared<InputMoments>());
       moments.sums.resize(depth);
+      moments.groups = groups;
       for (int64_t i = 0; i < blocks; ++i)
         moments.blocks.push_back({depth * i / blocks, depth * (i + 1) / blocks - depth * i / blocks, {}});
     }
@@ -101,7 +112,8 @@ void MomentsObserver::add(const Value& value, const Tensor& tensor) {
     if (operand != 0 || found == gathered_.end() || tensor.size() == 0) continue;
     InputMoments& moments = *found->second;
     const Tensor vectors = vectors_of(*node, tensor, recipe_.weights.rows_of_a_sample, moments.count);
-    for (InputMoments::Block& block : moments.blocks) add_products(block, vectors, threads_);
+    for (InputMoments::Block& block : moments.blocks)
+      add_products(block, vectors, moments.groups > 1 ? one_thread_ : threads_);
     for (int64_t start = 0; start < vectors.size(); start += std::ssize(moments.sums), ++moments.count)
       std::transform(moments.sums.begin(), moments.sums.end(), &vectors.as<float>()[start], moments.sums.begin(),
                      std::plus());

@@ -24,14 +24,17 @@ struct InputMoments {
   std::vector<double> sums;
   std::vector<Block> blocks;
   int64_t count = 0;
+  /// A grouped or depthwise convolution has the patch of each group in turn, and no block lies across two of them.
+  int64_t groups = 1;
 
+  int64_t depth() const { return std::ssize(sums) / groups; }
   std::vector<float> mean_squares() const;
 };
 
 /// By the name of a layer's result. Layers that read the same vectors, or the same weights, share theirs.
 using LayerMoments = std::map<std::string, std::shared_ptr<const InputMoments>>;
 
-/// Gathers them for the FULLY_CONNECTEDs and CONV_2Ds among some nodes.
+/// Gathers them for the layers among some nodes, but for TRANSPOSE_CONV.
 class MomentsObserver {
  public:
   MomentsObserver(const std::vector<const Node*>& nodes, const Recipe& recipe);
@@ -46,7 +49,7 @@ class MomentsObserver {
   LayerMoments layers_;
   /// Under each layer whose vectors they take in.
   std::map<const Node*, std::shared_ptr<InputMoments>> gathered_;
-  fast::ThreadPool threads_;
+  fast::ThreadPool threads_, one_thread_{1};
 };
 
 }  // namespace circlet::quantizer

@@ -211,9 +211,6 @@ Precisions widened_where_needed(const Graph& graph, Precisions precisions, const
     double work = 0;
     for (const Node* node : next.widened) work += layer_work(*node);
     if (work > std::max(budget, 0.0)) break;
-    if (getenv("CURVE") && next.widened.size() != chosen.widened.size())
-      fmt::print(stderr, "{:.1f} dB {:.3f} M {}\n", -10 * std::log10(next.noise), next.cycles / 1e6,
-                 next.widened.size());
     if (score_of(next, recipe.precision) < score_of(chosen, recipe.precision)) chosen = std::move(next);
   }
   for (const Node* node : chosen.widened) precisions.set(*node, DType::I16);

@@ -123,11 +123,12 @@ Tensor rounded_with_feedback(const Tensor& weights, const Quantization& paramete
                              const InputMoments& moments, bool is_centred, const Recipe& recipe) {
   constexpr int64_t rows_in_cache = 96;
   FeedbackRounding rounding(weights, parameters, format);
-  const int64_t rows = weights.extents()[0];
+  const int64_t rows = weights.extents()[0] / moments.groups;
   for (const InputMoments::Block& block : moments.blocks) {
     const Feedback feedback = feedback_for(moments, block, is_centred, recipe);
+    const int64_t group = block.first / moments.depth(), left = block.first % moments.depth();
     for (int64_t top = 0; top < rows; top += rows_in_cache)
-      rounding.round(feedback, block.first, top, std::min(rows_in_cache, rows - top));
+      rounding.round(feedback, left, group * rows + top, std::min(rows_in_cache, rows - top));
   }
   return rounding.codes().converted(format.dtype);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "interpreter/evaluate.h"
 #include "interpreter/quantization.h"
 #include "ir/ops/quantization_rules.h"
 
@@ -10,11 +11,18 @@ namespace {
 
 void correct_bias(std::vector<double>& bias, const Tensor& exact, const Tensor& rounded, const InputMoments& moments) {
   const float *x = exact.as<float>().data(), *y = rounded.as<float>().data();
-  for (double& shift : bias) {
+  for (int64_t row = 0; row < std::ssize(bias); ++row) {
+    const int64_t group = row * moments.groups / std::ssize(bias);
     double error = 0;
-    for (const double sum : moments.sums) error += (*x++ - *y++) * sum;
-    shift += error / static_cast<double>(moments.count);
+    for (const double sum : std::span(moments.sums).subspan(group * moments.depth(), moments.depth()))
+      error += (*x++ - *y++) * sum;
+    bias[row] += error / static_cast<double>(moments.count);
   }
+}
+
+/// Between the weights of a depthwise convolution and the same with a row for each channel, as other layers have them.
+Tensor with_ends_swapped(const Tensor& filter) {
+  return evaluate(Op::Transpose, std::array{filter, Tensor::of<int32_t>({4}, {3, 1, 2, 0})}, {})[0];
 }
 
 }  // namespace
@@ -46,14 +54,17 @@ void plan_weights_and_biases(const std::vector<std::pair<const Node*, OperatorPl
       scale = std::max(scale, static_cast<float>(least));
     }
   }
-  const Tensor codes = moments ? rounded_with_feedback(weights, parameters, format.weights, *moments, true, recipe)
-                               : quantize(weights, parameters, format.weights.dtype);
-  const Tensor rounded = moments ? dequantize(codes, parameters, DType::F32) : weights;
+  const auto swapped = [&](const Tensor& filter) { return axis == 0 || !moments ? filter : with_ends_swapped(filter); };
+  const Tensor exact = swapped(weights);
+  const Tensor codes = moments
+                           ? swapped(rounded_with_feedback(exact, parameters, format.weights, *moments, true, recipe))
+                           : quantize(weights, parameters, format.weights.dtype);
+  const Tensor rounded = moments ? swapped(dequantize(codes, parameters, DType::F32)) : weights;
   const Encoding encoded{{format.weights.dtype, source.type.shape, shared(std::move(parameters))}, codes, source.name};
   for (const auto& [layer, plan] : layers) {
     const Value* given = layer->input(bias_operand(op));
     std::vector<double> bias = bias_of(*layer, given);
-    if (moments) correct_bias(bias, weights, rounded, *moments);
+    if (moments) correct_bias(bias, exact, rounded, *moments);
     plan->operands.resize(bias_operand(op) + 1);
     plan->operands[weights_operand(op)] = encoded;
     plan->operands.back() = encoded_bias(bias, format.bias, plan->operands[input_operand(op)].type, encoded.type);
