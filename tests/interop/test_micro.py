@@ -16,7 +16,7 @@ from test_quantize import FLOAT_PORTS, as_inputs_of, cnn, encoder, spiky, with_s
 from test_targets import nodes_of
 
 # By type, the operators that have no exact form.
-REFUSED = {"float32": {"REDUCE_PROD"}, "int32": set(), "int16": set(), "int8": set(), "bool": set()}
+REFUSED = {"float32": {"REDUCE_PROD"}, "int64": OPERATORS, "uint8": OPERATORS}
 
 
 def legalized(source, target="tflite-micro"):
@@ -48,7 +48,7 @@ def unusual_forms():
 
 def test_operators_at_every_type_and_rank(tmp_path):
     nodes = [node for name in OPERATORS for node in nodes_of(name, range(7))]
-    nodes = [(name, node) for name, node in nodes if name not in REFUSED.get(dtype_of(node), {name})]
+    nodes = [(name, node) for name, node in nodes if name not in REFUSED.get(dtype_of(node), ())]
     source = SideBySide(nodes + unusual_forms(), dynamic_batch=False)
     source.write(tmp_path / "source.circle")
     results = run_micro(legalized(tmp_path / "source.circle"), source.inputs)
@@ -98,13 +98,16 @@ def test_quantized_models_keep_their_values_in_integers(model, dtype, least, tmp
 @pytest.mark.parametrize(("target", "dtype"), [("ethos-u55", "int16"), ("ethos-u85", "int8")])
 def test_a_table_with_a_loud_column_has_8_bits(target, dtype, tmp_path):
     """With one scale, the other columns would get three codes."""
-    graph = "(int32[1,16] x) => (float[1,16,32] y) { e = Gather(table, x)  s = Tanh(e)  y = LayerNormalization(s, g) }"
-    table = normal(100, 32) * np.float32([100] + [1] * 31) / 4
+    graph = """(int32[1,16] x) => (float[1,16,31] y) {
+        e = Gather(table, x)  quiet = Slice(e, first, end, last)  y = LayerNormalization(quiet, g)
+    }"""
+    constants = {"table": normal(100, 32) * np.float32([100] + [1] * 31), "g": np.ones(31, np.float32)}
+    constants |= {"first": np.int64([1]), "end": np.int64([32]), "last": np.int64([2])}
 
     def ids(seed):
         return [np.random.default_rng(seed).integers(0, 100, (1, 16), np.int32)]
 
-    case = text_case(tmp_path, graph, ids(0), constants={"table": table, "g": np.ones(32, np.float32)})
+    case = text_case(tmp_path, graph, ids(0), constants=constants)
     _, samples = with_samples(case, tmp_path, ids)
     flags = f"--target {target} --quantize {dtype} {samples} {FLOAT_PORTS}"
     path = convert(case.model, tmp_path, flags, name="q.tflite")
