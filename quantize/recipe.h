@@ -79,6 +79,8 @@ struct Recipe {
     /// One element near 1 gives such a row a variance near 1 / length. Less than this share of that means a row of
     /// zeros.
     double least_variance = 0.25;
+    /// A shorter row counts as this long, since RSQRT's table then has room for rows below the least divisor.
+    double short_row = 64;
     /// An epsilon below this share of the least variance is not worth its operators.
     double negligible_epsilon = 1e-3;
   } norms;

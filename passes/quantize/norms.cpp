@@ -30,7 +30,8 @@ Expr standardized(Expr d, const Normalization& norm, int iterations) {
 /// A normalization ignores the scale of a row, so each is first divided by about its largest element.
 Expr standardized_by_rows(Expr d, const Normalization& norm, double largest, const NormRecipe& recipe) {
   const double length = static_cast<double>(gathered(d.shape(), norm.axes).elements().value());
-  const double least_divisor = largest * recipe.least_divisor, least_variance = recipe.least_variance / length;
+  const double least_divisor = largest * recipe.least_divisor,
+               least_variance = recipe.least_variance / std::max(length, recipe.short_row);
   const Expr root = rsqrt(reduce(Op::ReduceMax, abs(d), norm.axes) + least_divisor), factor = root * root,
              unit = d * factor;
   Expr variance = mean(unit * unit, norm.axes);

@@ -172,9 +172,8 @@ class Equalizer {
     if (gain < needed) return;
 
     const Value* even = multiplied(input, factors, *layers[0], "#equalized");
-    const Resolution fine{INT16_MAX / recipe_.ranges.wide_headroom, goal_.resolution.weights};
-    if (goal_.resolution.activations < fine.activations &&
-        best_factors(*input, seen, layers, fine, on_int16_grid, recipe_).gain < recipe_.equalization.sure_gain)
+    const Resolution exact_input{INFINITY, goal_.resolution.weights};
+    if (best_factors(*input, seen, layers, exact_input, on_int16_grid, recipe_).gain < recipe_.equalization.sure_gain)
       for_8_bits.insert(even->name);
     statistics_[even->name] = with_headroom(scaled_range(seen.channels, {}, factors));
     for (const Node* layer : layers) {

@@ -24,7 +24,7 @@ struct EqualizationGoal {
 bool equalize_across_layers(Graph& graph, Statistics& statistics, const EqualizationGoal& goal, const Recipe& recipe);
 
 /// Scales a layer's input or result by a MUL, as SmoothQuant does. `statistics` learns the ranges that change. Returns
-/// the names of the MULs that a layer of 16 bits would not need.
+/// the names of the MULs that do nothing for the weights.
 std::set<std::string> equalize_channels(Graph& graph, const Ranges& ranges, Statistics& statistics,
                                         const EqualizationGoal& goal, const Recipe& recipe);
 

@@ -1,4 +1,4 @@
-"""Small networks with one trait each that ruins a naive quantizer. LiteRT runs them, and ONNX Runtime has the answers."""
+"""Small networks with one trait each that ruins a naive quantizer, judged by LiteRT and ONNX Runtime."""
 
 from dataclasses import dataclass, field
 
@@ -46,26 +46,38 @@ def peaked(rows, classes, height):
 LOUDNESS = floats(np.geomspace(0.01, 1, 16))
 TRAITS = {
     "pixels_beside_probabilities": Trait(
-        "(float[32,8] x) => (float[32,8] y) { a = MatMul(x, w)  b = MatMul(x, v)  p = Sigmoid(b)  y = Concat<axis=1>(a, p) }",
-        gaussian(32, 8), {"w": 30 * normal(8, 4), "v": normal(8, 4, seed=1)}, (np.s_[..., :4], np.s_[..., 4:]),
+        """(float[32,8] x) => (float[32,8] y) {
+            a = MatMul(x, w)  b = MatMul(x, v)  p = Sigmoid(b)  y = Concat<axis=1>(a, p) }""",
+        gaussian(32, 8),
+        {"w": 30 * normal(8, 4), "v": normal(8, 4, seed=1)},
+        (np.s_[..., :4], np.s_[..., 4:]),
     ),
     "metres_beside_radians": Trait(
         "(float[32,8] x) => (float[32,2] y) { y = MatMul(x, w) }",
-        gaussian(32, 8), {"w": normal(8, 2) * floats([100, 0.2])}, (np.s_[..., 0], np.s_[..., 1]),
+        gaussian(32, 8),
+        {"w": normal(8, 2) * floats([100, 0.2])},
+        (np.s_[..., 0], np.s_[..., 1]),
     ),
     "inputs_in_their_own_units": Trait(
         "(float[4,16] x) => (float[4,8] y) { unit = Div(x, spread)  y = MatMul(unit, w) }",
-        gaussian(4, 16, scale=LOUDNESS), {"spread": LOUDNESS, "w": normal(16, 8)},
+        gaussian(4, 16, scale=LOUDNESS),
+        {"spread": LOUDNESS, "w": normal(16, 8)},
     ),
     "quiet_channels_behind_relu6": Trait(
         """(float[1,4,8,8] x) => (float[1,16,6,6] y) {
             a = Conv(x, w)  b = Clip(a, zero, six)  y = Conv<group=16>(b, taps) }""",
         gaussian(1, 4, 8, 8),
-        {"w": normal(16, 4, 1, 1) * LOUDNESS[:, None, None, None], "taps": normal(16, 1, 3, 3) / LOUDNESS[:, None, None, None],
-         "zero": floats(0), "six": floats(6)},
+        {
+            "w": normal(16, 4, 1, 1) * LOUDNESS[:, None, None, None],
+            "taps": normal(16, 1, 3, 3) / LOUDNESS[:, None, None, None],
+            "zero": floats(0),
+            "six": floats(6),
+        },
         flags="--max_int16_share 0",
     ),
-    "square_root": Trait("(float[64,8] x) => (float[64,8] y) { a = Abs(x)  y = Sqrt(a) }", over_decades(64, 8, decades=3)),
+    "square_root": Trait(
+        "(float[64,8] x) => (float[64,8] y) { a = Abs(x)  y = Sqrt(a) }", over_decades(64, 8, decades=3)
+    ),
     "magnitudes": Trait(
         """(float[64,8] x) => (float[64,4] y) {
             re, im = Split<axis=1>(x)  a = Mul(re, re)  b = Mul(im, im)  c = Add(a, b)  y = Sqrt(c) }""",
@@ -73,34 +85,50 @@ TRAITS = {
     ),
     "logarithm": Trait(
         "(float[64,8] x) => (float[64,8] y) { a = Abs(x)  b = Add(a, least)  y = Log(b) }",
-        over_decades(64, 8, decades=2), {"least": floats(2e-3)},
+        over_decades(64, 8, decades=2),
+        {"least": floats(2e-3)},
     ),
-    "unit_vectors": Trait("(float[64,16] x) => (float[64,16] y) { y = LpNormalization(x) }", over_decades(64, 16, decades=2)),
+    "unit_vectors": Trait(
+        "(float[64,16] x) => (float[64,16] y) { y = LpNormalization(x) }", over_decades(64, 16, decades=2)
+    ),
     "shares_of_a_sum_that_may_be_zero": Trait(
         "(float[64,3] x) => (float[64,3] y) { a = Relu(x)  b = ReduceSum(a, last)  c = Max(b, least)  y = Div(a, c) }",
-        lambda rng: floats(rng.integers(-9, 10, (64, 3))), {"last": np.int64([1]), "least": floats(1e-12)},
+        lambda rng: floats(rng.integers(-9, 10, (64, 3))),
+        {"last": np.int64([1]), "least": floats(1e-12)},
     ),
-    "logarithm_of_probabilities": Trait("(float[4,30] x) => (float[4,30] y) { p = Softmax(x)  y = Log(p) }", peaked(4, 30, 30)),
-    "thousands_of_classes": Trait("(float[2,9000] x) => (float[2,9000] y) { y = Softmax(x) }", peaked(2, 9000, 15), least=15),
+    "logarithm_of_probabilities": Trait(
+        "(float[4,30] x) => (float[4,30] y) { p = Softmax(x)  y = Log(p) }", peaked(4, 30, 30)
+    ),
+    "thousands_of_classes": Trait(
+        "(float[2,9000] x) => (float[2,9000] y) { y = Softmax(x) }", peaked(2, 9000, 15), least=15
+    ),
     "softplus": Trait("(float[64,8] x) => (float[64,8] y) { y = Softplus(x) }", gaussian(64, 8, scale=2)),
-    "local_response": Trait("(float[1,8,4,4] x) => (float[1,8,4,4] y) { y = LRN<size=3, alpha=0.5>(x) }", gaussian(1, 8, 4, 4)),
+    "local_response": Trait(
+        "(float[1,8,4,4] x) => (float[1,8,4,4] y) { y = LRN<size=3, alpha=0.5>(x) }", gaussian(1, 8, 4, 4)
+    ),
     "bytes_cast_to_float": Trait(
         "(uint8[8,8] x) => (float[8,4] y) { a = Cast<to=1>(x)  y = MatMul(a, w) }",
-        lambda rng: rng.integers(0, 256, (8, 8), np.uint8), {"w": normal(8, 4)}, flags="--max_int16_share 0",
+        lambda rng: rng.integers(0, 256, (8, 8), np.uint8),
+        {"w": normal(8, 4)},
+        flags="--max_int16_share 0",
     ),
     "large_integers_cast_to_float": Trait(
         "(int32[8,8] x) => (float[8,4] y) { a = Cast<to=1>(x)  y = MatMul(a, w) }",
-        lambda rng: rng.integers(0, 10**6, (8, 8), np.int32), {"w": normal(8, 4)}, floats={"CAST"},
+        lambda rng: rng.integers(0, 10**6, (8, 8), np.int32),
+        {"w": normal(8, 4)},
+        floats={"CAST"},
     ),
     "large_threshold": Trait(
         "(float[64,8] x) => (float[64,8] y) { a = Greater(x, zero)  y = Where(a, x, zero) }",
-        gaussian(64, 8, scale=500), {"zero": floats(0)},
+        gaussian(64, 8, scale=500),
+        {"zero": floats(0)},
     ),
     "long_sum": Trait(
         "(float[4,20000] x) => (float[4,1] y) { y = ReduceSum(x, last) }",
-        lambda rng: floats(rng.uniform(0, 1, (4, 20000)) * rng.uniform(0, 1, (4, 1))), {"last": np.int64([1])},
+        lambda rng: floats(rng.uniform(0, 1, (4, 20000)) * rng.uniform(0, 1, (4, 1))),
+        {"last": np.int64([1])},
     ),
-}  # fmt: skip
+}
 
 
 def quantized_results(trait, target, dtype, folder):
@@ -163,8 +191,8 @@ def test_a_partly_quantized_model_keeps_its_scales(tmp_path):
     codes = np.random.default_rng(1).integers(-100, 101, (8, 4)).astype(np.int8)
     trait = Trait(
         """(float[16,8] x) => (float[16,4] y) {
-            q = QuantizeLinear(x, step, zero)  a = DequantizeLinear(q, step, zero)  w = DequantizeLinear(codes, fine, zero)
-            b = MatMul(a, w)  y = Tanh(b) }""",
+            q = QuantizeLinear(x, step, zero)  a = DequantizeLinear(q, step, zero)
+            w = DequantizeLinear(codes, fine, zero)  b = MatMul(a, w)  y = Tanh(b) }""",
         gaussian(16, 8),
         {"step": floats(1 / 16), "fine": floats(0.004), "zero": np.int8(0), "codes": codes},
     )
@@ -185,7 +213,8 @@ BLOCKS = [
     "{y}a = Abs({z})  {y}b = Add({y}a, one)  {y} = Div({x}, {y}b)",
     "{y}a = Mul({z}, {z})  {y}b = Add({y}a, one)  {y} = Sqrt({y}b)",
     "{y}a = Sigmoid({z})  {y} = Mul({x}, {y}a)",
-    "{y}a = Transpose({z})  {y}b = MatMul({x}, {y}a)  {y}c = Softmax({y}b)  {y}d = MatMul({y}c, {x})  {y} = Add({x}, {y}d)",
+    "{y}a = Transpose({z})  {y}b = MatMul({x}, {y}a)  {y}c = Softmax({y}b)"
+    "  {y}d = MatMul({y}c, {x})  {y} = Add({x}, {y}d)",
     "{y} = Max({x}, {z})",
 ]
 

@@ -38,13 +38,16 @@ TEST(Releases, TheirFilesOpenWholeAndGiveTheirValues) {
 
 TEST(Releases, TheirTargetFilesMeanWhatTheyMeant) {
   for (const std::string name : {"npu", "ethos-u55"}) {
-    const auto compiled = [](const std::string& target) {
-      const api::Model model =
-          api::convert("res/encoder/model.onnx",
-                       {{"target", target}, {"quantize", "int16"}, {"calibration", "res/encoder/test_data_set_0"}});
+    const auto compiled = [](const std::string& target, api::Options options) {
+      options["target"] = target;
+      const api::Model model = api::convert("res/encoder/model.onnx", options);
       return std::vector(model.bytes().begin(), model.bytes().end());
     };
-    EXPECT_TRUE(compiled("tests/released/b70bf5d/" + name + ".toml") == compiled(name)) << name;
+    const std::string released = "tests/released/b70bf5d/" + name + ".toml";
+    const api::Options integers{{"quantize", "int16"}, {"calibration", "res/encoder/test_data_set_0"}};
+    EXPECT_TRUE(compiled(released, {}) == compiled(name, {})) << name;
+    // The built-in U55 has limits and costs, which choose other forms.
+    EXPECT_EQ(compiled(released, integers) == compiled(name, integers), name == "npu") << name;
   }
   EXPECT_EQ(load_target("tests/released/b70bf5d/npu.toml")->requests, load_target("npu")->requests);
   EXPECT_EQ(load_target("tests/released/b70bf5d/ethos-u55.toml")->requests, load_target("ethos-u55")->requests);

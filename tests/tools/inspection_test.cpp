@@ -141,7 +141,7 @@ TEST_F(Inspect, BadArgumentsGive255AndBadFiles1) {
   const std::vector<std::pair<std::vector<std::string>, int>> runs{
       {{}, 255},
       {{"--check", file}, 255},
-      {{"--target=npu", file}, 255},
+      {{"--target=npu", "--graph", file}, 255},
       {{"--check", "--target=gpu", file}, 255},
       {{"--graph", "--json", file}, 255},
       {{folder / "missing.circle"}, 1},
