@@ -81,6 +81,8 @@ std::string run_pipeline(CompileResult& result, const CompileOptions& options, c
   optimize(result.model, context, options.verbose ? tracing_changes(result.model, host) : nullptr);
   result.remarks = std::move(context.remarks);
   result.quantization_error = quantization.error;
+  result.candidates = std::move(quantization.candidates);
+  result.chosen = quantization.chosen;
   result.sample_count = quantization.samples.count;
   for (const Remark& remark : result.remarks) {
     if (remark.kind == Remark::Kind::Notice && !options.mute_warnings) host.notify(remark.text);
@@ -155,7 +157,8 @@ Model as_stored(Model model, const CompileOptions& options) {
 }
 
 /// ONE's quantizer gets the config with the float file that the same flags give, if they give one.
-std::string for_one(std::string config, const CompileResult& result) {
+std::string for_one(const std::string& config, const CompileResult& result) {
+  std::string text = config;
   PipelineOptions options = result.pipeline;
   options.quantize.reset();
   options.samples = {};
@@ -166,9 +169,9 @@ std::string for_one(std::string config, const CompileResult& result) {
     Model model = result.source.clone();
     optimize(model, options);
     quantizer::keep_names_unique(model);
-    config = quantizer::layer_config_for_one(config, model.main());
+    text = quantizer::layer_config_for_one(config, model.main());
   });
-  return config;
+  return text;
 }
 
 /// The config is written first and renamed last, so that both files appear or neither.

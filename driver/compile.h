@@ -4,6 +4,7 @@
 #include "driver/verification.h"
 #include "frontend/model_source.h"
 #include "passes/engine/remark.h"
+#include "quantize/precision/choice.h"
 #include "support/file_format.h"
 #include "target/cost.h"
 
@@ -30,6 +31,9 @@ struct CompileResult {
   std::optional<QuantizationError> quantization_error = {};
   int64_t sample_count = 0;
   std::optional<CycleEstimate> cycles = {};
+  /// Those of the search for precisions, and the position of the one that was taken, if any was.
+  std::vector<quantizer::Candidate> candidates = {};
+  size_t chosen = 0;
   /// If the request has no output.
   std::optional<MappedFile> bytes = {};
   /// Of the source with its external data, and of the result.

@@ -70,7 +70,7 @@ OptionTable option_table(PipelineOptions& o) {
     {"mask_value", &o.mask_value, "Replace the huge negative constants that only reach a softmax by this: -100"},
     {"quantize", &o.quantize, "Compute in integers: uint8, int8 or int16. It needs --calibration"},
     {"weights", &o.weights, "Store only the weights in fewer bits: float16, int8 or int4"},
-    {"min_sqnr", &o.min_sqnr, "Write nothing if a part of an output keeps fewer decibels than this. The default is 10"},
+    {"min_sqnr", &o.min_sqnr, "Take the cheapest plan in which each part of an output keeps these decibels, or write nothing"},
     {"state", &o.state, "Give an output and the input that it is fed back to one type and scale: OUTPUT=INPUT"},
     {"max_int16_share", &o.max_int16_share, "How much of the layers' multiply-adds an 8-bit model may do in 16 bits. For a target without costs, the default is 0.2", advanced},
     {"config", &o.config, "A JSON file, as ONE's, that sets the types of some layers", advanced},

@@ -119,8 +119,9 @@ std::vector<LayerFormat> layer_formats(const Target& target, Op op, DType dtype)
     if (each.data.quantized_dtype() == dtype && weights && each.granularity != Granularity::Block)
       formats.push_back({{*weights, each.granularity}, each.bias.quantized_dtype().value_or(bias_dtype(dtype))});
   }
-  std::ranges::stable_sort(formats, std::greater(), [](const LayerFormat& each) {
-    return std::tuple(bit_width(each.weights.dtype), each.weights.granularity, bit_width(each.bias));
+  std::ranges::sort(formats, std::greater(), [](const LayerFormat& each) {
+    return std::tuple(bit_width(each.weights.dtype), each.weights.granularity, bit_width(each.bias),
+                      each.weights.dtype);
   });
   return formats;
 }

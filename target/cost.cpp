@@ -137,7 +137,7 @@ std::optional<CycleEstimate> estimate_cycles(const Target& target, const Graph& 
   for (const auto& [name, cycles] : sums) {
     if (cycles > 0) estimate.total += estimate.operators.emplace_back(name, cycles).second;
   }
-  std::ranges::stable_sort(estimate.operators, std::greater(), &std::pair<std::string, double>::second);
+  std::ranges::sort(estimate.operators, {}, [](const auto& each) { return std::pair(-each.second, each.first); });
   return estimate;
 }
 

@@ -23,7 +23,7 @@ bool Target::takes_quantized(Op op, DType dtype) const {
 Quantization Target::fixed_quantization(Op op, DType dtype) const {
   if (const auto given = scheme.fixed_ranges.find({op, dtype}); given != scheme.fixed_ranges.end())
     return quantization_covering(given->second, dtype, scheme.is_symmetric);
-  const Quantization usual = circlet::fixed_quantization(op, dtype);
+  Quantization usual = circlet::fixed_quantization(op, dtype);
   if (!scheme.is_symmetric || dtype != DType::I8 || usual.is_symmetric()) return usual;
   return quantization_covering(covered_by({dtype, {}, shared(usual)}), dtype, true);
 }

@@ -42,6 +42,17 @@ std::optional<int64_t> channel_axis_of(const Value& value) {
   return std::nullopt;
 }
 
+/// Moves the labels of the elements as the node moves the elements.
+void move_labels(const Node& node, const std::map<const Value*, Tensor>& operands,
+                 std::map<const Value*, Tensor>& labels) {
+  std::vector<Tensor> moved;
+  for (size_t i = 0; has(node.op, Trait::MovesData) && i < node.inputs.size(); ++i)
+    moved.push_back((role_of(node.op, i) == OperandRole::Data ? labels : operands).at(node.inputs[i]));
+  moved =
+      moved.empty() ? std::vector{labels.at(operand_in_other_units(node))} : evaluate(node.op, moved, node.attributes);
+  for (size_t i = 0; i < moved.size(); ++i) labels[node.outputs[i]] = moved[i];
+}
+
 }  // namespace
 
 OutputParts::OutputParts(const Graph& graph) : graph_(graph) {
@@ -100,14 +111,7 @@ OutputParts::Expected OutputParts::expected(
     for (int64_t i = 0; int32_t& label : own.as<int32_t>())
       label = static_cast<int32_t>(first_label + i++ / stride % channels);
   }
-  for (const Node* node : moves_) {
-    std::vector<Tensor> moved;
-    for (size_t i = 0; has(node->op, Trait::MovesData) && i < node->inputs.size(); ++i)
-      moved.push_back((role_of(node->op, i) == OperandRole::Data ? labels : operands).at(node->inputs[i]));
-    moved = moved.empty() ? std::vector{labels.at(operand_in_other_units(*node))}
-                          : evaluate(node->op, moved, node->attributes);
-    for (size_t i = 0; i < moved.size(); ++i) labels[node->outputs[i]] = moved[i];
-  }
+  for (const Node* node : moves_) move_labels(*node, operands, labels);
   for (const Output& output : graph_.outputs()) found.labels.push_back(labels.at(output.value));
   return found;
 }
@@ -145,7 +149,7 @@ std::vector<OutputMeter::Sums> OutputMeter::pooled(std::span<const Sums> channel
   constexpr double least_count = 6, similar = 16, dead = 1 << 14;
   std::vector<Sums> sorted;
   std::ranges::copy_if(channels, std::back_inserter(sorted), [](const Sums& each) { return each.count > 0; });
-  std::ranges::stable_sort(sorted, std::greater(), &Sums::variance);
+  std::ranges::sort(sorted, std::greater(), &Sums::variance);
   std::vector<Sums> parts;
   for (double widest = 0; const Sums& channel : sorted) {
     const double variance = channel.variance();

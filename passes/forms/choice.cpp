@@ -55,7 +55,7 @@ std::vector<const Node*> new_nodes(const std::vector<Expr>& results, size_t firs
       nodes.push_back(value->producer);
   };
   std::ranges::for_each(results, visit, &Expr::value);
-  for (size_t i = 0; i < nodes.size(); ++i) std::ranges::for_each(nodes[i]->inputs, visit);
+  for (size_t next = 0; next < nodes.size();) std::ranges::for_each(nodes[next++]->inputs, visit);
   return nodes;
 }
 

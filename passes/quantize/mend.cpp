@@ -54,6 +54,20 @@ std::vector<Remedy> remedies(const quantizer::Recipe::Verdict& verdict, bool cap
            "some operators stay in float, for the CPU", floating}};
 }
 
+/// Bisects the candidates. If none holds the goal, it gives the one that came nearest.
+Attempt cheapest_that_holds(Attempt best, double goal, const std::function<Attempt(size_t)>& attempt) {
+  size_t low = best.sqnr() >= goal ? 0 : best.state.chosen + 1;
+  size_t high = best.sqnr() >= goal ? best.state.chosen : best.state.candidates.size();
+  while (low < high) {
+    const size_t middle = (low + high) / 2;
+    Attempt next = attempt(middle);
+    const bool holds = next.sqnr() >= goal;
+    (holds ? high : low) = holds ? middle : middle + 1;
+    if (holds || next.sqnr() > best.sqnr()) best = std::move(next);
+  }
+  return best;
+}
+
 std::string verdict_text(const QuantizationError& error) {
   const OutputError& worst = error.worst_output();
   return fmt::format("output {} keeps only {:.1f} dB{}", quote(worst.name), worst.ratio.decibels(),
@@ -88,17 +102,28 @@ void quantize_until_it_holds(Model& model, PassContext& context, const std::func
   };
   const auto is_legal = [&] { return find_violations(*context.options().target, model).empty(); };
   Attempt best = attempt();
-  if (!best.state.error || best.sqnr() >= std::max(verdict.poor, verdict.floor)) return;
+  if (!best.state.error) return;
+  if (context.options().min_sqnr && !start.state.candidates.empty()) {
+    best = cheapest_that_holds(std::move(best), verdict.floor, [&](size_t position) {
+      start.restore(model, context);
+      state.precisions = state.candidates[state.chosen = position].precisions;
+      return attempt();
+    });
+    best.restore(model, context);
+  }
+  if (best.sqnr() >= (context.options().min_sqnr ? verdict.floor : verdict.poor)) return;
   const std::string first_verdict = verdict_text(*best.state.error);
   const bool was_legal = is_legal();
 
-  quantizer::Precisions tried = start.state.precisions;
+  quantizer::Precisions tried =
+      start.state.candidates.empty() ? start.state.precisions : start.state.candidates[best.state.chosen].precisions;
   for (const Remedy& remedy : remedies(verdict, context.options().max_int16_share.has_value())) {
     if (best.sqnr() >= remedy.threshold) continue;
     start.restore(model, context);
     state.precisions = remedy.precisions(Calibrated(model, context), tried);
     if (state.precisions.operators == tried.operators || !has_integer_operator(state.precisions)) continue;
     tried = state.precisions;
+    state.chosen = state.candidates.size();
     context.notify(fmt::format("{}, since otherwise {}", remedy.what, first_verdict));
     Attempt next = attempt();
     const bool helps =

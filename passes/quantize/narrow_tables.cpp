@@ -19,8 +19,9 @@ bool narrow_tables(Model& model, PassContext& context) {
   for (const Node* lookup : lookups) {
     quantizer::Precisions narrowed = state.precisions;
     narrowed.set(*lookup, narrowed.narrow);
-    if (is_accurate_enough({lookup}, narrowed, calibrated.sensitivity(narrowed.narrow), strict))
-      state.precisions = std::move(narrowed);
+    if (!is_accurate_enough({lookup}, narrowed, calibrated.sensitivity(narrowed.narrow), strict)) continue;
+    for (quantizer::Candidate& each : state.candidates) each.precisions.set(*lookup, narrowed.narrow);
+    state.precisions = std::move(narrowed);
   }
   return false;
 }

@@ -34,7 +34,7 @@ quantizer::Precisions requested_precisions(const Model& model, const PassContext
                                        context.quantization->recipe.precision.max_int16_share > 0);
 }
 
-bool computes_in_floats(const Node* node) {
+bool is_left_to_quantize(const Node* node) {
   return quantizer::is_float_computation(*node) && node->op != Op::Quantize && node->op != Op::Dequantize;
 }
 
@@ -74,7 +74,7 @@ bool begin_quantization(Model& model, PassContext& context) {
     in_context("--quantize", [&] {
       const std::vector<const Node*> nodes = model.main().nodes();
       require<Unsupported>(std::ranges::none_of(nodes, &Node::is_quantized) ||
-                               (options.samples && std::ranges::any_of(nodes, computes_in_floats)),
+                               (options.samples && std::ranges::any_of(nodes, is_left_to_quantize)),
                            "the model is quantized already: give the float one");
       quantizer::require_activation_type(context.target(), *options.quantize);
     });
@@ -102,9 +102,10 @@ bool calibrate(Model& model, PassContext& context) {
                               state.recipe);
   };
   std::vector<const Node*> operators = model.main().nodes();
-  state.mixes_precisions = !suffices_for(operators);
+  const bool suffices = suffices_for(operators);
+  state.mixes_precisions = !suffices || context.options().min_sqnr;
   std::erase_if(operators, [](const Node* node) { return !weights_spec(node->op); });
-  state.layers_need_more = state.mixes_precisions && !suffices_for(operators);
+  state.layers_need_more = !suffices && !suffices_for(operators);
   return false;
 }
 
@@ -139,9 +140,11 @@ bool choose_precisions(Model& model, PassContext& context) {
   const Calibrated calibrated(model, context);
   const quantizer::Cycles cycles{least_cycles(model.main(), state.precisions.narrow, context.target()),
                                  least_cycles(model.main(), DType::I16, context.target())};
-  state.precisions =
-      widened_where_needed(model.main(), state.precisions, calibrated.pinned(),
-                           calibrated.sensitivity(state.precisions.narrow), cycles, context.target(), state.recipe);
+  state.candidates =
+      best_candidates(model.main(), state.precisions, calibrated.pinned(),
+                      calibrated.sensitivity(state.precisions.narrow), cycles, context.target(), state.recipe);
+  state.chosen = knee_of(state.candidates, state.recipe);
+  if (!state.candidates.empty()) state.precisions = state.candidates[state.chosen].precisions;
   return false;
 }
 

@@ -5,7 +5,7 @@
 #include "quantize/calibration/samples.h"
 #include "quantize/measure.h"
 #include "quantize/observe.h"
-#include "quantize/precision/precisions.h"
+#include "quantize/precision/choice.h"
 
 namespace circlet {
 
@@ -27,6 +27,10 @@ struct QuantizationState {
   std::set<std::string> factors_for_8_bits;
   /// Whether a model that is asked for in 8 bits needs more in some places, and whether its layers alone do.
   bool mixes_precisions = false, layers_need_more = false;
+
+  /// What the search has found, and the position of the one that was taken: past the end if a remedy was.
+  std::vector<quantizer::Candidate> candidates;
+  size_t chosen = 0;
 
   /// What --save_config is to write.
   std::string config;

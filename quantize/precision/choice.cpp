@@ -147,13 +147,6 @@ class Tradeoff {
   std::vector<Term> terms_;
 };
 
-/// The lower the better. Below the tolerable noise, a decibel is worth only a few cycles.
-double score_of(const Tradeoff::Choice& choice, const Recipe::Precision& recipe) {
-  const auto decibels_above = [&](double goal) { return 10 * std::log10(std::max(choice.noise / goal, 1.0)); };
-  return std::log1p(choice.cycles) + decibels_above(recipe.tolerable_noise) +
-         recipe.worth_of_a_decibel * decibels_above(recipe.intended_noise);
-}
-
 }  // namespace
 
 bool stands_alone(const Node& node) {
@@ -185,12 +178,12 @@ bool is_accurate_enough(Part operators, const Precisions& precisions, const Sens
   return sensitivity({Rounding::in(operators)})[0] <= recipe.precision.tolerable_noise;
 }
 
-Precisions widened_where_needed(const Graph& graph, Precisions precisions, const std::set<const Node*>& pinned,
-                                const Sensitivity& sensitivity, const Cycles& cycles, const Target& target,
-                                const Recipe& recipe) {
+std::vector<Candidate> best_candidates(const Graph& graph, const Precisions& precisions,
+                                       const std::set<const Node*>& pinned, const Sensitivity& sensitivity,
+                                       const Cycles& cycles, const Target& target, const Recipe& recipe) {
   std::vector<Part> parts =
       parts_of(graph, [&](const Node* node) { return bit_width(precisions.of(node)) == 8 && !pinned.contains(node); });
-  if (parts.empty()) return precisions;
+  if (parts.empty()) return {};
   Tradeoff tradeoff(graph, precisions, std::move(parts));
   tradeoff.add_cycles(cycles, precisions, target);
   tradeoff.add_noises(sensitivity);
@@ -205,17 +198,29 @@ Precisions widened_where_needed(const Graph& graph, Precisions precisions, const
   // A higher price only ever widens more. The last one is a million times the model's cycles.
   constexpr int steps_per_doubling = 8, first_step = -8 * steps_per_doubling, last_step = 20 * steps_per_doubling;
   const double unit = tradeoff.best(0).cycles + 1;
-  Tradeoff::Choice chosen{.noise = INFINITY};
-  for (int step = first_step; step <= last_step && chosen.noise > recipe.precision.intended_noise; ++step) {
-    Tradeoff::Choice next = tradeoff.best(unit * std::exp2(static_cast<double>(step) / steps_per_doubling));
+  std::vector<Candidate> candidates;
+  for (int step = first_step; step <= last_step; ++step) {
+    const auto [widened, noise, total] =
+        tradeoff.best(unit * std::exp2(static_cast<double>(step) / steps_per_doubling));
     double work = 0;
-    for (const Node* node : next.widened) work += layer_work(*node);
+    for (const Node* node : widened) work += layer_work(*node);
     if (work > std::max(budget, 0.0)) break;
-    if (score_of(next, recipe.precision) < score_of(chosen, recipe.precision)) chosen = std::move(next);
+    if (!candidates.empty() && noise >= candidates.back().noise) continue;
+    Precisions& chosen = candidates.emplace_back(Candidate{precisions, noise, total}).precisions;
+    for (const Node* node : widened) chosen.set(*node, DType::I16);
+    narrow_movement(graph, chosen, pinned);
   }
-  for (const Node* node : chosen.widened) precisions.set(*node, DType::I16);
-  narrow_movement(graph, precisions, pinned);
-  return precisions;
+  return candidates;
+}
+
+size_t knee_of(const std::vector<Candidate>& candidates, const Recipe& recipe) {
+  // Above the tolerable noise a decibel is worth any cycles, and below it only a few.
+  const auto score = [&](const Candidate& each) {
+    const auto decibels_above = [&](double goal) { return 10 * std::log10(std::max(each.noise / goal, 1.0)); };
+    return std::log1p(each.cycles) + decibels_above(recipe.precision.tolerable_noise) +
+           recipe.precision.worth_of_a_decibel * decibels_above(recipe.precision.intended_noise);
+  };
+  return std::ranges::min_element(candidates, {}, score) - candidates.begin();
 }
 
 }  // namespace circlet::quantizer

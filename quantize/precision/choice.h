@@ -27,10 +27,19 @@ void narrow_movement(const Graph& graph, Precisions& precisions, const std::set<
 bool is_accurate_enough(Part operators, const Precisions& precisions, const Sensitivity& sensitivity,
                         const Recipe& recipe);
 
-/// Widens the parts that repay their cycles best, with each conversion between the widths counted, until the noise is
-/// low enough or the layers have the recipe's share. The operators in `pinned` stay as they are.
-Precisions widened_where_needed(const Graph& graph, Precisions precisions, const std::set<const Node*>& pinned,
-                                const Sensitivity& sensitivity, const Cycles& cycles, const Target& target,
-                                const Recipe& recipe);
+/// A choice of precisions, with the estimates of its activations' noise and of its cycles.
+struct Candidate {
+  Precisions precisions;
+  double noise, cycles;
+};
+
+/// The choices that no other beats in both, with each conversion between the widths counted, and the cheapest first.
+/// They end where the layers have the recipe's share. The operators in `pinned` stay as they are.
+std::vector<Candidate> best_candidates(const Graph& graph, const Precisions& precisions,
+                                       const std::set<const Node*>& pinned, const Sensitivity& sensitivity,
+                                       const Cycles& cycles, const Target& target, const Recipe& recipe);
+
+/// The position of the one beyond which less noise is not worth its cycles.
+size_t knee_of(const std::vector<Candidate>& candidates, const Recipe& recipe);
 
 }  // namespace circlet::quantizer

@@ -52,7 +52,7 @@ bool split_loud_units(Graph& graph, Statistics& statistics, const Recipe& recipe
     if (!block || !seen || std::ssize(seen->channels.high) < count * count) continue;
     const auto magnitude = [&](int64_t unit) { return std::max(seen->channels.high[unit], -seen->channels.low[unit]); };
     Ints order = iota(0, std::ssize(seen->channels.high));
-    std::ranges::stable_sort(order, std::greater(), magnitude);
+    std::ranges::sort(order, {}, [&](int64_t unit) { return std::pair(-magnitude(unit), unit); });
     if (magnitude(order[0]) <= recipe.equalization.least_loudness * magnitude(order[count])) continue;
 
     builder.set_scope(last->output()->name, last->origins);

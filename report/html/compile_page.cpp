@@ -118,6 +118,7 @@ Html compile_page(const driver::CompileRequest& request, const driver::CompileRe
   statistics += compared_statistics(result.source, result.model);
   std::vector<Section> sections{{"Before and after", statistics}};
   if (result.quantization_error) sections.push_back(sqnr_section(*result.quantization_error));
+  if (result.candidates.size() > 1) sections.push_back(tradeoff_section(result.candidates, result.chosen));
   if (result.cycles) sections.push_back(cycles_section(*result.cycles));
   if (const Remarks floats = remarks_of(Remark::Kind::StaysFloat, result.remarks); !floats.empty())
     sections.push_back(reasons("Operators left in float", floats, ""));

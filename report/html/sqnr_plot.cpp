@@ -1,6 +1,7 @@
 #include "report/html/sqnr_plot.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace circlet {
 namespace {
@@ -10,14 +11,19 @@ constexpr int top_decibels = 60;
 /// As a percentage from the top. The ends of the scale also stand for all beyond them.
 double depth_of(double decibels) { return 100 * (1 - std::clamp(decibels / top_decibels, 0.0, 1.0)); }
 
-Html sqnr_plot(const std::vector<QuantizationError::Layer>& layers) {
-  constexpr size_t max_columns = 400;
-  Html marks, curve;
+Html grid() {
+  Html marks;
   for (int level = 0; level <= top_decibels; level += 10) {
     marks.add(
         R"(<line class="grid" x2="100%" y1="{0:.1f}%" y2="{0:.1f}%"/><text class="tick" x="-8" y="{0:.1f}%">{1} dB</text>)",
         depth_of(level), level);
   }
+  return marks;
+}
+
+Html sqnr_plot(const std::vector<QuantizationError::Layer>& layers) {
+  constexpr size_t max_columns = 400;
+  Html marks = grid(), curve;
   // Of the layers that would cover each other, the worst is drawn.
   const size_t per_column = (layers.size() + max_columns - 1) / max_columns;
   for (size_t first = 0; first < layers.size(); first += per_column) {
@@ -39,6 +45,29 @@ Html sqnr_plot(const std::vector<QuantizationError::Layer>& layers) {
 }
 
 }  // namespace
+
+Section tradeoff_section(const std::vector<quantizer::Candidate>& candidates, size_t chosen) {
+  const double least = candidates.front().cycles, most = candidates.back().cycles;
+  Html marks = grid(), curve;
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    const double cycles = candidates[i].cycles, decibels = -10 * std::log10(candidates[i].noise);
+    const double x = most > least ? 100 * (cycles - least) / (most - least) : 0;
+    curve.add("{:.2f},{:.1f} ", x, depth_of(decibels));
+    marks.add(
+        R"(<circle class="within" cx="{:.2f}%" cy="{:.1f}%" r="{}"><title>{:.1f} dB at {:.0f} % of the least cost</title></circle>)",
+        x, depth_of(decibels), i == chosen ? 7 : 2.5, decibels, 100 * cycles / least);
+  }
+  return {
+      "Accuracy against cost",
+      Html(
+          R"(<p class="quiet">Each dot is a choice of 8 and 16 bits, with the SQNR that its activations alone would leave. {}</p>
+<figure class="plot"><svg role="img" aria-label="The estimated SQNR of each choice, by its cost">{}
+<svg viewBox="0 0 100 100" preserveAspectRatio="none"><polyline points="{}"/></svg>
+</svg><figcaption><span>the least cost</span><span>{:.2f} times as much</span></figcaption></figure>
+)",
+          chosen < candidates.size() ? "The large one was taken." : "None held, so the model was mended.", marks, curve,
+          most / least)};
+}
 
 Section sqnr_section(const QuantizationError& error) {
   constexpr size_t max_outputs = 8, max_layers = 10;

@@ -27,8 +27,9 @@ class ThreeLayers : public testing::Test {
     const Cycles cycles{least_cycles(model.main(), DType::I8, *target),
                         least_cycles(model.main(), DType::I16, *target)};
     std::string names;
-    for (const auto& [name, precision] :
-         widened_where_needed(model.main(), narrow, pinned, sensitivity, cycles, *target, recipe).operators)
+    const std::vector<Candidate> found =
+        best_candidates(model.main(), narrow, pinned, sensitivity, cycles, *target, recipe);
+    for (const auto& [name, precision] : found.at(knee_of(found, recipe)).precisions.operators)
       names += precision.dtype == DType::I16 ? name + " " : "";
     return names;
   }

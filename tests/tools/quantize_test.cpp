@@ -151,12 +151,23 @@ TEST_F(LossyCommand, TheSummarySaysWhatItJudgedOn) {
   EXPECT_TRUE(has(quantized({"--quantize=uint8"}, 1), "all zeros"));
 }
 
+TEST_F(LossyCommand, AGoalGetsTheCheapestPlanThatHoldsIt) {
+  const std::string page = folder / "report.html";
+  EXPECT_TRUE(has(quantized({"--target=ethos-u85", "--quantize=int8", "--min_sqnr=3"}), "100 % i8"));
+  const double cheapest = sqnr();
+  EXPECT_TRUE(has(quantized({"--target=ethos-u85", "--quantize=int8", "--min_sqnr=37", "--report", page}), "% i16"));
+  EXPECT_GT(sqnr(), 36);
+  EXPECT_LT(cheapest, 36);
+  for (const char* part : {"Accuracy against cost", "The large one was taken", "cycles on ethos-u85-256"})
+    EXPECT_TRUE(has(file_bytes(page), part));
+}
+
 TEST_F(LossyCommand, BelowTheFloorNothingIsWritten) {
   const std::string refusal = quantized({"--quantize=uint8", "--min_sqnr=100"}, 1);
   for (const char* part : {"output \"y\" keeps only", "--min_sqnr asks for 100", "The worst layer is", "since its"})
     EXPECT_TRUE(has(refusal, part));
   EXPECT_FALSE(std::filesystem::exists(result));
-  EXPECT_TRUE(has(quantized({"--quantize=uint8", "--min_sqnr=45"}), "the layers have 16 bits too"));
+  EXPECT_TRUE(has(quantized({"--quantize=uint8", "--min_sqnr=45"}), "100 % i16"));
   EXPECT_GT(sqnr(), 45);
   // A port of 8 bits loses what the 16 inside keep.
   quantized({"--quantize=int16", "--min_sqnr=45"});
