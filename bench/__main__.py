@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bench import commands, inference, integers, kernels, litert, quantizers, report
+from bench import commands, ethos, inference, integers, kernels, litert, quantizers, report
 from bench.contenders import ROOT
 from bench.contest import Result, Series, Setting
 
@@ -16,6 +16,7 @@ ALL_SERIES = [
     *inference.SERIES,
     *integers.SERIES,
     *litert.SERIES,
+    *ethos.SERIES,
     *quantizers.SERIES,
     *commands.SERIES,
 ]
@@ -51,16 +52,20 @@ def main() -> int:
             parser.error(f'no contest has "{word}" in its name')
     chosen = [name for name in NAMES if any(word in name for word in arguments.words)] or NAMES
 
-    print(report.TABLE_HEAD)
+    print(report.table_head(report.COLUMNS))
     groups: list[list[Result]] = []
     for series in ALL_SERIES:
         groups.append([])
         for result in measure(series, chosen, arguments.rounds, arguments.models):
             print(report.table_row(result), flush=True)
             groups[-1].append(result)
+    for series, group in zip(ALL_SERIES, groups, strict=True):
+        if rows := [report.line(result.row) for result in group if result.row]:
+            print("", report.table_head(series.columns), *rows, sep="\n")
     if chosen == NAMES:
         report.plot(groups, PLOT)
-    short = [f"{result.what}, beside {result.beside}" for group in groups for result in group if result.margin < 1]
+    missed = [result for group in groups for result in group if result.margin < 1]
+    short = [f"{result.what}, beside {result.beside} ({result.goal.unit})" for result in missed]
     print(f"\nShort of the goal: {'; '.join(short)}" if short else "\nEvery goal is met.")
     return 0
 

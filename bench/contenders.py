@@ -117,6 +117,10 @@ def memcpy(array: Array) -> Contender:
     return timed(lambda: np.copyto(target, source), lambda _: Job([], array).check(target))
 
 
+def channels_last(array: Array) -> Array:
+    return np.ascontiguousarray(np.moveaxis(array, 1, -1)) if array.ndim == 4 else array
+
+
 def aligned_copy(array: Array) -> Array:
     """It starts on a page. NumPy aligns to 16 bytes only, which would slow a peer's vector loads."""
     page = 4096

@@ -32,6 +32,7 @@ class Result:
     ratio: float
     goal: Goal
     detail: str = ""
+    row: Sequence[str] = ()  # For the table of its series.
 
     @property
     def margin(self) -> float:
@@ -52,6 +53,7 @@ class Series:
     contests: Mapping[str, Callable[[Setting], list[Result]]]
     title: str = ""
     mean_goal: Goal | None = None
+    columns: Sequence[str] = ()  # Of a table of its own.
 
 
 def wait_until_idle() -> None:

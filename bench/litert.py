@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from bench.contenders import ROOT, Array, Job, convert, on_litert, run
+from bench.contenders import ROOT, Job, channels_last, convert, on_litert, run
 from bench.contest import Goal, Result, Series, Setting, compare, take_turns
 from bench.networks import NETWORKS, model_file, stored_job
 
@@ -38,10 +38,6 @@ def by_onnx2tf(source: Path, folder: Path) -> Path:
     kept.parent.mkdir(exist_ok=True)
     shutil.move(folder / "saved_model" / "peer_float32.tflite", kept)
     return kept
-
-
-def channels_last(array: Array) -> Array:
-    return np.ascontiguousarray(np.moveaxis(array, 1, -1)) if array.ndim == 4 else array
 
 
 def for_litert(name: str, setting: Setting) -> list[Result]:

@@ -8,7 +8,7 @@ from matplotlib import figure as canvas
 
 from bench.contest import Result
 
-TABLE_HEAD = "| What | Baseline | Ratio | Goal | Ours and theirs |\n|---|---|---|---|---|"
+COLUMNS = ("What", "Baseline", "Ratio", "Goal", "Ours and theirs")
 REACHED, SHORT = "#2b7bba", "#d1495b"
 
 
@@ -16,14 +16,22 @@ def ratio_text(result: Result) -> str:
     return f"{result.ratio:.{2 if result.ratio < 10 else 1}f} of the {result.goal.unit}"
 
 
+def line(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def table_head(columns: Sequence[str]) -> str:
+    return f"{line(columns)}\n{'|---' * len(columns)}|"
+
+
 def table_row(result: Result) -> str:
     goal = f"{result.goal}{'' if result.margin >= 1 else ', **missed**'}"
-    return f"| {result.what} | {result.beside} | {ratio_text(result)} | {goal} | {result.detail} |"
+    return line([result.what, result.beside, ratio_text(result), goal, result.detail])
 
 
 def plot(groups: Sequence[Sequence[Result]], path: Path) -> None:
     """A bar for each result, from its goal to the right if it is better. An empty line separates the groups."""
-    lines = [line for group in groups for line in (None, *group)][1:]
+    lines = [entry for group in groups for entry in (None, *group)][1:]
     rows = {place: result for place, result in enumerate(lines) if result}
     margins = [result.margin for result in rows.values()]
 
