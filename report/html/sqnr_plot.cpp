@@ -11,7 +11,7 @@ constexpr int top_decibels = 60;
 /// As a percentage from the top. The ends of the scale also stand for all beyond them.
 double depth_of(double decibels) { return 100 * (1 - std::clamp(decibels / top_decibels, 0.0, 1.0)); }
 
-Html grid() {
+Html decibel_lines() {
   Html marks;
   for (int level = 0; level <= top_decibels; level += 10) {
     marks.add(
@@ -23,7 +23,7 @@ Html grid() {
 
 Html sqnr_plot(const std::vector<QuantizationError::Layer>& layers) {
   constexpr size_t max_columns = 400;
-  Html marks = grid(), curve;
+  Html marks = decibel_lines(), curve;
   // Of the layers that would cover each other, the worst is drawn.
   const size_t per_column = (layers.size() + max_columns - 1) / max_columns;
   for (size_t first = 0; first < layers.size(); first += per_column) {
@@ -48,7 +48,7 @@ Html sqnr_plot(const std::vector<QuantizationError::Layer>& layers) {
 
 Section tradeoff_section(const std::vector<quantizer::Candidate>& candidates, size_t chosen) {
   const double least = candidates.front().cycles, most = candidates.back().cycles;
-  Html marks = grid(), curve;
+  Html marks = decibel_lines(), curve;
   for (size_t i = 0; i < candidates.size(); ++i) {
     const double cycles = candidates[i].cycles, decibels = -10 * std::log10(candidates[i].noise);
     const double x = most > least ? 100 * (cycles - least) / (most - least) : 0;
