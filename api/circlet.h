@@ -38,8 +38,14 @@ class Error : public std::runtime_error {
   Kind kind_ = Kind::InvalidInput;
 };
 
+class Model;
+
+/// The option "goal": whether a quantized model is good enough. The quantizer asks about a few, and takes the cheapest
+/// that is. What it throws reaches the caller as it is.
+using Goal = std::function<bool(const Model&)>;
+
 /// The flags of a command line without their dashes: `{{"target", "npu"}, {"verify", true}}`.
-using Options = std::map<std::string, std::variant<bool, std::int64_t, double, std::string>>;
+using Options = std::map<std::string, std::variant<bool, std::int64_t, double, std::string, Goal>>;
 
 /// NumPy's name for the type, such as "float32", "int64" or "bool".
 template <class T>

@@ -9,14 +9,23 @@
 namespace circlet::api {
 namespace {
 
+std::string text_of(const std::string& /*name*/, const auto& value) { return fmt::format("{}", value); }
+std::string text_of(const std::string& name, const Goal& /*value*/) {
+  fail<UsageError>("--{} takes no function", name);
+}
+
+bool is_left_out(const Options::mapped_type& value) {
+  return std::holds_alternative<bool>(value) && !std::get<bool>(value);
+}
+
 void fill_in(const driver::OptionTable& table, const Options& options) {
   for (const auto& [name, value] : options) {
-    const bool* is_given = std::get_if<bool>(&value);
     const driver::Option& option = find_option(table, name);
-    if (is_given && !*is_given) continue;
+    if (is_left_out(value)) continue;
     // In the words of the command line's parser.
-    require<UsageError>(!is_given || option.is_switch(), "--{}: 1 required VALUE missing", name);
-    option.set(std::visit([](const auto& held) { return fmt::format("{}", held); }, value));
+    require<UsageError>(!std::holds_alternative<bool>(value) || option.is_switch(), "--{}: 1 required VALUE missing",
+                        name);
+    option.set(std::visit([&](const auto& held) { return text_of(name, held); }, value));
   }
 }
 
@@ -34,8 +43,22 @@ Host collecting(std::vector<std::string>& notices) {
           .trace = [](const std::string& line) { std::fputs((line + "\n").c_str(), stderr); }};
 }
 
-driver::CompileResult compile(driver::CompileRequest& request, const Options& options, const Samples* samples,
+bool holds(const Goal& goal, const MappedFile& file) {
+  const Model candidate(std::make_shared<Model::State>(ModelSource("<candidate>", file)));
+  try {
+    return goal(candidate);
+  } catch (...) {
+    throw CallbackFailure{std::current_exception()};
+  }
+}
+
+driver::CompileResult compile(driver::CompileRequest& request, Options options, const Samples* samples,
                               CompileLog& log) {
+  if (const auto given = options.extract("goal"); given && !is_left_out(given.mapped())) {
+    const Goal* goal = std::get_if<Goal>(&given.mapped());
+    require<UsageError>(goal && *goal, "a goal is a function of a model");
+    request.goal = std::bind_front(holds, *goal);
+  }
   fill_in(option_table(request.options), options);
   const Host host = collecting(log.notices);
   if (samples) {

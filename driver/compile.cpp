@@ -73,11 +73,25 @@ ComparisonReport verified(const CompileResult& result, const Model* unrounded, c
   return verify_rewrite(result.source, rewritten, rewrite, {.threads = all_cores(), .host = host});
 }
 
+/// That of the output's extension, or else the target's, or else the source's.
+Format output_format(const CompileResult& result, const CompileRequest& request) {
+  if (const std::optional<Format> named = model_format_of(request.output.value_or(""))) return *named;
+  return result.pipeline.target ? result.pipeline.target->format : result.model.file_metadata.format;
+}
+
 /// Returns what --save_config is to write.
-std::string run_pipeline(CompileResult& result, const CompileOptions& options, const Host& host) {
+std::string run_pipeline(CompileResult& result, const CompileRequest& request, const Host& host) {
+  const CompileOptions& options = request.options;
   PassContext context(result.pipeline, host);
   QuantizationState& quantization = *context.quantization;
   quantization.recorded_ranges = recorded_ranges(result.model.main());
+  if (request.goal) {
+    quantization.goal = [&](const Model& candidate) {
+      Model stored = candidate.clone();
+      set_file_format(stored, output_format(result, request));
+      return request.goal(circle_in_memory(stored));
+    };
+  }
   optimize(result.model, context, options.verbose ? tracing_changes(result.model, host) : nullptr);
   result.remarks = std::move(context.remarks);
   result.quantization_error = quantization.error;
@@ -110,12 +124,6 @@ void choose_target(PipelineOptions& pipeline, const Model& model, const CompileR
     pipeline.O0 |= !is_onnx && !pipeline.O1 && !pipeline.names_a_layout();
     pipeline.target = load_target(default_tflite_target);
   }
-}
-
-/// That of the output's extension, or else the target's, or else the source's.
-Format output_format(const CompileResult& result, const CompileRequest& request) {
-  if (const std::optional<Format> named = model_format_of(request.output.value_or(""))) return *named;
-  return result.pipeline.target ? result.pipeline.target->format : result.model.file_metadata.format;
 }
 
 uint64_t size_of_files(const std::set<std::string>& paths) {
@@ -199,7 +207,7 @@ void write_results(const Model& model, std::string_view config, const CompileReq
 
 CompileResult compile(CompileRequest request, const Host& caller) {
   const Host host = protecting_inputs(caller);
-  auto& [source, format, output, options] = request;
+  auto& [source, format, output, options, goal] = request;
   Host for_samples = host;
   if (options.mute_warnings) for_samples.notify = Host().notify;
   if (!options.calibration.empty()) options.pipeline.samples = samples_at(options.calibration, for_samples);
@@ -207,6 +215,7 @@ CompileResult compile(CompileRequest request, const Host& caller) {
     options.pipeline.quantize = quantizer::default_type_in(options.pipeline.config, host);
   if (options.pipeline.target) std::ranges::for_each(options.pipeline.target->files, host.before_read);
   validate(options);
+  require<UsageError>(!goal || options.pipeline.calibrates(), "a goal goes with --quantize and --calibration");
   if (output) require_replaceable(*output);
   const std::string& saved = options.save_config;
   for (const std::string& other : {output.value_or(""), source.name, options.report, options.pipeline.config})
@@ -227,7 +236,7 @@ CompileResult compile(CompileRequest request, const Host& caller) {
   result.model = result.source.clone();
   result.source_bytes = source.in_memory ? source.in_memory->bytes().size() : size_of_files(files);
   choose_target(result.pipeline, result.model, request);
-  std::string config = in_context(source.name, [&] { return run_pipeline(result, request.options, host); });
+  std::string config = in_context(source.name, [&] { return run_pipeline(result, request, host); });
   in_context(source.name, [&] { check_shapes(result.model, request.options); });
 
   const std::shared_ptr<const Target>& target = result.pipeline.target;

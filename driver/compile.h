@@ -16,6 +16,8 @@ struct CompileRequest {
   /// The file to write, which is streamed. Without one, the result holds the bytes.
   std::optional<std::string> output = {};
   CompileOptions options = {};
+  /// With --quantize: the caller's own test of a file, which the cheapest plan that passes it is then taken for.
+  std::function<bool(const MappedFile&)> goal = {};
 };
 
 struct CompileResult {

@@ -72,7 +72,7 @@ OptionTable option_table(PipelineOptions& o) {
     {"weights", &o.weights, "Store only the weights in fewer bits: float16, int8 or int4"},
     {"min_sqnr", &o.min_sqnr, "Take the cheapest plan in which each part of an output keeps these decibels, or write nothing"},
     {"state", &o.state, "Give an output and the input that it is fed back to one type and scale: OUTPUT=INPUT"},
-    {"max_int16_share", &o.max_int16_share, "How much of the layers' multiply-adds an 8-bit model may do in 16 bits. For a target without costs, the default is 0.2", advanced},
+    {"max_int16_share", &o.max_int16_share, "How much of the layers' multiply-adds an 8-bit model may do in 16 bits", advanced},
     {"config", &o.config, "A JSON file, as ONE's, that sets the types of some layers", advanced},
   };
   for (const OneFlag& flag : one_flags()) table.push_back({std::string(flag.name), &o.one_flags, summary_of(flag), advanced});

@@ -191,6 +191,7 @@ void add_optimize(PipelineBuilder& p, const PassContext& context) {
   add_qdq_norms(p, options, norms);
   if (selects(options)) add_one_flags(p, options);
   p.repeat({"one_default"});
+  p.once({{"fold_preprocessing", options.optimizes() && options.calibrates()}});
   p.repeat({p.if_target_wants("merge_strided_pixels")}, options.optimizes() && options.quantize);
   p.repeat({"choose_layer_forms", "fold"}, options.optimizes() && options.calibrates());
   // Sums of weights would no longer fit the few bits that they are stored in.
@@ -222,8 +223,9 @@ void add_quantize(PipelineBuilder& p, const PassContext& context) {
   if (options.calibrates()) {
     p.once({"remove_idle_factors"});
     add_norm_lowering(p, "lower_norms_for_integers", options, NormPlan(context));
-    p.once({"refine_narrow_products"});
+    p.once({"centre_outliers", "refine_narrow_products"});
     p.repeat({"inherit_precisions", "merge_factors", "choose_float_forms"}, options.optimizes());
+    p.once({"add_residual_layers"});
     p.repeat({"decompose_for_integers"});
     add_legalization(p, context);
     p.repeat({"decompose_for_integers", "legalize"});

@@ -15,8 +15,8 @@ struct Recipe {
     double enough_elements = 1e4;
     /// One bit of sixteen keeps samples that are larger than the calibration data from being clipped.
     double wide_headroom = 2;
-    /// Extremes this many times the usual elements are outliers. They leave the others few bits, and are about as large
-    /// in every sample, so they get less room.
+    /// Extremes this many times the usual elements are outliers. They leave the others few bits, so they get only twice
+    /// the room by which the samples' extremes differ, and at most this.
     double outlier_ratio = 100, outlier_headroom = 1.25;
     /// So far below its row's maximum, an element has no weight in a softmax of 16 bits: exp(-11) is 2^-16.
     double softmax_depth = 11;
@@ -32,6 +32,8 @@ struct Recipe {
     int64_t min_rows = 256;
     /// With fewer, and where 8 bits are enough or 16 are asked for, only a gain of 6 dB is trusted.
     double sure_gain = 4;
+    /// A gate that lets scales pass costs a MUL, and in 8 bits its table, so it must gain 12 dB.
+    double gain_of_a_gate = 16;
     /// Each channel now touches the end of the range, so each can pass it in other samples.
     double headroom = 1.25;
     /// SmoothQuant's exponents: how much of the channels' spread moves into the weights. The best of them is taken.
@@ -56,15 +58,13 @@ struct Recipe {
   struct Precision {
     /// Noise over signal. It is an SQNR of 25 dB, at which a classifier hardly changes its mind.
     double tolerable_noise = 3.2e-3;
-    /// A model that misses it is brought further, to 31 dB, since it is the kind that loses more on unseen inputs.
-    double intended_noise = tolerable_noise / 4;
-    /// On the way there, each decibel may cost only this share of the cycles: the weights' noise hides half of it.
-    double worth_of_a_decibel = 0.008;
+    /// A model that misses it is brought as much further as it missed, up to 31 dB, since it is the kind that loses
+    /// more on unseen inputs. One that is asked for in 16 bits is brought up to 40 dB.
+    double intended_noise = tolerable_noise / 4, intended_wide_noise = 1e-4;
+    /// On the way there, each decibel may cost only this share of the cycles.
+    double worth_of_a_decibel = 0.016;
     /// Of the layers' multiply-adds, in a model that is asked for in 8 bits. With 0, nothing has 16 bits.
     double max_int16_share = 1;
-
-    /// Where the cycles are a guess, a share of the multiply-adds bounds them instead.
-    void ignore_cycles() { worth_of_a_decibel = 1, max_int16_share = 0.2; }
 
     /// The multiply-adds that measuring all parts may take, which is a few seconds, and what one element counts for.
     double affordable_work = 4e11, work_of_an_element = 40;
@@ -137,6 +137,11 @@ struct Recipe {
     int64_t largest_block = 768, rows_of_a_sample = 256;
     /// GPTQ damps the moments by 1 %. Few rows for the size of a block add to that, since they show false correlations.
     double damping = 0.01, damping_of_few_rows = 0.5;
+    /// Few weights cannot make up for each other, but one of several scales often happens to suit them. So many are
+    /// tried for a row up to that length, each wider than the last by that share.
+    int64_t short_row = 128;
+    int scales_of_a_short_row = 16;
+    float scale_increment = 0.007F;
     /// With 4 bits, a scale that clips the largest weight a little is often better. These multiples of the widest one
     /// are tried: fewer in a block, where that weight is a larger share of the energy.
     float first_multiple = 1.06F, multiple_decrement = 0.03F;

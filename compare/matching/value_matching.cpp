@@ -81,6 +81,16 @@ ValueMatch fitted_by_channel(ValueMatch match, const Tensor& reference, const Te
   return match;
 }
 
+/// How alike they would be if no element of `candidate` had grown. Errors go both ways, but equalization only enlarges.
+double likeness_unless_grown(const Tensor& reference, const Tensor& candidate) {
+  const Tensor shrunk(DType::F32, reference.extents());
+  std::ranges::transform(reference.as<float>(), candidate.as<float>(), shrunk.as<float>().begin(),
+                         [](float x, float y) { return x * y > x * x ? x : y; });
+  SignalToNoise ratio;
+  ratio.add(reference, shrunk);
+  return ratio.decibels();
+}
+
 }  // namespace
 
 Tensor ValueMatch::as_reference(const Tensor& candidate_tensor, const Ints& extents) const {
@@ -93,7 +103,7 @@ Tensor ValueMatch::as_reference(const Tensor& candidate_tensor, const Ints& exte
 }
 
 std::vector<ValueMatch> match_by_values(const TensorTrace& reference, const TensorTrace& candidate) {
-  constexpr double least_likeness = 3, least_gain_of_a_fit = 10;
+  constexpr double least_likeness = 3, least_gain_of_a_fit = 10, sure_likeness = 30;
   constexpr int64_t min_rows_of_a_fit = 16;
   constexpr size_t layouts_of_four_axes = 24;
   auto theirs = sketches_of(candidate, layouts_of_four_axes);
@@ -112,6 +122,10 @@ std::vector<ValueMatch> match_by_values(const TensorTrace& reference, const Tens
       if (b.rank() > 0 && size >= min_rows_of_a_fit * b.extents().back()) {
         const ValueMatch fitted = fitted_by_channel(match, a, b);
         if (likeness(fitted) > likeness(match) + least_gain_of_a_fit) match = fitted;
+      } else if (size >= min_rows_of_a_fit / 2 &&
+                 likeness_unless_grown(a, match.as_reference(b, a.extents())) > likeness(match) + least_gain_of_a_fit &&
+                 likeness(match) < sure_likeness) {
+        continue;
       }
       if (likeness(match) > least_likeness) matches.push_back(std::move(match));
     }

@@ -7,7 +7,6 @@ namespace circlet {
 PassContext::PassContext(PipelineOptions options, Host host)
     : quantization(std::make_shared<QuantizationState>()), options_(std::move(options)), host_(std::move(host)) {
   quantizer::Recipe& recipe = quantization->recipe;
-  if (!options_.target || !options_.target->costs) recipe.precision.ignore_cycles();
   if (options_.max_int16_share) recipe.precision.max_int16_share = *options_.max_int16_share;
   if (options_.min_sqnr) recipe.verdict.floor = *options_.min_sqnr;
   if (options_.target) target_ = options_.quantize ? before_quantization(*options_.target) : *options_.target;

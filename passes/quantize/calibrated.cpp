@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/norms/norms.h"
+#include "quantize/labels.h"
 #include "quantize/precision/whole_numbers.h"
 
 namespace circlet {
@@ -14,8 +15,11 @@ quantizer::Sensitivity Calibrated::sensitivity(DType dtype) const {
     const auto is_ruined = [&](const Node* node) {
       return dtype != DType::I16 && node->op == Op::Norm && is_lowered_to_primitives(*node, model.main(), norms);
     };
+    const std::vector<Output> outputs = model.main().outputs();
+    model.main().set_outputs(quantizer::with_scores_for_labels(outputs));
     std::vector<double> noises =
         noises_of(parts, model, ranges, dtype, state.samples.held_out, state.recipe, context.host());
+    model.main().set_outputs(outputs);
     for (size_t i = 0; i < parts.size(); ++i) noises[i] += std::ranges::any_of(parts[i].operators, is_ruined) ? 1 : 0;
     return noises;
   };

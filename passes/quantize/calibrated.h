@@ -24,5 +24,7 @@ struct Calibrated {
 void update_statistics(const Model& model, PassContext& context, const quantizer::Wanted& wanted = {});
 /// Gives a precision to the operators that are new.
 void update_precisions(const Model& model, PassContext& context);
+/// Finds the candidates, and takes one.
+void search_precisions(Model& model, PassContext& context);
 
 }  // namespace circlet

@@ -13,8 +13,8 @@ namespace {
 
 /// A model with all that the passes know of it.
 struct Attempt {
-  Attempt(const Model& model, const PassContext& context)
-      : model(model.clone()), state(*context.quantization), remarks(context.remarks) {}
+  Attempt(const Model& model, const PassContext& context, bool holds = false)
+      : model(model.clone()), state(*context.quantization), remarks(context.remarks), holds(holds) {}
 
   void restore(Model& into, PassContext& context) const {
     into = model.clone();
@@ -26,13 +26,16 @@ struct Attempt {
   Model model;
   QuantizationState state;
   Remarks remarks;
+  /// Whether it keeps the floor, and passes the caller's own test.
+  bool holds;
 };
 
 struct Remedy {
-  /// It is tried below the first, and kept if it gains the second or the SQNR was below the floor.
+  /// It is tried below the first, and kept if it gains the second. For a model that does not hold, any gain will do.
   double threshold, least_gain;
   const char* what;
   std::function<quantizer::Precisions(const Calibrated&, quantizer::Precisions)> precisions;
+  bool is_allowed = true;
 };
 
 /// The cheapest first. Each builds on those before it.
@@ -46,24 +49,20 @@ std::vector<Remedy> remedies(const quantizer::Recipe::Verdict& verdict, bool cap
   const auto floating = [](const Calibrated& c, const Precisions& before) {
     return with_fewest_floats(c.model.main(), before, c.pinned(), c.sensitivity(before.widest()), c.state.recipe);
   };
-  return {{std::max(verdict.poor, verdict.floor), verdict.least_gain, "the operators between the layers have 16 bits",
-           widening(false)},
-          {caps_wide_layers ? -INFINITY : std::max(verdict.ruined, verdict.floor), verdict.least_gain,
-           "the layers have 16 bits too", widening(true)},
-          {std::max(verdict.ruined, verdict.floor), verdict.least_gain_of_floats,
-           "some operators stay in float, for the CPU", floating}};
+  return {{verdict.poor, verdict.least_gain, "the operators between the layers have 16 bits", widening(false)},
+          {verdict.ruined, verdict.least_gain, "the layers have 16 bits too", widening(true), !caps_wide_layers},
+          {verdict.ruined, verdict.least_gain_of_floats, "some operators stay in float, for the CPU", floating}};
 }
 
 /// Bisects the candidates. If none holds the goal, it gives the one that came nearest.
-Attempt cheapest_that_holds(Attempt best, double goal, const std::function<Attempt(size_t)>& attempt) {
-  size_t low = best.sqnr() >= goal ? 0 : best.state.chosen + 1;
-  size_t high = best.sqnr() >= goal ? best.state.chosen : best.state.candidates.size();
+Attempt cheapest_that_holds(Attempt best, const std::function<Attempt(size_t)>& attempt) {
+  size_t low = best.holds ? 0 : best.state.chosen + 1;
+  size_t high = best.holds ? best.state.chosen : best.state.candidates.size();
   while (low < high) {
     const size_t middle = (low + high) / 2;
     Attempt next = attempt(middle);
-    const bool holds = next.sqnr() >= goal;
-    (holds ? high : low) = holds ? middle : middle + 1;
-    if (holds || next.sqnr() > best.sqnr()) best = std::move(next);
+    (next.holds ? high : low) = next.holds ? middle : middle + 1;
+    if (next.holds || (!best.holds && next.sqnr() > best.sqnr())) best = std::move(next);
   }
   return best;
 }
@@ -98,27 +97,28 @@ void quantize_until_it_holds(Model& model, PassContext& context, const std::func
     state.config = layer_config_text(model.main(), state.precisions, context.target());
     finish();
     state.statistics = {};
-    return Attempt(model, context);
+    const bool keeps_floor = !state.error || state.error->lowest_sqnr() >= verdict.floor;
+    return Attempt(model, context, keeps_floor && (!state.goal || state.goal(model)));
   };
   const auto is_legal = [&] { return find_violations(*context.options().target, model).empty(); };
   Attempt best = attempt();
   if (!best.state.error) return;
-  if (context.options().min_sqnr && !start.state.candidates.empty()) {
-    best = cheapest_that_holds(std::move(best), verdict.floor, [&](size_t position) {
+  if (state.has_goal && !start.state.candidates.empty()) {
+    best = cheapest_that_holds(std::move(best), [&](size_t position) {
       start.restore(model, context);
       state.precisions = state.candidates[state.chosen = position].precisions;
       return attempt();
     });
     best.restore(model, context);
   }
-  if (best.sqnr() >= (context.options().min_sqnr ? verdict.floor : verdict.poor)) return;
+  if (best.holds && (state.has_goal || best.sqnr() >= verdict.poor)) return;
   const std::string first_verdict = verdict_text(*best.state.error);
   const bool was_legal = is_legal();
 
   quantizer::Precisions tried =
       start.state.candidates.empty() ? start.state.precisions : start.state.candidates[best.state.chosen].precisions;
   for (const Remedy& remedy : remedies(verdict, context.options().max_int16_share.has_value())) {
-    if (best.sqnr() >= remedy.threshold) continue;
+    if (!remedy.is_allowed || (best.holds && (state.has_goal || best.sqnr() >= remedy.threshold))) continue;
     start.restore(model, context);
     state.precisions = remedy.precisions(Calibrated(model, context), tried);
     if (state.precisions.operators == tried.operators || !has_integer_operator(state.precisions)) continue;
@@ -126,12 +126,13 @@ void quantize_until_it_holds(Model& model, PassContext& context, const std::func
     state.chosen = state.candidates.size();
     context.notify(fmt::format("{}, since otherwise {}", remedy.what, first_verdict));
     Attempt next = attempt();
-    const bool helps =
-        next.sqnr() >= best.sqnr() + remedy.least_gain || (best.sqnr() < verdict.floor && next.sqnr() > best.sqnr());
+    const bool helps = (next.holds && next.sqnr() >= best.sqnr() + remedy.least_gain) ||
+                       (!best.holds && (next.holds || next.sqnr() > best.sqnr()));
     if (helps && (is_legal() || !was_legal)) best = std::move(next);
   }
   best.restore(model, context);
   require_floor(*state.error, verdict.floor);
+  require(best.holds, "--quantize: no plan holds the goal. In the most accurate one, {}", verdict_text(*state.error));
 }
 
 }  // namespace circlet

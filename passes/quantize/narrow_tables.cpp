@@ -5,7 +5,7 @@ namespace circlet {
 
 bool narrow_tables(Model& model, PassContext& context) {
   QuantizationState& state = *context.quantization;
-  if (!state.mixes_precisions) return false;
+  if (!state.mixes_precisions()) return false;
   std::vector<const Node*> lookups = model.main().nodes();
   std::erase_if(lookups, [&](const Node* node) {
     return node->op != Op::Gather || !node->inputs[0]->constant || state.precisions.of(node) != DType::I16 ||
@@ -14,12 +14,12 @@ bool narrow_tables(Model& model, PassContext& context) {
   });
   if (lookups.empty()) return false;
   const Calibrated calibrated(model, context);
-  quantizer::Recipe strict = state.recipe;
-  strict.precision.tolerable_noise = strict.tables.tolerable_noise;
   for (const Node* lookup : lookups) {
     quantizer::Precisions narrowed = state.precisions;
     narrowed.set(*lookup, narrowed.narrow);
-    if (!is_accurate_enough({lookup}, narrowed, calibrated.sensitivity(narrowed.narrow), strict)) continue;
+    if (joint_noise({lookup}, {}, narrowed, calibrated.sensitivity(narrowed.narrow)) >
+        state.recipe.tables.tolerable_noise)
+      continue;
     for (quantizer::Candidate& each : state.candidates) each.precisions.set(*lookup, narrowed.narrow);
     state.precisions = std::move(narrowed);
   }

@@ -4,7 +4,6 @@
 
 #include "ir/build/ports.h"
 #include "ir/ops/window.h"
-#include "passes/forms/choice.h"
 #include "passes/quantize/calibrated.h"
 #include "quantize/kernels.h"
 #include "quantize/materialize.h"
@@ -39,15 +38,17 @@ bool is_left_to_quantize(const Node* node) {
 }
 
 quantizer::EqualizationGoal equalization_goal(const PassContext& context) {
+  const QuantizationState& state = *context.quantization;
   const DType dtype = requested_type(context);
   const auto formats = quantizer::layer_formats(context.target(), Op::FullyConnected, dtype);
   const int64_t weight_bits = formats.empty() ? 8 : bit_width(formats[0].weights.dtype);
-  const double codes = dtype == DType::I16 ? INT16_MAX / context.quantization->recipe.ranges.wide_headroom : UINT8_MAX;
-  const bool has_narrow_tables = dtype == DType::I16 ? !context.target().takes_quantized(Op::Gather, dtype)
-                                                     : context.quantization->mixes_precisions;
+  const double codes = dtype == DType::I16 ? INT16_MAX / state.recipe.ranges.wide_headroom : UINT8_MAX;
+  const bool has_narrow_tables =
+      dtype == DType::I16 ? !context.target().takes_quantized(Op::Gather, dtype) : state.mixes_precisions();
   return {{codes, std::ldexp(1, static_cast<int>(weight_bits) - 1) - 1},
-          context.quantization->layers_need_more,
-          has_narrow_tables};
+          state.layers_need_more,
+          has_narrow_tables,
+          !state.narrow_noise || state.layers_need_more};
 }
 
 /// --input_type and --output_type come after the plan.
@@ -79,6 +80,7 @@ bool begin_quantization(Model& model, PassContext& context) {
       quantizer::require_activation_type(context.target(), *options.quantize);
     });
   }
+  state.has_goal = state.goal || options.min_sqnr;
   state.float_model = std::make_shared<const Model>(model.clone());
   quantizer::keep_names_unique(model);
   return true;
@@ -97,15 +99,14 @@ bool calibrate(Model& model, PassContext& context) {
   if (!samples || requested_type(context) == DType::I16 || !state.precisions.may_widen) return false;
   update_precisions(model, context);
   const Calibrated calibrated(model, context);
-  const auto suffices_for = [&](const std::vector<const Node*>& operators) {
-    return is_accurate_enough(operators, state.precisions, calibrated.sensitivity(state.precisions.narrow),
-                              state.recipe);
+  const auto noise_of = [&](const std::vector<const Node*>& operators) {
+    return joint_noise(operators, {}, state.precisions, calibrated.sensitivity(state.precisions.narrow));
   };
   std::vector<const Node*> operators = model.main().nodes();
-  const bool suffices = suffices_for(operators);
-  state.mixes_precisions = !suffices || context.options().min_sqnr;
+  const double tolerable = state.recipe.precision.tolerable_noise;
+  state.narrow_noise = noise_of(operators);
   std::erase_if(operators, [](const Node* node) { return !weights_spec(node->op); });
-  state.layers_need_more = !suffices && !suffices_for(operators);
+  state.layers_need_more = state.narrow_noise > tolerable && noise_of(operators) > tolerable;
   return false;
 }
 
@@ -136,15 +137,7 @@ bool choose_precisions(Model& model, PassContext& context) {
       state.pinned.insert(node->output()->name);
   }
   update_precisions(model, context);
-  if (!state.mixes_precisions) return false;
-  const Calibrated calibrated(model, context);
-  const quantizer::Cycles cycles{least_cycles(model.main(), state.precisions.narrow, context.target()),
-                                 least_cycles(model.main(), DType::I16, context.target())};
-  state.candidates =
-      best_candidates(model.main(), state.precisions, calibrated.pinned(),
-                      calibrated.sensitivity(state.precisions.narrow), cycles, context.target(), state.recipe);
-  state.chosen = knee_of(state.candidates, state.recipe);
-  if (!state.candidates.empty()) state.precisions = state.candidates[state.chosen].precisions;
+  if (state.samples.count > 0 && state.precisions.may_widen) search_precisions(model, context);
   return false;
 }
 

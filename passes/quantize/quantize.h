@@ -16,6 +16,8 @@ bool dequantize_weights(Graph& graph, PassContext& context);
 bool make_finite(Model& model, PassContext& context);
 /// Rewrites spellings that keep digits which integers do not have, or that need more range than they have.
 Rules integer_friendly_rules();
+/// Leaves of the arithmetic between an image's bytes and its first layer only one ADD, on rows that fill an NPU.
+Rule fold_preprocessing();
 /// Observes all tensors, and tries whether 8 bits are enough.
 bool calibrate(Model& model, PassContext& context);
 bool split_loud_units(Model& model, PassContext& context);
@@ -27,10 +29,14 @@ bool remove_idle_factors(Model& model, PassContext& context);
 Rules merge_factors(const PassContext& context);
 /// Gives each NORM that becomes primitives in 16 bits the cheapest form that holds the variances which were seen.
 Rule lower_norm_for_integers(const PassContext& context);
+/// Shifts the operand of an INSTANCE_NORM of 16 bits whose outliers have one sign.
+bool centre_outliers(Graph& graph, PassContext& context);
 /// Gives 8 bits again to each embedding table that loses little by them.
 bool narrow_tables(Model& model, PassContext& context);
 /// Splits a BATCH_MATMUL that needs 16 bits into several of 8, if the target has only those.
 Rule refine_narrow_product(const PassContext& context);
+/// Adds the residual layers that the search has chosen.
+bool add_residual_layers(Graph& graph, PassContext& context);
 /// Decomposes the operators that the target lacks in their precision, or whose kernels would not hold what was seen.
 bool decompose_for_integers(Model& model, PassContext& context);
 /// Annotates, observes what is new, solves and materializes.

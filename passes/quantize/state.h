@@ -25,8 +25,17 @@ struct QuantizationState {
   std::set<std::string> settled;
   /// The results of the MULs that even out channels only for the sake of a layer of 8 bits.
   std::set<std::string> factors_for_8_bits;
-  /// Whether a model that is asked for in 8 bits needs more in some places, and whether its layers alone do.
-  bool mixes_precisions = false, layers_need_more = false;
+  /// For a model that is asked for in 8 bits: the noise if all activations have them, and whether those beside the
+  /// layers alone have too much.
+  std::optional<double> narrow_noise;
+  bool layers_need_more = false;
+  /// The caller's own test of a finished model, and whether there is that or --min_sqnr.
+  std::function<bool(const Model&)> goal;
+  bool has_goal = false;
+
+  bool mixes_precisions() const {
+    return narrow_noise && (has_goal || *narrow_noise > recipe.precision.tolerable_noise);
+  }
 
   /// What the search has found, and the position of the one that was taken: past the end if a remedy was.
   std::vector<quantizer::Candidate> candidates;

@@ -63,7 +63,7 @@ class Model:
 
     def optimize(self, **options: Option) -> Model:
         """Returns a new model, rewritten as by circle2circle. This one stays as it is."""
-        core = self._core.optimize(*flags_and_samples(options))
+        core = self._core.optimize(*_arguments(options))
         _warn(core.notices())
         return Model(core)
 
@@ -99,7 +99,7 @@ class Model:
 
 def convert(onnx: Source, /, **options: Option) -> Model:
     """Converts an ONNX model as onnx2circle does. It is a path, bytes or an onnx.ModelProto."""
-    core = _core.convert(_source(onnx), *flags_and_samples(options))
+    core = _core.convert(_source(onnx), *_arguments(options))
     _warn(core.notices())
     return Model(core)
 
@@ -109,7 +109,7 @@ def compile_file(source: Source | Model, output: FilePath, /, **options: Option)
 
     The weights stream into the file, so a model need not fit in memory.
     """
-    log, notices = _core.compile_file(_source(source), text_of(output), *flags_and_samples(options))
+    log, notices = _core.compile_file(_source(source), text_of(output), *_arguments(options))
     _warn(notices)
     return log
 
@@ -124,6 +124,21 @@ def value_test(a: Source | Model, b: Source | Model | None = None, /, **options:
     text, figures, notices = _core.value_test(_source(a), None if b is None else _source(b), flags_of(options))
     _warn(notices)
     return ValueTestResult(text, figures)
+
+
+def _arguments(options: Mapping[str, Option]) -> tuple[_core._Options, _core._Samples]:
+    goal = options.get("goal")
+    if not callable(goal):
+        return flags_and_samples(options)
+    flags, samples = flags_and_samples({**options, "goal": None})
+    return {**flags, "goal": lambda candidate: _verdict(goal(Model(candidate)))}, samples
+
+
+def _verdict(answer: object) -> bool:
+    """A figure such as an accuracy would count as True."""
+    if not isinstance(answer, bool | np.bool_):
+        raise TypeError(f"a goal returns True or False, not {type(answer).__name__}")
+    return bool(answer)
 
 
 def _source(source: Source | Model) -> _core.Model | NDArray[np.uint8] | str:

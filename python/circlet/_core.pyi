@@ -3,7 +3,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-_Options = Mapping[str, bool | str]
+_Options = Mapping[str, bool | str | Callable[[Model], bool]]
 _Port = tuple[str, str, list[int]]
 _Array = tuple[str, Sequence[int], NDArray[np.uint8]]
 _Samples = tuple[int, Callable[[int], Mapping[str, _Array]]] | None

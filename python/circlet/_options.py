@@ -1,14 +1,15 @@
 """Python's values, formatted as the command lines want them."""
 
 import os
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Callable, Iterable, Mapping, Sized
+from typing import Any
 
 import numpy as np
 
 from ._errors import Error
 
 FilePath = str | os.PathLike[str]
-Option = bool | float | FilePath | Iterable[object] | Sized | Mapping[str, int] | Mapping[str, Iterable[int]] | None
+Option = bool | float | FilePath | Iterable[object] | Sized | Callable[[Any], object] | None
 
 
 def text_of(path: FilePath) -> str:

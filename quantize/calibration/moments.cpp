@@ -11,13 +11,15 @@ namespace circlet::quantizer {
 namespace {
 
 bool has_moments(const Node& node) {
-  return weights_spec(node.op) && node.op != Op::TransposeConv && node.inputs[1]->constant &&
-         node.inputs[1]->constant->size() > 0 && node.inputs[0]->type.dtype == DType::F32 &&
-         (node.op == Op::FullyConnected || node.inputs[0]->type.shape[3].is_static());
+  if (!weights_spec(node.op)) return false;
+  const Value &input = *node.inputs[input_operand(node.op)], &weights = *node.inputs[1];
+  return weights.constant && weights.constant->size() > 0 && input.type.dtype == DType::F32 &&
+         (node.op == Op::FullyConnected || input.type.shape[3].is_static()) &&
+         (node.op != Op::TransposeConv || node.output()->type.shape.is_static());
 }
 
 int64_t groups_of(const Node& layer) {
-  if (layer.op == Op::FullyConnected) return 1;
+  if (layer.op == Op::FullyConnected || layer.op == Op::TransposeConv) return 1;
   return layer.inputs[0]->type.shape[3].value() / (layer.op == Op::Conv2D ? layer.inputs[1]->type.shape[3].value() : 1);
 }
 
@@ -27,8 +29,34 @@ int64_t depth_of(const Node& layer) {
   return weights.size() / weights.extents()[weights_spec(layer.op)->output_axis] * groups_of(layer);
 }
 
-/// [rows, depth]. Of many rows it picks some, and others each time that `seen` has grown.
+/// Spreads so many `rows` over those that are `available`, and differently each time that `seen` has grown.
+int64_t picked_row(int64_t row, int64_t rows, int64_t available, int64_t seen) {
+  const auto jitter = static_cast<int64_t>(static_cast<uint64_t>(seen + row) * 0x9e3779b97f4a7c15 >> 40);
+  return row * available / rows + jitter % (available / rows);
+}
+
+/// The window of a TRANSPOSE_CONV slides over its result, and puts each pixel of its input into several patches.
+Tensor transposed_patches(const Node& layer, const Tensor& input, int64_t max_rows, int64_t seen) {
+  const Ints result = layer.output()->type.shape.extents();
+  const int64_t available = result[0] * result[1] * result[2], rows = std::min(available, max_rows);
+  const int64_t depth = depth_of(layer), channels = input.extents()[3];
+  Ints row_of(available, -1);
+  for (int64_t row = 0; row < rows; ++row) row_of[picked_row(row, rows, available, seen)] = row;
+  Tensor patches = Tensor::filled(DType::F32, {rows, depth}, 0);
+  const Sliding sliding(layer.view(), result, input.extents());
+  for (int64_t from = 0; from < sliding.placements(); ++from) {
+    sliding.for_each_tap(from, [&](int64_t tap, int64_t pixel) {
+      if (row_of[pixel] < 0) return;
+      std::copy_n(&input.as<float>()[from * channels], channels,
+                  &patches.as<float>()[row_of[pixel] * depth + tap * channels]);
+    });
+  }
+  return patches;
+}
+
+/// [rows, depth]. Of many rows it picks some.
 Tensor vectors_of(const Node& layer, const Tensor& input, int64_t max_rows, int64_t seen) {
+  if (layer.op == Op::TransposeConv) return transposed_patches(layer, input, max_rows, seen);
   const int64_t depth = depth_of(layer);
   std::optional<Sliding> sliding;
   if (layer.op != Op::FullyConnected) {
@@ -50,9 +78,7 @@ Tensor vectors_of(const Node& layer, const Tensor& input, int64_t max_rows, int6
       for (int64_t group = 0; group < groups; ++group)
         std::copy_n(from + group * run, run, to + group * (depth / groups));
     };
-    const auto jitter =
-        static_cast<int64_t>(static_cast<uint64_t>(seen + row) * 0x9e3779b97f4a7c15 >> 40) % (available / rows);
-    if (const int64_t picked = row * available / rows + jitter; sliding) {
+    if (const int64_t picked = picked_row(row, rows, available, seen); sliding) {
       sliding->for_each_tap(picked, copy);
     } else {
       copy(0, picked);
@@ -109,7 +135,7 @@ MomentsObserver::MomentsObserver(const std::vector<const Node*>& nodes, const Re
 void MomentsObserver::add(const Value& value, const Tensor& tensor) {
   for (const auto& [node, operand] : value.uses) {
     const auto found = gathered_.find(node);
-    if (operand != 0 || found == gathered_.end() || tensor.size() == 0) continue;
+    if (found == gathered_.end() || operand != input_operand(node->op) || tensor.size() == 0) continue;
     InputMoments& moments = *found->second;
     const Tensor vectors = vectors_of(*node, tensor, recipe_.weights.rows_of_a_sample, moments.count);
     for (InputMoments::Block& block : moments.blocks)

@@ -34,7 +34,7 @@ struct InputMoments {
 /// By the name of a layer's result. Layers that read the same vectors, or the same weights, share theirs.
 using LayerMoments = std::map<std::string, std::shared_ptr<const InputMoments>>;
 
-/// Gathers them for the layers among some nodes, but for TRANSPOSE_CONV.
+/// Gathers them for the layers among some nodes.
 class MomentsObserver {
  public:
   MomentsObserver(const std::vector<const Node*>& nodes, const Recipe& recipe);

@@ -75,6 +75,8 @@ void RangeObserver::add(std::span<const float> elements) {
     highest = std::max(highest, high);
   }
   extremes_ = hull(extremes_, {lowest, highest});
+  least_peak_ = std::min<double>(least_peak_, std::max(-lowest, highest));
+  ++samples_;
 }
 
 bool RangeObserver::has_outliers(const Recipe& recipe) const {
@@ -84,6 +86,11 @@ bool RangeObserver::has_outliers(const Recipe& recipe) const {
     for (size_t bin = 0; bin < tail.size(); ++bin) balance += bin < usual ? int64_t{tail[bin]} : -int64_t{tail[bin]};
   }
   return balance > 0;
+}
+
+double RangeObserver::outlier_headroom(const Recipe& recipe) const {
+  const double most = recipe.ranges.outlier_headroom;
+  return std::min(most, std::pow(extremes_.magnitude() / least_peak_, 2) * std::pow(most, 1 / samples_));
 }
 
 /// The extremes of n normal numbers grow as the root of log(n).

@@ -25,6 +25,8 @@ class RangeObserver {
   const Interval& extremes() const { return extremes_; }
   /// Whether the extremes are far larger than the elements usually get.
   bool has_outliers(const Recipe& recipe) const;
+  /// The room that outliers need beyond the extremes, by how much those of the samples differ.
+  double outlier_headroom(const Recipe& recipe) const;
   /// By how much the extremes would have grown if it had seen enough elements.
   double growth_to_come(const Recipe& recipe) const;
   /// The range in which 8 bits leave the least squared error, of rounding and of clipping together.
@@ -33,7 +35,7 @@ class RangeObserver {
 
  private:
   Interval extremes_{INFINITY, -INFINITY};
-  double count_ = 0, nonzeros_ = 0;
+  double count_ = 0, nonzeros_ = 0, samples_ = 0, least_peak_ = INFINITY;
   /// The negative and the positive one, by the leading bits of the magnitude.
   std::array<std::vector<uint32_t>, 2> tails_;
 };

@@ -113,7 +113,7 @@ Ranges::Widths Ranges::own_range(const Value& value, const TensorStatistics& see
       std::max({seen.range.growth_to_come(recipe_), decides_output(value) ? recipe_.ranges.output_headroom : 1,
                 is_narrow_product ? recipe_.products.headroom : 1});
   return {room > 1 ? clamped(extremes * room, relevant) : seen.range.least_error(relevant, recipe_),
-          extremes * (has_outliers ? recipe_.ranges.outlier_headroom : recipe_.ranges.wide_headroom)};
+          extremes * (has_outliers ? seen.range.outlier_headroom(recipe_) : recipe_.ranges.wide_headroom)};
 }
 
 Type Ranges::type_of(const Value& value, DType dtype) const {

@@ -140,6 +140,19 @@ bool is_scalable(const Node& layer, const Recipe& recipe) {
                                                  {DType::I8, Granularity::Channel});
 }
 
+bool has_homogeneous_activation(const Node& node) {
+  const Activation fused = node.attributes[attr::activation];
+  return fused == Activation::None || is_homogeneous(op_of(fused));
+}
+
+std::map<size_t, std::vector<const Node*>> scalable_layers_by_input(const Graph& graph, const Recipe& recipe) {
+  std::map<size_t, std::vector<const Node*>> found;
+  for (const Node* node : graph.nodes()) {
+    if (is_scalable(*node, recipe) && !node->inputs[0]->constant) found[node->inputs[0]->id].push_back(node);
+  }
+  return found;
+}
+
 void scale_operand(Graph& graph, const Node& layer, size_t operand, int64_t axis, const PerChannel& factors) {
   const Value& old = *layer.inputs[operand];
   Ints extents(old.type.shape.rank(), 1);

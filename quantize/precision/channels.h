@@ -2,6 +2,8 @@
 
 // The channels of a tensor beside a layer: how large they get, and what it gains to scale them.
 
+#include <map>
+
 #include "quantize/calibration/observers.h"
 
 namespace circlet::quantizer {
@@ -22,6 +24,10 @@ PerChannel magnitudes_of(const Value& value, const ChannelObserver& seen, const 
 
 /// Whether the weights of a layer can make up for a factor on each channel of its input, or give its result one.
 bool is_scalable(const Node& layer, const Recipe& recipe);
+/// Such layers, by the id of the tensor that they read.
+std::map<size_t, std::vector<const Node*>> scalable_layers_by_input(const Graph& graph, const Recipe& recipe);
+/// Whether a factor passes through its fused activation.
+bool has_homogeneous_activation(const Node& node);
 /// Multiplies a constant operand by `factors` along an axis.
 void scale_operand(Graph& graph, const Node& layer, size_t operand, int64_t axis, const PerChannel& factors);
 void scale_input_channels(Graph& graph, const Node& layer, const PerChannel& factors);

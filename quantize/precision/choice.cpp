@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <ranges>
 
 #include "ir/analysis/cost.h"
@@ -44,40 +45,48 @@ double layer_work(const Node& node) { return weights_spec(node.op) ? nominal_mul
 class Tradeoff {
  public:
   struct Choice {
-    std::vector<const Node*> widened;
+    std::vector<const Node*> widened, with_residuals;
     double noise = 0, cycles = 0;
   };
 
-  Tradeoff(const Graph& graph, const Precisions& precisions, std::vector<Part> parts)
-      : graph_(graph), parts_(std::move(parts)), items_(graph.node_count()) {
+  Tradeoff(const Graph& graph, const Precisions& precisions, std::vector<Part> parts, const Target& target)
+      : graph_(graph),
+        precisions_(precisions),
+        target_(target),
+        costs_(target.costs ? *target.costs : nominal_costs()),
+        parts_(std::move(parts)),
+        items_(graph.node_count()) {
+    costs_.per_byte = 0;
     for (const Node* node : graph.nodes()) items_[node->id] = bit_width(precisions.of(node)) == 8 ? narrow : wide;
     for (size_t i = 0; i < parts_.size(); ++i) {
       for (const Node* node : parts_[i]) items_[node->id] = MinCut::first_item + i;
     }
   }
 
-  void add_cycles(const Cycles& cycles, const Precisions& precisions, const Target& target) {
+  void add_cycles(const Cycles& cycles) {
     for (const Node* node : graph_.nodes()) {
-      const bool has_wide_kernel = !weights_spec(node->op) || takes_integers(target, *node, DType::I16);
+      if (precisions_.lists(node) && cycles.only_between_widths.contains(node->output()->name)) {
+        std::vector<Use> layers = concatenated(node->output()->uses, {Use{node->inputs[0]->producer, 0}});
+        std::erase_if(layers, [](const Use& each) { return !each.node || !weights_spec(each.node->op); });
+        terms_.push_back({items_of(layers), {items_[node->id]}, cycles.wide[node->id]});
+        continue;
+      }
+      const bool has_wide_kernel = !weights_spec(node->op) || takes_integers(target_, *node, DType::I16);
       terms_.push_back({{items_[node->id]}, {wide}, cycles.narrow[node->id]});
       terms_.push_back({{narrow}, {items_[node->id]}, has_wide_kernel ? cycles.wide[node->id] : INFINITY});
     }
-    CostModel costs = target.costs ? *target.costs : nominal_costs();
-    costs.per_byte = 0;
     for (const Value* value : computed_values(graph_)) {
       if (!value->producer || value->type.dtype != DType::F32) continue;
       const Node conversion{.op = Op::Quantize, .inputs = {value}, .outputs = {value}};
       const std::vector<size_t> giver{items_[value->producer->id]}, readers = items_of(value->uses);
-      terms_.push_back({giver, readers, costs.cycles(conversion, precisions.narrow)});
-      terms_.push_back({readers, giver, costs.cycles(conversion, DType::I16)});
+      terms_.push_back({giver, readers, costs_.cycles(conversion, precisions_.narrow)});
+      terms_.push_back({readers, giver, costs_.cycles(conversion, DType::I16)});
     }
   }
 
   /// A tensor between parts is rounded once, if either side is narrow.
-  void add_noises(const Sensitivity& sensitivity) {
-    std::vector<Rounding> roundings;
+  void add_activations() {
     std::map<size_t, std::vector<Use>> crossings;
-    const size_t first = terms_.size();
     for (const Part& part : parts_) {
       const size_t item = items_[part[0]->id];
       Rounding inside = Rounding::in(part);
@@ -91,15 +100,42 @@ class Tradeoff {
         return value->output_count == 0 && std::ranges::all_of(items_of(value->uses), is_in_another_part);
       });
       if (inside.operands.empty() && inside.results.empty() && stands_alone(*part[0])) continue;
-      roundings.push_back(std::move(inside));
-      terms_.push_back({{item}, {wide}});
+      add_noise(std::move(inside), {item});
     }
     for (const auto& [id, uses] : crossings) {
       const Node& giver = *uses[0].node->inputs[uses[0].operand]->producer;
-      roundings.push_back({.operands = uses});
-      terms_.push_back({concatenated(items_of(uses), {items_[giver.id]}), {wide}});
+      add_noise({.operands = uses}, concatenated(items_of(uses), {items_[giver.id]}));
     }
-    for (size_t i = first; const double noise : sensitivity(roundings)) terms_[i++].noise = noise;
+  }
+
+  /// On some targets the weights of a wide layer are wide too. On the others, a wide layer may get a residual one,
+  /// whose share of the file costs no less than that share of the cycles.
+  void add_weights(std::span<const RoundedLayer> layers, const std::set<const Node*>& pinned, const Cycles& cycles) {
+    const auto size_of = [](const RoundedLayer& layer) {
+      return static_cast<double>(layer.node->inputs[weights_operand(layer.node->op)]->constant->size());
+    };
+    double all_weights = 0;
+    for (const RoundedLayer& layer : layers) all_weights += size_of(layer);
+    const double cycles_per_weight = std::accumulate(cycles.narrow.begin(), cycles.narrow.end(), 0.0) / all_weights;
+    for (const RoundedLayer& layer : layers) {
+      const Node& node = *layer.node;
+      const std::optional<LayerFormat> format = layer_format(target_, node, DType::I16);
+      const Node sum{.op = Op::Add, .inputs = {node.output(), node.output()}, .outputs = node.outputs};
+      size_t cure = format && bit_width(format->weights.dtype) > 8 ? items_[node.id] : narrow;
+      if (format && bit_width(format->weights.dtype) <= 8 && !pinned.contains(&node) &&
+          takes_integers(target_, sum, DType::I16)) {
+        cure = MinCut::first_item + parts_.size() + residuals_.size();
+        residuals_.push_back(&node);
+        const double second_layer = std::max(cycles.wide[node.id], cycles_per_weight * size_of(layer));
+        terms_.push_back({{items_[node.id]}, {cure}, INFINITY});
+        terms_.push_back({{narrow}, {cure}, second_layer + costs_.cycles(sum, DType::I16)});
+      }
+      if (!precisions_.operators.at(node.output()->name).has_residual) add_noise({.layers = {&layer, 1}}, {cure});
+    }
+  }
+
+  void measure(const Sensitivity& sensitivity) {
+    for (size_t i = 0; const double noise : sensitivity(roundings_)) terms_[noisy_terms_[i++]].noise = noise;
   }
 
   /// The one with the least cycles + price * noise.
@@ -108,7 +144,7 @@ class Tradeoff {
     constexpr double largest_weight = 1e12;
     double all_cycles = 1;
     for (const Term& term : terms_) all_cycles += std::isfinite(term.cycles) ? term.cycles : 0;
-    MinCut cut(parts_.size());
+    MinCut cut(parts_.size() + residuals_.size());
     for (const Term& term : terms_) {
       const double share = std::min((term.cycles + price * term.noise) / all_cycles, term.noise > 0 ? 1.0 : 1e3);
       cut.add_cost(term.if_narrow, term.if_wide, std::llround(share * largest_weight));
@@ -123,6 +159,9 @@ class Tradeoff {
     for (const Part& part : parts_) {
       if (is_wide(items_[part[0]->id])) choice.widened.insert(choice.widened.end(), part.begin(), part.end());
     }
+    for (size_t item = MinCut::first_item + parts_.size(); const Node* layer : residuals_) {
+      if (is_wide(item++)) choice.with_residuals.push_back(layer);
+    }
     return choice;
   }
 
@@ -134,6 +173,12 @@ class Tradeoff {
     double cycles = 0, noise = 0;
   };
 
+  void add_noise(Rounding rounding, std::vector<size_t> if_narrow) {
+    roundings_.push_back(std::move(rounding));
+    noisy_terms_.push_back(terms_.size());
+    terms_.push_back({std::move(if_narrow), {wide}});
+  }
+
   std::vector<size_t> items_of(const std::vector<Use>& uses) const {
     std::vector<size_t> items;
     for (const Use& use : uses) items.push_back(items_[use.node->id]);
@@ -141,10 +186,18 @@ class Tradeoff {
   }
 
   const Graph& graph_;
+  const Precisions& precisions_;
+  const Target& target_;
+  CostModel costs_;
+  /// The items of the cut: each part, and then the residual layer that each of these may get.
   std::vector<Part> parts_;
+  std::vector<const Node*> residuals_;
   /// By the id of a node.
   std::vector<size_t> items_;
   std::vector<Term> terms_;
+  /// What is to be measured, and for which term.
+  std::vector<Rounding> roundings_;
+  std::vector<size_t> noisy_terms_;
 };
 
 }  // namespace
@@ -172,21 +225,28 @@ void narrow_movement(const Graph& graph, Precisions& precisions, const std::set<
   }
 }
 
-bool is_accurate_enough(Part operators, const Precisions& precisions, const Sensitivity& sensitivity,
-                        const Recipe& recipe) {
+double joint_noise(Part operators, std::span<const RoundedLayer> layers, const Precisions& precisions,
+                   const Sensitivity& sensitivity) {
   std::erase_if(operators, [&](const Node* node) { return bit_width(precisions.of(node)) != 8; });
-  return sensitivity({Rounding::in(operators)})[0] <= recipe.precision.tolerable_noise;
+  Rounding all = Rounding::in(operators);
+  all.layers = layers;
+  return operators.empty() && layers.empty() ? 0 : sensitivity({all})[0];
 }
 
-std::vector<Candidate> best_candidates(const Graph& graph, const Precisions& precisions,
-                                       const std::set<const Node*>& pinned, const Sensitivity& sensitivity,
-                                       const Cycles& cycles, const Target& target, const Recipe& recipe) {
-  std::vector<Part> parts =
-      parts_of(graph, [&](const Node* node) { return bit_width(precisions.of(node)) == 8 && !pinned.contains(node); });
-  if (parts.empty()) return {};
-  Tradeoff tradeoff(graph, precisions, std::move(parts));
-  tradeoff.add_cycles(cycles, precisions, target);
-  tradeoff.add_noises(sensitivity);
+std::vector<Candidate> best_candidates(const Graph& graph, std::span<const RoundedLayer> layers,
+                                       const Precisions& precisions, const std::set<const Node*>& pinned,
+                                       const Sensitivity& sensitivity, const Cycles& cycles, const Target& target,
+                                       const Recipe& recipe) {
+  const auto is_free = [&](const Node* node) { return bit_width(precisions.of(node)) == 8 && !pinned.contains(node); };
+  std::vector<Part> parts = parts_of(graph, is_free);
+  if (parts.empty() &&
+      std::ranges::all_of(layers, [&](const RoundedLayer& each) { return pinned.contains(each.node); }))
+    return {};
+  Tradeoff tradeoff(graph, precisions, std::move(parts), target);
+  tradeoff.add_cycles(cycles);
+  tradeoff.add_activations();
+  tradeoff.add_weights(layers, pinned, cycles);
+  tradeoff.measure(sensitivity);
 
   // Depthwise and transposed convolutions do not add to the budget, so that it holds however they are counted.
   double budget = recipe.precision.max_int16_share < 1 ? 0 : INFINITY;
@@ -200,25 +260,26 @@ std::vector<Candidate> best_candidates(const Graph& graph, const Precisions& pre
   const double unit = tradeoff.best(0).cycles + 1;
   std::vector<Candidate> candidates;
   for (int step = first_step; step <= last_step; ++step) {
-    const auto [widened, noise, total] =
+    const auto [widened, with_residuals, noise, total] =
         tradeoff.best(unit * std::exp2(static_cast<double>(step) / steps_per_doubling));
     double work = 0;
-    for (const Node* node : widened) work += layer_work(*node);
+    for (const Node* node : concatenated(widened, with_residuals)) work += layer_work(*node);
     if (work > std::max(budget, 0.0)) break;
     if (!candidates.empty() && noise >= candidates.back().noise) continue;
     Precisions& chosen = candidates.emplace_back(Candidate{precisions, noise, total}).precisions;
     for (const Node* node : widened) chosen.set(*node, DType::I16);
+    for (const Node* node : with_residuals) chosen.operators.at(node->output()->name).has_residual = true;
     narrow_movement(graph, chosen, pinned);
   }
   return candidates;
 }
 
-size_t knee_of(const std::vector<Candidate>& candidates, const Recipe& recipe) {
+size_t knee_of(const std::vector<Candidate>& candidates, double intended_noise, const Recipe& recipe) {
   // Above the tolerable noise a decibel is worth any cycles, and below it only a few.
   const auto score = [&](const Candidate& each) {
     const auto decibels_above = [&](double goal) { return 10 * std::log10(std::max(each.noise / goal, 1.0)); };
     return std::log1p(each.cycles) + decibels_above(recipe.precision.tolerable_noise) +
-           recipe.precision.worth_of_a_decibel * decibels_above(recipe.precision.intended_noise);
+           recipe.precision.worth_of_a_decibel * decibels_above(intended_noise);
   };
   return std::ranges::min_element(candidates, {}, score) - candidates.begin();
 }

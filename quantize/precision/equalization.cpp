@@ -18,25 +18,6 @@ PerChannel on_int16_grid(PerChannel factors) {
   return factors;
 }
 
-bool has_homogeneous_activation(const Node& node) {
-  const Activation fused = node.attributes[attr::activation];
-  return fused == Activation::None || is_homogeneous(op_of(fused));
-}
-
-/// The scalable layers that read each tensor, in the order of the tensors.
-std::map<size_t, std::vector<const Node*>> layers_by_input(const Graph& graph, const Recipe& recipe) {
-  std::map<size_t, std::vector<const Node*>> found;
-  for (const Node* node : graph.nodes()) {
-    if (is_scalable(*node, recipe) && !node->inputs[0]->constant) found[node->inputs[0]->id].push_back(node);
-  }
-  return found;
-}
-
-double gain_needed(const TensorStatistics& seen, const EqualizationGoal& goal, const Recipe::Equalization& recipe) {
-  if (seen.is_recorded || seen.channels.rows == 0) return INFINITY;
-  return goal.is_needed && seen.channels.rows >= recipe.min_rows ? recipe.least_gain : recipe.sure_gain;
-}
-
 /// A table that is shared would be stored twice.
 bool looks_up_scalable_rows(const Node& node, const Recipe& recipe) {
   if (node.op != Op::Gather || node.attributes[attr::axis] != 0 || recipe.weights.keeps_grids) return false;
@@ -44,62 +25,6 @@ bool looks_up_scalable_rows(const Node& node, const Recipe& recipe) {
   return table.constant && table.has_one_use() && table.type.dtype == DType::F32 && table.type.shape.rank() == 2 &&
          table.constant->size() >= recipe.weights.min_elements;
 }
-
-/// The layers whose results become the channels of a tensor, through operators that let a factor on a channel pass.
-class ChannelSources {
- public:
-  ChannelSources(const Value& value, const Recipe& recipe) : recipe_(recipe) { is_whole_ = trace(value, 0); }
-
-  bool is_whole() const { return is_whole_; }
-  bool is_bounded() const { return is_bounded_; }
-
-  /// Behind a RELU6, a channel can only grow, and no further than it stays below 6 anyway.
-  PerChannel adjusted(PerChannel factors, const ChannelObserver& seen) const {
-    const float top = std::ranges::max(seen.high) * static_cast<float>(recipe_.equalization.headroom);
-    for (size_t c = 0; is_bounded_ && c < factors.size(); ++c)
-      factors[c] = std::max(std::min(factors[c], std::min(top, 6.0F) / (2 * seen.high[c])), 1.0F);
-    return factors;
-  }
-
-  void scale(Graph& graph, Statistics& statistics, const PerChannel& factors) const {
-    for (const auto& [layer, first] : layers_) {
-      const auto begin = factors.begin() + first;
-      scale_output_channels(graph, *layer, {begin, begin + layer->output()->type.shape.back().value()});
-    }
-    for (const Value* value : tensors_) statistics.tensors.erase(value->name);
-  }
-
- private:
-  /// The channels of `value` are those from `first` on.
-  bool trace(const Value& value, int64_t first) {
-    constexpr size_t max_tensors = 64;
-    const Node* node = value.producer;
-    if (!node || node->outputs.size() != 1 || value.output_count > 0 || tensors_.size() > max_tensors) return false;
-    tensors_.push_back(&value);
-    if (!has_homogeneous_activation(*node)) {
-      if (node->attributes[attr::activation] != Activation::Relu6) return false;
-      is_bounded_ = true;
-    }
-    if (weights_spec(node->op)) return layers_.emplace_back(node, first), is_scalable(*node, recipe_);
-    const int64_t last = value.type.shape.rank() - 1;
-    if (node->op == Op::Concatenation && resolve_axis(node->attributes[attr::axis], last + 1) == last) {
-      return std::ranges::all_of(node->inputs, [&](const Value* part) {
-        return part->has_one_use() && trace(*part, std::exchange(first, first + part->type.shape.back().value()));
-      });
-    }
-    const bool is_pointwise = has(node->op, Trait::Elementwise) && node->inputs.size() == 1 && is_homogeneous(node->op);
-    const bool is_spatial = node->op == Op::Pad || node->op == Op::MaxPool2D || node->op == Op::AveragePool2D ||
-                            node->op == Op::ResizeNearest || node->op == Op::ResizeBilinear || node->op == Op::Reshape;
-    const Value& operand = *node->inputs[0];
-    return (is_pointwise || is_spatial) && operand.has_one_use() && !operand.type.shape.empty() &&
-           operand.type.shape.back() == value.type.shape.back() && trace(operand, first);
-  }
-
-  const Recipe& recipe_;
-  std::vector<std::pair<const Node*, int64_t>> layers_;
-  std::vector<const Value*> tensors_;
-  bool is_bounded_ = false, is_whole_ = false;
-};
 
 class Equalizer {
  public:
@@ -215,25 +140,9 @@ class Equalizer {
 
 }  // namespace
 
-bool equalize_across_layers(Graph& graph, Statistics& statistics, const EqualizationGoal& goal, const Recipe& recipe) {
-  bool changed = false;
-  for (const auto& [id, layers] : layers_by_input(graph, recipe)) {
-    const Value& input = *layers[0]->inputs[0];
-    const ChannelSources sources(input, recipe);
-    const TensorStatistics* seen = statistics.of(input);
-    if (!sources.is_whole() || input.uses.size() != layers.size() || !seen) continue;
-    // A RELU6 clips a channel that has grown as soon as it is louder than it was in calibration.
-    const double needed = std::max(gain_needed(*seen, goal, recipe.equalization),
-                                   sources.is_bounded() ? recipe.equalization.sure_gain : 0);
-    if (std::isinf(needed)) continue;
-    const auto adjust = [&](PerChannel factors) { return sources.adjusted(std::move(factors), seen->channels); };
-    const auto [factors, gain] = best_factors(input, *seen, layers, goal.resolution, adjust, recipe);
-    if (gain < needed) continue;
-    sources.scale(graph, statistics, factors);
-    for (const Node* layer : layers) scale_input_channels(graph, *layer, reciprocals(factors));
-    changed = true;
-  }
-  return changed;
+double gain_needed(const TensorStatistics& seen, const EqualizationGoal& goal, const Recipe::Equalization& recipe) {
+  if (seen.is_recorded || seen.channels.rows == 0) return INFINITY;
+  return goal.is_needed && seen.channels.rows >= recipe.min_rows ? recipe.least_gain : recipe.sure_gain;
 }
 
 std::set<std::string> equalize_channels(Graph& graph, const Ranges& ranges, Statistics& statistics,
@@ -243,7 +152,7 @@ std::set<std::string> equalize_channels(Graph& graph, const Ranges& ranges, Stat
     if (goal.is_needed && is_scalable(*node, recipe)) equalizer.equalize_result(*node);
     if (goal.includes_tables && looks_up_scalable_rows(*node, recipe)) equalizer.equalize_table(*node);
   }
-  for (const auto& [id, layers] : layers_by_input(graph, recipe)) equalizer.equalize_input(layers);
+  for (const auto& [id, layers] : scalable_layers_by_input(graph, recipe)) equalizer.equalize_input(layers);
   return equalizer.for_8_bits;
 }
 

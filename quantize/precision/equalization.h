@@ -17,9 +17,14 @@ struct EqualizationGoal {
   bool is_needed;
   /// Whether embedding tables may have 8 bits among operators of 16.
   bool includes_tables = false;
+  /// Whether a HARD_SWISH or a SiLU may be spelled out, so that scales pass through it.
+  bool includes_gates = false;
 };
 
-/// Moves scales from the layers that give a tensor into those that read it, which adds no operator. `statistics`
+/// By how much the factors for a tensor must divide the noise.
+double gain_needed(const TensorStatistics& seen, const EqualizationGoal& goal, const Recipe::Equalization& recipe);
+
+/// Moves scales from the layers that give a tensor into those that read it. `statistics`
 /// forgets the tensors between them. Returns whether it moved any.
 bool equalize_across_layers(Graph& graph, Statistics& statistics, const EqualizationGoal& goal, const Recipe& recipe);
 

@@ -81,10 +81,6 @@ bool is_per_tensor_at(const Json& object, const char* key, bool by_default) {
   return name == "layer";
 }
 
-bool are_alike(const Precision& a, const Precision& b) {
-  return a.dtype == b.dtype && a.is_per_tensor == b.is_per_tensor;
-}
-
 bool is_pattern(const std::string& name) { return name.find_first_of("*?") != name.npos; }
 
 std::set<const Node*> matches_of(const std::string& pattern, const NodesByName& nodes) {
@@ -167,7 +163,7 @@ void pin_by_patterns(const std::map<std::string, Precision>& patterns, const Nod
     for (const Node* node : matches_of(pattern, nodes)) {
       if (pins.emplace(node, patterns.at(pattern)).second) winners[node] = {reach, pattern};
       const auto winner = winners.find(node);
-      if (winner != winners.end() && winner->second.first == reach && !are_alike(pins[node], patterns.at(pattern))) {
+      if (winner != winners.end() && winner->second.first == reach && pins[node] != patterns.at(pattern)) {
         fail("{} and {} match equally many layers, and differ on {}: name that layer exactly",
              quote(winner->second.second), quote(pattern), quote(node->output()->name));
       }
@@ -183,10 +179,12 @@ Pins pins_from(const Json& file, const Graph& graph, std::optional<DType> defaul
   std::map<std::string, Precision> named, patterns;
   using Entries = std::vector<Json>;
   for (const Json& layer : concatenated(file.value("layers", Entries()), file.value(inner_layers_key, Entries()))) {
-    require_keys(layer, {"name", "names", "alternate", "dtype", "granularity"});
+    require_keys(layer, {"name", "names", "alternate", "dtype", "granularity", "residual"});
     const std::optional<DType> dtype = layer.contains("dtype") ? dtype_at(layer, "dtype") : default_dtype;
     require(dtype.has_value(), R"(each layer needs a "dtype", unless the file has a "{}")", default_dtype_key);
-    const Precision precision{*dtype, is_per_tensor_at(layer, "granularity", is_per_tensor)};
+    const Precision precision{*dtype, is_per_tensor_at(layer, "granularity", is_per_tensor),
+                              layer.value("residual", false)};
+    require(!precision.has_residual || dtype == DType::I16, R"("residual" needs the dtype int16)");
     for (const std::string& name : names_in(layer, nodes)) {
       require((is_pattern(name) && !nodes.contains(name) ? patterns : named).emplace(name, precision).second,
               "layer {} is named twice", quote(name));
@@ -194,7 +192,7 @@ Pins pins_from(const Json& file, const Graph& graph, std::optional<DType> defaul
   }
   Pins pins;
   for (const auto& [name, precision] : named) {
-    require(!nodes.contains(name) || are_alike(pins.emplace(nodes.at(name), precision).first->second, precision),
+    require(!nodes.contains(name) || pins.emplace(nodes.at(name), precision).first->second == precision,
             "{} and another result of its operator are given different types", quote(name));
   }
   for (const auto& [name, precision] : named) {
@@ -244,19 +242,20 @@ std::set<const Node*> apply_layer_config(const std::string& path, const Graph& g
 }
 
 std::string layer_config_text(const Graph& graph, const Precisions& precisions, const Target& target) {
-  std::map<std::pair<DType, bool>, std::vector<std::string>> groups;
+  std::map<std::tuple<DType, bool, bool>, std::vector<std::string>> groups;
   for (const Node* node : graph.nodes()) {
     if (!node->is_pure() || !precisions.operators.contains(node->output()->name)) continue;
     const Precision& chosen = precisions.operators.at(node->output()->name);
     const DType dtype =
         weights_spec(node->op) ? kernel_type(*node, precisions, target).value_or(chosen.dtype) : chosen.dtype;
-    groups[{dtype, chosen.is_per_tensor}].push_back(node->output()->name);
+    groups[{dtype, chosen.is_per_tensor, chosen.has_residual && dtype == DType::I16}].push_back(node->output()->name);
   }
   Json file{{"layers", Json::array()}};
   for (const auto& [kind, names] : groups) {
-    const auto [dtype, is_per_tensor] = kind;
+    const auto [dtype, is_per_tensor, has_residual] = kind;
     file["layers"].push_back(
         {{"dtype", long_name(dtype)}, {"granularity", is_per_tensor ? "layer" : "channel"}, {"names", names}});
+    if (has_residual) file["layers"].back()["residual"] = true;
   }
   return file.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }

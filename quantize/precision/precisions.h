@@ -13,6 +13,8 @@ struct Precision {
   DType dtype;
   /// For a layer: whether its weights are to have a single scale.
   bool is_per_tensor = false;
+  /// For a layer of 16 bits with weights of 8: whether a second layer is to add what those lose.
+  bool has_residual = false;
 
   bool operator==(const Precision&) const = default;
 };

@@ -32,6 +32,43 @@ size_t affordable_samples(const Graph& graph, size_t parts, const Recipe::Precis
   return static_cast<size_t>(std::max(recipe.affordable_work / (work * static_cast<double>(parts)), 1.0));
 }
 
+/// The outputs with that rounding. What it does not reach is taken from the `exact` results, by the id of a node.
+Tensors run_with(const Rounding& rounding, const Graph& graph, Interpreter& interpreter, const Tensors& inputs,
+                 const std::vector<Tensors>& exact, const std::function<Type(const Value&)>& type_of) {
+  std::vector<bool> is_changed(graph.node_count()), is_rounded(graph.value_count());
+  std::set<std::pair<size_t, size_t>> rounded_operands;
+  for (const auto& [node, operand] : rounding.operands) {
+    is_changed[node->id] = true;
+    rounded_operands.emplace(node->id, operand);
+  }
+  for (const Value* value : rounding.results) is_changed[value->producer->id] = is_rounded[value->id] = true;
+  std::vector<const RoundedLayer*> layers(graph.node_count());
+  for (const RoundedLayer& layer : rounding.layers) is_changed[layer.node->id] = true, layers[layer.node->id] = &layer;
+
+  const auto round = [&](const Value* value, Tensor& tensor) {
+    if (tensor && tensor.dtype() == DType::F32) tensor = fake_quantized(tensor, type_of(*value));
+  };
+  Tensor of_layer;
+  const auto before = [&](const Node& node, Tensors& operands) {
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (rounded_operands.contains({node.id, i})) round(node.inputs[i], operands[i]);
+    }
+    if (layers[node.id]) of_layer = layers[node.id]->run(operands[input_operand(node.op)]);
+  };
+  const auto after = [&](const Node& node, Tensors& results) {
+    if (layers[node.id]) results[0] = of_layer;
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (is_rounded[node.outputs[i]->id]) round(node.outputs[i], results[i]);
+    }
+  };
+  const auto recall = [&](const Node& node) {
+    const auto has_changed = [&](const Value* x) { return x && x->producer && is_changed[x->producer->id]; };
+    is_changed[node.id] = is_changed[node.id] || std::ranges::any_of(node.inputs, has_changed);
+    return is_changed[node.id] ? nullptr : &exact[node.id];
+  };
+  return interpreter.run(inputs, after, before, recall);
+}
+
 }  // namespace
 
 Rounding Rounding::in(const Part& part) {
@@ -61,6 +98,7 @@ std::vector<double> noises_of(const std::vector<Rounding>& roundings, const Mode
   std::vector meters(roundings.size(), OutputMeter(output_parts));
   std::vector<double> noises(roundings.size());
   constexpr double all_is_lost = 100;
+  const auto type_of = [&](const Value& value) { return ranges.type_of(value, dtype); };
   Progress progress(host, "choosing precisions", count * roundings.size());
   for (size_t sample = 0; sample < count; ++sample) {
     const Tensors& inputs = samples[sample * samples.size() / count].inputs;
@@ -69,34 +107,9 @@ std::vector<double> noises_of(const std::vector<Rounding>& roundings, const Mode
       return interpreter.run(inputs, [&](const Node& node, Tensors& results) { see(node, exact[node.id] = results); });
     });
     for (size_t part = 0; part < roundings.size(); ++part, progress.advance()) {
-      std::vector<bool> is_changed(graph.node_count()), is_rounded(graph.value_count());
-      std::set<std::pair<size_t, size_t>> rounded_operands;
-      for (const auto& [node, operand] : roundings[part].operands) {
-        is_changed[node->id] = true;
-        rounded_operands.emplace(node->id, operand);
-      }
-      for (const Value* value : roundings[part].results) is_changed[value->producer->id] = is_rounded[value->id] = true;
-      const auto round = [&](const Value* value, Tensor& tensor) {
-        if (tensor && tensor.dtype() == DType::F32) tensor = fake_quantized(tensor, ranges.type_of(*value, dtype));
-      };
-      const auto before = [&](const Node& node, Tensors& operands) {
-        for (size_t i = 0; i < operands.size(); ++i) {
-          if (rounded_operands.contains({node.id, i})) round(node.inputs[i], operands[i]);
-        }
-      };
-      const auto after = [&](const Node& node, Tensors& results) {
-        for (size_t i = 0; i < results.size(); ++i) {
-          if (is_rounded[node.outputs[i]->id]) round(node.outputs[i], results[i]);
-        }
-      };
-      const auto recall = [&](const Node& node) {
-        const auto has_changed = [&](const Value* x) { return x && x->producer && is_changed[x->producer->id]; };
-        is_changed[node.id] = is_changed[node.id] || std::ranges::any_of(node.inputs, has_changed);
-        return is_changed[node.id] ? nullptr : &exact[node.id];
-      };
+      const auto run = [&] { return run_with(roundings[part], graph, interpreter, inputs, exact, type_of); };
       // Rounding may change a shape or spoil an index, which counts as the loss of all.
-      if (try_input([&] { meters[part].add(expected, interpreter.run(inputs, after, before, recall)); }))
-        noises[part] = all_is_lost;
+      if (try_input([&] { meters[part].add(expected, run()); })) noises[part] = all_is_lost;
     }
   }
   for (size_t part = 0; part < roundings.size(); ++part) {

@@ -3,13 +3,13 @@
 // Measures what integers cost in one part of a float model, by rounding there and nowhere else.
 
 #include "data/data_sets.h"
-#include "quantize/calibration/ranges.h"
+#include "quantize/precision/rounded_layers.h"
 
 namespace circlet::quantizer {
 
 using Part = std::vector<const Node*>;
 
-/// Some places at which a model rounds its tensors.
+/// Some places at which a model rounds its activations or its weights.
 struct Rounding {
   /// Wherever a part does: on its way in, and behind each operator that computes.
   static Rounding in(const Part& part);
@@ -17,6 +17,7 @@ struct Rounding {
   Part operators = {};
   std::vector<Use> operands = {};
   std::vector<const Value*> results = {};
+  std::span<const RoundedLayer> layers = {};
 };
 
 /// For each, the noise that rounding to `dtype` adds to the outputs' worst parts, over their signal. The noises of

@@ -4,6 +4,8 @@
 
 #include <Eigen/Cholesky>
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 #include "interpreter/fast/gemm.h"
 #include "ir/types/packing.h"
@@ -17,6 +19,8 @@ struct Feedback {
   Ints order;
   /// [later, earlier], by position in the order.
   std::vector<float> factors;
+  /// The D[k], by position in the order.
+  std::vector<float> importances;
 };
 
 Feedback feedback_for(const InputMoments& moments, const InputMoments::Block& block, bool is_centred,
@@ -42,9 +46,11 @@ Feedback feedback_for(const InputMoments& moments, const InputMoments::Block& bl
   for (int64_t i = 0; i < size; ++i) h(i, i) = std::max(h(i, i), 0.0F) * (1 + distrust / 2) + floor;
 
   const Eigen::LLT<Eigen::Ref<Eigen::MatrixXf>> cholesky(h);
-  Feedback feedback{{ascending.rbegin(), ascending.rend()}, std::vector<float>(size * size)};
+  Feedback feedback{
+      {ascending.rbegin(), ascending.rend()}, std::vector<float>(size * size), std::vector<float>(size, 1)};
   for (int64_t later = 0; cholesky.info() == Eigen::Success && later < size; ++later) {
     const int64_t k = size - 1 - later;
+    feedback.importances[later] = h(k, k) * h(k, k);
     for (int64_t earlier = 0; earlier < later; ++earlier)
       feedback.factors[later * size + earlier] = h(size - 1 - earlier, k) / h(k, k);
   }
@@ -59,7 +65,8 @@ class FeedbackRounding {
         parameters_(parameters),
         limits_(format.codes()),
         depth_(weights.size() / weights.extents()[0]),
-        codes_(Tensor(DType::I16, weights.extents())) {}
+        codes_(Tensor(DType::I16, weights.extents())),
+        noises_(weights.extents()[0]) {}
 
   void round(const Feedback& feedback, int64_t left, int64_t top, int64_t rows) {
     constexpr int64_t panel = 32;
@@ -75,13 +82,17 @@ class FeedbackRounding {
           const float factor = feedback.factors[k * size + j], *error = &errors[j * rows];
           for (int64_t row = 0; row < rows; ++row) correction[row] += factor * error[row];
         }
-        for (int64_t row = 0; row < rows; ++row)
-          errors[k * rows + row] = round_one(top + row, left + feedback.order[k], correction[row]);
+        for (int64_t row = 0; row < rows; ++row) {
+          const float error = errors[k * rows + row] = round_one(top + row, left + feedback.order[k], correction[row]);
+          noises_[top + row] += feedback.importances[k] * (error + correction[row]) * (error + correction[row]);
+        }
       }
     }
   }
 
   const Tensor& codes() const { return codes_; }
+  /// The e' H e of a row, since it was last asked for.
+  float take_noise(int64_t row) { return std::exchange(noises_[row], 0); }
 
  private:
   /// y = factors[count, depth] * the first `depth` rows of `errors`.
@@ -113,11 +124,35 @@ class FeedbackRounding {
   std::pair<float, float> limits_;
   int64_t depth_;
   TypedTensor<int16_t> codes_;
+  std::vector<float> noises_;
   MemoryPool memory_;
   fast::ThreadPool one_thread_{1};
 };
 
 }  // namespace
+
+Quantization with_best_scales(const Tensor& weights, Quantization parameters, const WeightFormat& format,
+                              const InputMoments& moments, const Recipe& recipe) {
+  if (!parameters.is_per_axis() || moments.depth() > recipe.weights.short_row) return parameters;
+  Quantization tried = parameters;
+  FeedbackRounding rounding(weights, tried, format);
+  const int64_t rows = weights.extents()[0] / moments.groups;
+  for (int64_t top = 0; const InputMoments::Block& block : moments.blocks) {
+    const Feedback feedback = feedback_for(moments, block, true, recipe);
+    std::vector<float> least(rows, INFINITY);
+    for (int i = 0; i < recipe.weights.scales_of_a_short_row; ++i) {
+      rounding.round(feedback, 0, top, rows);
+      for (int64_t row = 0; row < rows; ++row) {
+        float& scale = tried.scales[top + row];
+        if (const float noise = rounding.take_noise(top + row); noise < least[row])
+          least[row] = noise, parameters.scales[top + row] = scale;
+        scale *= 1 + recipe.weights.scale_increment;
+      }
+    }
+    top += rows;
+  }
+  return parameters;
+}
 
 Tensor rounded_with_feedback(const Tensor& weights, const Quantization& parameters, const WeightFormat& format,
                              const InputMoments& moments, bool is_centred, const Recipe& recipe) {

@@ -56,6 +56,7 @@ void plan_weights_and_biases(const std::vector<std::pair<const Node*, OperatorPl
   }
   const auto swapped = [&](const Tensor& filter) { return axis == 0 || !moments ? filter : with_ends_swapped(filter); };
   const Tensor exact = swapped(weights);
+  if (moments && !grid) parameters = with_best_scales(exact, std::move(parameters), format.weights, *moments, recipe);
   const Tensor codes = moments
                            ? swapped(rounded_with_feedback(exact, parameters, format.weights, *moments, true, recipe))
                            : quantize(weights, parameters, format.weights.dtype);

@@ -18,6 +18,10 @@ Quantization weight_parameters(const Tensor& weights, int64_t axis, const Weight
 /// parameters with that scale.
 std::optional<Quantization> grid_of(const Tensor& weights, int64_t axis, const WeightFormat& format);
 
+/// For each short row, the one among some slightly wider scales with which error feedback leaves the least noise.
+Quantization with_best_scales(const Tensor& weights, Quantization parameters, const WeightFormat& format,
+                              const InputMoments& moments, const Recipe& recipe);
+
 /// Rounds the elements of each row in turn, and lets the later ones make up for the error in the layer's result, as in
 /// GPTQ. If `is_centred`, the mean of that error is left for the bias to remove.
 Tensor rounded_with_feedback(const Tensor& weights, const Quantization& parameters, const WeightFormat& format,

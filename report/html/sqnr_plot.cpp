@@ -60,7 +60,7 @@ Section tradeoff_section(const std::vector<quantizer::Candidate>& candidates, si
   return {
       "Accuracy against cost",
       Html(
-          R"(<p class="quiet">Each dot is a choice of 8 and 16 bits, with the SQNR that its activations alone would leave. {}</p>
+          R"(<p class="quiet">Each dot is a choice of precisions, with the estimates of its SQNR and its cost. {}</p>
 <figure class="plot"><svg role="img" aria-label="The estimated SQNR of each choice, by its cost">{}
 <svg viewBox="0 0 100 100" preserveAspectRatio="none"><polyline points="{}"/></svg>
 </svg><figcaption><span>the least cost</span><span>{:.2f} times as much</span></figcaption></figure>

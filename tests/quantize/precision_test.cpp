@@ -28,8 +28,9 @@ class ThreeLayers : public testing::Test {
                         least_cycles(model.main(), DType::I16, *target)};
     std::string names;
     const std::vector<Candidate> found =
-        best_candidates(model.main(), narrow, pinned, sensitivity, cycles, *target, recipe);
-    for (const auto& [name, precision] : found.at(knee_of(found, recipe)).precisions.operators)
+        best_candidates(model.main(), {}, narrow, pinned, sensitivity, cycles, *target, recipe);
+    for (const auto& [name, precision] :
+         found.at(knee_of(found, recipe.precision.intended_noise, recipe)).precisions.operators)
       names += precision.dtype == DType::I16 ? name + " " : "";
     return names;
   }
@@ -72,7 +73,7 @@ TEST_F(ThreeLayers, BothSidesOfANoisyTensorAreWidenedWithinTheShare) {
   EXPECT_EQ(widened({{"x", 0.01}}), "small ");
   EXPECT_EQ(widened({{"x", 0.01}, {"large", 0.5}}, {node_named(model, "small")}), "large ");
   EXPECT_EQ(widened({{"medium", 0.5}}), "large medium ");
-  recipe.precision.ignore_cycles();
+  recipe.precision.max_int16_share = 0.2;
   EXPECT_EQ(widened({{"x", 0.01}, {"medium", 0.01}}), "small ");
 }
 
@@ -188,6 +189,40 @@ TEST(Equalization, MovesScalesAcrossARectifierWithNoNewOperator) {
   EXPECT_LT(std::ranges::max(highs), 3 * std::ranges::min(highs));
   EXPECT_EQ(model.main().nodes().size(), 4U);
   EXPECT_TRUE(same_values(source, model));
+}
+
+/// How many times as loud the loudest channel of `name` is as the quietest, before and after. The values must hold.
+std::pair<float, float> spreads_around_equalization(const std::string& text, const std::string& name) {
+  const Model source = parse_model("input x: f32[256,1] \n" + text + "\n output y");
+  Model model = source.clone();
+  keep_names_unique(model);
+  const Tensor x = random_tensor(DType::F32, {256, 1}, 1);
+  const SampleSource samples = samples_of({{x.as<float>().begin(), x.as<float>().end()}});
+  const Recipe recipe;
+  Statistics seen = observe(model, samples, recipe);
+  const auto spread = [&] {
+    const PerChannel highs = observe(model, samples, recipe, {}, seen).tensors.at(name).channels.high;
+    return std::ranges::max(highs) / std::ranges::min(highs);
+  };
+  const float before = spread();
+  equalize_across_layers(model.main(), seen, {{255, 127}, true, false, true}, recipe);
+  EXPECT_TRUE(same_values(source, model));
+  return {before, spread()};
+}
+
+TEST(Equalization, MovesScalesThroughGatesSumsAndProducts) {
+  const std::string first = "a = FULLY_CONNECTED(x, f32[4,1]{100,0.5,0.4,0.6}, _) \n",
+                    last = "\n y = FULLY_CONNECTED(h, f32[1,4]{0.01,1,1,1}, _)";
+  for (const char* between :
+       {"h = HARD_SWISH(a)", "g = LOGISTIC(a) \n h = MUL(g, a)",
+        "b = FULLY_CONNECTED(x, f32[4,1]{50,0.1,0.2,0.3}, _) \n h = ADD(a, b)", "g = TANH(x) \n h = MUL(g, a)"}) {
+    const auto [before, after] = spreads_around_equalization(first + between + last, "h");
+    EXPECT_LT(after, before / 8) << between;
+  }
+  for (const char* between : {"h = MUL(a, a)", "h = ADD(a, 1.0)", "h = GELU(a)", "h = ADD(a, x)"}) {
+    const auto [before, after] = spreads_around_equalization(first + between + last, "h");
+    EXPECT_EQ(after, before) << between;
+  }
 }
 
 /// The second row has `spread` times the variance of the first.
