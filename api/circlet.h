@@ -102,6 +102,8 @@ struct RunOptions {
   std::int64_t threads = 1;
   bool reference = false;
   bool no_fuse = false;
+  /// The key of the signature to run. Without one, the first graph runs.
+  std::string signature = {};
 };
 
 /// What a tool prints, and what it prints with --json.
@@ -140,6 +142,10 @@ class Model {
   std::span<const std::byte> bytes() const;
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
+  /// The keys of its signatures, and the ports of the graph of one.
+  std::vector<std::string> signatures() const;
+  const std::vector<Port>& inputs(const std::string& signature) const;
+  const std::vector<Port>& outputs(const std::string& signature) const;
   /// What the tool that made it would have printed, and its notes from standard error.
   const std::string& log() const;
   const std::vector<std::string>& notices() const;
@@ -148,6 +154,24 @@ class Model {
   const State& state() const { return *state_; }
 
  private:
+  std::shared_ptr<State> state_;
+};
+
+/// Holds the caches of a model that was converted with "kv_cache", and feeds it tokens. It is for one thread at a time.
+class Decoder {
+ public:
+  /// `inputs` are those that stay the same in each step, such as an encoder's results.
+  explicit Decoder(const Model& model, const Arrays& inputs = {}, const RunOptions& options = {});
+
+  /// Appends tokens, by the steps that suit their number, and returns a row of logits in float32 for each.
+  Array feed(std::span<const std::int64_t> tokens);
+  /// How many tokens the caches can hold, and how many they do. To set that back forgets the later ones.
+  std::int64_t capacity() const;
+  std::int64_t position() const;
+  void set_position(std::int64_t position);
+
+ private:
+  struct State;
   std::shared_ptr<State> state_;
 };
 

@@ -26,18 +26,31 @@ void rethrow_as_public_error() {
 
 Model::State::State(ModelSource circle) : file(std::move(circle)) {
   const circlet::Model model = read_circle(file);
-  inputs = input_ports(model.main());
-  outputs = output_ports(model.main());
+  const auto add = [&](const std::string& key, const Graph& graph) {
+    ports.try_emplace(key, input_ports(graph), output_ports(graph));
+  };
+  add("", model.main());
+  for (const Signature& signature : model.signatures) add(signature.key, model.graphs[signature.graph]);
+}
+
+const Model::State::Ports& Model::State::ports_of(const std::string& signature) const {
+  require(ports.contains(signature), "{}: it has no signature {}", file.name, quote(signature));
+  return ports.at(signature);
 }
 
 Arrays Model::run(const Arrays& inputs, const RunOptions& options) const {
   return at_the_boundary([&] {
-    const driver::RunOptions asked{options.threads, options.reference, options.no_fuse};
+    const driver::RunOptions asked{.threads = options.threads,
+                                   .reference = options.reference,
+                                   .no_fuse = options.no_fuse,
+                                   .signature = options.signature};
+    const State::Ports& ports = state_->ports_of(options.signature);
     const std::vector<Tensor> tensors =
-        in_context(state_->file.name, [&] { return tensors_for(state_->inputs, inputs); });
+        in_context(state_->file.name, [&] { return tensors_for(ports.inputs, inputs); });
     const std::scoped_lock lock(state_->running);
-    if (!state_->runner || state_->runner->options() != asked) state_->runner.emplace(state_->file, asked);
-    return arrays_for(state_->outputs, state_->runner->run(tensors));
+    std::optional<driver::Runner>& runner = state_->runners[options.signature];
+    if (!runner || runner->options() != asked) runner.emplace(state_->file, asked);
+    return arrays_for(ports.outputs, runner->run(tensors));
   });
 }
 
@@ -62,9 +75,25 @@ void Model::save(const std::filesystem::path& path) const {
   });
 }
 
+std::vector<std::string> Model::signatures() const {
+  std::vector<std::string> keys;
+  for (const auto& [key, ports] : state_->ports) {
+    if (!key.empty()) keys.push_back(key);
+  }
+  return keys;
+}
+
+const std::vector<Port>& Model::inputs(const std::string& signature) const {
+  return *at_the_boundary([&] { return &state_->ports_of(signature).inputs; });
+}
+
+const std::vector<Port>& Model::outputs(const std::string& signature) const {
+  return *at_the_boundary([&] { return &state_->ports_of(signature).outputs; });
+}
+
 std::span<const std::byte> Model::bytes() const { return state_->file.in_memory->bytes(); }
-const std::vector<Port>& Model::inputs() const { return state_->inputs; }
-const std::vector<Port>& Model::outputs() const { return state_->outputs; }
+const std::vector<Port>& Model::inputs() const { return inputs(""); }
+const std::vector<Port>& Model::outputs() const { return outputs(""); }
 const std::string& Model::log() const { return state_->log.text; }
 const std::vector<std::string>& Model::notices() const { return state_->log.notices; }
 

@@ -11,14 +11,21 @@ struct Model::State {
   /// Reads `circle`, which is in memory.
   explicit State(ModelSource circle);
 
+  struct Ports {
+    std::vector<Port> inputs, outputs;
+  };
+  /// Throws if it has no such signature.
+  const Ports& ports_of(const std::string& signature) const;
+
   ModelSource file;
-  std::vector<Port> inputs, outputs;
+  /// By the key of a signature. The empty one stands for the main graph.
+  std::map<std::string, Ports> ports;
   CompileLog log;
   bool saves_ops = false;
 
-  /// Guards `runner`.
+  /// Guards `runners`, which go by signature.
   std::mutex running;
-  std::optional<driver::Runner> runner;
+  std::map<std::string, std::optional<driver::Runner>> runners;
 };
 
 /// Rethrows the current exception as the public Error.

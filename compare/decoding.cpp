@@ -1,156 +1,201 @@
 #include "compare/decoding.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "compare/output_results.h"
+#include "compare/quantized/float_twin.h"
 #include "compare/runners.h"
-#include "interpreter/kernel_call.h"
+#include "interpreter/decoder.h"
 
 namespace circlet {
 namespace {
 
-using NamedTensors = std::map<std::string, Tensor>;
-
-constexpr std::string_view past_prefix = "past_key_values", present_prefix = "present";
-
-bool has_input(const Graph& graph, std::string_view name) {
-  return std::ranges::count(graph.inputs(), name, &Value::name) > 0;
-}
-
-NamedTensors run_by_names(ModelRunner& runner, const NamedTensors& feed) {
-  const Graph& graph = runner.model().main();
-  Tensors inputs;
-  for (const Value* input : graph.inputs()) {
-    require(feed.contains(input->name), "the fixed-size decoder has no input {}", quote(input->name));
-    inputs.push_back(feed.at(input->name).converted(input->type.dtype));
-  }
-  NamedTensors results;
-  for (size_t i = 0; const Tensor& result : runner.run(Mode::Fast, inputs)) results[graph.outputs()[i++].name] = result;
-  return results;
-}
-
-/// Both are [batch, heads, rows, size].
-void store_rows(const Tensor& cache, const Tensor& rows, int64_t position) {
-  require(cache.rank() == 4 && rows.rank() == 4, "a cache is {}, and not [batch, heads, rows, size]", cache.type());
-  const int64_t heads = cache.extents()[1], row = cache.extents()[3] * byte_width(cache.dtype());
-  const int64_t room = cache.extents()[2] * row, added = rows.extents()[2] * row;
-  for (int64_t head = 0; head < heads; ++head)
-    std::memcpy(&cache.bytes()[head * room + position * row], &rows.bytes()[head * added], added);
-}
-
-/// What the two decoders take in each step.
-class DecodingState {
+/// The exported decoder, which keeps its caches as `Decoder` does.
+class GrowingDecoder {
  public:
-  DecodingState(const Graph& a, const Graph& b, const std::vector<DataSet>& data, int64_t seed)
-      : generator_(seed, 0), tokens_(b.inputs()[0]) {
-    for (size_t i = 0; !data.empty() && i < std::min(a.inputs().size(), data[0].inputs.size()); ++i)
-      given_[a.inputs()[i]->name] = data[0].inputs[i];
-    const DimBindings none({}, {}, {1});
-    domains_ = input_domains(b, none);
-    for (size_t i = 0; i < b.inputs().size(); ++i) {
-      const Value& input = *b.inputs()[i];
-      const std::string present =
-          std::string(present_prefix) + input.name.substr(std::min(input.name.size(), past_prefix.size()));
-      const bool is_cache =
-          input.name.starts_with(past_prefix) && std::ranges::count(b.outputs(), present, &Output::name) > 0;
-      Ints extents = input.type.shape.extents();
-      // The unused rows of a cache hold noise, which must not matter.
-      fixed[input.name] = !is_cache && given_.contains(input.name)
-                              ? given_[input.name]
-                              : generator_.draw(input.type.dtype, extents, domains_[i]);
-      growing[input.name] = fixed[input.name];
-      if (!is_cache) continue;
-      caches_[present] = input.name;
-      rows_ = std::exchange(extents.at(2), 0);
-      growing[input.name] = Tensor(input.type.dtype, extents);
+  GrowingDecoder(const NamedModel& model, States states, const CompareOptions& options)
+      : runner_(model, options), states_(std::move(states)) {}
+
+  NamedTensors held;
+
+  NamedTensors step(const Tensor& tokens, int64_t position) {
+    const Graph& graph = runner_.model().main();
+    const int64_t count = tokens.extents()[1];
+    held[states_.tokens] = tokens;
+    for (const std::string& name : states_.masks) held[name] = Tensor::filled(DType::I64, {1, position + count}, 1);
+    std::vector<Tensor> inputs;
+    for (const Value* input : graph.inputs()) {
+      if (std::ranges::count(states_.position_ids, input->name) > 0) {
+        const Ints leading(std::max<int64_t>(input->type.shape.rank() - 1, 0), 1);
+        held[input->name] = Tensor::of(concatenated(leading, {count}), iota(position, position + count));
+      }
+      require(held.contains(input->name), "the fixed-size decoder has no input {}", quote(input->name));
+      inputs.push_back(held[input->name].converted(input->type.dtype));
     }
-    require(!caches_.empty(), "the decoder's caches are not named {}.* and {}.*", past_prefix, present_prefix);
-  }
-
-  int64_t steps() const {
-    constexpr int64_t random_tokens = 24;
-    const int64_t length =
-        given_.contains(tokens_->name) ? given_.at(tokens_->name).extents().at(1) : std::max(random_tokens, 2 * count_);
-    return std::min(length, rows_) / count_;
-  }
-
-  void begin_step(int64_t step) {
-    position_ = step * count_;
-    Tensor tokens = generator_.draw(tokens_->type.dtype, tokens_->type.shape.extents(), domains_[0]);
-    if (const auto given = given_.find(tokens_->name); given != given_.end()) {
-      const Tensor all = given->second.converted(tokens.dtype());
-      tokens = Tensor::copy_of(tokens.dtype(), tokens.extents(),
-                               all.bytes().subspan(step * tokens.bytes().size(), tokens.bytes().size()));
+    NamedTensors results;
+    for (size_t i = 0; const Tensor& result : runner_.run(Mode::Fast, inputs))
+      results[graph.outputs()[i++].name] = result;
+    for (const State& state : states_.pairs) {
+      require(results.contains(state.output), "the growing decoder has no output {}", quote(state.output));
+      held[state.input] = results[state.output];
     }
-    fixed[tokens_->name] = growing[tokens_->name] = tokens;
-    fixed["position"] = Tensor::of({1}, Ints{position_});
-    growing["attention_mask"] = growing["decoder_attention_mask"] =
-        Tensor::filled(DType::I64, {1, position_ + count_}, 1);
-    growing["cache_position"] = Tensor::of({count_}, iota(position_, position_ + count_));
-    growing["position_ids"] = growing["cache_position"].reshaped({1, count_});
+    return results;
   }
-
-  void end_step(const NamedTensors& of_a, const NamedTensors& of_b) {
-    for (const auto& [present, past] : caches_) {
-      growing[past] = of_a.at(present);
-      store_rows(fixed[past], of_b.at(present), position_);
-    }
-  }
-
-  NamedTensors growing, fixed;
 
  private:
+  ModelRunner runner_;
+  States states_;
+};
+
+/// One step, and how many tokens it is given.
+struct Turn {
+  int64_t length, tokens;
+};
+
+/// The longest step takes most of the tokens, as it does a prompt, and leaves a few for each of the others. If there
+/// are too few for it, it is padded.
+std::vector<Turn> schedule_for(int64_t tokens, Ints lengths) {
+  constexpr int64_t few = 16;
+  std::vector<Turn> schedule;
+  for (; !lengths.empty() && tokens > 0; lengths.pop_back()) {
+    int64_t left = 0;
+    for (const int64_t shorter : std::span(lengths).first(lengths.size() - 1)) left += std::max(shorter, few);
+    const int64_t length = lengths.back(), share = tokens - std::min(left, tokens / 2);
+    schedule.insert(schedule.end(), std::max<int64_t>(share / length, 1), {length, std::min(length, share)});
+    tokens -= std::max<int64_t>(share / length, 1) * schedule.back().tokens;
+  }
+  return schedule;
+}
+
+class DecodingComparison {
+ public:
+  DecodingComparison(const NamedModel& a, const NamedModel& b, const CompareOptions& options)
+      : a_(a),
+        b_(b),
+        options_(options),
+        fixed_(in_context(b.name, [&] { return Decoder(b.model, {.threads = options.threads}); })),
+        growing_(a, fixed_.states(), options),
+        step_(fixed_.graph_for(fixed_.lengths()[0]).clone()),
+        generator_(options.seed, 0) {
+    use_float_ports(step_);
+    domains_ = input_domains(step_, DimBindings({}, {}, {1}));
+    std::vector<Output> outputs = step_.outputs();
+    std::erase_if(outputs, [&](const Output& output) { return fixed_.states().has_port(output.name); });
+    step_.set_outputs(outputs);
+    for (const Output& output : outputs) {
+      require(output_named(a.model.main(), output.name), "{} has no output {}", a.name, quote(output.name));
+      report.comparison.outputs.push_back(output.name);
+      error.outputs.push_back({output.name});
+    }
+  }
+
+  ComparisonReport report;
+  QuantizationError error;
+
+  size_t step_count() const { return fixed_.lengths().size(); }
+
+  /// Every other text begins with the short steps, so that each graph meets the first token.
+  void add(const NamedTensors& given) {
+    const Tensor tokens = begin_text(given);
+    const int64_t count = std::min(tokens.extents().at(1), fixed_.capacity() - fixed_.position);
+    std::vector<Turn> schedule = schedule_for(count, fixed_.lengths());
+    if (error.samples++ % 2 == 1) std::ranges::reverse(schedule);
+    for (int64_t done = 0; const Turn& turn : schedule) {
+      if (fixed_.position + turn.length > fixed_.capacity()) continue;
+      add_step(rows_of(tokens, 1, done, done + turn.tokens), turn.length);
+      done += turn.tokens;
+    }
+  }
+
+ private:
+  /// Sets all inputs but the tokens, which it returns.
+  Tensor begin_text(const NamedTensors& given) {
+    constexpr int64_t random_tokens = 24;
+    const States& states = fixed_.states();
+    Tensor tokens;
+    fixed_.position = 0;
+    int64_t cached = 0;
+    for (size_t i = 0; i < step_.inputs().size(); ++i) {
+      const Value& input = *step_.inputs()[i];
+      const auto found = given.find(input.name);
+      const auto cache = std::ranges::find(states.pairs, input.name, &State::input);
+      Ints extents = input.type.shape.extents();
+      if (input.name == states.tokens) extents[1] = std::max(random_tokens, 2 * fixed_.lengths().back());
+      const Tensor noise = generator_.draw(input.type.dtype, extents, domains_[i]);
+      Tensor& values = growing_.held[input.name] = found == given.end() ? noise : found->second;
+      if (input.name == states.tokens) {
+        tokens = values;
+      } else if (cache == states.pairs.end() || !cache->axis) {
+        if (input.name != states.position) fixed_.set(input.name, values);
+      } else {
+        // The unused rows of a cache hold noise, which must not matter.
+        if (found == given.end()) values = rows_of(noise, *cache->axis, 0, 0);
+        fixed_.set(input.name, noise);
+        in_context("input " + quote(input.name), [&] { fixed_.store(*cache, values); });
+        cached = values.extents()[*cache->axis];
+      }
+    }
+    fixed_.position = cached;
+    return tokens;
+  }
+
+  void add_step(const Tensor& tokens, int64_t length) {
+    const NamedTensors of_a = growing_.step(tokens, fixed_.position);
+    const NamedTensors of_b = in_context(b_.name, [&] { return fixed_.step(tokens, length); });
+    std::vector<Tensor> expected, actual;
+    for (OutputError& output : error.outputs) {
+      require(of_b.contains(output.name), "a step of {} has no output {}", b_.name, quote(output.name));
+      const Tensor &exact = expected.emplace_back(of_a.at(output.name)), &padded = of_b.at(output.name);
+      const bool has_padding = length > tokens.extents()[1] && padded.rank() > 1 && padded.extents()[1] == length;
+      const Tensor& got = actual.emplace_back(has_padding ? rows_of(padded, 1, 0, tokens.extents()[1]) : padded);
+      require(exact.extents() == got.extents(), "output {} is {} in {}, but {} in {}", quote(output.name), exact.type(),
+              a_.name, got.type(), b_.name);
+      output.ratio.add(exact, got);
+    }
+    if (!expected.empty() && is_integer(tokens.dtype()) && is_float(expected[0].dtype()) && expected[0].rank() == 3)
+      error.predictions.add(expected[0], actual[0]);
+    std::vector<SampleResult>& samples = report.comparison.samples;
+    samples.push_back(
+        {fmt::format("step {}", samples.size() + 1), {}, judge_stored(step_, expected, actual, options_)});
+  }
+
+  const NamedModel &a_, &b_;
+  const CompareOptions& options_;
+  Decoder fixed_;
+  GrowingDecoder growing_;
+  /// The shortest, with float ports, and with only the outputs that are compared.
+  Graph step_;
   InputGenerator generator_;
-  const Value* tokens_;
-  int64_t count_ = tokens_->type.shape.at(1).value(), rows_ = 0, position_ = 0;
-  NamedTensors given_;
   std::vector<InputDomain> domains_;
-  /// The input of each, by its output.
-  std::map<std::string, std::string> caches_;
 };
 
 }  // namespace
 
-bool is_decoder_and_its_step(const Graph& a, const Graph& b) {
-  const auto grows = [](const Value* input) {
-    return input->name.starts_with(past_prefix) && !input->type.shape.is_static();
-  };
-  return has_input(b, "position") && !has_input(a, "position") && std::ranges::any_of(a.inputs(), grows);
+bool is_decoder_and_its_step(const Model& a, const Model& b) {
+  const States states = states_of(b);
+  return states.is_decoder() && !input_named(a.main(), states.position) &&
+         std::ranges::any_of(states.pairs, [&](const State& state) {
+           const Value* cache = input_named(a.main(), state.input);
+           return cache && !cache->type.shape.is_static();
+         });
 }
 
-ComparisonReport compare_decoding(const NamedModel& a, const NamedModel& b, const std::vector<DataSet>& data,
+ComparisonReport compare_decoding(const NamedModel& a, const NamedModel& b, const std::vector<DataSet>& texts,
                                   const CompareOptions& options) {
-  const Graph& step = b.model.main();
-  ModelRunner growing(a, options), fixed(b, options);
-  DecodingState state(a.model.main(), step, data, options.seed);
-  require(state.steps() > 0, "the data has fewer tokens than one step takes");
-  // The caches show in the later steps' outputs.
-  Graph compared = step.clone();
-  std::vector<Output> outputs = compared.outputs();
-  std::erase_if(outputs, [](const Output& output) { return output.name.starts_with(present_prefix); });
-  compared.set_outputs(outputs);
-
-  ComparisonReport report{.quantization =
-                              QuantizationError{.samples = state.steps(), .has_generated_inputs = data.empty()}};
-  for (const Output& output : outputs) {
-    require(std::ranges::count(a.model.main().outputs(), output.name, &Output::name) > 0, "{} has no output {}", a.name,
-            quote(output.name));
-    report.comparison.outputs.push_back(output.name);
-    report.quantization->outputs.push_back({output.name});
+  DecodingComparison comparison(a, b, options);
+  const std::vector<const Value*>& inputs = a.model.main().inputs();
+  const size_t count = texts.empty() ? std::min<size_t>(comparison.step_count(), 2) : texts.size();
+  Progress progress(options.host, "decoding", count);
+  for (size_t text = 0; text < count; ++text, progress.advance()) {
+    NamedTensors given;
+    for (size_t i = 0; !texts.empty() && i < std::min(inputs.size(), texts[text].inputs.size()); ++i)
+      given[inputs[i]->name] = texts[text].inputs[i];
+    texts.empty() ? comparison.add(given) : in_context(texts[text].name, [&] { comparison.add(given); });
   }
-  Progress progress(options.host, "decoding", state.steps());
-  for (int64_t index = 0; index < state.steps(); ++index, progress.advance()) {
-    state.begin_step(index);
-    const NamedTensors of_a = run_by_names(growing, state.growing), of_b = run_by_names(fixed, state.fixed);
-    Tensors expected, actual;
-    for (auto& [name, ratio, part, agreement] : report.quantization->outputs)
-      ratio.add(expected.emplace_back(of_a.at(name)), actual.emplace_back(of_b.at(name)));
-    report.comparison.samples.push_back(
-        {fmt::format("step {}", index + 1), {}, judge_stored(compared, expected, actual, options)});
-    state.end_step(of_a, of_b);
-  }
-  return report;
+  require(!comparison.report.comparison.samples.empty(), "the data has no tokens, or no room for them in the cache");
+  comparison.error.has_generated_inputs = texts.empty();
+  comparison.report.quantization = std::move(comparison.error);
+  return std::move(comparison.report);
 }
 
 }  // namespace circlet

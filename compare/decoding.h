@@ -1,16 +1,16 @@
 #pragma once
 
-// Compares a decoder whose cache grows (A) with its step on a cache of fixed size (B), over a sequence of tokens.
+// Compares a decoder whose cache grows (A) with its steps on a cache of fixed size (B), over sequences of tokens.
 
 #include "compare/comparison_report.h"
 
 namespace circlet {
 
-bool is_decoder_and_its_step(const Graph& a, const Graph& b);
+bool is_decoder_and_its_step(const Model& a, const Model& b);
 
-/// Each step is a sample. The tokens and the other inputs are those of the first of `data`, or else random.
-/// The ports must have Optimum's names.
-ComparisonReport compare_decoding(const NamedModel& a, const NamedModel& b, const std::vector<DataSet>& data,
+/// Each of `texts` holds inputs for A, and without any the tokens are random. Each step is a sample of the report, and
+/// each graph of B takes some. Only the outputs that are no caches are compared: those show in the later steps.
+ComparisonReport compare_decoding(const NamedModel& a, const NamedModel& b, const std::vector<DataSet>& texts,
                                   const CompareOptions& options);
 
 }  // namespace circlet

@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "data/numbered_files.h"
+#include "frontend/read.h"
 #include "support/file_format.h"
 #include "support/text.h"
 
@@ -126,11 +127,25 @@ class FolderSearch {
       for (const std::string& path : files) found.push_back({path, {path}});
       return;
     }
-    require(ports_.kind == PortKind::Output || files.size() <= ports_.types.size(),
-            "{}: it holds input_0 to input_{}, but the model takes {} inputs: if these are several samples, give each "
-            "a folder or an .npz file",
-            folder.string(), files.size() - 1, ports_.types.size());
+    if (ports_.kind == PortKind::Input && files.size() > ports_.types.size()) files = named_as_ports(folder, files);
     found.push_back({folder, files, true});
+  }
+
+  /// An exporter drops the inputs that a model does not read, but their data is often stored all the same.
+  Paths named_as_ports(const fs::path& folder, const Paths& files) {
+    Paths names, chosen;
+    for (const std::string& path : files) names.push_back(path.ends_with(".pb") ? name_of_tensor_proto(path) : "");
+    for (const std::string& port : ports_.names) {
+      require(!port.empty() && std::ranges::count(names, port) == 1,
+              "{}: it holds input_0 to input_{}, but the model takes {} inputs: if these are several samples, give "
+              "each a folder or an .npz file",
+              folder.string(), files.size() - 1, ports_.types.size());
+      chosen.push_back(files[std::ranges::find(names, port) - names.begin()]);
+    }
+    for (const std::string& name : names) {
+      if (std::ranges::count(ports_.names, name) == 0) passed_over_.insert("tensor " + quote(name));
+    }
+    return chosen;
   }
 
   /// Raw bytes may have any suffix. Once a file shows that a suffix is that of samples, a damaged one is no stray.

@@ -102,7 +102,8 @@ std::string run_pipeline(CompileResult& result, const CompileRequest& request, c
     if (remark.kind == Remark::Kind::Notice && !options.mute_warnings) host.notify(remark.text);
   }
   std::erase_if(result.remarks, [](const Remark& remark) { return remark.kind == Remark::Kind::Notice; });
-  if (options.verify) result.verification = verified(result, quantization.float_model.get(), host);
+  const auto& unrounded = quantization.float_steps ? quantization.float_steps : quantization.float_model;
+  if (options.verify) result.verification = verified(result, unrounded.get(), host);
   if (options.explain || !options.report.empty())
     result.remarks = concatenated(result.remarks, explain_transposes(result.model));
   if (const auto& target = result.pipeline.target) {
@@ -169,6 +170,7 @@ std::string for_one(const std::string& config, const CompileResult& result) {
   std::string text = config;
   PipelineOptions options = result.pipeline;
   options.quantize.reset();
+  options.weights.reset();
   options.samples = {};
   options.config = {};
   options.input_type.clear();

@@ -64,12 +64,14 @@ OptionTable option_table(PipelineOptions& o) {
     {"nchw_to_nhwc_output_shape", &o.nchw_to_nhwc_output_shape, "The same for outputs"},
     {"kv_cache", &o.kv_cache, "Give a decoder a cache of this many rows, and static shapes"},
     {"tokens", &o.tokens, "How many tokens it takes in a step. 1,32 writes a graph for each. The default is 1", advanced},
+    {"cache_type", &o.cache_type, "With --quantize, the type of the cache: int8, uint8 or int16", advanced},
     {"io_type", &o.io_type, "With int32, narrow the int64 inputs and outputs, and the arithmetic behind them"},
     {"input_type", &o.input_type, "The type of the float inputs, or of each input: float32, uint8, int8 or int16", advanced},
     {"output_type", &o.output_type, "The same for outputs", advanced},
     {"mask_value", &o.mask_value, "Replace the huge negative constants that only reach a softmax by this: -100"},
     {"quantize", &o.quantize, "Compute in integers: uint8, int8 or int16. It needs --calibration"},
-    {"weights", &o.weights, "Store only the weights in fewer bits: float16, int8 or int4"},
+    {"weights", &o.weights, "Store the weights in fewer bits: float16, int8 or int4"},
+    {"rotate", &o.rotate, "With --quantize, whether to rotate a transformer's residual stream into its weights: auto, always or never", advanced},
     {"min_sqnr", &o.min_sqnr, "Take the cheapest plan in which each part of an output keeps these decibels, or write nothing"},
     {"state", &o.state, "Give an output and the input that it is fed back to one type and scale: OUTPUT=INPUT"},
     {"max_int16_share", &o.max_int16_share, "How much of the layers' multiply-adds an 8-bit model may do in 16 bits", advanced},
@@ -123,6 +125,7 @@ OptionTable option_table(ValueTestOptions& o) {
 
 OptionTable option_table(RunOptions& o) {
   return {
+    {"signature", &o.signature, "Run the graph of this signature instead of the first: tokens_32"},
     {"threads", &o.threads, "How many threads to use"},
     {"repeat", &o.repeat, "Run this many times after one set-up, and print the median time"},
     {"profile", &o.profile, "Print the time of each kind of operator, and the slowest nodes"},
@@ -180,10 +183,14 @@ void validate(const PipelineOptions& options) {
   require_among("io_type", options.io_type, {DType::I32});
   require_among("quantize", options.quantize, {DType::U8, DType::I8, DType::I16});
   require_among("weights", options.weights, {DType::F16, DType::I8, DType::I4});
-  require<UsageError>(!options.quantize || !options.weights,
-                      "--quantize and --weights contradict each other: choose one");
-  require<UsageError>(!options.quantize || !options.kv_cache,
-                      "--kv_cache goes with --weights, and not with --quantize");
+  require_among("cache_type", options.cache_type, {DType::U8, DType::I8, DType::I16});
+  require<UsageError>(!options.quantize || options.weights != DType::F16,
+                      "--quantize and --weights float16 contradict each other: choose one");
+  require<UsageError>(!options.cache_type || (options.quantize && options.kv_cache),
+                      "--cache_type goes with --kv_cache and --quantize");
+  require<UsageError>(options.rotate == "auto" || options.rotate == "always" || options.rotate == "never",
+                      "--rotate takes auto, always or never, not {}", quote(options.rotate));
+  require<UsageError>(options.rotate != "always" || options.quantize, "--rotate goes with --quantize");
   require<UsageError>(!options.samples || options.is_lossy(), "--calibration goes with --quantize or --weights");
   require<UsageError>(options.config.empty() || options.quantize, "--config goes with --quantize");
   require<UsageError>(options.state.empty() || options.quantize, "--state goes with --quantize");

@@ -53,6 +53,8 @@ struct RunOptions {
   int64_t threads = 1;
   bool reference = false, no_fuse = false;
   double max_loop_work = default_loop_work;
+  /// Empty for the main graph.
+  std::string signature = {};
 
   // For runs on files.
   std::optional<int64_t> repeat = {};

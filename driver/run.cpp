@@ -10,15 +10,6 @@
 namespace circlet::driver {
 namespace {
 
-Model read_for_running(const ModelSource& source, const RunOptions& options, const Host& host) {
-  validate(options);
-  const AnonymousDimScope scope;
-  Model model = read_model(source.watched_by(host), {.notify = host.notify});
-  in_context(source.name, [&] { resolve_onnx_quantization(model); });
-  if (!options.no_fuse && !options.reference) in_context(source.name, [&] { fuse_for_running(model); });
-  return model;
-}
-
 class Stopwatch {
  public:
   /// The milliseconds since it was made or last asked.
@@ -42,14 +33,27 @@ std::vector<RunResult::NodeTime> untimed_nodes(const Graph& graph) {
 
 }  // namespace
 
+Model read_for_running(const ModelSource& source, const RunOptions& options, const Host& host) {
+  validate(options);
+  const AnonymousDimScope scope;
+  Model model = read_model(source.watched_by(host), {.notify = host.notify});
+  in_context(source.name, [&] { resolve_onnx_quantization(model); });
+  if (!options.no_fuse && !options.reference) in_context(source.name, [&] { fuse_for_running(model); });
+  return model;
+}
+
+InterpreterOptions interpreter_options(const Model& model, const RunOptions& options) {
+  return {.mode = options.reference ? Mode::Reference : Mode::Fast,
+          .threads = static_cast<int>(options.threads),
+          .max_loop_work = options.max_loop_work,
+          .graph = graph_of_signature(model, options.signature)};
+}
+
 Runner::Runner(const ModelSource& source, const RunOptions& options, const Host& host)
     : name_(source.name),
       options_(options),
       model_(read_for_running(source, options, host)),
-      interpreter_(in_context(name_, [&] {
-        return Interpreter(model_, {options.reference ? Mode::Reference : Mode::Fast, static_cast<int>(options.threads),
-                                    InterpreterOptions().max_subgraph_instructions, options.max_loop_work});
-      })) {}
+      interpreter_(in_context(name_, [&] { return Interpreter(model_, interpreter_options(model_, options)); })) {}
 
 std::vector<Tensor> Runner::run(const std::vector<Tensor>& inputs, const Interpreter::Observer& observer) {
   return in_context(name_, [&] { return interpreter_.run(inputs, observer); });

@@ -3,8 +3,13 @@
 #include "driver/options.h"
 #include "frontend/model_source.h"
 #include "interpreter/interpreter.h"
+#include "ir/metadata/signatures.h"
 
 namespace circlet::driver {
+
+/// The model in the form that the interpreter runs best, unless the options ask for it as it is.
+Model read_for_running(const ModelSource& source, const RunOptions& options, const Host& host = {});
+InterpreterOptions interpreter_options(const Model& model, const RunOptions& options);
 
 /// A model that is read, fused and prepared once, for any number of runs.
 class Runner {
@@ -12,7 +17,7 @@ class Runner {
   Runner(const ModelSource& source, const RunOptions& options, const Host& host = {});
 
   const RunOptions& options() const { return options_; }
-  const Graph& graph() const { return model_.main(); }
+  const Graph& graph() const { return model_.graphs[graph_of_signature(model_, options_.signature)]; }
   /// Errors name the model.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs, const Interpreter::Observer& observer = {});
 

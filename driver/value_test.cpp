@@ -37,7 +37,7 @@ Graph common_inputs(const Graph& a, const Graph& b) {
 
 std::vector<DataSet> read_data(const Model& a, const Model* b, const ValueTestOptions& options, const Host& host) {
   if (options.data.empty()) return {};
-  if (b && !is_decoder_and_its_step(a.main(), b->main()))
+  if (b && !is_decoder_and_its_step(a, *b))
     return read_data_sets(common_inputs(a.main(), b->main()), options.data, false, {}, host);
   return read_data_sets(a.main(), options.data, b == nullptr, options.expected, host);
 }
@@ -99,14 +99,16 @@ ValueTestResult value_test(const ValueTestRequest& request, const Host& host) {
   Model a = read_in_source_layout(reference.watched_by(host), options.import.notifying(host));
   Model b = candidate ? read_in_source_layout(candidate->watched_by(host), {.notify = host.notify}) : Model();
   const bool measures_sqnr = candidate && (options.min_sqnr || (is_quantized(b) && !is_quantized(a)));
-  if (candidate && !is_decoder_and_its_step(a.main(), b.main())) widen_ports_alike(a.main(), b.main());
-  if (measures_sqnr || (candidate && !have_ports_alike(a.main(), b.main())))
-    use_float_ports(a.main()), use_float_ports(b.main());
+  const bool decodes = candidate && is_decoder_and_its_step(a, b);
+  if (candidate && !decodes) {
+    widen_ports_alike(a.main(), b.main());
+    if (measures_sqnr || !have_ports_alike(a.main(), b.main())) use_float_ports(a.main()), use_float_ports(b.main());
+  }
   const std::vector<DataSet> data = read_data(a, candidate ? &b : nullptr, options, host);
   if (!candidate) return {{compare_with_data({reference.name, a}, data, comparing)}, comparing.scores};
 
   const NamedModel first{reference.name, a}, second{candidate->name, b};
-  if (const bool decodes = is_decoder_and_its_step(a.main(), b.main()); decodes || options.min_sqnr) {
+  if (decodes || options.min_sqnr) {
     ComparisonReport report = (decodes ? compare_decoding : compare_quantized)(first, second, data, comparing);
     if (!measures_sqnr) report.quantization.reset();
     return {options.min_sqnr ? judged_by_sqnr(std::move(report), *options.min_sqnr) : std::move(report),

@@ -18,7 +18,7 @@ Model in_source_layout(const Model& model) {
 
 ComparisonReport compare_rewritten(const Model& source, const Model& rewritten, const CompareOptions& options) {
   Model a = in_source_layout(source), b = in_source_layout(rewritten);
-  if (is_decoder_and_its_step(a.main(), b.main()))
+  if (is_decoder_and_its_step(a, b))
     return {compare_decoding({"the source", a}, {"the result", b}, {}, options).comparison};
   widen_ports_alike(a.main(), b.main());
   // --input_type and --output_type change them.

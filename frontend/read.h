@@ -20,6 +20,7 @@ Model read_model(const ModelSource& source, const ImportOptions& options = {});
 
 /// An ONNX TensorProto (.pb).
 Tensor read_tensor_proto(const std::string& path);
+std::string name_of_tensor_proto(const std::string& path);
 
 /// By name, the ranges that ONE's record-minmax has left on the float tensors of a graph that `read_circle` gave.
 std::map<std::string, Interval> recorded_ranges(const Graph& graph);

@@ -83,17 +83,18 @@ class Interpreter::Engine {
  public:
   Engine(const Model& model, const InterpreterOptions& options) : model_(model), options_(options), runtime_(options) {
     verify(model);
-    prepare(0);
+    prepare(static_cast<int64_t>(options.graph));
   }
 
   Tensors run_main(Tensors inputs, const Observer& after, const Observer& before, const Recall& recall) {
-    const size_t count = model_.main().inputs().size();
+    Program& main = programs_.at(static_cast<int64_t>(options_.graph));
+    const size_t count = main.graph->inputs().size();
     require(inputs.size() == count, "the model takes {} inputs, not {}", count, inputs.size());
     for (Tensor& input : inputs) input = as_held(std::move(input));
-    check_inputs(model_.main(), inputs);
-    check_symbolic_dims(model_.main(), inputs);
+    check_inputs(*main.graph, inputs);
+    check_symbolic_dims(*main.graph, inputs);
     subgraph_instructions_ = loop_depth_ = 0;
-    Tensors outputs = run(programs_.at(0), inputs, after, before, recall);
+    Tensors outputs = run(main, inputs, after, before, recall);
     runtime_.memory.trim();
     return outputs;
   }
@@ -102,7 +103,7 @@ class Interpreter::Engine {
   /// Recurses only over the nesting of subgraphs, which `verify` bounds.
   void prepare(int64_t index) {
     if (programs_.contains(index)) return;
-    const Graph& graph = model_.graphs[index];
+    const Graph& graph = model_.graphs.at(index);
     Program& program = programs_[index] = {&graph, {}, Tensors(graph.value_count())};
     for (const Node* node : graph.nodes()) {
       Instruction& instruction = program.instructions.emplace_back(node);

@@ -27,6 +27,8 @@ struct InterpreterOptions {
   int64_t max_subgraph_instructions = 1 << 22;
   /// Stops one with a heavy body: how many elements and multiply-adds the operators of one WHILE may touch.
   double max_loop_work = default_loop_work;
+  /// The one that `run` runs, and that counts as the main graph below: that of any signature.
+  size_t graph = 0;
 };
 
 /// Runs a model exactly as it is given. The model must outlive it.

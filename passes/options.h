@@ -45,8 +45,11 @@ struct PipelineOptions {
   /// The rows of a decoder's fixed-size cache, and how many tokens each of its graphs takes in a step.
   std::optional<int64_t> kv_cache = {};
   std::vector<int64_t> tokens = {};
+  std::optional<DType> cache_type = {};
+  /// Whether to rotate residual streams into the weights: auto, always or never.
+  std::string rotate = "auto";
 
-  /// The lossy requests: the type of the activations, or else that of the weights alone.
+  /// The lossy requests: the type of the activations, and that of the weights.
   std::optional<DType> quantize = {}, weights = {};
   /// Those of --calibration, or the caller's own.
   SampleSource samples = {};

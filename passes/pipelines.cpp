@@ -80,11 +80,15 @@ void add_qdq_norms(PipelineBuilder& p, const PipelineOptions& options, const Nor
 void add_optimizations(PipelineBuilder& p, const PipelineOptions& options, const NormPlan& norms) {
   const PassChoices simplifying{"simplify", "canonicalize", "cse", "recognize_norms"};
   p.repeat(simplifying, options.optimizes());
-  if (options.kv_cache) {
+  // An export holds a tied table twice.
+  p.once({{"deduplicate_constants", options.kv_cache && options.quantize}});
+  if (options.kv_cache && !options.quantize) {
     // The weights take their last values before this, so that those of all graphs are one, and can be calibrated.
     p.repeat({"fold_norm_parameters"});
     p.repeat({p.if_target_wants("merge_sibling_layers")}, options.weights.has_value());
-    p.once({"fix_kv_cache"});
+    p.once({"fix_kv_cache", "report_copied_caches"});
+    p.repeat(simplifying, options.optimizes());
+    p.once({"cse", "tabulate_positions"});
     p.repeat(simplifying, options.optimizes());
     p.repeat({p.if_target_wants("fuse_rope")});
   }
@@ -194,6 +198,8 @@ void add_optimize(PipelineBuilder& p, const PassContext& context) {
   p.once({{"fold_preprocessing", options.optimizes() && options.calibrates()}});
   p.repeat({p.if_target_wants("merge_strided_pixels")}, options.optimizes() && options.quantize);
   p.repeat({"choose_layer_forms", "fold"}, options.optimizes() && options.calibrates());
+  p.once({{"rotate_residual_streams",
+           options.calibrates() && options.rotate != "never" && (options.optimizes() || options.rotate == "always")}});
   // Sums of weights would no longer fit the few bits that they are stored in.
   p.repeat({p.if_target_wants("fuse_upsampling")},
            options.optimizes() && !options.is_lossy() && !context.keeps_half_weights);
@@ -206,7 +212,7 @@ void add_calibration(PipelineBuilder& p, const PassContext& context) {
   p.phase("quantize");
   // A CAST from int64 would have no integer kernel, and would stay in float.
   const bool lacks_int64 = narrows_integers(context) && !context.target().takes(Op::Cast, DType::I64);
-  p.once({"begin_quantization", {"narrow_arithmetic", calibrates && lacks_int64}});
+  p.once({"begin_quantization", {"narrow_arithmetic", calibrates && lacks_int64 && !context.options().kv_cache}});
   p.repeat({"respell_for_integers", "fuse_activations"}, calibrates);
   p.once({"make_finite",
           "calibrate",
@@ -216,12 +222,24 @@ void add_calibration(PipelineBuilder& p, const PassContext& context) {
   p.once({"narrow_tables"});
 }
 
+/// The pieces of a norm get their ranges from whole texts. No pass that changes weights follows, since the steps share
+/// them.
+void add_decoder_steps(PipelineBuilder& p) {
+  p.repeat({"lower_primitive_norms", "fold", "cse"});
+  p.once({"cut_calibrated_decoder", "report_copied_caches"});
+  p.repeat({"drop_token_guard", "simplify_movement", "cse"});
+  p.once({"tabulate_positions"});
+  p.repeat({"simplify_movement", "cse"});
+  p.once({"inherit_precisions"});
+}
+
 void add_quantize(PipelineBuilder& p, const PassContext& context) {
   const PipelineOptions& options = context.options();
   p.phase("quantize");
-  if (options.weights) return p.once({"begin_quantization", "quantize_weights"});
+  if (!options.quantize) return p.once({"begin_quantization", "quantize_weights"});
   if (options.calibrates()) {
     p.once({"remove_idle_factors"});
+    if (options.kv_cache) add_decoder_steps(p);
     add_norm_lowering(p, "lower_norms_for_integers", options, NormPlan(context));
     p.once({"centre_outliers", "refine_narrow_products"});
     p.repeat({"inherit_precisions", "merge_factors", "choose_float_forms"}, options.optimizes());

@@ -2,6 +2,7 @@
 
 #include "ir/metadata/channels_last.h"
 #include "passes/decoder/decoder.h"
+#include "passes/decoder/positions.h"
 #include "passes/finalize/in_place.h"
 #include "passes/finalize/notices.h"
 #include "passes/finalize/outputs.h"
@@ -113,11 +114,16 @@ std::vector<PassInfo> make_registry() {
     {"fold_norm_parameters", "Folds a NORM's scale and shift into the weights after it", fold_norm_parameters},
     {"merge_sibling_layers", "Makes one FULLY_CONNECTED of those that read the same tensor", merge_sibling_layers},
     {"fix_kv_cache", "Does what --kv_cache and --tokens ask", fix_kv_cache},
+    {"report_copied_caches", "Gives a notice of the caches that a step copies", report_copied_caches},
+    {"tabulate_positions", "Looks up what depends only on a decoder's position", tabulate_positions},
+    {"simplify_movement", "Makes RESHAPEs and slices of what only moves elements in order",
+     rules({folding, indexing_rules(), redundant_reshape_rules()})},
     {"interleave_group_norms", "Lowers GroupNorms by permuting channels inside weights", interleave_group_norms},
     {"lower_norms", "Writes each NORM in the form that the options ask for",
      [](Context c) -> Rules { return {lower_norm(NormPlan(c))}; }},
 
     {"fuse_rope", "Makes a ROPE where one row of angles serves all positions", rules({{fuse_rope()}})},
+    {"rotate_residual_streams", "Spreads the outliers of a residual stream over its channels, by way of the weights", rotate_residual_streams},
     {"begin_quantization", "Checks that the model can be quantized, keeps a copy, and makes names unique", begin_quantization},
     {"dequantize_weights", "Makes floats of the weights of a partly quantized model, which keep their scales", dequantize_weights},
     {"respell_for_integers", "Rewrites formulas that need more digits or range than integers have", rules({integer_friendly_rules()})},
@@ -133,6 +139,11 @@ std::vector<PassInfo> make_registry() {
     {"merge_factors", "Makes one MUL of two by constants", merge_factors},
     {"lower_norms_for_integers", "Writes each NORM in a form that holds the variances which were seen",
      [](Context c) -> Rules { return {lower_norm_for_integers(c)}; }},
+    {"lower_primitive_norms", "Does that for those that become primitives",
+     [](Context c) -> Rules { return {lower_norm_for_integers(c, true)}; }},
+    {"cut_calibrated_decoder", "Does what --kv_cache asks, and hands the statistics on to the steps", cut_calibrated_decoder},
+    {"drop_token_guard", "Takes it for granted that a decoder's tokens are not negative",
+     [](Context c) -> Rules { return {drop_token_guard(c)}; }},
     {"centre_outliers", "Shifts the range of a norm's operand to be symmetric", centre_outliers},
     {"narrow_tables", "Gives 8 bits to each embedding table that loses little by them", narrow_tables},
     {"refine_narrow_products", "Splits a BATCH_MATMUL that needs 16 bits, if the target has only 8",

@@ -56,18 +56,33 @@ Samples samples_of(const PythonSamples::value_type& samples) {
 }
 
 /// The outputs are copied, so that writing to one changes neither an input nor a weight.
-nb::list run(const Model& model, const PythonArrays& inputs, int64_t threads, bool reference, bool no_fuse) {
+nb::list run(const Model& model, const PythonArrays& inputs, int64_t threads, bool reference, bool no_fuse,
+             const std::string& signature) {
   const Arrays arrays = arrays_of(inputs);
   const Arrays outputs = [&] {
     const nb::gil_scoped_release unlocked;
-    return model.run(arrays, {threads, reference, no_fuse});
+    return model.run(arrays, {threads, reference, no_fuse, signature});
   }();
   nb::list results;
-  for (const Port& port : model.outputs()) {
+  for (const Port& port : model.outputs(signature)) {
     const Array& output = outputs.at(port.name);
     results.append(nb::make_tuple(output.shape, nb::bytearray(output.bytes.data(), output.bytes.size())));
   }
   return results;
+}
+
+void start_decoder(Decoder* decoder, const Model& model, const PythonArrays& inputs, int64_t threads) {
+  const Arrays arrays = arrays_of(inputs);
+  const nb::gil_scoped_release unlocked;
+  new (decoder) Decoder(model, arrays, {threads});
+}
+
+nb::tuple feed(Decoder& decoder, const Extents& tokens) {
+  const Array logits = [&] {
+    const nb::gil_scoped_release unlocked;
+    return decoder.feed(tokens);
+  }();
+  return nb::make_tuple(logits.dtype, logits.shape, nb::bytearray(logits.bytes.data(), logits.bytes.size()));
 }
 
 auto summarize(const Model& model) {
@@ -115,10 +130,16 @@ void define(nb::module_& module) {
       .def("summary", summarize, Unlocked())
       .def("save", &Model::save, Unlocked())
       .def("to_bytes", [](const Model& model) { return nb::bytes(model.bytes().data(), model.bytes().size()); })
-      .def("inputs", [](const Model& model) { return tuples_of(model.inputs()); })
-      .def("outputs", [](const Model& model) { return tuples_of(model.outputs()); })
+      .def("signatures", &Model::signatures)
+      .def("inputs", [](const Model& model, const std::string& key) { return tuples_of(model.inputs(key)); })
+      .def("outputs", [](const Model& model, const std::string& key) { return tuples_of(model.outputs(key)); })
       .def("log", &Model::log)
       .def("notices", &Model::notices);
+  nb::class_<Decoder>(module, "Decoder")
+      .def("__init__", start_decoder)
+      .def("feed", feed)
+      .def_prop_ro("capacity", &Decoder::capacity)
+      .def_prop_rw("position", &Decoder::position, &Decoder::set_position);
   module.def("convert", converted, nb::arg(), nb::arg(), nb::arg().none(), Unlocked());
   module.def("compile_file", compile_to_path, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), Unlocked());
   module.def("load", [](const PythonSource& circle) { return load(source_of(circle)); }, Unlocked());

@@ -1,27 +1,10 @@
 #include "quantize/annotate.h"
 
 #include "ir/build/ports.h"
-#include "support/text.h"
+#include "ir/metadata/signatures.h"
 
 namespace circlet::quantizer {
 namespace {
-
-/// The graphs that a program calls, unlike the bodies of IF and WHILE.
-std::set<size_t> entry_graphs(const Model& model) {
-  std::set<size_t> entries{0};
-  for (const Signature& signature : model.signatures) entries.insert(signature.graph);
-  return entries;
-}
-
-const Value& port_named(const Graph& graph, PortKind kind, const std::string& name) {
-  const std::vector<Output> ports = ports_of(graph, kind);
-  std::vector<std::string_view> known;
-  for (const Output& port : ports) {
-    if (known.emplace_back(port.name) == name) return *port.value;
-  }
-  fail("--state: the model has no {} {}{}", kind == PortKind::Input ? "input" : "output", quote(name),
-       did_you_mean(name, known));
-}
 
 /// It then needs a QUANTIZE anyway, and keeps more digits in a range of its own.
 bool is_widened_to_be_joined(const Value& part, const Node& user, const Precisions& precisions) {
@@ -61,6 +44,13 @@ std::vector<const Value*> computed_values(const Graph& graph) {
   return values;
 }
 
+bool holds_tokens(const Value& value, const States& states) {
+  const Value* source = &value;
+  while (source->producer && (source->producer->op == Op::Cast || source->producer->op == Op::Reshape))
+    source = source->producer->inputs[0];
+  return states.is_decoder() && !source->producer && !source->constant && source->name == states.tokens;
+}
+
 void ScaleGroups::cover(const std::string& part, const std::string& whole) {
   covered_.insert(part);
   join(part, whole);
@@ -84,7 +74,7 @@ void ScaleGroups::join(const std::string& a, const std::string& b) {
   heights_[high] = std::max(heights_[high], heights_[low] + 1);
 }
 
-ScaleGroups annotate(const Model& model, const States& states, const Precisions& precisions) {
+ScaleGroups annotate(const Model& model, const Precisions& precisions) {
   // Several tensors have one name only if they are inputs, and those may have different users.
   std::map<std::string, int64_t> namesakes;
   for (const Graph& graph : model.graphs) {
@@ -110,12 +100,12 @@ ScaleGroups annotate(const Model& model, const States& states, const Precisions&
       }
     }
   }
-  for (const auto& [output, input] : states) {
-    const Value &given = port_named(model.main(), PortKind::Output, output),
-                &taken = port_named(model.main(), PortKind::Input, input);
-    require(given.type.dtype == taken.type.dtype && may_equal(given.type.shape, taken.type.shape),
-            "--state: output {} is {}, but input {} is {}", quote(output), given.type, quote(input), taken.type);
-    if (given.type.dtype == DType::F32) groups.tie(given.name, taken.name);
+  for (const State& state : states_of(model).pairs) {
+    for (const size_t entry : entry_graphs(model)) {
+      const Value *given = output_named(model.graphs[entry], state.output),
+                  *taken = input_named(model.graphs[entry], state.input);
+      if (given && taken && given->type.dtype == DType::F32) groups.tie(given->name, taken->name);
+    }
   }
   return groups;
 }

@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "ir/model.h"
+#include "ir/metadata/states.h"
 #include "quantize/precision/precisions.h"
 
 namespace circlet::quantizer {
@@ -39,11 +39,11 @@ class ScaleGroups {
   std::set<std::string> covered_, tied_;
 };
 
-/// By the name of an output, the input that gets it in the next call.
-using States = std::map<std::string, std::string>;
+/// Whether it is a decoder's input of tokens, perhaps in another shape or type.
+bool holds_tokens(const Value& value, const States& states);
 
 /// Groups each tensor with the one that it only becomes a part of, which saves a QUANTIZE on the way, and ties the
-/// ports of each state, and those that have one name in several signatures. Throws for a state that the model lacks.
-ScaleGroups annotate(const Model& model, const States& states = {}, const Precisions& precisions = {});
+/// ports of each state, and those that have one name in several signatures.
+ScaleGroups annotate(const Model& model, const Precisions& precisions = {});
 
 }  // namespace circlet::quantizer

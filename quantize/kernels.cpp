@@ -112,6 +112,22 @@ void require_activation_type(const Target& target, DType dtype) {
                        long_name(dtype), names.empty() ? "" : ": use ", fmt::join(names, " or "));
 }
 
+Target with_weights_of(Target target, DType activations, DType weights) {
+  const auto has_others = [&](const TypeSignature& each) {
+    return each.data.quantized_dtype() == activations && each.weights.quantized_dtype() != weights;
+  };
+  bool has_any = false;
+  for (const Op layer : ops_with(OperandRole::Weights)) {
+    const auto is_wanted = [&](const LayerFormat& each) { return each.weights.dtype == weights; };
+    if (std::ranges::none_of(layer_formats(target, layer, activations), is_wanted)) continue;
+    has_any = true;
+    std::erase_if(target.operators.at(layer).signatures, has_others);
+  }
+  require<Unsupported>(has_any, "--weights: target {} has no layer with weights of {} beside activations of {}",
+                       target.name, long_name(weights), long_name(activations));
+  return target;
+}
+
 std::vector<LayerFormat> layer_formats(const Target& target, Op op, DType dtype) {
   std::vector<LayerFormat> formats;
   for (const TypeSignature& each : signatures_of(target, op)) {

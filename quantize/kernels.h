@@ -31,6 +31,10 @@ std::vector<DType> activation_types(const Target& target);
 /// Throws Unsupported unless it is one of them.
 void require_activation_type(const Target& target, DType dtype);
 
+/// The target in which each layer that takes such weights beside such activations takes no others beside them. Throws
+/// Unsupported if none does.
+Target with_weights_of(Target target, DType activations, DType weights);
+
 /// The formats that the signatures offer a layer beside activations of `dtype`, the finest first.
 std::vector<LayerFormat> layer_formats(const Target& target, Op op, DType dtype);
 /// The first of them in which the target takes this layer.

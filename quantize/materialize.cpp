@@ -6,6 +6,7 @@
 #include "interpreter/quantization.h"
 #include "ir/build/graph_mapper.h"
 #include "ir/build/quantized.h"
+#include "ir/ops/quantization_rules.h"
 #include "quantize/kernels.h"
 
 namespace circlet::quantizer {
@@ -16,12 +17,19 @@ bool has_elements_of(const Type& type, const Type& like) {
 }
 
 /// No runtime gathers from a table with a scale for each row, so the scales are gathered too.
-Expr gathered_with_scales(const Encoding& table, Expr indices) {
+Expr gathered_with_scales(const Encoding& table, Expr indices, const Type& result, const Target& target) {
   Builder& builder = indices.builder();
   const std::vector<float>& scales = table.type.quantization->scales;
-  const Expr bytes = builder.constant(*table.codes, shared({{1}, {zero_point_of(table.type)}}), table.name);
+  const Expr codes = builder.constant(*table.codes, shared({{1}, {zero_point_of(table.type)}}), table.name);
   const Expr factors = builder.constant(Tensor::of({std::ssize(scales), 1}, scales));
-  return dequantized(gather(bytes, indices, 0)) * gather(factors, indices, 0);
+  const Expr rows = gather(codes, indices, 0);
+  if (!result.quantization) return dequantized(rows) * gather(factors, indices, 0);
+  const auto wide = [](float scale) { return Type{DType::I16, {}, shared({{scale}, {0}})}; };
+  const Expr wide_rows = converted(rows, wide(1), target),
+             wide_factors = gather(converted(factors, wide(std::ranges::max(scales) / INT16_MAX), target), indices, 0);
+  const Type product = with_width_of(DType::I16, result).with(rows.shape());
+  return converted(builder.add_declared({Op::Mul, {wide_rows.value(), wide_factors.value()}}, {product})[0], result,
+                   target);
 }
 
 class GraphMaterializer {
@@ -96,7 +104,7 @@ std::vector<Expr> materialize(const Node& node, std::vector<Expr> operands, cons
   if (node.op == Op::Quantize) return {converted(operands[0], plan.results[0], target)};
   const Encoding& first = plan.operands[0];
   if (node.op == Op::Gather && first.codes && granularity_of(first.type) == Granularity::Channel)
-    return {gathered_with_scales(first, operands[1])};
+    return {gathered_with_scales(first, operands[1], plan.results[0], target)};
   operands.resize(plan.operands.size());
   Node added{.op = node.op, .attributes = node.attributes, .passthrough = node.passthrough};
   for (size_t i = 0; i < operands.size(); ++i) {

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compare/decoding.h"
 #include "compare/quantized/float_twin.h"
 #include "ir/analysis/cost.h"
+#include "quantize/annotate.h"
+#include "quantize/calibration/steps.h"
 #include "quantize/labels.h"
 
 namespace circlet::quantizer {
@@ -30,7 +33,7 @@ bool expose_scores(Graph& exact, Graph& quantized, const Value& label) {
 }  // namespace
 
 QuantizationError measure(const Model& exact, const Model& quantized, const std::vector<DataSet>& samples,
-                          const States& states, const Host& host) {
+                          const Host& host) {
   Model a = exact.clone(), b = quantized.clone();
   const std::vector<Output> ports = a.main().outputs();
   std::vector<size_t> labels;
@@ -38,14 +41,30 @@ QuantizationError measure(const Model& exact, const Model& quantized, const std:
     if (expose_scores(a.main(), b.main(), *ports[k].value)) labels.push_back(k);
   }
   use_float_ports(a.main()), use_float_ports(b.main());
-  QuantizationError error = measure_quantization_error({"the float model", a}, {"the quantized model", b}, samples,
-                                                       {.threads = all_cores(), .host = host}, 1, states);
+  QuantizationError error =
+      measure_quantization_error({"the float model", a}, {"the quantized model", b}, samples,
+                                 {.threads = all_cores(), .host = host}, 1, states_of(quantized).pairs);
   for (const size_t k : labels) {
     OutputError& label = error.outputs[k];
     const int64_t count = error.samples * nominal_bytes({DType::U8, a.main().outputs()[k].value->type.shape});
     if (label.agreement)
       label.ratio = {1, std::pow(least_error_rate(1 - *label.agreement, static_cast<double>(count)), 2)};
   }
+  return error;
+}
+
+QuantizationError measure_decoder(const Model& exported, const Model* exact_steps, const Model& quantized,
+                                  const std::vector<DataSet>& texts, const Host& host) {
+  QuantizationError error = compare_decoding({"the float model", exported}, {"the quantized model", quantized}, texts,
+                                             {.threads = all_cores(), .host = host})
+                                .quantization.value();
+  if (!exact_steps) return error;
+  const SampleSource first_text = [&](const Graph&, const SampleVisitor& visit) { visit(texts.at(0), 1); };
+  const Recipe two_steps{.steps = {.count = 2}};
+  DataSet last;
+  step_samples(exported, states_of(quantized), first_text, two_steps)(
+      exact_steps->main(), [&](DataSet step, int64_t /*count*/) { last = std::move(step); });
+  error.layers = measure(*exact_steps, quantized, {last}, host).layers;
   return error;
 }
 

@@ -18,15 +18,21 @@ const InputMoments* Statistics::moments_of(const Node& layer) const {
 
 Statistics observe(const Model& model, const SampleSource& samples, const Recipe& recipe, const Wanted& wanted,
                    Statistics known, const Host& host) {
-  const Graph& graph = model.main();
+  const Graph& graph = model.graphs.at(wanted.graph);
   std::map<const Value*, TensorStatistics*> tensors;
   std::map<const Node*, NormObserver*> norms;
   for (const Value* value : computed_values(graph)) {
-    if (!wanted.ranges || value->type.dtype != DType::F32 || known.of(*value)) continue;
-    tensors[value] = &known.tensors[value->name];
+    const bool is_known = known.of(*value) && !known.of(*value)->is_partial;
+    if (!wanted.ranges || value->type.dtype != DType::F32 || is_known || wanted.ignored.contains(value->name)) continue;
+    (tensors[value] = &known.tensors[value->name])->is_partial = false;
     if (value->producer && value->producer->op == Op::Norm) norms[value->producer] = &known.norms[value->name];
   }
-  MomentsObserver moments(wanted.layers, recipe);
+  std::vector<const Node*> layers = wanted.layers;
+  std::erase_if(layers, [&](const Node* node) {
+    const bool is_here = node->id < graph.node_count() && &graph.node(node->id) == node;
+    return !is_here || !weights_spec(node->op) || known.moments_of(*node);
+  });
+  MomentsObserver moments(layers, recipe);
   if (tensors.empty() && moments.empty()) return known;
 
   const auto see = [&](const Value* value, const Tensor& tensor) {
@@ -37,16 +43,17 @@ Statistics observe(const Model& model, const SampleSource& samples, const Recipe
     }
     moments.add(*value, tensor);
   };
-  Interpreter interpreter(model, {.threads = all_cores()});
+  Interpreter interpreter(model, {.threads = all_cores(), .graph = wanted.graph});
   std::optional<Progress> progress;
-  for_each_sample(model, samples, [&](const DataSet& sample, int64_t count) {
+  const auto run = [&](const DataSet& sample, int64_t count) {
     if (!progress) progress.emplace(host, moments.empty() ? "calibrating" : "calibrating weights", count);
     interpreter.run(sample.inputs, [&](const Node& node, const std::vector<Tensor>& results) {
       for (size_t i = 0; i < results.size(); ++i) see(node.outputs[i], results[i]);
     });
     for (size_t i = 0; i < sample.inputs.size(); ++i) see(graph.inputs()[i], sample.inputs[i]);
     progress->advance();
-  });
+  };
+  for_each_sample(model, samples, run, wanted.graph);
   known.moments.merge(moments.moments());
   return known;
 }

@@ -3,6 +3,7 @@
 // The second step: what the float model computes on the calibration samples.
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "data/data_sets.h"
@@ -28,9 +29,13 @@ struct Wanted {
   bool ranges = true;
   /// The moments of these layers' inputs, which take much more time and memory.
   std::vector<const Node*> layers = {};
+  /// The graph to run.
+  size_t graph = 0;
+  /// The names of tensors that will not be quantized, and need not be finite.
+  std::set<std::string> ignored = {};
 };
 
-/// Adds to `known` what it lacks for the main graph. It reads one sample at a time, and none if nothing is lacking.
+/// Adds to `known` what it lacks for one graph. It reads one sample at a time, and none if nothing is lacking.
 Statistics observe(const Model& model, const SampleSource& samples, const Recipe& recipe, const Wanted& wanted = {},
                    Statistics known = {}, const Host& host = {});
 

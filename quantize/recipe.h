@@ -25,6 +25,23 @@ struct Recipe {
     double output_headroom = 1.25;
   } ranges;
 
+  struct Rotation {
+    /// The outliers that matter are in every sample, so a few show them.
+    int64_t samples = 4;
+    /// The largest of a rotated row's elements over their root mean square, as for some thousand normal numbers.
+    double crest_factor = 4;
+    /// A stream is rotated if 16 bits would leave it less than 40 dB, and the rotation gains at least 6.
+    double tolerable_noise = 1e-4, least_gain = 4;
+    /// Of the multiply-adds of the stream's layers. A norm between two sums, as in BERT, would need a third more.
+    double max_added_work = 0.05;
+  } rotation;
+
+  struct Steps {
+    /// Whole texts give a decoder its ranges. What only a step has is observed on so many steps, from so many texts,
+    /// whose caches stay in memory.
+    int64_t count = 128, texts = 8;
+  } steps;
+
   struct Equalization {
     /// A MUL is worth its time if it divides the noise by this much, which is 1 dB.
     double least_gain = 1.25;

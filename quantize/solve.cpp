@@ -31,6 +31,12 @@ bool is_parameter_vector(const Node& node, size_t operand) {
          value.type.shape.rank() > 0 && value.type.shape.elements() == value.type.shape.back();
 }
 
+bool looks_up_rows(const Node& node) {
+  const Value& table = *node.inputs[0];
+  return node.op == Op::Gather && node.attributes[attr::axis] == 0 && table.constant &&
+         table.type.dtype == DType::F32 && table.type.shape.rank() == 2;
+}
+
 /// Kernels scale their sums into the result by a fixed-point factor, and XNNPACK takes none from 256 on. An ADD of 16
 /// bits has four more.
 float finest_result_scale(const Node& node, const OperatorPlan& plan) {
@@ -68,6 +74,9 @@ class Solver {
         if (dtype) dtypes.emplace(groups.group_of(port->name), *dtype);
       }
     }
+    for (const State& state : states_of(model).pairs) {
+      if (state.axis && precisions_.caches) dtypes[groups.group_of(state.input)] = *precisions_.caches;
+    }
     for (const Value* port : ports) {
       const auto dtype = dtypes.find(groups.group_of(port->name));
       if (dtype == dtypes.end()) continue;
@@ -95,15 +104,16 @@ class Solver {
         computed_[node.outputs[i]] = plan.results[i] = result_of(node, *node.outputs[i], plan, *dtype);
     }
     if (weights_spec(node.op)) layers_.emplace_back(&node, &plan);
+    if (looks_up_rows(node)) lookups_.emplace_back(&node, &plan);
   }
 
   /// The weights come last, since each layer's take long and need only the type of its input.
-  Plan with_weights(const Statistics& statistics, const Recipe& recipe) {
-    // Layers that read one constant in one format share its codes.
-    std::map<std::tuple<const Value*, Op, DType, bool>, size_t> positions;
+  void plan_weights(const Statistics& statistics, const Recipe& recipe) {
+    // Layers that read one constant in one format, in any graph, share its codes.
+    std::map<std::tuple<std::string, Op, DType, bool>, size_t> positions;
     std::vector<decltype(layers_)> groups;
     for (const auto& [layer, plan] : layers_) {
-      const std::tuple key(layer->inputs[weights_operand(layer->op)], layer->op,
+      const std::tuple key(layer->inputs[weights_operand(layer->op)]->constant->identity(), layer->op,
                            plan->operands[input_operand(layer->op)].type.dtype,
                            precisions_.operators.at(layer->output()->name).is_per_tensor);
       if (positions.try_emplace(key, groups.size()).second) groups.emplace_back();
@@ -118,10 +128,44 @@ class Solver {
       in_context(describe(layer),
                  [&] { plan_weights_and_biases(groups[i], format, statistics.moments_of(layer), recipe); });
     });
-    return std::move(plan_);
   }
 
+  /// A table that is also a layer's weights is read from those, and so stored once. A decoder's table of tokens, which
+  /// is a large part of it, gets the format of weights in any case.
+  void plan_tables(const States& states, const Recipe& recipe) {
+    std::map<std::string, Encoding> stored;
+    for (const auto& [layer, plan] : layers_) {
+      if (layer->op == Op::FullyConnected && has_a_scale_for_each_row(plan->operands[1].type))
+        stored.emplace(layer->inputs[1]->constant->identity(), plan->operands[1]);
+    }
+    const std::vector<LayerFormat> formats = layer_formats(target_, Op::FullyConnected, DType::I16);
+    const bool has_narrow_weights = !formats.empty() && formats[0].weights.dtype == DType::I8;
+    for (const auto& [lookup, plan] : lookups_) {
+      const Value& table = *lookup->inputs[0];
+      const std::string identity = table.constant->identity();
+      if (!stored.contains(identity) && has_narrow_weights && plan->results[0].dtype == DType::I16 &&
+          holds_tokens(*lookup->inputs[1], states)) {
+        const Tensor rows = table.constant->load();
+        const auto scales = shared(weight_parameters(rows, 0, {DType::I8, Granularity::Channel}, recipe));
+        stored[identity] = {{DType::I8, table.type.shape, scales}, quantize(rows, *scales, DType::I8), table.name};
+      }
+      if (stored.contains(identity) && has_a_scale_for_each_row(stored[identity].type))
+        plan->operands[0] = stored[identity];
+    }
+  }
+
+  Plan finish() { return std::move(plan_); }
+
  private:
+  /// Whether a lookup can read such a table: it gathers the scales too, and multiplies in 16 bits.
+  bool has_a_scale_for_each_row(const Type& table) const {
+    const bool widens =
+        table.dtype == DType::I16 || (table.dtype == DType::I8 && takes_conversion(target_, DType::I8, DType::I16));
+    return widens && granularity_of(table) == Granularity::Channel &&
+           target_.takes_quantized(Op::Gather, table.dtype) && target_.takes_quantized(Op::Gather, DType::I16) &&
+           target_.takes_quantized(Op::Mul, DType::I16);
+  }
+
   /// The source's own QUANTIZE keeps its scale, and the readers of its DEQUANTIZE get the integers.
   void plan_conversion(const Node& node) {
     const Value &operand = *node.inputs[0], &result = *node.output();
@@ -173,7 +217,7 @@ class Solver {
   Plan plan_;
   /// The type in which each tensor that is quantized comes about.
   std::unordered_map<const Value*, Type> computed_;
-  std::vector<std::pair<const Node*, OperatorPlan*>> layers_;
+  std::vector<std::pair<const Node*, OperatorPlan*>> layers_, lookups_;
 };
 
 }  // namespace
@@ -196,7 +240,9 @@ Plan solve(const Model& model, const ScaleGroups& groups, const Statistics& stat
     for (const Node* node : graph.nodes())
       in_context([&] { return describe(*node); }, [&] { solver.plan_activations(*node); });
   }
-  return solver.with_weights(statistics, recipe);
+  solver.plan_weights(statistics, recipe);
+  solver.plan_tables(states_of(model), recipe);
+  return solver.finish();
 }
 
 }  // namespace circlet::quantizer

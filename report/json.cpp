@@ -65,6 +65,11 @@ Json place_json(const Divergence::Place& place) {
 
 Json quantization_json(const QuantizationError& error) {
   Json json{{"samples", error.samples}, {"outputs", Json::array()}, {"layers", Json::array()}};
+  if (const Predictions& predictions = error.predictions; predictions.tokens() > 0) {
+    json["predictions"] = {{"tokens", predictions.tokens()},
+                           {"divergence", predictions.divergence()},
+                           {"agreement", predictions.agreement()}};
+  }
   for (const auto& [name, ratio, part, agreement] : error.outputs) {
     Json& output = json["outputs"].emplace_back(Json{{"name", name}, {"sqnr_db", ratio.decibels()}});
     if (!part.empty()) output["worst_part"] = part;

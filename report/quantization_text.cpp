@@ -7,6 +7,10 @@ namespace circlet {
 std::string quantization_error_text(const QuantizationError& error) {
   constexpr size_t max_outputs = 8, max_layers = 5;
   std::string text;
+  if (const Predictions& predictions = error.predictions; predictions.tokens() > 0) {
+    text += fmt::format("divergence over {} tokens: {:.4f}, with the same top token for {:.1f} %\n",
+                        predictions.tokens(), predictions.divergence(), 100 * predictions.agreement());
+  }
   for (const auto& [name, ratio, part, agreement] :
        std::span(error.outputs).first(std::min(max_outputs, error.outputs.size()))) {
     text += fmt::format("SQNR of {}: {:.1f} dB\n", quote(name), ratio.decibels());

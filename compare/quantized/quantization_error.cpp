@@ -237,12 +237,11 @@ DataSet normal_sample(ModelPair& pair, int64_t run, const CompareOptions& option
   return sample;
 }
 
-Tensors with_states(Tensors inputs, const Tensors& last_outputs, const Graph& graph,
-                    const std::map<std::string, std::string>& states) {
+Tensors with_states(Tensors inputs, const Tensors& last_outputs, const Graph& graph, const std::vector<State>& states) {
   for (size_t k = 0; k < last_outputs.size(); ++k) {
-    const auto state = states.find(graph.outputs()[k].name);
-    if (state == states.end()) continue;
-    Tensor& input = inputs.at(std::ranges::find(graph.inputs(), state->second, &Value::name) - graph.inputs().begin());
+    const auto state = std::ranges::find(states, graph.outputs()[k].name, &State::output);
+    if (state == states.end() || state->axis) continue;
+    Tensor& input = inputs.at(std::ranges::find(graph.inputs(), state->input, &Value::name) - graph.inputs().begin());
     if (is_float(input.dtype()) && input.extents() == last_outputs[k].extents()) input = last_outputs[k];
   }
   return inputs;
@@ -263,7 +262,7 @@ const OutputError& QuantizationError::worst_output() const {
 
 QuantizationError measure_quantization_error(const NamedModel& a, const NamedModel& b, const std::vector<DataSet>& data,
                                              const CompareOptions& options, int64_t layer_samples,
-                                             const std::map<std::string, std::string>& states) {
+                                             const std::vector<State>& states) {
   ModelPair pair(a, b, options);
   QuantizationError error{.samples = data.empty() ? options.runs : std::ssize(data),
                           .has_generated_inputs = data.empty()};

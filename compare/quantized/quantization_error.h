@@ -2,13 +2,14 @@
 
 // What a quantized model (B) loses against the float one (A), and where. docs/value-test.md defines the figures.
 
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "compare/compare.h"
+#include "compare/metrics/predictions.h"
 #include "compare/quantized/output_meter.h"
+#include "ir/metadata/states.h"
 
 namespace circlet {
 
@@ -30,6 +31,8 @@ struct QuantizationError {
   std::vector<Layer> layers = {};
   int64_t samples = 0;
   bool has_generated_inputs = false;
+  /// Of a decoder, whose first output holds logits. For any other model it has no tokens.
+  Predictions predictions = {};
 
   std::vector<Layer> worst_layers(size_t count) const;
   const OutputError& worst_output() const;
@@ -37,10 +40,10 @@ struct QuantizationError {
 };
 
 /// On `data`, or on normal random numbers if it is empty. The first `layer_samples` are also measured inside, which
-/// costs five runs each. The ports of both models must not be quantized. With `states`, from an output's name to an
-/// input's, the samples are frames of one stream, and each model reads its own last states.
+/// costs five runs each. The ports of both models must not be quantized. With `states`, the samples are frames of
+/// one stream, and each model reads its own last states.
 QuantizationError measure_quantization_error(const NamedModel& a, const NamedModel& b, const std::vector<DataSet>& data,
                                              const CompareOptions& options, int64_t layer_samples = 8,
-                                             const std::map<std::string, std::string>& states = {});
+                                             const std::vector<State>& states = {});
 
 }  // namespace circlet

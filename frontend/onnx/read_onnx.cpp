@@ -111,6 +111,10 @@ Model read_onnx(const ModelSource& source, const ImportOptions& options) {
   return in_context(source.name, [&] { return from_onnx::import_file(source, options); });
 }
 
+std::string name_of_tensor_proto(const std::string& path) {
+  return in_context(path, [&] { return from_onnx::parse_tensor_file(path).name; });
+}
+
 Tensor read_tensor_proto(const std::string& path) {
   return in_context(path, [&] { return from_onnx::parse_tensor_file(path).read().load(); });
 }

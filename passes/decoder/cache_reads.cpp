@@ -100,22 +100,18 @@ bool has_equal_batches(const Node& product) {
 
 }  // namespace
 
-std::vector<const Value*> read_caches_in_place(Graph& step) {
+void read_caches_in_place(Graph& step) {
   Builder builder(step, evaluate);
   for (const Node* node : step.nodes()) {
     if (node->op != Op::BatchMatMul || node->is_quantized() || !has_equal_batches(*node)) continue;
     const std::optional<CacheRead> read = cache_read_by(*node);
     if (!read) continue;
     builder.set_scope(node->output()->name, node->origins);
-    step.replace(node->output(), split_product(*node, *read, builder).value());
+    const Value* result = split_product(*node, *read, builder).value();
+    step.rename(result, node->output()->name);
+    step.replace(node->output(), result);
   }
   step.eliminate_dead_code();
-  std::vector<const Value*> copied = step.inputs();
-  std::erase_if(copied, [](const Value* input) {
-    return input->type.dtype != DType::F32 ||
-           std::ranges::none_of(input->uses, [](const Use& use) { return use.node->op == Op::Concatenation; });
-  });
-  return copied;
 }
 
 }  // namespace circlet

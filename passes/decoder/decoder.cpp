@@ -2,6 +2,9 @@
 
 #include <cfloat>
 
+#include "ir/analysis/constants.h"
+#include "ir/metadata/states.h"
+
 namespace circlet {
 namespace {
 
@@ -12,28 +15,60 @@ Signature signature_of(const Graph& step, size_t index, int64_t tokens) {
   return signature;
 }
 
+States states_of_exported(const Graph& decoder) {
+  States states{.position = "position"};
+  require<Unsupported>(!input_named(decoder, states.position), "it has an input named position already");
+  for (size_t i = 0; const InputRole role : input_roles(decoder)) {
+    const Value& input = *decoder.inputs()[i++];
+    if (role == InputRole::Tokens) states.tokens = input.name;
+    if (role == InputRole::Mask) states.masks.push_back(input.name);
+    if (role == InputRole::Positions) states.position_ids.push_back(input.name);
+    if (role != InputRole::Cache) continue;
+    const Node& appending = *appending_to(input);
+    states.pairs.push_back({std::ranges::find(decoder.outputs(), appending.output(), &Output::value)->name, input.name,
+                            resolve_axis(appending.attributes[attr::axis], input.type.shape.rank())});
+  }
+  return states;
+}
+
 }  // namespace
 
-bool fix_kv_cache(Model& model, PassContext& context) {
-  const PipelineOptions& options = context.options();
-  if (!options.kv_cache) fail<UsageError>("pass fix_kv_cache needs --kv_cache");
-  context.dynamic_decoder = model.clone();
-  const Graph& decoder = context.dynamic_decoder->main();
+void cut_into_steps(Model& model, const PipelineOptions& options) {
+  if (!options.kv_cache) fail<UsageError>("it needs --kv_cache");
+  const Graph decoder = std::move(model.main());
+  const Masking masking{options.mask_value.value_or(options.quantize ? mildest_mask : -FLT_MAX), !options.quantize};
   model.graphs.clear();
   model.signatures.clear();
-  for (const int64_t tokens : options.tokens.empty() ? Ints{1} : options.tokens) {
-    Graph step = in_context("--kv_cache", [&] {
-      return fixed_step(growing_step(decoder, tokens), *options.kv_cache, options.mask_value.value_or(-FLT_MAX));
-    });
-    if (const std::vector<const Value*> copied = read_caches_in_place(step); !copied.empty() && model.graphs.empty()) {
-      context.notify(
-          fmt::format("each step copies {} and {} more caches, since attention does not read them as they are stored",
-                      quote(copied[0]->name), copied.size() - 1));
+  in_context("--kv_cache", [&] {
+    for (const int64_t tokens : options.tokens.empty() ? Ints{1} : options.tokens) {
+      Graph step = fixed_step(growing_step(decoder, tokens, *options.kv_cache), *options.kv_cache, masking);
+      read_caches_in_place(step);
+      model.signatures.push_back(signature_of(step, model.graphs.size(), tokens));
+      model.graphs.push_back(std::move(step));
     }
-    model.signatures.push_back(signature_of(step, model.graphs.size(), tokens));
-    model.graphs.push_back(std::move(step));
-  }
+    record_states(model, states_of_exported(decoder));
+  });
+}
+
+bool fix_kv_cache(Model& model, PassContext& context) {
+  context.dynamic_decoder = model.clone();
+  cut_into_steps(model, context.options());
   return true;
+}
+
+bool report_copied_caches(Model& model, PassContext& context) {
+  std::vector<State> copied = states_of(model).pairs;
+  std::erase_if(copied, [&](const State& state) {
+    const Value* cache = state.axis ? input_named(model.main(), state.input) : nullptr;
+    return !cache ||
+           std::ranges::none_of(cache->uses, [](const Use& use) { return use.node->op == Op::Concatenation; });
+  });
+  if (!copied.empty()) {
+    context.notify(
+        fmt::format("each step copies {} and {} more caches, since attention does not read them as they are stored",
+                    quote(copied[0].input), copied.size() - 1));
+  }
+  return false;
 }
 
 }  // namespace circlet

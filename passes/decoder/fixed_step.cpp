@@ -38,8 +38,8 @@ Ints growing_axes(const Shape& shape) {
 
 class FixedStepBuilder {
  public:
-  FixedStepBuilder(const Graph& step, int64_t rows, double mask_value)
-      : step_(step), rows_(rows), mask_value_(mask_value), mapper_(step, evaluate) {}
+  FixedStepBuilder(const Graph& step, int64_t rows, const Masking& masking)
+      : step_(step), rows_(rows), masking_(masking), mapper_(step, evaluate) {}
 
   Graph build() {
     for (const Value* input : step_.inputs()) {
@@ -147,14 +147,14 @@ class FixedStepBuilder {
       case Op::Squeeze:
       case Op::ExpandDims: require_axes_kept(from, to); return reshape(x[0], places_of(to));
       case Op::Gather: return gathered_places(node, x[0], x[1]);
-      case Op::Softmax: x[0] = masked(x[0], from, {from.rank() - 1}, mask_value_); break;
+      case Op::Softmax: x[0] = masked(x[0], from, {from.rank() - 1}, masking_.score); break;
       case Op::Sum:
       case Op::Cumsum:
       case Op::ReduceAny: x[0] = masked(x[0], from, axes(), 0); break;
       case Op::ReduceMax: x[0] = masked(x[0], from, axes(), lowest); break;
       case Op::ReduceMin: x[0] = masked(x[0], from, axes(), -lowest); break;
       case Op::BatchMatMul:
-        if (!is_zero_where_unused(node.inputs[0]))
+        if (!masking_.gives_zeros || !is_zero_where_unused(node.inputs[0]))
           x[0] = masked(x[0], from, {from.rank() - (node.attributes[attr::adjoint_lhs] ? 2 : 1)}, 0);
         break;
       case Op::Concatenation:
@@ -190,7 +190,7 @@ class FixedStepBuilder {
 
   const Graph& step_;
   int64_t rows_;
-  double mask_value_;
+  Masking masking_;
   GraphMapper mapper_;
   Builder& builder_ = mapper_.builder();
   Expr position_;
@@ -214,9 +214,9 @@ void require_long_tables(const Graph& step, int64_t rows) {
 
 }  // namespace
 
-Graph fixed_step(const Graph& step, int64_t rows, double mask_value) {
+Graph fixed_step(const Graph& step, int64_t rows, const Masking& masking) {
   require_long_tables(step, rows);
-  return FixedStepBuilder(step, rows, mask_value).build();
+  return FixedStepBuilder(step, rows, masking).build();
 }
 
 }  // namespace circlet

@@ -10,8 +10,6 @@
 namespace circlet {
 namespace {
 
-enum class InputRole : uint8_t { Tokens, Cache, Mask, Positions, Other };
-
 InputRole role_in_decoder(const Value& input, bool has_tokens) {
   if (appending_to(input)) return InputRole::Cache;
   if (input.name == "attention_mask" || input.name == "decoder_attention_mask") return InputRole::Mask;
@@ -39,8 +37,8 @@ Shape shape_in_step(const Value& input, std::optional<int64_t> axis = {}, const 
 
 class GrowingStepBuilder {
  public:
-  GrowingStepBuilder(const Graph& decoder, int64_t tokens)
-      : decoder_(decoder), tokens_(tokens), mapper_(decoder, evaluate) {}
+  GrowingStepBuilder(const Graph& decoder, int64_t tokens, int64_t rows)
+      : decoder_(decoder), tokens_(tokens), rows_(rows), mapper_(decoder, evaluate) {}
 
   Graph build() {
     add_inputs();
@@ -57,8 +55,7 @@ class GrowingStepBuilder {
  private:
   void add_inputs() {
     std::map<InputRole, std::vector<const Value*>> inputs;
-    for (const Value* input : decoder_.inputs())
-      inputs[role_in_decoder(*input, inputs.contains(InputRole::Tokens))].push_back(input);
+    for (size_t i = 0; const InputRole role : input_roles(decoder_)) inputs[role].push_back(decoder_.inputs()[i++]);
     require<Unsupported>(inputs.contains(InputRole::Cache),
                          "it has no cache, which is an input that new rows are appended to and that then is an output. "
                          "Export the model with its past_key_values");
@@ -100,7 +97,8 @@ class GrowingStepBuilder {
     const Value unbounded{.type = x.type().with(without_ends(x.shape(), node, operands))};
     std::vector<const Value*> inputs{&unbounded};
     for (size_t i = 1; i < operands.size(); ++i) inputs.push_back(operands[i].value());
-    const std::vector<AxisRange> ranges = slice_ranges({node.op, inputs, node.attributes});
+    std::vector<AxisRange> ranges = slice_ranges({node.op, inputs, node.attributes});
+    if (node.op == Op::StridedSlice) resolve_tails(ranges, node, operands);
     Ints dropped;
     for (int64_t axis = 0; const auto& [begin, count, step, is_dropped] : ranges) {
       if (is_dropped) dropped.push_back(axis);
@@ -108,6 +106,22 @@ class GrowingStepBuilder {
       ++axis;
     }
     return squeeze(x, dropped);
+  }
+
+  /// ALiBi takes the last P + n elements of a table. Where that slice begins is known once the cache bounds P.
+  void resolve_tails(std::vector<AxisRange>& ranges, const Node& slice, const std::vector<Expr>& operands) const {
+    const Shape begins = known_dims(*operands[1].value()).value_or(Shape());
+    for (int64_t axis = 0; axis < begins.rank(); ++axis) {
+      const auto is_masked = [&](const Key<int64_t>& mask) { return (slice.attributes[mask] >> axis & 1) != 0; };
+      const Dim &size = operands[0].dim(axis), at_empty_cache = begins[axis] + past_length();
+      if (!size.is_static() || !at_empty_cache.is_static() || ranges[axis].step != 1 || ranges[axis].dropped ||
+          is_masked(attr::begin_mask) || !is_masked(attr::end_mask))
+        continue;
+      const int64_t first = at_empty_cache.value() + (at_empty_cache.value() < 0 ? size.value() : 0);
+      require<Unsupported>(rows_ - tokens_ <= first && first <= size.value(), "the model knows only {} positions",
+                           size);
+      ranges[axis] = {first - past_length(), size - first + past_length()};
+    }
   }
 
   /// A static axis that is sliced up to a growing end gets that end for its length, so that nothing is clamped.
@@ -135,12 +149,19 @@ class GrowingStepBuilder {
   }
 
   const Graph& decoder_;
-  int64_t tokens_;
+  int64_t tokens_, rows_;
   GraphMapper mapper_;
   Builder& builder_ = mapper_.builder();
 };
 
 }  // namespace
+
+std::vector<InputRole> input_roles(const Graph& decoder) {
+  std::vector<InputRole> roles;
+  for (const Value* input : decoder.inputs())
+    roles.push_back(role_in_decoder(*input, std::ranges::count(roles, InputRole::Tokens) > 0));
+  return roles;
+}
 
 const Node* appending_to(const Value& input) {
   const auto appends = [](const Use& use) {
@@ -151,6 +172,8 @@ const Node* appending_to(const Value& input) {
   return found == input.uses.end() ? nullptr : found->node;
 }
 
-Graph growing_step(const Graph& decoder, int64_t tokens) { return GrowingStepBuilder(decoder, tokens).build(); }
+Graph growing_step(const Graph& decoder, int64_t tokens, int64_t rows) {
+  return GrowingStepBuilder(decoder, tokens, rows).build();
+}
 
 }  // namespace circlet

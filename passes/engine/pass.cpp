@@ -1,6 +1,7 @@
 #include "passes/engine/pass.h"
 
 #include "passes/quantize/state.h"
+#include "quantize/kernels.h"
 
 namespace circlet {
 
@@ -10,6 +11,8 @@ PassContext::PassContext(PipelineOptions options, Host host)
   if (options_.max_int16_share) recipe.precision.max_int16_share = *options_.max_int16_share;
   if (options_.min_sqnr) recipe.verdict.floor = *options_.min_sqnr;
   if (options_.target) target_ = options_.quantize ? before_quantization(*options_.target) : *options_.target;
+  if (target_ && options_.quantize && options_.weights)
+    target_ = quantizer::with_weights_of(*target_, *options_.quantize, *options_.weights);
   if (options_.O0 && target_ && target_->takes_unoptimized_erf)
     target_->operators[Op::Erf] = {TypeSet::plain(DType::F32)};
 }

@@ -2,7 +2,9 @@
 
 #include "ir/build/ports.h"
 #include "ir/build/quantized.h"
+#include "ir/metadata/states.h"
 #include "passes/qdq/qdq.h"
+#include "passes/quantize/state.h"
 
 namespace circlet {
 namespace {
@@ -40,8 +42,9 @@ void set_port_type(Graph& graph, PortKind kind, size_t position, const std::opti
   convert_port(graph, kind, position, to(type), to(old));
 }
 
-/// Ports of plain integers and booleans stay as they are.
-void set_types_of(Graph& graph, PortKind kind, const std::vector<DType>& dtypes, bool quantizes_all) {
+/// Ports of plain integers and booleans stay as they are. One type for all ports leaves a decoder's caches theirs.
+void set_types_of(Graph& graph, PortKind kind, const std::vector<DType>& dtypes, bool quantizes_all,
+                  const States& states) {
   const std::vector<Output> ports = ports_of(graph, kind);
   const char* const side = kind == PortKind::Input ? "input" : "output";
   require<UsageError>(dtypes.size() <= 1 || dtypes.size() == ports.size(),
@@ -49,7 +52,8 @@ void set_types_of(Graph& graph, PortKind kind, const std::vector<DType>& dtypes,
   for (size_t i = 0; i < ports.size() && (quantizes_all || !dtypes.empty()); ++i) {
     in_context(fmt::format("--{}_type: {} {}", side, side, quote(ports[i].name)), [&] {
       std::optional<DType> wanted;
-      if (!dtypes.empty()) wanted = dtypes[i % dtypes.size()];
+      const bool is_cache = states.is_decoder() && states.has_port(ports[i].name);
+      if (dtypes.size() > (is_cache ? 1 : 0)) wanted = dtypes[i % dtypes.size()];
       const Type& type = ports[i].value->type;
       if (type.dtype != DType::F32 && !type.quantization) {
         return require<UsageError>(dtypes.size() <= 1 || dtypes[i] == type.dtype,
@@ -74,11 +78,14 @@ Rule join_port_conversions(const Target& target) {
 
 bool set_port_types(Model& model, PassContext& context) {
   const PipelineOptions& options = context.options();
-  set_types_of(model.main(), PortKind::Input, options.input_type, options.quantize.has_value());
-  set_types_of(model.main(), PortKind::Output, options.output_type, options.quantize.has_value());
-  pattern_pass({join_port_conversions(context.has_target() ? context.target() : litert_target())})(model.main(),
-                                                                                                   context);
-  model.main().eliminate_dead_code();
+  const States states = states_of(model);
+  for (const int64_t index : context.quantization->samples.graphs) {
+    Graph& graph = model.graphs[index];
+    set_types_of(graph, PortKind::Input, options.input_type, options.quantize.has_value(), states);
+    set_types_of(graph, PortKind::Output, options.output_type, options.quantize.has_value(), states);
+    pattern_pass({join_port_conversions(context.has_target() ? context.target() : litert_target())})(graph, context);
+    graph.eliminate_dead_code();
+  }
   return true;
 }
 

@@ -33,17 +33,19 @@ std::vector<Form> local_forms(const CostModel& costs) {
   };
 }
 
-std::vector<Form> all_forms(const CostModel& costs, const std::shared_ptr<QuantizationState>& state) {
+std::vector<Form> all_forms(const CostModel& costs, const PassContext& context) {
   using enum FormStage;
+  const std::shared_ptr<QuantizationState>& state = context.quantization;
   const auto keep_precision = [state](const Node& original, const Node& copy) {
     if (state->precisions.lists(&original))
       state->precisions.operators[copy.output()->name] = state->precisions.operators.at(original.output()->name);
   };
-  // The layer's input and its sum so far stay live beside each tile.
-  return concatenated(local_forms(costs),
-                      {{tile_hidden_units(costs.largest_fast_tensor() * 2 / 3, keep_precision), BeforeRounding, true},
-                       {tile_rows(costs.largest_fast_tensor()), Tiling},
-                       {copy_input_image(), AfterRounding}});
+  std::vector<Form> forms = local_forms(costs);
+  // The layer's input and its sum so far stay live beside each tile. The steps of a decoder would each cut the weights
+  // in their own way, and no longer share them.
+  if (context.options().tokens.size() <= 1)
+    forms.push_back({tile_hidden_units(costs.largest_fast_tensor() * 2 / 3, keep_precision), BeforeRounding, true});
+  return concatenated(forms, {{tile_rows(costs.largest_fast_tensor()), Tiling}, {copy_input_image(), AfterRounding}});
 }
 
 /// The nodes from the id `first` on that the results need.
@@ -147,7 +149,7 @@ Rules cheaper_forms(const PassContext& context, FormStage stage) {
   const auto prices = std::make_shared<const Prices>(context.target());
   Rules rules;
   if (stage == FormStage::AfterRounding) rules.push_back(stay_an_image());
-  for (const Form& form : all_forms(prices->costs, context.quantization)) {
+  for (const Form& form : all_forms(prices->costs, context)) {
     if (form.stage != stage) continue;
     rules.push_back({form.rule.name, form.rule.pattern, [=, &context](const Match& m) {
                        const DType dtype = type_at(stage, m.root(), context);

@@ -5,6 +5,7 @@
 
 #include "ir/analysis/ranges.h"
 #include "ir/build/ports.h"
+#include "passes/decoder/decoder.h"
 #include "passes/finalize/notices.h"
 #include "passes/legalize/operands.h"
 #include "passes/legalize/patterns.h"
@@ -152,12 +153,15 @@ Rewrite compute_in_int32(const Match& m) {
 
 bool narrow_ports(Model& model, PassContext& context) {
   std::vector<std::string> names;
+  const std::vector<InputRole> roles = input_roles(model.main());
   for (const PortKind kind : {PortKind::Input, PortKind::Output}) {
     const std::vector<Output> ports = ports_of(model.main(), kind);
     for (size_t i = 0; i < ports.size(); ++i) {
       if (!is_int64(ports[i].value)) continue;
       cast_port(model.main(), kind, i, DType::I32);
-      names.push_back(quote(ports[i].name));
+      const bool will_go = kind == PortKind::Input && context.options().kv_cache &&
+                           (roles[i] == InputRole::Mask || roles[i] == InputRole::Positions);
+      if (!will_go) names.push_back(quote(ports[i].name));
     }
   }
   if (!names.empty() && !context.options().narrows_ports()) {

@@ -33,17 +33,26 @@ std::set<const Node*> Calibrated::pinned() const {
   return nodes;
 }
 
-void update_statistics(const Model& model, PassContext& context, const quantizer::Wanted& wanted) {
+void update_statistics(const Model& model, PassContext& context, quantizer::Wanted wanted) {
   QuantizationState& state = *context.quantization;
   if (!state.samples.calibration) return;
-  state.statistics =
-      observe(model, state.samples.calibration, state.recipe, wanted, std::move(state.statistics), context.host());
+  wanted.ignored = state.unobserved;
+  for (const int64_t graph : state.samples.graphs) {
+    wanted.graph = graph;
+    state.statistics =
+        observe(model, state.samples.calibration, state.recipe, wanted, std::move(state.statistics), context.host());
+  }
 }
 
 void update_precisions(const Model& model, PassContext& context) {
   QuantizationState& state = *context.quantization;
-  inherit_precisions(model.main(), state.precisions);
-  protect_whole_numbers(model.main(), state.statistics, context.target(), state.precisions);
+  for (const int64_t graph : state.samples.graphs) {
+    inherit_precisions(model.graphs[graph], state.precisions);
+    protect_whole_numbers(model.graphs[graph], state.statistics, context.target(), state.precisions);
+  }
+  for (auto& [name, precision] : state.precisions.operators) {
+    if (state.positional.contains(name)) precision = {DType::F32};
+  }
 }
 
 }  // namespace circlet

@@ -16,12 +16,12 @@ struct Calibrated {
   Model& model;
   const PassContext& context;
   const QuantizationState& state = *context.quantization;
-  quantizer::ScaleGroups groups = quantizer::annotate(model, context.options().state);
+  quantizer::ScaleGroups groups = quantizer::annotate(model);
   quantizer::Ranges ranges{model, groups, state.statistics, context.target(), state.recipe};
 };
 
-/// Observes the tensors that are new.
-void update_statistics(const Model& model, PassContext& context, const quantizer::Wanted& wanted = {});
+/// Observes the tensors that are new, in each graph that has samples.
+void update_statistics(const Model& model, PassContext& context, quantizer::Wanted wanted = {});
 /// Gives a precision to the operators that are new.
 void update_precisions(const Model& model, PassContext& context);
 /// Finds the candidates, and takes one.

@@ -89,13 +89,20 @@ bool decompose_for_integers(Model& model, PassContext& context) {
     return !std::ranges::all_of(result.producer->inputs, [](const Value* x) { return !x || x->constant; });
   });
   const GraphPass decompose = pattern_pass({{"decompose_for_integers", computed, std::cref(decomposer)}});
+  const auto in_all_graphs = [&](const auto& change) {
+    bool changed = false;
+    for (const int64_t graph : context.quantization->samples.graphs) changed |= change(model.graphs[graph], context);
+    return changed;
+  };
+  const auto lacks_statistics = [&](const Graph& graph, const PassContext&) {
+    return std::ranges::any_of(graph.nodes(), [&](const Node* node) { return decomposer.lacks_statistics(*node); });
+  };
   update_precisions(model, context);
-  if (decompose(model.main(), context)) return true;
-  if (std::ranges::none_of(model.main().nodes(), [&](const Node* node) { return decomposer.lacks_statistics(*node); }))
-    return false;
+  if (in_all_graphs(decompose)) return true;
+  if (!in_all_graphs(lacks_statistics)) return false;
   update_statistics(model, context);
   update_precisions(model, context);
-  return decompose(model.main(), context);
+  return in_all_graphs(decompose);
 }
 
 }  // namespace circlet

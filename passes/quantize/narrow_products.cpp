@@ -49,7 +49,10 @@ Expr refined_product(const Match& m, const ProductRecipe& recipe) {
   const Attributes& flags = m.root().attributes;
   const Expr lhs = transposed_if(flags[attr::adjoint_lhs], m.input(0)),
              rhs = transposed_if(flags[attr::adjoint_rhs], m.input(1));
-  return (holds_probabilities(lhs.value()) ? weighted_sum : centred_product)(lhs, rhs, recipe);
+  if (holds_probabilities(lhs.value())) return weighted_sum(lhs, rhs, recipe);
+  // The mean of a cache would take in its unused rows.
+  return m.input(1).value()->producer || m.input(1).is_constant() ? centred_product(lhs, rhs, recipe)
+                                                                  : product_by_heads(lhs, rhs, recipe);
 }
 
 }  // namespace

@@ -80,9 +80,10 @@ Rewrite lower(const Match& m, const NormPlan& norms, const Target& target, Quant
 
 }  // namespace
 
-Rule lower_norm_for_integers(const PassContext& context) {
+Rule lower_norm_for_integers(const PassContext& context, bool only_to_primitives) {
   return {"lower_norm_for_integers", m_any_op({Op::Norm}),
-          [norms = NormPlan(context), target = context.target(), state = context.quantization](const Match& m) {
+          [=, norms = NormPlan(context), target = context.target(), state = context.quantization](const Match& m) {
+            if (only_to_primitives && norms.choose(m.root()).form != NormForm::Primitives) return Rewrite();
             return lower(m, norms, target, *state);
           }};
 }

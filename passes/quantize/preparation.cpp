@@ -5,10 +5,12 @@
 #include <numbers>
 
 #include "ir/analysis/constants.h"
+#include "ir/metadata/signatures.h"
 #include "passes/legalize/masks.h"
 #include "passes/quantize/quantize.h"
 #include "passes/quantize/state.h"
 #include "quantize/materialize.h"
+#include "quantize/rotation.h"
 
 namespace circlet {
 namespace {
@@ -98,14 +100,34 @@ bool dequantize_weights(Graph& graph, PassContext& context) {
   return changed;
 }
 
-bool make_finite(Model& model, PassContext& /*context*/) {
-  Graph& graph = model.main();
-  const bool has_masks = replace_masks_by(mildest_mask, graph);
-  for (const Node* node : graph.nodes()) {
-    const bool is_guard = (node->op == Op::SelectV2 || node->op == Op::Select) && tests_for_nan(*node->inputs[0]);
-    if (is_guard && node->inputs[2]->type == node->output()->type) graph.replace(node->output(), node->inputs[2]);
+bool rotate_residual_streams(Model& model, PassContext& context) {
+  const PipelineOptions& options = context.options();
+  const quantizer::Recipe& recipe = context.quantization->recipe;
+  const bool always = options.rotate == "always";
+  // The weights that the source has quantized would leave their grids.
+  if (!always && (recipe.weights.keeps_grids || !options.samples)) return false;
+  const auto streams = rotate_residual_streams(model, always ? SampleSource() : options.samples, recipe);
+  int64_t norms = 0, layers = 0;
+  for (const quantizer::RotatedStream& stream : streams) norms += stream.norms, layers += stream.added_layers;
+  if (!streams.empty()) {
+    context.notify(fmt::format("the residual stream of {} norms is rotated into the weights, which adds {} layer{}",
+                               norms, layers, layers == 1 ? "" : "s"));
   }
-  return graph.eliminate_dead_code() || has_masks;
+  return !streams.empty();
+}
+
+bool make_finite(Model& model, PassContext& /*context*/) {
+  bool changed = false;
+  for (const size_t entry : entry_graphs(model)) {
+    Graph& graph = model.graphs[entry];
+    changed |= replace_masks_by(mildest_mask, graph);
+    for (const Node* node : graph.nodes()) {
+      const bool is_guard = (node->op == Op::SelectV2 || node->op == Op::Select) && tests_for_nan(*node->inputs[0]);
+      if (is_guard && node->inputs[2]->type == node->output()->type) graph.replace(node->output(), node->inputs[2]);
+    }
+    changed |= graph.eliminate_dead_code();
+  }
+  return changed;
 }
 
 Rules merge_factors(const PassContext& context) {

@@ -13,6 +13,7 @@
 #include "quantize/precision/loud_units.h"
 #include "quantize/solve.h"
 #include "quantize/weights/weights_only.h"
+#include "support/text.h"
 #include "target/legality.h"
 
 namespace circlet {
@@ -51,15 +52,62 @@ quantizer::EqualizationGoal equalization_goal(const PassContext& context) {
           !state.narrow_noise || state.layers_need_more};
 }
 
+void record_requested_states(Model& model, const PipelineOptions& options) {
+  const auto port_named = [&](PortKind kind, const std::string& name) -> const Type& {
+    const std::vector<Output> ports = ports_of(model.main(), kind);
+    std::vector<std::string_view> known;
+    for (const Output& port : ports) {
+      if (known.emplace_back(port.name) == name) return port.value->type;
+    }
+    fail("--state: the model has no {} {}{}", kind == PortKind::Input ? "input" : "output", quote(name),
+         did_you_mean(name, known));
+  };
+  if (options.state.empty()) return;
+  require<UsageError>(!options.kv_cache, "--state does not go with --kv_cache, which finds the caches itself");
+  States states = states_of(model);
+  for (const auto& [output, input] : options.state) {
+    const Type &given = port_named(PortKind::Output, output), &taken = port_named(PortKind::Input, input);
+    require(given.dtype == taken.dtype && may_equal(given.shape, taken.shape),
+            "--state: output {} is {}, but input {} is {}", quote(output), given, quote(input), taken);
+    if (std::ranges::count(states.pairs, State{output, input}) == 0) states.pairs.push_back({output, input});
+  }
+  record_states(model, states);
+}
+
 /// --input_type and --output_type come after the plan.
-void require_states_alike(const Graph& graph, const quantizer::States& states) {
-  const std::vector<Output> inputs = ports_of(graph, PortKind::Input);
-  for (const auto& [output, input] : states) {
-    const Type &given = std::ranges::find(graph.outputs(), output, &Output::name)->value->type,
-               &taken = std::ranges::find(inputs, input, &Output::name)->value->type;
-    require(given.dtype == taken.dtype && same_quantization(given, taken),
-            "--state: output {} would be {}, but input {} {}: give both one type with --input_type and --output_type",
-            quote(output), given, quote(input), taken);
+void require_states_alike(const Model& model) {
+  for (const auto& [output, input, axis] : states_of(model).pairs) {
+    for (const Graph& graph : model.graphs) {
+      const Value *given = output_named(graph, output), *taken = input_named(graph, input);
+      if (!given || !taken) continue;
+      require(given->type.dtype == taken->type.dtype && same_quantization(given->type, taken->type),
+              "--state: output {} would be {}, but input {} {}: give both one type with --input_type and --output_type",
+              quote(output), given->type, quote(input), taken->type);
+    }
+  }
+}
+
+/// The two types of 8 bits hold the same values, so the caches get the one that the target computes in.
+std::optional<DType> cache_type(PassContext& context) {
+  const std::optional<DType> asked = context.options().cache_type;
+  if (!asked) return std::nullopt;
+  std::vector<DType> dtypes = quantizer::activation_types(context.target());
+  std::erase_if(dtypes, [&](DType each) { return bit_width(each) != bit_width(*asked); });
+  if (dtypes.empty()) in_context("--cache_type", [&] { quantizer::require_activation_type(context.target(), *asked); });
+  if (std::ranges::count(dtypes, *asked) > 0) return asked;
+  context.notify(fmt::format("the caches are {}, since the target does not compute in {}", long_name(dtypes.at(0)),
+                             long_name(*asked)));
+  return dtypes[0];
+}
+
+void report_wider_weights(const Model& model, DType asked, PassContext& context) {
+  const auto is_wider = [&](const Node* node) {
+    return weights_spec(node->op) && node->inputs[weights_operand(node->op)]->type.dtype != asked;
+  };
+  if (const auto count = std::ranges::count_if(model.main().nodes(), is_wider); count > 0) {
+    context.notify(
+        fmt::format("{} layers have no weights of {}, which the target lacks for their operator or their precision",
+                    count, long_name(asked)));
   }
 }
 
@@ -68,7 +116,8 @@ void require_states_alike(const Graph& graph, const quantizer::States& states) {
 bool begin_quantization(Model& model, PassContext& context) {
   const PipelineOptions& options = context.options();
   QuantizationState& state = *context.quantization;
-  if (context.target().needs_static_shapes) require_static_inputs(context.target(), model);
+  const bool cuts_later = options.quantize && options.kv_cache;
+  if (context.target().needs_static_shapes && !cuts_later) require_static_inputs(context.target(), model);
   if (options.quantize) {
     require<UsageError>(options.samples || !state.recorded_ranges.empty(),
                         "--quantize needs samples of the model's real inputs: give them with --calibration");
@@ -77,12 +126,16 @@ bool begin_quantization(Model& model, PassContext& context) {
       require<Unsupported>(std::ranges::none_of(nodes, &Node::is_quantized) ||
                                (options.samples && std::ranges::any_of(nodes, is_left_to_quantize)),
                            "the model is quantized already: give the float one");
+      require<Unsupported>(options.kv_cache || decoder_steps(model).size() <= 1,
+                           "the steps of a decoder are calibrated together: give the exported one, with --kv_cache");
       quantizer::require_activation_type(context.target(), *options.quantize);
     });
+    record_requested_states(model, options);
   }
   state.has_goal = state.goal || options.min_sqnr;
   state.float_model = std::make_shared<const Model>(model.clone());
   quantizer::keep_names_unique(model);
+  if (cuts_later) begin_decoder_quantization(model, context);
   return true;
 }
 
@@ -148,23 +201,31 @@ bool remove_idle_factors(Model& model, PassContext& context) {
 
 bool quantize_activations(Model& model, PassContext& context) {
   using namespace quantizer;
-  const QuantizationState& state = state_of(context);
+  QuantizationState& state = state_of(context);
   update_precisions(model, context);
-  update_statistics(model, context, {.layers = layers_of_few_bits(model.main(), state.precisions, context.target())});
+  Wanted wanted;
+  for (const Graph& graph : model.graphs)
+    wanted.layers = concatenated(wanted.layers, layers_of_few_bits(graph, state.precisions, context.target()));
+  update_statistics(model, context, wanted);
   update_precisions(model, context);
+  state.precisions.caches = cache_type(context);
 
-  const ScaleGroups groups = annotate(model, context.options().state, state.precisions);
+  const ScaleGroups groups = annotate(model, state.precisions);
   const Plan plan = solve(model, groups, state.statistics, state.precisions, context.target(), state.recipe);
   model = materialize(model, plan, context.target());
+  if (const std::optional<DType> weights = context.options().weights) report_wider_weights(model, *weights, context);
   return true;
 }
 
 bool measure_quantization(Model& model, PassContext& context) {
   QuantizationState& state = state_of(context);
-  require_states_alike(model.main(), context.options().state);
-  if (state.samples.count > 0)
-    state.error =
-        quantizer::measure(*state.float_model, model, state.samples.held_out, context.options().state, context.host());
+  require_states_alike(model);
+  const std::vector<DataSet>& samples = state.samples.held_out;
+  if (state.samples.count > 0) {
+    state.error = state.float_steps ? quantizer::measure_decoder(*state.float_model, state.float_steps.get(), model,
+                                                                 samples, context.host())
+                                    : quantizer::measure(*state.float_model, model, samples, context.host());
+  }
   return false;
 }
 

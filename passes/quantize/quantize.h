@@ -7,8 +7,13 @@
 
 namespace circlet {
 
+/// Does what --rotate asks. It is exact, and so comes before the phase.
+bool rotate_residual_streams(Model& model, PassContext& context);
+
 /// Refuses what cannot be quantized, keeps a copy of the float model, and makes the names of tensors unique.
 bool begin_quantization(Model& model, PassContext& context);
+/// The part of that for --kv_cache: it cuts a copy into steps, and finds what will become tables.
+void begin_decoder_quantization(const Model& model, PassContext& context);
 
 /// Makes floats of the weights that the source has quantized, and has them keep their scales.
 bool dequantize_weights(Graph& graph, PassContext& context);
@@ -28,7 +33,11 @@ bool remove_idle_factors(Model& model, PassContext& context);
 /// Makes one MUL of two by constants, if their product loses no more digits than they do.
 Rules merge_factors(const PassContext& context);
 /// Gives each NORM that becomes primitives in 16 bits the cheapest form that holds the variances which were seen.
-Rule lower_norm_for_integers(const PassContext& context);
+Rule lower_norm_for_integers(const PassContext& context, bool only_to_primitives = false);
+/// Does what --kv_cache and --tokens ask, and hands the statistics and the precisions on to the steps.
+bool cut_calibrated_decoder(Model& model, PassContext& context);
+/// A token is never negative, so its lookup needs no arithmetic for ONNX's indices from the end.
+Rule drop_token_guard(const PassContext& context);
 /// Shifts the operand of an INSTANCE_NORM of 16 bits whose outliers have one sign.
 bool centre_outliers(Graph& graph, PassContext& context);
 /// Gives 8 bits again to each embedding table that loses little by them.

@@ -12,7 +12,7 @@ namespace {
 /// The graphs of a model share their weights, so a residual layer in one of them would not do.
 std::vector<quantizer::RoundedLayer> layers_to_weigh(const Calibrated& c) {
   using namespace quantizer;
-  if (c.model.signatures.size() > 1 || c.state.recipe.weights.keeps_grids) return {};
+  if (c.model.signatures.size() > 1 || c.context.options().kv_cache || c.state.recipe.weights.keeps_grids) return {};
   const Wanted wanted{.ranges = false,
                       .layers = layers_of_few_bits(c.model.main(), c.state.precisions, c.context.target())};
   const Statistics moments =

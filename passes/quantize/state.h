@@ -16,6 +16,10 @@ struct QuantizationState {
   std::map<std::string, Interval> recorded_ranges;
   /// As it entered the phase.
   std::shared_ptr<const Model> float_model;
+  /// With --kv_cache: the steps of that model.
+  std::shared_ptr<const Model> float_steps;
+  /// Until a decoder is cut into steps: the tensors that will become tables, and those of them that only others read.
+  std::set<std::string> positional, unobserved;
   quantizer::SplitSamples samples;
   quantizer::Statistics statistics;
   quantizer::Precisions precisions;

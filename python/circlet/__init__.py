@@ -3,7 +3,7 @@
 Options are the flags of the command lines without their dashes, which `onnx2circle --help-all` lists.
 """
 
-from ._commands import Model, Port, compile_file, convert, load, value_test
+from ._commands import Model, Port, Signature, compile_file, convert, load, value_test
 from ._core import version as _version
 from ._decoder import Decoder
 from ._errors import Error, Notice
@@ -16,6 +16,7 @@ __all__ = [
     "Notice",
     "Port",
     "Report",
+    "Signature",
     "ValueTestResult",
     "compile_file",
     "convert",

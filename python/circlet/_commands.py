@@ -35,6 +35,13 @@ class Port(NamedTuple):
     shape: tuple[int, ...]
 
 
+class Signature(NamedTuple):
+    """The ports of one graph of a model."""
+
+    inputs: list[Port]
+    outputs: list[Port]
+
+
 class Model:
     """A Circle file, held in memory. It never changes and needs no file, and threads may share it.
 
@@ -50,11 +57,20 @@ class Model:
 
     @property
     def inputs(self) -> list[Port]:
-        return [Port(name, dtype, tuple(shape)) for name, dtype, shape in self._core.inputs()]
+        return self._ports("").inputs
 
     @property
     def outputs(self) -> list[Port]:
-        return [Port(name, dtype, tuple(shape)) for name, dtype, shape in self._core.outputs()]
+        return self._ports("").outputs
+
+    @property
+    def signatures(self) -> dict[str, Signature]:
+        """The ports of each graph that `run` can run, by the key of its signature."""
+        return {key: self._ports(key) for key in self._core.signatures()}
+
+    def _ports(self, signature: str) -> Signature:
+        sides = self._core.inputs(signature), self._core.outputs(signature)
+        return Signature(*([Port(name, dtype, tuple(shape)) for name, dtype, shape in side] for side in sides))
 
     @property
     def log(self) -> str:
@@ -68,14 +84,22 @@ class Model:
         return Model(core)
 
     def run(
-        self, inputs: Mapping[str, ArrayLike], *, threads: int = 1, reference: bool = False, no_fuse: bool = False
+        self,
+        inputs: Mapping[str, ArrayLike],
+        *,
+        signature: str = "",
+        threads: int = 1,
+        reference: bool = False,
+        no_fuse: bool = False,
     ) -> dict[str, NDArray[Any]]:
         """Returns the outputs by name, in the model's order. The first run prepares the model for later ones."""
-        dtypes = {port.name: port.dtype for port in self.inputs}
+        ports = self._ports(signature)
+        dtypes = {port.name: port.dtype for port in ports.inputs}
         if not isinstance(inputs, Mapping) or not all(isinstance(name, str) for name in inputs):
             raise TypeError(f"the inputs go in a dict, by their names: {list(dtypes)}")
         arrays = {name: packed(name, value, dtypes.get(name)) for name, value in inputs.items()}
-        results = zip(self.outputs, self._core.run(arrays, threads, bool(reference), bool(no_fuse)), strict=True)
+        outputs = self._core.run(arrays, threads, bool(reference), bool(no_fuse), signature)
+        results = zip(ports.outputs, outputs, strict=True)
         return {port.name: unpacked(port.name, port.dtype, shape, data) for port, (shape, data) in results}
 
     def summary(self) -> Report:

@@ -69,6 +69,8 @@ struct TensorStatistics {
   int64_t far_elements = 0;
   /// Whether the range is to be taken as it is, as one that ONE has recorded.
   bool is_recorded = false;
+  /// Whether it comes from another graph, and the tensor is yet to be observed in its own.
+  bool is_partial = false;
 
   void add(const Value& value, const Tensor& tensor);
 };

@@ -17,12 +17,13 @@ Tensor channels_last(const Tensor& given, const Shape& port) {
   return evaluate(Op::Transpose, std::array{given, Tensor::of({4}, perm).converted(DType::I32)}, {})[0];
 }
 
-std::vector<Tensor> as_inputs_of(const Model& model, const std::vector<Tensor>& stored) {
-  const std::vector<const Value*>& ports = model.main().inputs();
+std::vector<Tensor> as_inputs_of(const Model& model, size_t graph, const std::vector<Tensor>& stored) {
+  const std::vector<const Value*>& ports = model.graphs[graph].inputs();
   std::vector<Tensor> inputs = as_imported(stored, ports);
   require(inputs.size() == ports.size(), "it has {} tensors, but the model takes {}", inputs.size(), ports.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (is_made_channels_last(model, PortKind::Input, i)) inputs[i] = channels_last(inputs[i], ports[i]->type.shape);
+    if (graph == 0 && is_made_channels_last(model, PortKind::Input, i))
+      inputs[i] = channels_last(inputs[i], ports[i]->type.shape);
     require(is_finite(inputs[i]), "input {} holds NaN or an infinity", quote(ports[i]->name));
   }
   return inputs;
@@ -30,13 +31,13 @@ std::vector<Tensor> as_inputs_of(const Model& model, const std::vector<Tensor>& 
 
 }  // namespace
 
-void for_each_sample(const Model& model, const SampleSource& samples, const SampleVisitor& visit) {
+void for_each_sample(const Model& model, const SampleSource& samples, const SampleVisitor& visit, size_t graph) {
   bool has_any = false;
   in_context("--calibration", [&] {
-    samples(model.main(), [&](DataSet sample, int64_t count) {
+    samples(model.graphs.at(graph), [&](DataSet sample, int64_t count) {
       has_any = true;
       in_context(std::string(sample.name), [&] {
-        sample.inputs = as_inputs_of(model, sample.inputs);
+        sample.inputs = as_inputs_of(model, graph, sample.inputs);
         visit(std::move(sample), count);
       });
     });

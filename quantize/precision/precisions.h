@@ -26,6 +26,8 @@ struct Precisions {
   /// What an operator may take instead if the target lacks it in its own type: this type of 8 bits, and perhaps int16.
   DType narrow = DType::I8;
   bool may_widen = false;
+  /// That of a decoder's caches. Without it they get the widest type beside them.
+  std::optional<DType> caches = {};
 
   DType widest() const { return may_widen ? DType::I16 : narrow; }
   bool lists(const Node* node) const { return node && node->is_pure() && operators.contains(node->output()->name); }

@@ -81,6 +81,10 @@ Section sqnr_section(const QuantizationError& error) {
         Html("<p><code>{}</code> has an SQNR of <b>{:.1f} dB</b>{}.</p>", name, ratio.decibels(), detail));
   }
   Html body = first_of(outputs, max_outputs), rows;
+  if (const Predictions& predictions = error.predictions; predictions.tokens() > 0) {
+    body.add("<p>Over {} tokens, the divergence is <b>{:.4f}</b>, and the top token is the same for {:.1f} %.</p>",
+             predictions.tokens(), predictions.divergence(), 100 * predictions.agreement());
+  }
   for (const auto& [tensor, op, dtype, local, accumulated, cause] : error.worst_layers(max_layers)) {
     rows.add(
         "<tr><th><code>{}</code></th><td><code>{} {}</code></td><td class=\"number\">{:.1f} dB</td><td "

@@ -145,3 +145,5 @@ def test_group_query_attention_with_rotary_embedding(tmp_path):
     path = convert(case.model, tmp_path, "--target onert --kv_cache 12 --tokens 2")
     assert error_of(logits_in_steps(on_onert(path), path, ids), case) < 1e-5
     run_tool("circle-inspect", "--check", "--target", "onert", path)
+    # The file records its caches, so their names do not matter.
+    assert "equal on 6 of 6" in run_tool("value-test", case.model, path)

@@ -405,7 +405,7 @@ def test_a_bad_sample_is_named():
             circlet.convert(parsed(IMAGE), quantize="uint8", calibration=[(image, image), sample])
 
 
-@pytest.mark.parametrize("tokens", [1, 3])
+@pytest.mark.parametrize("tokens", [1, 3, "1,4"])
 def test_a_decoder_holds_its_cache(tokens):
     sample = ROOT / "res/decoder"
     ids, logits = (
@@ -418,3 +418,18 @@ def test_a_decoder_holds_its_cache(tokens):
         decoder.feed(ids[:5])
     decoder.position = 2
     np.testing.assert_allclose(decoder.feed(ids[2:4]), logits[2:4], atol=1e-4)
+
+
+def test_an_integer_decoder_gives_real_logits_and_any_signature_runs():
+    sample = ROOT / "res/decoder"
+    ids, logits = (
+        onnx.numpy_helper.to_array(onnx.load_tensor(sample / f"test_data_set_0/{name}_0.pb"))
+        for name in ("input", "output")
+    )
+    options = {"kv_cache": 16, "tokens": "1,6", "quantize": "int16", "calibration": sample}
+    model = circlet.convert(sample / "model.onnx", target="litert", **options)
+    np.testing.assert_allclose(circlet.Decoder(model).feed(ids[0]), logits[0], atol=0.03 * np.abs(logits).max())
+    zeros = {port.name: np.zeros(port.shape, port.dtype) for port in model.signatures["tokens_6"].inputs}
+    assert model.run(zeros, signature="tokens_6")["logits"].shape == (1, 6, 64)
+    with pytest.raises(circlet.Error, match='no signature "tokens_2"'):
+        model.run(zeros, signature="tokens_2")

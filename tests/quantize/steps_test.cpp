@@ -243,8 +243,9 @@ TEST(Measure, FeedsAStateBackSoThatItsErrorsAddUp) {
   const Interval whole{0, 255};
   const Plan plan = solved(model, recorded({{"x", whole}, {"s", whole}, {"y", whole}}), DType::I8);
   const std::vector<DataSet> frames(3, {"frame", {Tensor::of<float>({1}, {10.25}), Tensor::of<float>({1}, {0})}});
-  const QuantizationError error =
-      measure(model, materialize(model, plan, *load_target("litert")), frames, {{"y", "s"}});
+  Model quantized = materialize(model, plan, *load_target("litert"));
+  record_states(quantized, {{{"y", "s"}}});
+  const QuantizationError error = measure(model, quantized, frames);
   EXPECT_NEAR(error.lowest_sqnr(), 10 * std::log10(2 * 10.25 * 10.25 / (0.0625 + 0.25 + 0.5625)), 1e-4);
 }
 
