@@ -27,6 +27,7 @@ class Inheritance {
         state_(state) {
     for (const Node* node : exported.nodes()) {
       if (node->op == Op::Softmax) scores_[node->output()->name] = node->inputs[0]->name;
+      if (node->op == Op::BatchMatMul) products_.insert(node->output()->name);
     }
   }
 
@@ -43,6 +44,11 @@ class Inheritance {
     // The scores have been masked since, which leaves the peak of each row as it was.
     if (scores_.contains(old) && heir.producer->op == Op::Softmax)
       hand_on_range(scores_.at(old), *heir.producer->inputs[0]);
+    // A product with a cache has been split, and either part may be all of it.
+    const Node* sum = heir.producer->op == Op::Reshape ? heir.producer->inputs[0]->producer : heir.producer;
+    if (products_.contains(old) && sum && sum->op == Op::Add) {
+      for (const Value* part : sum->inputs) hand_on_range(old, *part);
+    }
   }
 
  private:
@@ -55,7 +61,7 @@ class Inheritance {
 
   quantizer::Statistics statistics_;
   std::map<std::string, quantizer::Precision> precisions_;
-  std::set<std::string> settled_, pinned_;
+  std::set<std::string> settled_, pinned_, products_;
   /// The operand of each SOFTMAX.
   std::map<std::string, std::string> scores_;
   QuantizationState& state_;

@@ -30,7 +30,16 @@ Text text_of(const DataSet& sample, const Graph& exported, const States& states,
   return text;
 }
 
-/// The unused rows of a cache hold those of the later tokens, and then zeros. A short text is repeated.
+/// Fills `whole` with the rows from `first` on, over and over.
+void repeat_rows(const Tensor& rows, int64_t first, const Tensor& whole, int64_t axis) {
+  for (int64_t done = 0, count = 0; done < whole.extents()[axis]; done += count) {
+    const int64_t begin = (first + done) % rows.extents()[axis];
+    count = std::min(rows.extents()[axis] - begin, whole.extents()[axis] - done);
+    copy_rows(rows_of(rows, axis, begin, begin + count), whole, axis, done);
+  }
+}
+
+/// A text that is shorter than the cache is repeated.
 DataSet step_at(const Text& text, int64_t offset, const Graph& step, const States& states) {
   DataSet sample{fmt::format("{}, at token {}", text.name, offset), {}};
   for (const Value* port : step.inputs()) {
@@ -41,13 +50,9 @@ DataSet step_at(const Text& text, int64_t offset, const Graph& step, const State
     if (is_position) continue;
     const Tensor given = text.inputs.at(port->name).converted(input.dtype());
     if (cache != states.pairs.end()) {
-      const int64_t axis = cache->axis.value();
-      copy_rows(rows_of(given, axis, 0, std::min(given.extents()[axis], input.extents()[axis])), input, axis, 0);
+      repeat_rows(given, 0, input, cache->axis.value());
     } else if (port->name == states.tokens) {
-      for (int64_t i = 0; i < input.extents()[1]; ++i) {
-        const int64_t token = (offset + i) % given.extents()[1];
-        copy_rows(rows_of(given, 1, token, token + 1), input, 1, i);
-      }
+      repeat_rows(given, offset, input, 1);
     } else {
       input = given;
     }
@@ -55,7 +60,8 @@ DataSet step_at(const Text& text, int64_t offset, const Graph& step, const State
   return sample;
 }
 
-/// Evenly spread from the first token, whose activations are the largest, to the last step that has room.
+/// Evenly spread from the first token, whose activations are the largest, to the end of the text. One more is at the
+/// end of the cache, since sums over its rows grow until then.
 Ints offsets_in(const Text& text, const Graph& step, const States& states, int64_t max_steps) {
   const State& cache = states.pairs.at(0);
   const int64_t length = input_named(step, states.tokens)->type.shape[1].value(),
@@ -66,6 +72,7 @@ Ints offsets_in(const Text& text, const Graph& step, const States& states, int64
   Ints offsets = iota(0, std::min(max_steps, (last + length - 1) / length + 1));
   for (const int64_t gaps = std::max<int64_t>(offsets.back(), 1); int64_t& offset : offsets)
     offset = offset * last / gaps;
+  if (last < room - length) offsets.push_back(room - length);
   return offsets;
 }
 

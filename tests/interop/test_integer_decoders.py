@@ -127,6 +127,13 @@ def test_the_unused_rows_change_no_bit(exported, tmp_path):
     np.testing.assert_array_equal(*(decoded(path, case.inputs[0], [4] * 5, junk) for junk in (32767, -32768)))
 
 
+def test_texts_that_are_shorter_than_a_step_serve_the_whole_cache(exported, tmp_path):
+    case, ids = exported("llama"), np.random.default_rng(0).integers(2, VOCABULARY, (1, 128))
+    path = quantized(case, tmp_path, "--target ethos-u85 --kv_cache 128 --quantize int16 --tokens 32")
+    long = answered_case(case.model, [ids, np.ones_like(ids), np.arange(128)[None], *case.inputs[3:]])
+    assert divergence(decoded(path, ids, [32] * 4), long) < 1e-3
+
+
 def test_a_cache_of_8_bits(exported, tmp_path):
     case = exported("llama")
     path = quantized(case, tmp_path, f"{INT16} --tokens 1,8 --cache_type int8")
