@@ -82,13 +82,14 @@ void add_optimizations(PipelineBuilder& p, const PipelineOptions& options, const
   p.repeat(simplifying, options.optimizes());
   // An export holds a tied table twice.
   p.once({{"deduplicate_constants", options.kv_cache && options.quantize}});
+  p.repeat({"recognize_attention", "cse"}, options.kv_cache && options.optimizes());
   if (options.kv_cache && !options.quantize) {
     // The weights take their last values before this, so that those of all graphs are one, and can be calibrated.
     p.repeat({"fold_norm_parameters"});
     p.repeat({p.if_target_wants("merge_sibling_layers")}, options.weights.has_value());
     p.once({"fix_kv_cache", "report_copied_caches"});
     p.repeat(simplifying, options.optimizes());
-    p.once({"cse", "tabulate_positions"});
+    p.once({"lower_rope", "cse", "tabulate_positions"});
     p.repeat(simplifying, options.optimizes());
     p.repeat({p.if_target_wants("fuse_rope")});
   }
@@ -225,7 +226,7 @@ void add_calibration(PipelineBuilder& p, const PassContext& context) {
 /// The pieces of a norm get their ranges from whole texts. No pass that changes weights follows, since the steps share
 /// them.
 void add_decoder_steps(PipelineBuilder& p) {
-  p.repeat({"lower_primitive_norms", "fold", "cse"});
+  p.repeat({"lower_primitive_norms", "lower_attention", "lower_rope", "fold", "cse"});
   p.once({"cut_calibrated_decoder", "report_copied_caches"});
   p.repeat({"drop_token_guard", "simplify_movement", "cse"});
   p.once({"tabulate_positions"});

@@ -1,6 +1,7 @@
 #include "passes/registry.h"
 
 #include "ir/metadata/channels_last.h"
+#include "passes/decoder/attention.h"
 #include "passes/decoder/decoder.h"
 #include "passes/decoder/positions.h"
 #include "passes/finalize/in_place.h"
@@ -113,6 +114,10 @@ std::vector<PassInfo> make_registry() {
      }},
     {"fold_norm_parameters", "Folds a NORM's scale and shift into the weights after it", fold_norm_parameters},
     {"merge_sibling_layers", "Makes one FULLY_CONNECTED of those that read the same tensor", merge_sibling_layers},
+    {"recognize_attention", "Makes one operator of each attention and each rotary embedding", rules({attention_recognition_rules()})},
+    {"lower_attention", "Writes each ATTENTION in primitives that repeat no head", rules({{lower_attention()}})},
+    {"lower_rope", "Writes each ROPE in primitives, unless the target wants it whole",
+     [](Context c) -> Rules { return {lower_rope(c)}; }},
     {"fix_kv_cache", "Does what --kv_cache and --tokens ask", fix_kv_cache},
     {"report_copied_caches", "Gives a notice of the caches that a step copies", report_copied_caches},
     {"tabulate_positions", "Looks up what depends only on a decoder's position", tabulate_positions},

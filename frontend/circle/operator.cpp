@@ -65,6 +65,11 @@ bool infer_results(const Node& node, std::vector<Value>& results) {
   } catch (const Unsupported&) {
     return false;
   }
+  // ONE's runtimes read the first row of angles for every position.
+  const auto is_one_row = [](const Value* angles) {
+    return angles->type.shape.elements() == angles->type.shape.back();
+  };
+  if (node.op == Op::Rope && !(is_one_row(node.inputs[1]) && is_one_row(node.inputs[2]))) return false;
   require(types.size() == results.size(), "it has {} results, not {}", types.size(), results.size());
   for (size_t i = 0; i < types.size(); ++i) {
     if (is_beyond_inference(node, types[i], results[i].type)) return false;

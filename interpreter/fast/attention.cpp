@@ -28,6 +28,7 @@ Tensors attend(const KernelCall& call, const Simd& loops, ThreadPool& threads) {
   const Ints heads = batch_extents(y.extents());
   const std::vector<Operand> masks = masks_of(call, heads);
   const float factor = call[attr::beta];
+  const int64_t sharers = product(heads) / product(batch_extents(call.operand(2).extents()));
 
   constexpr int64_t max_rows = 128;
   const int64_t rows = y.extents()[heads.size()], depth = queries.extents().back(), length = keys.columns();
@@ -37,14 +38,15 @@ Tensors attend(const KernelCall& call, const Simd& loops, ThreadPool& threads) {
   threads.run(product(heads) * blocks, [&](int64_t task, int64_t thread) {
     const int64_t head = task / blocks, top = task % blocks * height, count = std::min(height, rows - top);
     const Rows<float> scores{&scratch[thread * height * length], length};
-    keys.multiply({query_rows.at(&queries[(head * rows + top) * depth]).part(0, count), head, scores.data});
+    keys.multiply({query_rows.at(&queries[(head * rows + top) * depth]).part(0, count), head / sharers, scores.data});
     const auto combine_with = [&](Op op, const Operand& other) {
       loops.combine_loop(op)({{scores}, other, scores, count, length});
     };
     if (factor != 1) combine_with(Op::Mul, {{&factor, 0}, true});
     if (!masks.empty()) combine_with(Op::Add, {masks[head].rows.from(top), masks[head].repeats});
     loops.softmax_rows(scores.data, scores.data, count, length);
-    values.multiply({score_rows.at(scores.data).part(0, count), head, &y[(head * rows + top) * values.columns()]});
+    values.multiply(
+        {score_rows.at(scores.data).part(0, count), head / sharers, &y[(head * rows + top) * values.columns()]});
   });
   return {y};
 }

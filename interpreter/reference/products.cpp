@@ -33,10 +33,19 @@ Tensors attention(const KernelCall& call) {
   const auto apply = [](Op op, const Tensors& operands, const Attributes& attributes = {}) {
     return evaluate(op, operands, attributes)[0];
   };
-  Tensor scores = apply(Op::BatchMatMul, {call.operand(0), call.operand(1)}, call.attributes);
+  // The heads that share one of the right-hand side become rows of one matrix.
+  const auto multiplied = [&](const Tensor& lhs, const Tensor& rhs, const Attributes& attributes) {
+    Ints grouped = lhs.extents(), whole = grouped;
+    if (const int64_t heads = lhs.rank() - 3; heads >= 0 && grouped[heads] != rhs.extents()[heads])
+      grouped[heads + 1] *= std::exchange(grouped[heads], rhs.extents()[heads]) / rhs.extents()[heads];
+    const Tensor result = apply(Op::BatchMatMul, {lhs.reshaped(grouped), rhs}, attributes);
+    whole.back() = result.extents().back();
+    return result.reshaped(whole);
+  };
+  Tensor scores = multiplied(call.operand(0), call.operand(1), call.attributes);
   scores = apply(Op::Mul, {scores, Tensor::filled(scores.dtype(), {}, call[attr::beta])});
   if (call.has(3)) scores = apply(Op::Add, {scores, call.operand(3)});
-  return {apply(Op::BatchMatMul, {apply(Op::Softmax, {scores}, {attr::beta(1)}), call.operand(2)})};
+  return {multiplied(apply(Op::Softmax, {scores}, {attr::beta(1)}), call.operand(2), {})};
 }
 
 Tensors expanded_depthwise(const KernelCall& call) {
@@ -49,13 +58,13 @@ Tensors expanded_depthwise(const KernelCall& call) {
 
 Tensors rope(const KernelCall& call) {
   return on_floats(call.operand(0).dtype(), [&]<class T>() -> Tensors {
-    const TypedTensor<T> x = call.read<T>(0), sines = call.read<T>(1), cosines = call.read<T>(2), y = call.make<T>();
-    const int64_t width = sines.size(), half = width / 2;
-    for (int64_t i = 0; i < y.size(); ++i) {
-      const int64_t column = i % width;
-      y[i] = x[i] * cosines[column] + (column < half ? -x[i + half] : x[i - half]) * sines[column];
+    const TypedTensor<T> x = call.read<T>(0), turned = call.make<T>();
+    const int64_t half = x.extents().back() / 2;
+    for (int64_t row = 0; row < x.size(); row += 2 * half) {
+      for (int64_t i = row; i < row + half; ++i) turned[i] = -x[i + half], turned[i + half] = x[i];
     }
-    return {y};
+    const auto times = [](const Tensor& a, const Tensor& b) { return evaluate(Op::Mul, Tensors{a, b}, {})[0]; };
+    return evaluate(Op::Add, Tensors{times(x, call.operand(2)), times(turned, call.operand(1))}, {});
   });
 }
 

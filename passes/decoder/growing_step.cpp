@@ -5,6 +5,7 @@
 #include "ir/build/graph_mapper.h"
 #include "ir/build/op_builders.h"
 #include "ir/ops/slicing.h"
+#include "passes/decoder/attention.h"
 #include "passes/decoder/decoder.h"
 
 namespace circlet {
@@ -140,6 +141,7 @@ class GrowingStepBuilder {
     std::vector<Expr> operands;
     operands.reserve(node.inputs.size());
     for (const Value* input : node.inputs) operands.push_back(mapper_(input));
+    if (node.op == Op::Attention) return {lowered_attention(operands, node.attributes)};
     const auto grows = [](Expr x) {
       return x && (!x.shape().is_static() || !x.value()->symbolic.value_or(Shape()).is_static());
     };

@@ -42,6 +42,7 @@ class MaskAnalysis {
     const auto scales = [&] { return constant_scalar(other()).value_or(0) > 0; };
     switch (node.op) {
       case Softmax: return MaskFate::InSoftmax;
+      case Attention: return use.operand == 3 ? MaskFate::AddedToScores : MaskFate::Elsewhere;
       case Shape: return MaskFate::AddedToScores;
       case Equal:
       case LessEqual: return ignores_mask_value(use) ? MaskFate::AddedToScores : MaskFate::Elsewhere;
@@ -123,7 +124,7 @@ void replace_masks_in(Graph& graph, double mask_value, ReplacedMasks& replaced) 
     for (size_t i = 0; i < node->inputs.size(); ++i) {
       const Value* input = node->inputs[i];
       if (!input || !is_float(input->type.dtype) || !input->is_modeled()) continue;
-      carries |= carries_mask[input->id] && node->op != Op::Softmax;
+      carries |= carries_mask[input->id] && node->op != Op::Softmax && node->op != Op::Attention;
       const bool is_threshold = carries && MaskAnalysis::is_row_test(*node);
       if (!input->constant || (!is_threshold && analysis.fate_of({node, i}) == MaskFate::Elsewhere)) continue;
       const auto [entry, is_new] = replacements.try_emplace(input);

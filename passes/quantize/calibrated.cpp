@@ -12,8 +12,10 @@ quantizer::Sensitivity Calibrated::sensitivity(DType dtype) const {
   return [this, dtype](const std::vector<quantizer::Rounding>& parts) {
     const NormPlan norms(context);
     // The squares inside a norm of primitives have twice the digits of its input, so 8 bits lose all of it.
+    // Most probabilities inside an attention lie below their first code.
     const auto is_ruined = [&](const Node* node) {
-      return dtype != DType::I16 && node->op == Op::Norm && is_lowered_to_primitives(*node, model.main(), norms);
+      const bool has_squares = node->op == Op::Norm && is_lowered_to_primitives(*node, model.main(), norms);
+      return dtype != DType::I16 && (has_squares || node->op == Op::Attention);
     };
     const std::vector<Output> outputs = model.main().outputs();
     model.main().set_outputs(quantizer::with_scores_for_labels(outputs));

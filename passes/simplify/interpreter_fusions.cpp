@@ -14,25 +14,6 @@ Rule fuse_swish() {
           [=](const Match& m) -> Rewrite { return apply(Op::Swish, m[x]); }};
 }
 
-Rule fuse_attention() {
-  const Pattern queries = m_any().where(is_plain_float32), keys = m_any(), values = m_any(), factor = m_scalar(),
-                mask = m_any();
-  const Pattern scores = m_op(Op::BatchMatMul, {queries, keys}).used_once();
-  const Pattern scaled = m_op({Op::Mul, Op::Div}, {scores, factor}).used_once();
-  const Pattern unmasked = m_either(scaled, scores);
-  const Pattern weights = m_op(Op::Softmax, {m_either((unmasked + mask).used_once(), unmasked)}).used_once();
-  return {"fuse_attention", m_op(Op::BatchMatMul, {weights, values}), [=](const Match& m) -> Rewrite {
-            const Attributes &first = m.node(scores).attributes, &second = m.root().attributes;
-            if (first[attr::adjoint_lhs] || second[attr::adjoint_lhs] || second[attr::adjoint_rhs]) return {};
-            if (m.node(weights).attributes[attr::beta] != 1 || m[weights].shape() != m[scores].shape()) return {};
-            double beta = m[scaled] ? m[factor].scalar() : 1;
-            if (m[scaled] && m.node(scaled).op == Op::Div) beta = 1 / beta;
-            if (!std::isnormal(static_cast<float>(beta))) return {};
-            return m.builder().add(Op::Attention, {m[queries], m[keys], m[values], m[mask]},
-                                   {attr::adjoint_rhs(first[attr::adjoint_rhs]), attr::beta(static_cast<float>(beta))});
-          }};
-}
-
 /// MobileNet widens its images by a 1x1 convolution just before each depthwise one. Large ones would leave the cache.
 Rule fuse_expansion() {
   const Pattern x = m_any().where(is_plain_float32), widening = m_constant().where(is_plain_float32),
@@ -54,6 +35,25 @@ Rule fuse_expansion() {
 }
 
 }  // namespace
+
+Rule fuse_attention() {
+  const Pattern queries = m_any().where(is_plain_float32), keys = m_any(), values = m_any(), factor = m_scalar(),
+                mask = m_any();
+  const Pattern scores = m_op(Op::BatchMatMul, {queries, keys}).used_once();
+  const Pattern scaled = m_op({Op::Mul, Op::Div}, {scores, factor}).used_once();
+  const Pattern unmasked = m_either(scaled, scores);
+  const Pattern weights = m_op(Op::Softmax, {m_either((unmasked + mask).used_once(), unmasked)}).used_once();
+  return {"fuse_attention", m_op(Op::BatchMatMul, {weights, values}), [=](const Match& m) -> Rewrite {
+            const Attributes &first = m.node(scores).attributes, &second = m.root().attributes;
+            if (first[attr::adjoint_lhs] || second[attr::adjoint_lhs] || second[attr::adjoint_rhs]) return {};
+            if (m.node(weights).attributes[attr::beta] != 1 || m[weights].shape() != m[scores].shape()) return {};
+            double beta = m[scaled] ? m[factor].scalar() : 1;
+            if (m[scaled] && m.node(scaled).op == Op::Div) beta = 1 / beta;
+            if (!std::isnormal(static_cast<float>(beta))) return {};
+            return m.builder().add(Op::Attention, {m[queries], m[keys], m[values], m[mask]},
+                                   {attr::adjoint_rhs(first[attr::adjoint_rhs]), attr::beta(static_cast<float>(beta))});
+          }};
+}
 
 Rules interpreter_fusion_rules() {
   return concatenated(gelu_rules(), {fuse_swish(), fuse_attention(), fuse_expansion()});

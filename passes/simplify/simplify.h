@@ -49,8 +49,10 @@ Rule fuse_activation(std::vector<Op> ops);
 
 /// Neighbours in a CONCATENATION that were neighbours in their source are cut out together.
 Rule join_adjacent_slices();
-/// Makes a ROPE where one row of angles serves all positions.
-Rule fuse_rope();
+/// Makes a ROPE where one row of angles serves all positions, which is all that a file can hold, or with any angles.
+Rule fuse_rope(bool takes_any_angles = false);
+/// Makes an ATTENTION of softmax(q k * beta + mask) v.
+Rule fuse_attention();
 
 /// Makes one FULLY_CONNECTED of those that read the same tensor, as for queries, keys and values, and slices its
 /// result.

@@ -221,6 +221,7 @@ TEST(FastProducts, BatchMatMulBroadcastsAndTakesAdjoints) {
 
 TEST(FastProducts, AttentionTakesMasksOfAnyShape) {
   expect_fast_agrees({2, 131, 5}, "FUSED_ATTENTION(x, x, x, adjoint_rhs=1, beta=0.5)", 1e-5);
+  expect_fast_agrees({2, 6, 7, 5}, "FUSED_ATTENTION(x, f32[2,2,5,19]{...}, f32[2,2,19,3]{...}, beta=1.0)", 1e-5);
   for (const char* mask : {"[]", "[19]", "[7,1]", "[2,1,7,19]", "[3,1,19]"}) {
     const auto text =
         fmt::format("FUSED_ATTENTION(x, f32[2,3,5,19]{{...}}, f32[2,3,19,37]{{...}}, f32{}{{...}}, beta=1.0)", mask);

@@ -45,15 +45,26 @@ Types batch_matmul(const Operands& x) {
   return {x.type(0).with(concatenated(broadcast(lhs.part(0, l), rhs.part(0, r)), {lhs[l], rhs[r + 1]}))};
 }
 
+/// Neighbouring heads of the queries may share one head of the keys and the values.
 Types attention(const Operands& x) {
-  const Value scores{.type = batch_matmul(OpView{Op::BatchMatMul, x.inputs.first(2), x.attributes})[0]};
+  const Shape& queries = x.shape(0);
+  const int64_t heads = queries.rank() - 3;
+  const auto with_all_heads = [&](size_t operand) {
+    Shape shape = x.shape(operand);
+    const bool is_shared = heads >= 0 && shape.rank() == queries.rank() && shape[heads].is_static() &&
+                           shape[heads] != 0 && queries[heads] / shape[heads] * shape[heads] == queries[heads];
+    return Value{.type = x.type(operand).with(is_shared ? shape.with({heads}, queries[heads]) : shape)};
+  };
+  const Value keys = with_all_heads(1), values = with_all_heads(2);
+  const Value scores{.type = batch_matmul(OpView{Op::BatchMatMul, std::array{x.inputs[0], &keys}, x.attributes})[0]};
   const Shape& shape = scores.type.shape;
   const auto batch = [](const Shape& each) { return each.part(0, std::max<int64_t>(each.rank() - 2, 0)); };
-  for (const size_t operand : {0, 1, 2}) {
-    require<Unsupported>(batch(x.shape(operand)) == batch(shape), "its operands must not broadcast");
+  for (const Shape& operand : {queries, keys.type.shape, values.type.shape}) {
+    require<Unsupported>(batch(operand) == batch(shape), "its operands must not broadcast");
   }
+  require<Unsupported>(batch(x.shape(1)) == batch(x.shape(2)), "its keys and values must have the same heads");
   require<Unsupported>(!x.has(3) || broadcast(shape, x.shape(3)) == shape, "its mask must fit the scores {}", shape);
-  return batch_matmul(OpView{Op::BatchMatMul, std::array{&scores, x.inputs[2]}, {}});
+  return batch_matmul(OpView{Op::BatchMatMul, std::array{&scores, &values}, {}});
 }
 
 Types rope(const Operands& x) {
@@ -63,8 +74,8 @@ Types rope(const Operands& x) {
                        "its input must be floats of rank 4 with an even last dimension");
   for (const size_t table : {1, 2}) {
     x.require_same_dtype(0, table);
-    // ONE's runtimes read the first row for every position.
-    require<Unsupported>(x.shape(table) == input.with({0, 1, 2}, 1), "its sines and cosines must be one row");
+    require<Unsupported>(x.shape(table).rank() == 4 && x.shape(table)[3] == input[3] && fits_in(x.shape(table), input),
+                         "its sines and cosines must be whole rows that broadcast against its input");
   }
   return {x.type(0)};
 }
