@@ -231,7 +231,7 @@ void add_decoder_steps(PipelineBuilder& p) {
   p.repeat({"drop_token_guard", "simplify_movement", "cse"});
   p.once({"tabulate_positions"});
   p.repeat({"simplify_movement", "cse"});
-  p.once({"inherit_precisions"});
+  p.once({"inherit_precisions", "tile_attention", "inherit_precisions"});
 }
 
 void add_quantize(PipelineBuilder& p, const PassContext& context) {

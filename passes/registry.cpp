@@ -147,6 +147,8 @@ std::vector<PassInfo> make_registry() {
     {"lower_primitive_norms", "Does that for those that become primitives",
      [](Context c) -> Rules { return {lower_norm_for_integers(c, true)}; }},
     {"cut_calibrated_decoder", "Does what --kv_cache asks, and hands the statistics on to the steps", cut_calibrated_decoder},
+    {"tile_attention", "Computes a long step's attention for a few heads at a time",
+     [](Context c) -> Rules { return {tile_attention(c)}; }},
     {"drop_token_guard", "Takes it for granted that a decoder's tokens are not negative",
      [](Context c) -> Rules { return {drop_token_guard(c)}; }},
     {"centre_outliers", "Shifts the range of a norm's operand to be symmetric", centre_outliers},

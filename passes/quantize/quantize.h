@@ -36,6 +36,8 @@ Rules merge_factors(const PassContext& context);
 Rule lower_norm_for_integers(const PassContext& context, bool only_to_primitives = false);
 /// Does what --kv_cache and --tokens ask, and hands the statistics and the precisions on to the steps.
 bool cut_calibrated_decoder(Model& model, PassContext& context);
+/// Computes the attention of a step for a few heads at a time, if its scores are too large for the fast memory.
+Rule tile_attention(const PassContext& context);
 /// A token is never negative, so its lookup needs no arithmetic for ONNX's indices from the end.
 Rule drop_token_guard(const PassContext& context);
 /// Shifts the operand of an INSTANCE_NORM of 16 bits whose outliers have one sign.

@@ -134,6 +134,16 @@ def test_texts_that_are_shorter_than_a_step_serve_the_whole_cache(exported, tmp_
     assert divergence(decoded(path, ids, [32] * 4), long) < 1e-3
 
 
+@pytest.mark.parametrize("name", ["llama", "mpt"])
+def test_scores_that_would_fill_the_fast_memory_come_in_tiles(name, tmp_path):
+    settings = SMALL | ARCHITECTURES[name] | {"num_hidden_layers": 1, "max_seq_len": 800}
+    case = export_with_texts(seeded_decoder(name, **settings), tmp_path)
+    path = quantized(case, tmp_path, "--target ethos-u85 --kv_cache 800 --quantize int16 --tokens 20")
+    assert CircleFile(path).operator_counts()["BATCH_MATMUL"] == 2 * 4
+    assert divergence(decoded(path, case.inputs[0], [LENGTH]), case) < 1e-3
+    assert compiled_by_vela(path, "ethos-u85") == WHOLE
+
+
 def test_a_cache_of_8_bits(exported, tmp_path):
     case = exported("llama")
     path = quantized(case, tmp_path, f"{INT16} --tokens 1,8 --cache_type int8")
