@@ -80,7 +80,12 @@ void require_states_alike(const Model& model) {
     for (const Graph& graph : model.graphs) {
       const Value *given = output_named(graph, output), *taken = input_named(graph, input);
       if (!given || !taken) continue;
-      require(given->type.dtype == taken->type.dtype && same_quantization(given->type, taken->type),
+      const bool is_alike = given->type.dtype == taken->type.dtype && same_quantization(given->type, taken->type);
+      require<Unsupported>(is_alike || !axis,
+                           "--quantize: cache {} would be {}, but its new rows {}: it needs a target that reads it in "
+                           "integers, and one type for both ports. Otherwise use --weights",
+                           quote(input), taken->type, given->type);
+      require(is_alike,
               "--state: output {} would be {}, but input {} {}: give both one type with --input_type and --output_type",
               quote(output), given->type, quote(input), taken->type);
     }

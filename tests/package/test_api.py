@@ -259,13 +259,13 @@ def test_threads_may_share_a_model(encoder, feed):
 def test_the_gil_is_released(step, encoder):
     """With no forced switches, the second thread can only count while the first is inside the library."""
     norm = circlet.convert(ROOT / "res/layernorm_16384x128_opset17/model.onnx")._core
-    ((name, dtype, shape),) = norm.inputs()
+    ((name, dtype, shape),) = norm.inputs("")
     inputs = {name: (dtype, shape, np.zeros(4 * np.prod(shape), np.uint8))}
     core, model = circlet._core, encoder._core
     work = {
         "convert": lambda: core.convert(str(ENCODER), {}, None),
         "optimize": lambda: model.optimize({"O1": True}, None),
-        "run": lambda: norm.run(inputs, 1, False, False),
+        "run": lambda: norm.run(inputs, 1, False, False, ""),
         "summary": model.summary,
         "value_test": lambda: core.value_test(model, model, {}),
     }[step]

@@ -256,6 +256,16 @@ TEST_F(LossyCommand, ADecoderIsComparedOverASequence) {
   printed_by("value-test", {decoder, result, "--min_sqnr=8"});
 }
 
+TEST_F(LossyCommand, AnIntegerDecoderNeedsKernelsForItsCacheAndItsWeights) {
+  const auto refusal = [&](std::vector<std::string> flags) {
+    return printed_by("onnx2circle",
+                      concatenated(std::move(flags), {"--kv_cache=8", "--calibration=res/decoder", decoder, result}),
+                      1);
+  };
+  EXPECT_TRUE(has(refusal({"--target=onert", "--quantize=int8"}), "a target that reads it in integers"));
+  EXPECT_TRUE(has(refusal({"--target=npu", "--quantize=int16", "--weights=int4"}), "no layer with weights of int4"));
+}
+
 TEST_F(LossyCommand, AGeneratedMaskIsAsLongAsTheCacheAndTheTokens) {
   printed_by("onnx2circle", {decoder, result});
   EXPECT_TRUE(has(printed_by("value-test", {decoder, result}), "equal on 5 of 5"));
