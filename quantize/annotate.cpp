@@ -28,6 +28,16 @@ void join_inputs_of_steps(const Graph& graph, ScaleGroups& groups) {
   }
 }
 
+void tie_states(const Model& model, ScaleGroups& groups) {
+  for (const State& state : states_of(model).pairs) {
+    for (const size_t entry : entry_graphs(model)) {
+      const Value *given = output_named(model.graphs[entry], state.output),
+                  *taken = input_named(model.graphs[entry], state.input);
+      if (given && taken && given->type.dtype == DType::F32) groups.tie(given->name, taken->name);
+    }
+  }
+}
+
 }  // namespace
 
 void keep_names_unique(Model& model) {
@@ -100,13 +110,7 @@ ScaleGroups annotate(const Model& model, const Precisions& precisions) {
       }
     }
   }
-  for (const State& state : states_of(model).pairs) {
-    for (const size_t entry : entry_graphs(model)) {
-      const Value *given = output_named(model.graphs[entry], state.output),
-                  *taken = input_named(model.graphs[entry], state.input);
-      if (given && taken && given->type.dtype == DType::F32) groups.tie(given->name, taken->name);
-    }
-  }
+  tie_states(model, groups);
   return groups;
 }
 

@@ -135,8 +135,8 @@ Ints carried_operands(const Node& node) {
 struct Stream {
   explicit Stream(const Value& start) {
     take(&start);
-    for (size_t next = 0; next < tensors.size(); ++next) {
-      const Value* value = tensors[next];
+    for (size_t next = 0; next < tensors.size();) {
+      const Value* value = tensors[next++];
       look_before(*value);
       if (value->output_count > 0) exits.insert(value);
       for (const Use& use : value->uses) look_behind(*value, use);

@@ -1,6 +1,7 @@
 #include "passes/decoder/positions.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "interpreter/evaluate.h"
 #include "ir/analysis/constants.h"
@@ -32,8 +33,8 @@ class MaskWriter {
     bool changed = false;
     // From the end, so that the last of several masks takes in those before it.
     const std::vector<const Node*> nodes = step_.nodes();
-    for (auto each = nodes.rbegin(); each != nodes.rend(); ++each) {
-      const Node& node = **each;
+    for (const Node* each : std::views::reverse(nodes)) {
+      const Node& node = *each;
       if (node.erased || node.op != Op::SelectV2 || !data_operand(node)) continue;
       builder_.set_scope(node.output()->name, node.origins);
       const auto [x, factor, shift] = collapsed(node);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <list>
+#include <ranges>
 #include <unordered_map>
 
 #include "interpreter/evaluate.h"
@@ -81,10 +82,10 @@ class PositionalValue {
   PositionalValue(const Graph& step, const Value& value, const Value& position) : value_(value), position_(position) {
     std::set<const Value*> needed{&value};
     const std::vector<const Node*> nodes = step.nodes();
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-      if (std::ranges::none_of((*node)->outputs, [&](const Value* x) { return needed.contains(x); })) continue;
-      nodes_.insert(nodes_.begin(), *node);
-      for (const Value* operand : (*node)->inputs) {
+    for (const Node* node : std::views::reverse(nodes)) {
+      if (std::ranges::none_of(node->outputs, [&](const Value* x) { return needed.contains(x); })) continue;
+      nodes_.insert(nodes_.begin(), node);
+      for (const Value* operand : node->inputs) {
         if (needed.insert(operand).second && operand && operand->constant) known_[operand] = operand->constant->load();
       }
     }
