@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bench import commands, ethos, inference, integers, kernels, litert, quantizers, report
+from bench import commands, ethos, inference, integers, kernels, language_models, litert, quantizers, report
 from bench.contenders import ROOT
 from bench.contest import Result, Series, Setting
 
@@ -18,6 +18,7 @@ ALL_SERIES = [
     *litert.SERIES,
     *ethos.SERIES,
     *quantizers.SERIES,
+    *language_models.SERIES,
     *commands.SERIES,
 ]
 NAMES = [name for series in ALL_SERIES for name in series.contests]

@@ -2,6 +2,7 @@
 
 import logging
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -32,17 +33,22 @@ def in_8_bits(name: str, setting: Setting) -> list[Result]:
     return [compare(f"{NETWORKS[name].title} in int8", "ONNX Runtime", ours, theirs, Goal(1))]
 
 
-def in_4_bits(setting: Setting) -> list[Result]:
+def with_4_bit_weights(source: Path, result: Path) -> onnxruntime.InferenceSession:
+    """ONNX Runtime's fastest form, on one thread."""
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
     logging.disable(logging.WARNING)
-    source, quantized = smollm2_file(setting.models), setting.scratch / "nbits.onnx"
     quantizer = MatMulNBitsQuantizer(onnx.load(source), block_size=32, is_symmetric=True, accuracy_level=4)
     quantizer.process()
-    quantizer.model.save_model_to_file(str(quantized))
+    quantizer.model.save_model_to_file(str(result))
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(quantized, options)
+    return onnxruntime.InferenceSession(result, options)
+
+
+def in_4_bits(setting: Setting) -> list[Result]:
+    source, quantized = smollm2_file(setting.models), setting.scratch / "nbits.onnx"
+    session = with_4_bit_weights(source, quantized)
 
     rng, token = np.random.default_rng(0), np.array([[7]])
     empty = stored_tensors(source.parent / "test_data_set_0", "input")[3:]

@@ -75,6 +75,8 @@ OptionTable option_table(PipelineOptions& o) {
     {"min_sqnr", &o.min_sqnr, "Take the cheapest plan in which each part of an output keeps these decibels, or write nothing"},
     {"state", &o.state, "Give an output and the input that it is fed back to one type and scale: OUTPUT=INPUT"},
     {"max_int16_share", &o.max_int16_share, "How much of the layers' multiply-adds an 8-bit model may do in 16 bits", advanced},
+    {"max_int8_share", &o.max_int8_share, "How many of the weights may get 8 bits with --weights int4, where samples show the need. The default is 0.375", advanced},
+    {"sampled_texts", &o.sampled_texts, "How many texts a decoder writes to calibrate --weights on. The default for int4 is 16", advanced},
     {"config", &o.config, "A JSON file, as ONE's, that sets the types of some layers", advanced},
   };
   for (const OneFlag& flag : one_flags()) table.push_back({std::string(flag.name), &o.one_flags, summary_of(flag), advanced});
@@ -197,6 +199,13 @@ void validate(const PipelineOptions& options) {
   require<UsageError>(std::isfinite(options.min_sqnr.value_or(0)), "--min_sqnr must be finite");
   require<UsageError>(!options.min_sqnr || options.calibrates(), "--min_sqnr goes with --quantize and --calibration");
   require<UsageError>(Interval{0, 1}.contains(options.max_int16_share.value_or(0)), "--max_int16_share takes 0 to 1");
+  require<UsageError>(Interval{0, 1}.contains(options.max_int8_share.value_or(0)), "--max_int8_share takes 0 to 1");
+  require<UsageError>(!options.max_int8_share || (options.weights == DType::I4 && !options.quantize),
+                      "--max_int8_share goes with --weights int4, and not with --quantize");
+  require<UsageError>(options.sampled_texts.value_or(0) >= 0, "--sampled_texts takes a count");
+  require<UsageError>(!options.sampled_texts ||
+                          (options.kv_cache && !options.quantize && options.weights.value_or(DType::F16) != DType::F16),
+                      "--sampled_texts goes with --kv_cache and --weights int4 or int8, and not with --quantize");
   require<UsageError>(options.kv_cache || options.tokens.empty(), "--tokens goes with --kv_cache");
   require<UsageError>(options.kv_cache.value_or(1) > 0, "--kv_cache takes a positive number of rows");
   for (const int64_t count : options.tokens) {

@@ -57,7 +57,8 @@ struct PipelineOptions {
   /// By the name of an output, the input that gets it in the next call.
   std::map<std::string, std::string> state = {};
   /// They override the quantizer's recipe.
-  std::optional<double> min_sqnr = {}, max_int16_share = {};
+  std::optional<double> min_sqnr = {}, max_int16_share = {}, max_int8_share = {};
+  std::optional<int64_t> sampled_texts = {};
   /// Those of ONE's flags (one_compat/flags.h) that have no member of their own.
   std::set<std::string> one_flags = {};
 

@@ -80,12 +80,13 @@ void add_qdq_norms(PipelineBuilder& p, const PipelineOptions& options, const Nor
 void add_optimizations(PipelineBuilder& p, const PipelineOptions& options, const NormPlan& norms) {
   const PassChoices simplifying{"simplify", "canonicalize", "cse", "recognize_norms"};
   p.repeat(simplifying, options.optimizes());
-  // An export holds a tied table twice.
-  p.once({{"deduplicate_constants", options.kv_cache && options.quantize}});
+  // A norm's scale would widen the range of the weights that share a block. An export holds a tied table twice.
+  const bool rounds_weights_alone = options.weights.value_or(DType::F16) != DType::F16 && !options.quantize;
+  p.once({{"deduplicate_constants", rounds_weights_alone || (options.kv_cache && options.quantize)}});
   p.repeat({"recognize_attention", "cse"}, options.kv_cache && options.optimizes());
   if (options.kv_cache && !options.quantize) {
     // The weights take their last values before this, so that those of all graphs are one, and can be calibrated.
-    p.repeat({"fold_norm_parameters"});
+    p.repeat({"fold_norm_parameters"}, !rounds_weights_alone);
     p.repeat({p.if_target_wants("merge_sibling_layers")}, options.weights.has_value());
     p.once({"fix_kv_cache", "report_copied_caches"});
     p.repeat(simplifying, options.optimizes());
@@ -95,7 +96,7 @@ void add_optimizations(PipelineBuilder& p, const PipelineOptions& options, const
   }
   // Each opens the way for the other: a batch norm meets its convolution once the TRANSPOSE between them is gone.
   p.repeat(concatenated(layout_passes(), options.optimizes() ? simplifying : PassChoices()), options.assigns_layouts());
-  p.repeat({"fold_norm_parameters"});
+  p.repeat({"fold_norm_parameters"}, !rounds_weights_alone);
   p.repeat({"interleave_group_norms"}, norms.interleaves_groups());
   add_qdq_norms(p, options, norms);
 }

@@ -163,6 +163,21 @@ struct Recipe {
     /// are tried: fewer in a block, where that weight is a larger share of the energy.
     float first_multiple = 1.06F, multiple_decrement = 0.03F;
     int multiples_of_a_row = 20, multiples_of_a_block = 9;
+    /// With samples, so many of the weights of a model that is asked for in 4 bits may have 8. With the scales of
+    /// their blocks, all then have 6 bits on average.
+    double max_int8_share = 0.375;
+    /// A constant whose 4 bits add less noise than this, which is 60 dB, does not get them.
+    double negligible_noise = 1e-6;
+    /// The noise of each constant is measured on so many samples, which for a decoder are short texts.
+    int64_t trials = 2, tokens_of_a_trial = 48;
+    /// A decoder samples so many texts, which give a block of moments four rows for each column.
+    int64_t texts = 16, tokens_of_a_text = 192;
+    /// A factor between a layer's input and its weights stays this close to the median one, since a few tokens with
+    /// huge activations would have it starve the rest of a block.
+    float largest_factor = 4;
+    /// So many rows of the weights give the factors, and must show this gain for a MUL to be worth its time.
+    int64_t rows_for_balance = 256;
+    double least_gain_of_balance = 1.05;
     /// Whether weights that are whole multiples of a scale keep it. That is for those which the source has quantized.
     bool keeps_grids = false;
   } weights;

@@ -55,7 +55,9 @@ bool EqualConstants::add(const Value& value, const Tensor& data) {
   const bool is_variable = value.form() == Passthrough::Form::Variable;
   if (is_variable || !seen_.insert(storage_of(*value.constant)).second) return false;
   const std::span<const std::byte> bytes = data.bytes();
-  auto& [unhashed, by_hash] = lookalikes_[{value.type.dtype, std::ssize(bytes), hash_of_sample(bytes)}];
+  // A table of GGML blocks may also be read as bytes.
+  const DType dtype = is_ggml(value.type.dtype) ? DType::U8 : value.type.dtype;
+  auto& [unhashed, by_hash] = lookalikes_[{dtype, std::ssize(bytes), hash_of_sample(bytes)}];
   if (!unhashed && by_hash.empty()) {
     unhashed = &value;
     return false;

@@ -9,6 +9,7 @@ PassContext::PassContext(PipelineOptions options, Host host)
     : quantization(std::make_shared<QuantizationState>()), options_(std::move(options)), host_(std::move(host)) {
   quantizer::Recipe& recipe = quantization->recipe;
   if (options_.max_int16_share) recipe.precision.max_int16_share = *options_.max_int16_share;
+  if (options_.max_int8_share) recipe.weights.max_int8_share = *options_.max_int8_share;
   if (options_.min_sqnr) recipe.verdict.floor = *options_.min_sqnr;
   if (options_.target) target_ = options_.quantize ? before_quantization(*options_.target) : *options_.target;
   if (target_ && options_.quantize && options_.weights)

@@ -18,7 +18,8 @@ bool computes_in_floats(const Node& node) {
 
 bool quantizes_activations(const Graph& graph) {
   return std::ranges::any_of(graph.nodes(), [](const Node* node) {
-    return !node->outputs.empty() && node->output()->type.quantization &&
+    const bool is_lookup = node->op == Op::Gather && node->inputs[0]->constant;
+    return !is_lookup && !node->outputs.empty() && node->output()->type.quantization &&
            !std::ranges::all_of(node->inputs, [](const Value* x) { return !x || x->constant; });
   });
 }

@@ -71,6 +71,43 @@ Rewrite dequantize_blocks_as_rows(const Match& m) {
   return reshape(dequantized(restored_as(stored, dtype, extents, std::move(rows))) * scales, stored.shape());
 }
 
+/// The real numbers that some bytes stand for, by a table with one for each byte.
+Expr looked_up(Expr bytes, const std::function<float(int)>& meaning) {
+  std::vector<float> table(UINT8_MAX + 1);
+  for (int byte = 0; byte <= UINT8_MAX; ++byte) table[byte] = meaning(byte);
+  return gather(bytes.builder().constant(Tensor::of({std::ssize(table)}, table)), bytes, 0);
+}
+
+/// A float16 number is linear in its low byte. This is what one step of that adds, for each high byte.
+float step_of_half(int high) { return std::ldexp(high >= 128 ? -1.0F : 1.0F, std::max(high >> 2 & 31, 1) - 25); }
+float base_of_half(int high) {
+  const int implicit_bit = (high >> 2 & 31) > 0 ? 4 : 0;
+  return step_of_half(high) * static_cast<float>((implicit_bit + (high & 3)) << 8);
+}
+
+/// Gathers the rows of a table of Q8_0 as bytes, and decodes them. The file then holds the blocks once, for this and
+/// for a layer that multiplies by them.
+Rewrite gather_bytes_of_blocks(const Match& m, const Target& target) {
+  const Expr table = m.input(0), indices = m.input(1);
+  if (table.dtype() != DType::Q8_0 || table.rank() != 2 || m.root().attributes[attr::axis] != 0 ||
+      !target.takes_quantized(Op::Gather, DType::U8))
+    return {};
+  const Constant codes = *table.value()->constant;
+  const int64_t rows = codes.extents()[0], block_bytes = packed_size(DType::Q8_0, ggml_block_size);
+  const Ints extents{rows, codes.byte_size() / rows};
+  const auto make = [codes, extents, blocks = table.type().quantization] {
+    return pack(codes.load(), blocks.get()).reshaped(extents);
+  };
+  const Constant stored(DType::U8, extents, make, codes.steps() + 1, "bytes of " + codes.identity());
+  const Expr picked = dequantized(gather(m.builder().constant(stored, shared({{1}, {0}})), indices, 0));
+  const Expr bytes = reshape(picked, {picked.shape().elements() / block_bytes, block_bytes});
+  const Expr low = slice(bytes, 1, 0, 1), high = cast(slice(bytes, 1, 1, 2), DType::I32);
+  const Expr scales = looked_up(high, base_of_half) + looked_up(high, step_of_half) * low;
+  const auto as_signed = [](int byte) { return static_cast<float>(static_cast<int8_t>(byte)); };
+  return reshape(looked_up(cast(slice(bytes, 1, 2, {}), DType::I32), as_signed) * scales, m.result().shape(),
+                 {indices});
+}
+
 /// For weights that came in a file for another target.
 Rewrite dequantize_before_use(const Match& m) {
   std::vector<Expr> operands = m.inputs();
@@ -117,6 +154,8 @@ Rules stored_weight_rules(const Target& target) {
   return {{"multiply_by_blocks", m_any_op({Op::FullyConnected}).where(has_stored_weights),
            [held](const Match& m) { return multiply_by_blocks(m, *held); }},
           {"split_ggml_product", m_any_op({Op::FullyConnected}).where(is_extended), split_ggml_product},
+          {"gather_bytes_of_blocks", m_any_op({Op::Gather}).where(reads_blocks).where(is_illegal),
+           [held](const Match& m) { return gather_bytes_of_blocks(m, *held); }},
           {"dequantize_before_use", m_any_op({Op::FullyConnected, Op::Gather}).where(reads_blocks).where(is_illegal),
            dequantize_before_use},
           {"widen_to_bytes",

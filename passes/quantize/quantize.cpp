@@ -4,6 +4,7 @@
 
 #include "ir/build/ports.h"
 #include "ir/ops/window.h"
+#include "passes/forms/choice.h"
 #include "passes/quantize/calibrated.h"
 #include "quantize/kernels.h"
 #include "quantize/materialize.h"
@@ -12,7 +13,6 @@
 #include "quantize/precision/layer_config.h"
 #include "quantize/precision/loud_units.h"
 #include "quantize/solve.h"
-#include "quantize/weights/weights_only.h"
 #include "support/text.h"
 #include "target/legality.h"
 
@@ -232,26 +232,6 @@ bool measure_quantization(Model& model, PassContext& context) {
                                     : quantizer::measure(*state.float_model, model, samples, context.host());
   }
   return false;
-}
-
-bool quantize_weights(Model& model, PassContext& context) {
-  using namespace quantizer;
-  const Recipe& recipe = state_of(context).recipe;
-  const PipelineOptions& options = context.options();
-  if (!options.weights) fail<UsageError>("it needs --weights");
-  if (context.dynamic_decoder) keep_names_unique(*context.dynamic_decoder);
-  const Model& observed = context.dynamic_decoder ? *context.dynamic_decoder : model;
-  Statistics seen;
-  std::vector<const Node*> dense = observed.main().nodes();
-  std::erase_if(
-      dense, [](const Node* node) { return node->op == Op::DepthwiseConv2D || is_grouped_convolution(node->view()); });
-  if (options.samples && options.weights != DType::F16)
-    seen = observe(observed, options.samples, recipe, {.ranges = false, .layers = dense}, {}, context.host());
-  const auto [plan, notices] = solve_weights(model, *options.weights, moments_by_weights(observed.main(), seen),
-                                             context.target(), recipe, context.host());
-  model = materialize(model, plan, context.target());
-  for (const std::string& notice : notices) context.notify(notice);
-  return true;
 }
 
 }  // namespace circlet
