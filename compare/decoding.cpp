@@ -142,6 +142,8 @@ class DecodingComparison {
   void add_step(const Tensor& tokens, int64_t length) {
     const NamedTensors of_a = growing_.step(tokens, fixed_.position);
     const NamedTensors of_b = in_context(b_.name, [&] { return fixed_.step(tokens, length); });
+    // A step for prompts may give only caches, which show in the later steps.
+    if (of_b.empty() && !error.outputs.empty()) return;
     std::vector<Tensor> expected, actual;
     for (OutputError& output : error.outputs) {
       require(of_b.contains(output.name), "a step of {} has no output {}", b_.name, quote(output.name));

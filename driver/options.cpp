@@ -46,7 +46,7 @@ Option explain_option(bool& explain) {
 
 OptionTable option_table(PipelineOptions& o) {
   OptionTable table{
-    {"target", &o.target, "Do everything for a destination: one, onert, npu, litert, tflite-micro, ethos-u55, ethos-u85 or a file, MY_NPU.toml"},
+    {"target", &o.target, "Do everything for a destination: one, onert, npu, litert, litert-lm, tflite-micro, ethos-u55, ethos-u85 or a file, MY_NPU.toml"},
     {"O0", &o.O0, "Do not optimize: write the naive import"},
     {"O1", &o.O1, "Fold, simplify and fuse, with stock operators only"},
     {"fuse_layernorm", &o.fuse_layernorm, "Write each LayerNorm as one CUSTOM operator"},
@@ -143,7 +143,7 @@ OptionTable option_table(InspectOptions& o) {
     {"graph", &o.graph, "Print each operator, with its operands and types"},
     {"json", &o.json, "Print the summary, or the result of --check, as JSON"},
     {"check", &o.check, "List all that the target cannot run, and exit with 1 if there is any"},
-    {"target", &o.target, "For --check, and to estimate the cycles: one, onert, npu, litert, tflite-micro, ethos-u55, ethos-u85 or a file, MY_NPU.toml"},
+    {"target", &o.target, "For --check, and to estimate the cycles: one, onert, npu, litert, litert-lm, tflite-micro, ethos-u55, ethos-u85 or a file, MY_NPU.toml"},
     {"print_target", &o.print_target, "Print the file of a built-in target, to start your own from"},
     {"operators", &o.operators, "List the operators in the order of the file", advanced},
     {"conv2d_weight", &o.conv2d_weight, "List each convolution with the source of its weights", advanced},
@@ -207,6 +207,8 @@ void validate(const PipelineOptions& options) {
                           (options.kv_cache && !options.quantize && options.weights.value_or(DType::F16) != DType::F16),
                       "--sampled_texts goes with --kv_cache and --weights int4 or int8, and not with --quantize");
   require<UsageError>(options.kv_cache || options.tokens.empty(), "--tokens goes with --kv_cache");
+  require<UsageError>(!options.quantize || !options.target || !options.target->has_litert_lm_ports,
+                      "LiteRT-LM feeds and reads floats: use --weights, and not --quantize");
   require<UsageError>(options.kv_cache.value_or(1) > 0, "--kv_cache takes a positive number of rows");
   for (const int64_t count : options.tokens) {
     require<UsageError>(count > 0 && count <= *options.kv_cache, "--tokens takes 1 to {}, the rows of the cache",

@@ -68,7 +68,7 @@ void Decoder::require_alike(const State& cache, const Graph& step, int64_t lengt
   const Value *taken = input_named(step, cache.input), *given = output_named(step, cache.output);
   require(taken && given && cache.axis.value_or(-1) < held.shape.rank(), "the step of {} tokens lacks it", length);
   const Type rows = cache.axis ? held.with(held.shape.with({*cache.axis}, length)) : held;
-  require(taken->type == held && given->type == rows,
+  require(taken->type == held && (given->type == rows || given->type == held),
           "it is {}, but the step of {} tokens takes {} and gives {}, so rows cannot be stored as they come", held,
           length, taken->type, given->type);
 }
@@ -106,7 +106,10 @@ NamedTensors Decoder::step(const Tensor& tokens, int64_t length) {
   const Type& type = input_named(graph, states_.tokens)->type;
   held_[states_.tokens] = Tensor::filled(type.dtype, type.shape.extents(), 0);
   copy_rows(in_type_of_port(tokens, type), held_[states_.tokens], 1, 0);
-  held_[states_.position] = Tensor::of({1}, Ints{position}).converted(input(states_.position).type.dtype);
+  // With LiteRT-LM's ports, each token has its position, and a cache comes back whole.
+  const Type& places = input_named(graph, states_.position)->type;
+  const int64_t counted = places.shape.elements().value();
+  held_[states_.position] = Tensor::of({counted}, iota(position, position + counted)).converted(places.dtype);
   std::vector<Tensor> inputs;
   for (const Value* port : graph.inputs()) {
     require(held_.contains(port->name), "input {} is missing", quote(port->name));
@@ -120,7 +123,8 @@ NamedTensors Decoder::step(const Tensor& tokens, int64_t length) {
     const auto& [name, value] = graph.outputs()[i];
     const auto state = std::ranges::find(states_.pairs, name, &State::output);
     if (state != states_.pairs.end()) {
-      store(*state, state->axis ? rows_of(results[i], *state->axis, 0, count) : results[i]);
+      const int64_t first = value->type == input(state->input).type ? position : 0;
+      store(*state, state->axis ? rows_of(results[i], *state->axis, first, first + count) : results[i]);
     } else {
       const auto& quantization = value->type.quantization;
       outputs[name] = quantization ? dequantize(results[i], *quantization, DType::F32) : results[i];
@@ -136,7 +140,8 @@ Ints Decoder::lengths_for(int64_t count) const {
   for (int64_t done = 0; done < count; done += chosen.back()) {
     chosen.push_back(steps_.begin()->first);
     for (const auto& [length, graph] : steps_) {
-      if (length <= 2 * (count - done) && position + done + length <= capacity_) chosen.back() = length;
+      const bool gives_logits = model_.graphs[graph].outputs().size() > states_.pairs.size();
+      if (gives_logits && length <= 2 * (count - done) && position + done + length <= capacity_) chosen.back() = length;
     }
     if (position + done + chosen.back() > capacity_) return {};
   }

@@ -268,7 +268,8 @@ void add_legalize(PipelineBuilder& p, const PassContext& context) {
   // A float model is yet to be quantized. The second stage is for the pieces that only the runtime takes.
   for (const char* pass : {"legalize_for_cpu", "legalize"})
     p.repeat({pass}, context.has_target() && context.target().cpu_runtime, has_quantized_operator);
-  p.once({{"measure_quantization", options.quantize.has_value()}});
+  p.once({{"measure_quantization", options.quantize.has_value()},
+          {"adopt_litert_lm_ports", context.has_target() && context.target().has_litert_lm_ports}});
 }
 
 void add_finalize(PipelineBuilder& p, const PassContext& context) {

@@ -3,6 +3,7 @@
 #include "ir/metadata/channels_last.h"
 #include "passes/decoder/attention.h"
 #include "passes/decoder/decoder.h"
+#include "passes/decoder/litert_lm.h"
 #include "passes/decoder/positions.h"
 #include "passes/finalize/in_place.h"
 #include "passes/finalize/notices.h"
@@ -123,6 +124,7 @@ std::vector<PassInfo> make_registry() {
     {"tabulate_positions", "Looks up what depends only on a decoder's position", tabulate_positions},
     {"simplify_movement", "Makes RESHAPEs and slices of what only moves elements in order",
      rules({folding, indexing_rules(), redundant_reshape_rules()})},
+    {"adopt_litert_lm_ports", "Gives a decoder's steps the ports and signatures that LiteRT-LM calls", adopt_litert_lm_ports},
     {"interleave_group_norms", "Lowers GroupNorms by permuting channels inside weights", interleave_group_norms},
     {"lower_norms", "Writes each NORM in the form that the options ask for",
      [](Context c) -> Rules { return {lower_norm(NormPlan(c))}; }},

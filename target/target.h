@@ -199,6 +199,9 @@ struct Target {
   /// Whether --O0 leaves Erf as a CUSTOM operator.
   bool takes_unoptimized_erf = false;
 
+  /// Whether a decoder gets the ports and signatures that LiteRT-LM calls.
+  bool has_litert_lm_ports = false;
+
   /// Null if it lacks the operator.
   const Support* row(Op op) const;
   /// The `cpu_runtime`, if the operator runs there in any form.

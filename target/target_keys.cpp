@@ -349,6 +349,11 @@ class TargetReader {
                            t.format = look_up<Format>(v, v.text(), "format",
                                                       {{"circle", Format::Circle}, {"tflite", Format::Tflite}});
                          }},
+                        {"decoder_ports",
+                         [&](Field v) {
+                           t.has_litert_lm_ports =
+                               look_up<bool>(v, v.text(), "convention", {{"circlet", false}, {"litert-lm", true}});
+                         }},
                         {"quantization", read_quantization},
                         {"cpu", [&](Field v) { read_cpu(v, t); }},
                         {"cpu_runtime", read_cpu_runtime},

@@ -122,6 +122,8 @@ std::vector<Revision> revisions() {
     {[](const Node& node) { return node.input(3) != nullptr; }, 3, {TransposeConv}},
     {with(attr::activation), 4, {TransposeConv}},
     {with(attr::half_pixel_centers), 3, {ResizeBilinear, ResizeNearest}}, {with(attr::align_corners), 3, {ResizeNearest}},
+    {[](const Node& node) { return node.inputs[2]->type.dtype == I64; }, 2, {DynamicUpdateSlice}},
+    {on(F16), 3, {DynamicUpdateSlice}}, {on(I16), 4, {DynamicUpdateSlice}},
     {[](const Node& node) { return node.inputs[1]->type.dtype == I16; }, 4, {GatherNd}},
     {[](const Node& node) { return node.inputs[1]->type.dtype == I16; }, 6, {Gather}},
   };

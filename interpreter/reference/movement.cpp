@@ -108,6 +108,17 @@ Tensors tile(const KernelCall& call) {
   return materialize(call, extents, from);
 }
 
+/// An update that would stick out is moved inside.
+Tensors update_slice(const KernelCall& call) {
+  const Tensor y = repeat(call, call.operand(0))[0], &update = call.operand(1);
+  const Ints starts = call.operand(2).to_ints();
+  View to{y};
+  for (int64_t axis = 0; axis < y.rank(); ++axis)
+    to.start += std::clamp<int64_t>(starts[axis], 0, y.extents()[axis] - update.extents()[axis]) * to.strides[axis];
+  copy_block(update.extents(), {update}, to);
+  return {y};
+}
+
 Tensors pad(const KernelCall& call) {
   const Tensor& x = call.operand(0);
   const Tensor y = repeat(call, call.has(2) ? call.operand(2).reshaped({}) : Tensor::filled(x.dtype(), {}, 0))[0];

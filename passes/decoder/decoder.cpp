@@ -4,6 +4,7 @@
 
 #include "ir/analysis/constants.h"
 #include "ir/metadata/states.h"
+#include "passes/decoder/litert_lm.h"
 
 namespace circlet {
 namespace {
@@ -13,6 +14,11 @@ Signature signature_of(const Graph& step, size_t index, int64_t tokens) {
   for (const Value* input : step.inputs()) signature.inputs.push_back({input->name, signature.inputs.size()});
   for (const Output& output : step.outputs()) signature.outputs.push_back({output.name, signature.outputs.size()});
   return signature;
+}
+
+Ints step_lengths(const PipelineOptions& options, int64_t rows) {
+  if (!options.tokens.empty()) return options.tokens;
+  return options.target && options.target->has_litert_lm_ports ? litert_lm_tokens(rows) : Ints{1};
 }
 
 States states_of_exported(const Graph& decoder) {
@@ -40,7 +46,7 @@ void cut_into_steps(Model& model, const PipelineOptions& options) {
   model.graphs.clear();
   model.signatures.clear();
   in_context("--kv_cache", [&] {
-    for (const int64_t tokens : options.tokens.empty() ? Ints{1} : options.tokens) {
+    for (const int64_t tokens : step_lengths(options, *options.kv_cache)) {
       Graph step = fixed_step(growing_step(decoder, tokens, *options.kv_cache), *options.kv_cache, masking);
       read_caches_in_place(step);
       model.signatures.push_back(signature_of(step, model.graphs.size(), tokens));

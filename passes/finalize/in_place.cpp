@@ -18,7 +18,7 @@ bool is_view(const Node& node) {
 /// How many leading operands it may overwrite.
 size_t overwritable_operands(const Node& node) {
   if (node.op == Op::Add || node.op == Op::Sub || node.op == Op::Mul || node.op == Op::Div) return 2;
-  return node.op == Op::Softmax || op_name(node) == "DYNAMIC_UPDATE_SLICE" ? 1 : 0;
+  return node.op == Op::Softmax || op_name(node) == info(Op::DynamicUpdateSlice).name ? 1 : 0;
 }
 
 /// Whether the result may take the memory of `operand`, as far as these two tensors tell.

@@ -57,13 +57,14 @@ def test_operators_at_every_type_and_rank(target, ranks, tmp_path):
 
 def test_open_batch_on_litert(tmp_path):
     """Three unrelated dynamic dimensions that broadcast leave SELECT_V2 no axes to merge."""
-    nodes = [node for name in OPERATORS for node in nodes_of(name, (3,) if name == "SELECT_V2" else (3, 6))]
+    names = [name for name in OPERATORS if name != "DYNAMIC_UPDATE_SLICE"]  # Its decomposition needs static sizes.
+    nodes = [node for name in names for node in nodes_of(name, (3,) if name == "SELECT_V2" else (3, 6))]
     check_on_runtime(nodes, "one", tmp_path, dynamic_batch=True)
 
 
 def test_open_batch_on_onert(tmp_path):
     """Without the operators whose form needs a shape that is computed in the graph."""
-    names = [name for name in OPERATORS if name not in {"CUMSUM", "GATHER_ND", "SCATTER_ND"}]
+    names = [name for name in OPERATORS if name not in {"CUMSUM", "GATHER_ND", "SCATTER_ND", "DYNAMIC_UPDATE_SLICE"}]
     check_on_runtime([node for name in names for node in nodes_of(name, (3,))], "onert", tmp_path, dynamic_batch=True)
 
 

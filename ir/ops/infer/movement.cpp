@@ -150,6 +150,18 @@ Types scatter_nd(const Operands& x) {
   return {x.type(1).with(shape)};
 }
 
+Types update_slice(const Operands& x) {
+  x.require_same_dtype(0, 1);
+  x.require_integer(2);
+  const Shape &whole = x.shape(0), &part = x.shape(1, whole.rank());
+  require(may_equal(x.shape(2, 1)[0], whole.rank()), "it needs a start for each of {} axes", whole.rank());
+  for (int64_t axis = 0; axis < whole.rank(); ++axis) {
+    require(!part[axis].is_static() || !whole[axis].is_static() || part[axis].value() <= whole[axis].value(),
+            "update {} does not fit into {}", part, whole);
+  }
+  return {x.type(0)};
+}
+
 Types broadcast_to(const Operands& x) {
   const Shape shape = x.dims(1);
   require(may_equal(broadcast(x.shape(0), shape), shape), "shape {} does not broadcast to {}", x.shape(0), shape);

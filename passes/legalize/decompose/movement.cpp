@@ -132,6 +132,24 @@ Rewrite scatter_nd_by_mask(const Match& m) {
   return as_result(m, sum(select(is_hit, unsqueeze(updates, {1}), 0), {0}));
 }
 
+/// Along each axis in turn, the update is spread over all places, and those that it does not cover are noted.
+Rewrite update_slice_by_select(const Match& m) {
+  const Expr whole = m.input(0);
+  Expr spread = m.input(1), is_covered;
+  if (spread.shape().elements() == 0) return whole;
+  for (int64_t axis = 0; axis < whole.rank(); ++axis) {
+    if (spread.dim(axis) == whole.dim(axis)) continue;
+    const int64_t size = spread.dim(axis).value(), places = whole.dim(axis).value();
+    const Expr wanted = cast(slice(m.input(2), 0, axis, axis + 1), DType::I32);
+    const Expr offsets = m.builder().ints(iota(0, places)) - minimum(maximum(wanted, 0), static_cast<double>(places - size));
+    const Expr nearest = minimum(maximum(offsets, 0), static_cast<double>(size - 1));
+    const Expr is_inside = unsqueeze(equal(nearest, offsets), other_axes({axis}, whole.rank()));
+    spread = gather(spread, nearest, axis);
+    is_covered = is_covered ? is_covered & is_inside : is_inside;
+  }
+  return is_covered ? select(is_covered, spread, whole) : spread;
+}
+
 }  // namespace
 
 Rules equivalent_ops() {
@@ -150,6 +168,7 @@ Rules movement_decompositions() {
       decomposition("mirror_pad_by_slices", {Op::MirrorPad}, mirror_pad_by_slices),
       decomposition("gather_nd_by_gather", {Op::GatherNd}, gather_nd_by_gather),
       decomposition("scatter_nd_by_mask", {Op::ScatterNd}, scatter_nd_by_mask),
+      decomposition("update_slice_by_select", {Op::DynamicUpdateSlice}, update_slice_by_select),
   };
 }
 

@@ -123,6 +123,13 @@ def scatter_nd(x):
     return Node([rows if x.ndim % 2 else rows.tolist(), updates, x.shape], [result], "ScatterNdOptions")
 
 
+def update_slice(x):
+    """The first start lies beyond the end."""
+    result, place = x.copy(), (slice(1, None), *[slice(None)] * (x.ndim - 2), slice(0, -1))[: x.ndim]
+    result[place] = update = like(x[place])
+    return Node([x, update, np.int32([9] + [0] * (x.ndim - 1))], [result], "DynamicUpdateSliceOptions")
+
+
 def batch_matmul(x):
     lhs = draw(x.dtype.name, (*thinned(x, 0).shape[1:], 2, 3))
     rhs = draw(x.dtype.name, (*thinned(x, 1).shape[1:], 3, 2), 1)
@@ -216,6 +223,7 @@ OPERATORS = {
     "GATHER": (ALL, 1, lambda x: Node([x, np.int64([[1, 0, 1]])], [x[np.int64([[1, 0, 1]])]], "GatherOptions")),
     "GATHER_ND": (ALL, 1, lambda x: Node([x, rows_into(x)], [x[tuple(rows_into(x).T)]], "GatherNdOptions")),
     "SCATTER_ND": (NUMBERS, 1, scatter_nd),
+    "DYNAMIC_UPDATE_SLICE": (("float32", "int32"), 1, update_slice),
     "BROADCAST_TO": (
         ALL,
         1,
