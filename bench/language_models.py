@@ -3,12 +3,14 @@
 The four paragraphs of texts.txt were written by a language model, and nothing is calibrated on them.
 """
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import onert
@@ -107,6 +109,7 @@ def sampled_texts(model: Any, tokenizer: Any) -> list[str]:
     return list(tokenizer.batch_decode(tokens, skip_special_tokens=True))
 
 
+@patch.dict(os.environ, NUM_THREADS="1")  # For onert.
 def beside_peers(setting: Setting) -> list[Result]:
     from transformers import AutoModelForCausalLM, AutoTokenizer
 

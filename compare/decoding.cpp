@@ -6,6 +6,7 @@
 #include "compare/quantized/float_twin.h"
 #include "compare/runners.h"
 #include "interpreter/decoder.h"
+#include "ir/metadata/encoder.h"
 
 namespace circlet {
 namespace {
@@ -74,7 +75,7 @@ class DecodingComparison {
         b_(b),
         options_(options),
         fixed_(in_context(b.name, [&] { return Decoder(b.model, {.threads = options.threads}); })),
-        growing_(a, fixed_.states(), options),
+        growing_({a.name, exported_}, fixed_.states(), options),
         step_(fixed_.graph_for(fixed_.lengths()[0]).clone()),
         generator_(options.seed, 0) {
     use_float_ports(step_);
@@ -96,7 +97,7 @@ class DecodingComparison {
 
   /// Every other text begins with the short steps, so that each graph meets the first token.
   void add(const NamedTensors& given) {
-    const Tensor tokens = begin_text(given);
+    const Tensor tokens = begin_text(encoder_graph(b_.model) ? with_encoder_results(given) : given);
     const int64_t count = std::min(tokens.extents().at(1), fixed_.capacity() - fixed_.position);
     std::vector<Turn> schedule = schedule_for(count, fixed_.lengths());
     if (error.samples++ % 2 == 1) std::ranges::reverse(schedule);
@@ -108,6 +109,24 @@ class DecodingComparison {
   }
 
  private:
+  /// Each side runs its own encoder.
+  NamedTensors with_encoder_results(NamedTensors given) {
+    require<UsageError>(encoder_graph(a_.model) == 0, "{} has an encoder: name that of {} with --encoder", b_.name,
+                        a_.name);
+    const Model encoder = encoder_of(a_.model);
+    const std::vector<InputDomain> domains = input_domains(encoder.main(), DimBindings({}, {}, {1}));
+    std::vector<Tensor> inputs;
+    for (const Value* input : encoder.main().inputs()) {
+      Tensor& values = given[input->name];
+      if (!values) values = generator_.draw(input->type.dtype, input->type.shape.extents(), domains[inputs.size()]);
+      inputs.push_back(values.converted(input->type.dtype));
+      in_context(b_.name, [&] { fixed_.set(input->name, values); });
+    }
+    const std::vector<Tensor> results = ModelRunner({a_.name, encoder}, options_).run(Mode::Fast, inputs);
+    for (size_t i = 0; const State& result : encoder_results(a_.model)) given[result.input] = results.at(i++);
+    return given;
+  }
+
   /// Sets all inputs but the tokens, which it returns.
   Tensor begin_text(const NamedTensors& given) {
     constexpr int64_t random_tokens = 24;
@@ -164,6 +183,7 @@ class DecodingComparison {
   const NamedModel &a_, &b_;
   const CompareOptions& options_;
   Decoder fixed_;
+  Model exported_ = decoder_of(a_.model);
   GrowingDecoder growing_;
   /// The shortest, with float ports, and with only the outputs that are compared.
   Graph step_;

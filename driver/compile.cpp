@@ -7,6 +7,7 @@
 #include "backend/format.h"
 #include "backend/write.h"
 #include "compare/quantized/float_twin.h"
+#include "driver/encoder_samples.h"
 #include "frontend/read.h"
 #include "ir/analysis/statistics.h"
 #include "ir/metadata/origin_tables.h"
@@ -236,6 +237,8 @@ CompileResult compile(CompileRequest request, const Host& caller) {
   // The write would find it too, but only after all the work.
   if (output && !options.save_ops) in_context(*output, [&] { host.before_write(*output); });
   result.model = result.source.clone();
+  if (result.pipeline.samples && !import.encoder.empty())
+    result.pipeline.samples = completed_samples(result.source, result.pipeline.samples);
   result.source_bytes = source.in_memory ? source.in_memory->bytes().size() : size_of_files(files);
   choose_target(result.pipeline, result.model, request);
   std::string config = in_context(source.name, [&] { return run_pipeline(result, request, host); });

@@ -17,6 +17,7 @@ OptionTable import_option_table(ImportOptions& o) {
     {"input_shapes", &o.input_shapes, "Fix the shapes of inputs, but for each -1: ids[1,128],mask[1,128]"},
     {"dim", &o.dims, "Fix a dynamic dimension by its name: batch=1"},
     {"dynamic_batch_to_single_batch", &o.dynamic_batch_to_single_batch, "Fix each input's first dimension at 1, if it is dynamic", advanced},
+    {"encoder", &o.encoder, "With --kv_cache, the ONNX model whose results the decoder attends to. It becomes the signature encode"},
     {"fix_input", &o.fix_input, "Make an input a constant: use_cache_branch=true or scales=[0.5,1]"},
     {"max_detections", &o.max_detections, "Pad the result of each NonMaxSuppression to this many rows, and add a count", advanced},
     {"random_inputs", &o.random_inputs, "Make the noise of each random operator an input", advanced},
@@ -222,6 +223,11 @@ void validate(const PipelineOptions& options) {
 
 void validate(const CompileOptions& options) {
   validate(options.pipeline);
+  const bool has_encoder = !options.import.encoder.empty();
+  require<UsageError>(!has_encoder || options.pipeline.kv_cache, "--encoder goes with --kv_cache");
+  require<UsageError>(
+      !has_encoder || !(options.pipeline.nchw_to_nhwc_input_shape || options.pipeline.nchw_to_nhwc_output_shape),
+      "--encoder does not go with --nchw_to_nhwc_input_shape or --nchw_to_nhwc_output_shape");
   require<UsageError>(options.save_config.empty() || options.pipeline.quantize, "--save_config goes with --quantize");
   require<UsageError>(options.sparsify_tensor.empty() || !options.sparse_format.block_size.empty(),
                       "--sparsify_tensor: it needs --sparsify_block_size");

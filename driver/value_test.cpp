@@ -9,6 +9,7 @@
 #include "data/data_sets.h"
 #include "frontend/read.h"
 #include "ir/metadata/channels_last.h"
+#include "ir/metadata/encoder.h"
 #include "passes/pipelines.h"
 
 namespace circlet::driver {
@@ -37,6 +38,7 @@ Graph common_inputs(const Graph& a, const Graph& b) {
 
 std::vector<DataSet> read_data(const Model& a, const Model* b, const ValueTestOptions& options, const Host& host) {
   if (options.data.empty()) return {};
+  if (b && encoder_graph(a) == 0) return read_data_sets(given_inputs_of(a), options.data, false, {}, host);
   if (b && !is_decoder_and_its_step(a, *b))
     return read_data_sets(common_inputs(a.main(), b->main()), options.data, false, {}, host);
   return read_data_sets(a.main(), options.data, b == nullptr, options.expected, host);

@@ -28,6 +28,8 @@ struct ImportOptions {
   bool random_inputs = false;
   /// Whether a decoder's cache is known to hold no padding, as under --kv_cache.
   bool has_unpadded_cache = false;
+  /// The path of the ONNX model whose results a decoder attends to.
+  std::string encoder = {};
   /// The tensors that become the inputs, and the outputs. An empty list leaves those of the model.
   std::vector<std::string> inputs = {}, outputs = {};
 

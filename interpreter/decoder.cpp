@@ -6,6 +6,7 @@
 
 #include "interpreter/evaluate.h"
 #include "interpreter/quantization.h"
+#include "ir/metadata/encoder.h"
 
 namespace circlet {
 namespace {
@@ -52,7 +53,11 @@ void copy_rows(const Tensor& rows, const Tensor& whole, int64_t axis, int64_t be
 }
 
 Decoder::Decoder(const Model& model, InterpreterOptions options)
-    : model_(model), options_(options), states_(states_of(model)), steps_(decoder_steps(model)) {
+    : model_(model),
+      options_(options),
+      states_(states_of(model)),
+      steps_(decoder_steps(model)),
+      encoder_(encoder_graph(model)) {
   require(!steps_.empty(), "the model has no fixed-size cache: convert it with --kv_cache");
   for (const State& state : states_.pairs) {
     const Type& type = input(state.input).type;
@@ -82,7 +87,9 @@ const Value& Decoder::input(const std::string& name) const {
   for (const auto& [length, graph] : steps_) {
     if (const Value* found = input_named(model_.graphs[graph], name)) return *found;
   }
-  fail("it has no input {}", quote(name));
+  const Value* found = encoder_ ? input_named(model_.graphs[*encoder_], name) : nullptr;
+  require(found != nullptr, "it has no input {}", quote(name));
+  return *found;
 }
 
 void Decoder::set(const std::string& name, const Tensor& values) {
@@ -91,6 +98,31 @@ void Decoder::set(const std::string& name, const Tensor& values) {
   // The caller keeps its own, and a cache is written to.
   const Tensor typed = in_type_of_port(values, type);
   held_[name] = Tensor::copy_of(typed.dtype(), typed.extents(), typed.bytes());
+  if (encoder_ && input_named(model_.graphs[*encoder_], name)) is_encoded_ = false;
+}
+
+std::vector<Tensor> Decoder::run(size_t graph) {
+  std::vector<Tensor> inputs;
+  for (const Value* port : model_.graphs[graph].inputs()) {
+    require(held_.contains(port->name), "input {} is missing", quote(port->name));
+    inputs.push_back(held_[port->name]);
+  }
+  options_.graph = graph;
+  return interpreters_.try_emplace(graph, model_, options_).first->second.run(inputs);
+}
+
+void Decoder::encode() {
+  if (!encoder_ || is_encoded_) return;
+  const std::vector<State> results = encoder_results(model_);
+  for (size_t i = 0; const Tensor& values : run(*encoder_)) {
+    const auto& [name, value] = model_.graphs[*encoder_].outputs()[i++];
+    const auto result = std::ranges::find(results, name, &State::output);
+    if (result == results.end()) continue;
+    require(value->type == input(result->input).type, "the encoder's output {} is {}, but input {} is {}", quote(name),
+            value->type, quote(result->input), input(result->input).type);
+    held_[result->input] = values;
+  }
+  is_encoded_ = true;
 }
 
 void Decoder::store(const State& cache, const Tensor& rows) {
@@ -110,13 +142,8 @@ NamedTensors Decoder::step(const Tensor& tokens, int64_t length) {
   const Type& places = input_named(graph, states_.position)->type;
   const int64_t counted = places.shape.elements().value();
   held_[states_.position] = Tensor::of({counted}, iota(position, position + counted)).converted(places.dtype);
-  std::vector<Tensor> inputs;
-  for (const Value* port : graph.inputs()) {
-    require(held_.contains(port->name), "input {} is missing", quote(port->name));
-    inputs.push_back(held_[port->name]);
-  }
-  options_.graph = steps_.at(length);
-  const std::vector<Tensor> results = interpreters_.try_emplace(length, model_, options_).first->second.run(inputs);
+  encode();
+  const std::vector<Tensor> results = run(steps_.at(length));
 
   NamedTensors outputs;
   for (size_t i = 0; i < results.size(); ++i) {

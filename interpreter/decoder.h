@@ -26,7 +26,8 @@ class Decoder {
   /// How many they hold now. To set it back forgets the later ones.
   int64_t position = 0;
 
-  /// Sets an input that stays the same in each step, or the whole of a cache.
+  /// Sets an input that stays the same in each step, or the whole of a cache, or an input of the encoder, which then
+  /// runs before the next step.
   void set(const std::string& input, const Tensor& values);
   /// Stores rows in a cache, from `position` on.
   void store(const State& cache, const Tensor& rows);
@@ -39,6 +40,8 @@ class Decoder {
 
  private:
   void require_alike(const State& cache, const Graph& step, int64_t length) const;
+  std::vector<Tensor> run(size_t graph);
+  void encode();
   Ints lengths_for(int64_t count) const;
   const Value& input(const std::string& name) const;
 
@@ -47,8 +50,10 @@ class Decoder {
   States states_;
   std::map<int64_t, size_t> steps_;
   int64_t capacity_ = element_limit;
-  /// By length. Each is set up when it is first needed.
-  std::map<int64_t, Interpreter> interpreters_;
+  std::optional<size_t> encoder_;
+  bool is_encoded_ = false;
+  /// By graph. Each is set up when it is first needed.
+  std::map<size_t, Interpreter> interpreters_;
   /// In the types of their ports.
   NamedTensors held_;
 };

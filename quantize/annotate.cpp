@@ -1,6 +1,7 @@
 #include "quantize/annotate.h"
 
 #include "ir/build/ports.h"
+#include "ir/metadata/encoder.h"
 #include "ir/metadata/signatures.h"
 
 namespace circlet::quantizer {
@@ -34,6 +35,12 @@ void tie_states(const Model& model, ScaleGroups& groups) {
       const Value *given = output_named(model.graphs[entry], state.output),
                   *taken = input_named(model.graphs[entry], state.input);
       if (given && taken && given->type.dtype == DType::F32) groups.tie(given->name, taken->name);
+    }
+  }
+  if (const std::optional<size_t> encoder = encoder_graph(model)) {
+    for (const State& result : encoder_results(model)) {
+      const Value* given = output_named(model.graphs[*encoder], result.output);
+      if (given->type.dtype == DType::F32) groups.tie(given->name, result.input);
     }
   }
 }

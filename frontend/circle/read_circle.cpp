@@ -91,6 +91,7 @@ Model read_file(CircleFile& file) {
 Model read_circle(const ModelSource& source, const ImportOptions& options) {
   return in_context(source.name, [&] {
     require(options.keep_ops.empty(), "--keep_ops names ONNX operators, but it is no ONNX model");
+    require(options.encoder.empty(), "--encoder goes with an ONNX decoder, but it is no ONNX model");
     circle_reader::CircleFile file(source.open());
     Model model = circle_reader::read_file(file);
     circle_reader::select_part(model, options);

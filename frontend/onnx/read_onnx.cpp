@@ -1,3 +1,4 @@
+#include "frontend/encoder_decoder.h"
 #include "frontend/fixed_inputs.h"
 #include "frontend/onnx/builders/sequences.h"
 #include "frontend/onnx/floats.h"
@@ -108,6 +109,7 @@ Model import_file(const ModelSource& file, const ImportOptions& options) {
 }  // namespace from_onnx
 
 Model read_onnx(const ModelSource& source, const ImportOptions& options) {
+  if (!options.encoder.empty()) return read_encoder_and_decoder(source, options);
   return in_context(source.name, [&] { return from_onnx::import_file(source, options); });
 }
 

@@ -3,14 +3,14 @@
 #include <cfloat>
 
 #include "ir/analysis/constants.h"
-#include "ir/metadata/states.h"
+#include "ir/metadata/encoder.h"
 #include "passes/decoder/litert_lm.h"
 
 namespace circlet {
 namespace {
 
-Signature signature_of(const Graph& step, size_t index, int64_t tokens) {
-  Signature signature{fmt::format("tokens_{}", tokens), index, {}, {}};
+Signature signature_of(const Graph& step, size_t index, std::string key) {
+  Signature signature{std::move(key), index, {}, {}};
   for (const Value* input : step.inputs()) signature.inputs.push_back({input->name, signature.inputs.size()});
   for (const Output& output : step.outputs()) signature.outputs.push_back({output.name, signature.outputs.size()});
   return signature;
@@ -20,6 +20,8 @@ Ints step_lengths(const PipelineOptions& options, int64_t rows) {
   if (!options.tokens.empty()) return options.tokens;
   return options.target && options.target->has_litert_lm_ports ? litert_lm_tokens(rows) : Ints{1};
 }
+
+}  // namespace
 
 States states_of_exported(const Graph& decoder) {
   States states{.position = "position"};
@@ -37,11 +39,11 @@ States states_of_exported(const Graph& decoder) {
   return states;
 }
 
-}  // namespace
-
 void cut_into_steps(Model& model, const PipelineOptions& options) {
   if (!options.kv_cache) fail<UsageError>("it needs --kv_cache");
-  const Graph decoder = std::move(model.main());
+  const Graph decoder = std::move(decoder_of(model).main());
+  std::optional<Graph> encoder;
+  if (encoder_graph(model) == 0) encoder = std::move(encoder_of(model).main());
   const Masking masking{options.mask_value.value_or(options.quantize ? mildest_mask : -FLT_MAX), !options.quantize};
   model.graphs.clear();
   model.signatures.clear();
@@ -49,11 +51,14 @@ void cut_into_steps(Model& model, const PipelineOptions& options) {
     for (const int64_t tokens : step_lengths(options, *options.kv_cache)) {
       Graph step = fixed_step(growing_step(decoder, tokens, *options.kv_cache), *options.kv_cache, masking);
       read_caches_in_place(step);
-      model.signatures.push_back(signature_of(step, model.graphs.size(), tokens));
+      model.signatures.push_back(signature_of(step, model.graphs.size(), fmt::format("tokens_{}", tokens)));
       model.graphs.push_back(std::move(step));
     }
     record_states(model, states_of_exported(decoder));
   });
+  if (!encoder) return;
+  model.signatures.push_back(signature_of(*encoder, model.graphs.size(), "encode"));
+  model.graphs.push_back(std::move(*encoder));
 }
 
 bool fix_kv_cache(Model& model, PassContext& context) {

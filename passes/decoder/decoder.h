@@ -3,6 +3,7 @@
 // A decoder whose cache grows becomes one step on a cache of fixed size. docs/decoders.md defines its ports.
 
 #include "ir/build/builder.h"
+#include "ir/metadata/states.h"
 #include "passes/engine/pass.h"
 
 namespace circlet {
@@ -17,6 +18,8 @@ bool report_copied_caches(Model& model, PassContext& context);
 enum class InputRole : uint8_t { Tokens, Cache, Mask, Positions, Other };
 /// Of each input of a decoder whose cache grows.
 std::vector<InputRole> input_roles(const Graph& decoder);
+/// What the steps of such a decoder record.
+States states_of_exported(const Graph& decoder);
 
 /// The number of cached tokens, which is the only dynamic dimension of a step.
 inline Dim past_length() { return Dim::symbol("past length"); }

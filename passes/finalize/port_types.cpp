@@ -2,7 +2,7 @@
 
 #include "ir/build/ports.h"
 #include "ir/build/quantized.h"
-#include "ir/metadata/states.h"
+#include "ir/metadata/encoder.h"
 #include "passes/qdq/qdq.h"
 #include "passes/quantize/state.h"
 
@@ -78,7 +78,9 @@ Rule join_port_conversions(const Target& target) {
 
 bool set_port_types(Model& model, PassContext& context) {
   const PipelineOptions& options = context.options();
-  const States states = states_of(model);
+  States states = states_of(model);
+  // The results of an encoder are handed on as they come, like caches.
+  states.pairs = concatenated(states.pairs, encoder_results(model));
   for (const int64_t index : context.quantization->samples.graphs) {
     Graph& graph = model.graphs[index];
     set_types_of(graph, PortKind::Input, options.input_type, options.quantize.has_value(), states);

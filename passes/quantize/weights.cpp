@@ -1,10 +1,10 @@
 // --weights: finds the samples, and has quantize/weights/ learn from them.
 
 #include "ir/ops/window.h"
-#include "quantize/calibration/texts.h"
 #include "passes/quantize/quantize.h"
 #include "passes/quantize/state.h"
 #include "quantize/annotate.h"
+#include "quantize/calibration/texts.h"
 #include "quantize/materialize.h"
 #include "quantize/weights/balance.h"
 #include "quantize/weights/noise_meter.h"
@@ -32,7 +32,8 @@ SampleSource followed_by(const SampleSource& given, const std::vector<DataSet>& 
 }
 
 /// The user's samples and `count` texts of the decoder's own.
-WeightSamples with_sampled_texts(const Model& decoder, const States& states, int64_t count, const PassContext& context) {
+WeightSamples with_sampled_texts(const Model& decoder, const States& states, int64_t count,
+                                 const PassContext& context) {
   const quantizer::Recipe::Weights& recipe = context.quantization->recipe.weights;
   const int64_t length = std::min(recipe.tokens_of_a_text, context.options().kv_cache.value_or(0));
   std::vector<DataSet> texts, trials;
@@ -45,7 +46,8 @@ WeightSamples with_sampled_texts(const Model& decoder, const States& states, int
   return {followed_by(context.options().samples, texts), trials};
 }
 
-WeightSamples samples_for_weights(const Model& observed, const States& states, bool gives_logits, PassContext& context) {
+WeightSamples samples_for_weights(const Model& observed, const States& states, bool gives_logits,
+                                  PassContext& context) {
   const PipelineOptions& options = context.options();
   const quantizer::Recipe::Weights& recipe = context.quantization->recipe.weights;
   if (options.weights == DType::F16) return {};

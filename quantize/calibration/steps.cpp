@@ -63,6 +63,8 @@ DataSet step_at(const Text& text, int64_t offset, const Graph& step, const State
 /// Evenly spread from the first token, whose activations are the largest, to the end of the text. One more is at the
 /// end of the cache, since sums over its rows grow until then.
 Ints offsets_in(const Text& text, const Graph& step, const States& states, int64_t max_steps) {
+  // An encoder runs once.
+  if (!input_named(step, states.tokens)) return {0};
   const State& cache = states.pairs.at(0);
   const int64_t length = input_named(step, states.tokens)->type.shape[1].value(),
                 room = input_named(step, cache.input)->type.shape[cache.axis.value()].value() - text.start,

@@ -141,7 +141,8 @@ Rewrite update_slice_by_select(const Match& m) {
     if (spread.dim(axis) == whole.dim(axis)) continue;
     const int64_t size = spread.dim(axis).value(), places = whole.dim(axis).value();
     const Expr wanted = cast(slice(m.input(2), 0, axis, axis + 1), DType::I32);
-    const Expr offsets = m.builder().ints(iota(0, places)) - minimum(maximum(wanted, 0), static_cast<double>(places - size));
+    const Expr offsets =
+        m.builder().ints(iota(0, places)) - minimum(maximum(wanted, 0), static_cast<double>(places - size));
     const Expr nearest = minimum(maximum(offsets, 0), static_cast<double>(size - 1));
     const Expr is_inside = unsqueeze(equal(nearest, offsets), other_axes({axis}, whole.rank()));
     spread = gather(spread, nearest, axis);
