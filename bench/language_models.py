@@ -101,7 +101,7 @@ def time_for_a_token(read: Reader, tokens: Array, _runs: int) -> float:
 
 
 def sampled_texts(model: Any, tokenizer: Any) -> list[str]:
-    """Of the kind that Circlet samples, so that llama.cpp is calibrated as well."""
+    """Of the kind that Circlet samples, so that llama.cpp has the same advantage."""
     torch.manual_seed(0)
     starts = torch.randint(model.config.vocab_size, (SAMPLED_TEXTS, 1))
     lengths = {"min_length": SAMPLED_LENGTH, "max_length": SAMPLED_LENGTH}

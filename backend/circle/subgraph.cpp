@@ -3,6 +3,7 @@
 #include "backend/circle/options.h"
 #include "backend/circle/tensor_list.h"
 #include "backend/format.h"
+#include "support/text.h"
 
 namespace circlet::circle_writer {
 namespace {
@@ -139,7 +140,10 @@ class SubgraphWriter {
         value.type.shape.rank() == 2 && blocks.axis == 1 && blocks.is_symmetric() &&
             rounded_to_halves(blocks.scales) == blocks.scales,
         "no file holds these blocks: they must lie along the rows of a matrix, with float16 scales and no zero point");
-    const Constant scales = as_halves(blocks.scales).reshaped(blocks.block_counts(value.type.shape.extents()));
+    const Tensor halves = as_halves(blocks.scales).reshaped(blocks.block_counts(value.type.shape.extents()));
+    // With their bytes for a key, graphs that share the weights share the scales too.
+    const Constant scales(
+        DType::F16, halves.extents(), [halves] { return halves; }, 0, "scales " + std::string(as_text(halves.bytes())));
     const auto index = static_cast<int32_t>(tensors_.values().size() + block_scales_.size());
     block_scales_.push_back(pools_.keep(
         {.name = tensors_.name(&value) + "#scales", .type = {DType::F16, scales.extents()}, .constant = scales}));

@@ -112,6 +112,16 @@ def test_a_decoder_calibrates_itself(tmp_path):
     assert decibels("") > decibels("--sampled_texts 0") + 2
 
 
+def test_the_steps_of_a_decoder_share_the_scales_of_their_blocks(tmp_path):
+    path = convert(
+        ROOT / "res/decoder/model.onnx", tmp_path, "--kv_cache 8 --tokens 1,4 --weights int4", name="m.tflite"
+    )
+    graphs = CircleFile(path).model.subgraphs
+    first, second = ({t.buffer for t in graph.tensors if t.type == TensorType.FLOAT16} for graph in graphs)
+    assert first
+    assert first == second
+
+
 def test_a_decoder_without_logits_samples_no_texts(tmp_path):
     outputs = "--outputs=present.0.key,present.0.value"
     arguments = [outputs, "--target=onert", "--kv_cache=16", "--weights=int4", ROOT / "res/decoder/model.onnx"]
