@@ -90,7 +90,8 @@ void add_optimizations(PipelineBuilder& p, const PipelineOptions& options, const
     p.repeat({p.if_target_wants("merge_sibling_layers")}, options.weights.has_value());
     p.once({"fix_kv_cache", "report_copied_caches"});
     p.repeat(simplifying, options.optimizes());
-    p.once({"lower_rope", "cse", "tabulate_positions"});
+    // Cutting has lowered the attention of the steps, but not that of an encoder.
+    p.once({"lower_attention", "lower_rope", "cse", "tabulate_positions"});
     p.repeat(simplifying, options.optimizes());
     p.repeat({p.if_target_wants("fuse_rope")});
   }
