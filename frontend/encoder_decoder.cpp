@@ -155,9 +155,12 @@ class EncoderLinker {
 
   /// They come right behind the tokens, and the decoder's unused inputs go.
   ValuesByName add_encoder_inputs(Graph& graph) const {
-    std::vector<const Value*> inputs = graph.inputs(), leading{inputs.at(0)};
-    require<Unsupported>(inputs[0]->name != hidden_states_port && !inputs[0]->name.starts_with("past"),
-                         "--encoder: the decoder's first input must be its tokens");
+    std::vector<const Value*> inputs = graph.inputs();
+    const auto tokens =
+        std::ranges::find_if(inputs, [](const Value* input) { return input->name.ends_with("input_ids"); });
+    require<Unsupported>(tokens != inputs.end() && !(*tokens)->name.starts_with("encoder"),
+                         "--encoder: the decoder has no input \"input_ids\"");
+    std::vector<const Value*> leading{*tokens};
     ValuesByName fed;
     for (const Value* input : encoder_.main().inputs()) {
       const std::string name = name_beside_decoder(*input);

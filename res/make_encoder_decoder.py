@@ -31,7 +31,7 @@ class DecoderStep(nn.Module):
         super().__init__()
         self.body = body
 
-    def forward(self, ids: Tensor, mask: Tensor, hidden: Tensor, *past: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, mask: Tensor, ids: Tensor, hidden: Tensor, *past: Tensor) -> tuple[Tensor, ...]:
         from transformers import DynamicCache, EncoderDecoderCache
 
         pairs = [list(zip(past[first::4], past[first + 1 :: 4], strict=True)) for first in (0, 2)]
@@ -72,7 +72,7 @@ def export_encoder_decoder(body: nn.Module, inputs: Mapping[str, Tensor], folder
     onnx.save(traced(encoder, inputs, ["last_hidden_state"], axes), folder / "encoder_model.onnx")
 
     hidden = encoder(*inputs.values())
-    given = {"input_ids": torch.tensor([[1, 2, 3]]), "encoder_attention_mask": torch.ones(hidden.shape[:2]).long()}
+    given = {"encoder_attention_mask": torch.ones(hidden.shape[:2]).long(), "input_ids": torch.tensor([[1, 2, 3]])}
     given |= {"encoder_hidden_states": hidden}
     rows = step(*given.values())[1:]
     stems = [f"{index // 4}.{CACHES[index % 4]}" for index in range(len(rows))]
