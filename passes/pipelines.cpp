@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "ir/metadata/encoder.h"
 #include "ir/text/printer.h"
 #include "passes/legalize/advice.h"
 #include "passes/norms/plan.h"
@@ -210,12 +211,14 @@ void add_optimize(PipelineBuilder& p, const PassContext& context) {
 }
 
 /// The part of the phase that ends in a precision for each operator.
-void add_calibration(PipelineBuilder& p, const PassContext& context) {
+void add_calibration(PipelineBuilder& p, const Model& model, const PassContext& context) {
   const bool calibrates = context.options().calibrates();
   p.phase("quantize");
   // A CAST from int64 would have no integer kernel, and would stay in float.
   const bool lacks_int64 = narrows_integers(context) && !context.target().takes(Op::Cast, DType::I64);
-  p.once({"begin_quantization", {"narrow_arithmetic", calibrates && lacks_int64 && !context.options().kv_cache}});
+  // The integers of a decoder alone become tables.
+  const bool keeps_integers = !context.options().kv_cache || encoder_graph(model);
+  p.once({"begin_quantization", {"narrow_arithmetic", calibrates && lacks_int64 && keeps_integers}});
   p.repeat({"respell_for_integers", "fuse_activations"}, calibrates);
   p.once({"make_finite",
           "calibrate",
@@ -325,7 +328,7 @@ void optimize(Model& model, PassContext& context, const PassObserver& observer) 
   const std::string planned = std::ranges::any_of(model.metadata, is_execution_plan) ? to_text(model.main()) : "";
   const Advice advice(model);
   PipelineBuilder p = start_of_pipeline(model, context);
-  if (options.quantize) add_calibration(p, context);
+  if (options.quantize) add_calibration(p, model, context);
   run_phases(p.phases, model, context, observer);
   const auto finish = [&] {
     PipelineBuilder rest(context);
