@@ -3,6 +3,7 @@
 
 #include "api/arrays.h"
 #include "api/model_state.h"
+#include "backend/onnx/write_onnx.h"
 #include "report/json.h"
 #include "report/text.h"
 
@@ -74,7 +75,8 @@ Model compiled(const ModelSource& source, Format format, const Options& options,
   driver::CompileRequest request{source, format};
   CompileLog log;
   const MappedFile bytes = *compile(request, options, samples, log).bytes;
-  const std::string name = format == Format::Onnx ? fmt::format("<Circle from {}>", source.name) : source.name;
+  const char* const kind = looks_like(bytes.bytes(), Format::Onnx) ? "ONNX" : "Circle";
+  const std::string name = format == Format::Onnx ? fmt::format("<{} from {}>", kind, source.name) : source.name;
   const auto state = std::make_shared<Model::State>(ModelSource(name, bytes));
   state->log = std::move(log);
   state->saves_ops = request.options.save_ops;
@@ -122,11 +124,11 @@ Model convert(const Source& onnx, const Options& options, const Samples& calibra
 }
 
 Model Model::optimize(const Options& options) const {
-  return at_the_boundary([&] { return compiled(state_->file, Format::Circle, options); });
+  return at_the_boundary([&] { return compiled(state_->file, state_->format(), options); });
 }
 
 Model Model::optimize(const Options& options, const Samples& calibration) const {
-  return at_the_boundary([&] { return compiled(state_->file, Format::Circle, options, &calibration); });
+  return at_the_boundary([&] { return compiled(state_->file, state_->format(), options, &calibration); });
 }
 
 Model load(const Source& circle) {
@@ -134,7 +136,8 @@ Model load(const Source& circle) {
     const ModelSource source = file_of(circle);
     const auto copy = in_context(source.name, [&] {
       const MappedFile file = source.open();
-      if (!looks_like(file.bytes(), Format::Tflite)) require_format(file.bytes(), Format::Circle);
+      if (!looks_like(file.bytes(), Format::Tflite) && !is_own_onnx(file.bytes()))
+        require_format(file.bytes(), Format::Circle);
       const auto held = std::make_shared<Tensor>(Tensor::copy_of(DType::U8, {std::ssize(file.bytes())}, file.bytes()));
       return MappedFile({held, held->bytes().data()}, file.bytes().size());
     });

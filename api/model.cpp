@@ -24,8 +24,8 @@ void rethrow_as_public_error() {
   }
 }
 
-Model::State::State(ModelSource circle) : file(std::move(circle)) {
-  const circlet::Model model = read_circle(file);
+Model::State::State(ModelSource source) : file(std::move(source)) {
+  const circlet::Model model = read_model(file);
   const auto add = [&](const std::string& key, const Graph& graph) {
     ports.try_emplace(key, input_ports(graph), output_ports(graph));
   };
@@ -68,7 +68,7 @@ void Model::save(const std::filesystem::path& path) const {
     if (state_->saves_ops) {
       driver::write_operator_list(read_circle(state_->file), path);
     } else if (named && !looks_like(bytes(), *named)) {
-      driver::compile({state_->file, Format::Circle, path});
+      driver::compile({state_->file, state_->format(), path});
     } else {
       write_file(path, {bytes()});
     }

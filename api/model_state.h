@@ -8,8 +8,11 @@
 namespace circlet::api {
 
 struct Model::State {
-  /// Reads `circle`, which is in memory.
-  explicit State(ModelSource circle);
+  /// Reads `source`, which is in memory.
+  explicit State(ModelSource source);
+
+  /// Circle stands for TFLite too.
+  Format format() const { return looks_like(file.in_memory->bytes(), Format::Onnx) ? Format::Onnx : Format::Circle; }
 
   struct Ports {
     std::vector<Port> inputs, outputs;

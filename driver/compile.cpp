@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "backend/format.h"
+#include "backend/onnx/write_onnx.h"
 #include "backend/write.h"
 #include "compare/quantized/float_twin.h"
 #include "driver/encoder_samples.h"
@@ -105,8 +106,6 @@ std::string run_pipeline(CompileResult& result, const CompileRequest& request, c
   std::erase_if(result.remarks, [](const Remark& remark) { return remark.kind == Remark::Kind::Notice; });
   const auto& unrounded = quantization.float_steps ? quantization.float_steps : quantization.float_model;
   if (options.verify) result.verification = verified(result, unrounded.get(), host);
-  if (options.explain || !options.report.empty())
-    result.remarks = concatenated(result.remarks, explain_transposes(result.model));
   if (const auto& target = result.pipeline.target) {
     require_readable_size(*target, result.model);
     result.cycles = estimate_cycles(*target, result.model.main());
@@ -119,13 +118,34 @@ void choose_target(PipelineOptions& pipeline, const Model& model, const CompileR
   if (pipeline.target) return;
   const bool is_onnx = request.format == Format::Onnx, was_tflite = model.file_metadata.format == Format::Tflite;
   const std::optional<Format> named = model_format_of(request.output.value_or(""));
-  if (named.value_or(model.file_metadata.format) != Format::Tflite) {
+  if (named == Format::Onnx) {
+    pipeline.O0 |= !is_onnx && !pipeline.O1 && !pipeline.names_a_layout();
+    pipeline.target = load_target(default_onnx_target);
+  } else if (named.value_or(model.file_metadata.format) != Format::Tflite) {
     pipeline.O0 |= !is_onnx && pipeline.is_lossy() && !pipeline.O1;
     if (is_onnx || pipeline.is_lossy()) pipeline.target = load_target(default_target);
   } else if (!was_tflite || pipeline.O1 || pipeline.is_lossy()) {
     pipeline.O0 |= !is_onnx && !pipeline.O1 && !pipeline.names_a_layout();
     pipeline.target = load_target(default_tflite_target);
   }
+}
+
+/// That of the output's extension, or else the target's, or else the source's.
+Format output_format(const CompileResult& result, const CompileRequest& request) {
+  if (const std::optional<Format> named = model_format_of(request.output.value_or(""))) return *named;
+  return result.pipeline.target ? result.pipeline.target->format : result.model.file_metadata.format;
+}
+
+/// A consumer of QDQ ONNX expects the ports of the float model.
+void keep_float_ports(PipelineOptions& pipeline) {
+  for (std::vector<DType>* types : {&pipeline.input_type, &pipeline.output_type}) {
+    if (pipeline.quantize && types->empty()) *types = {DType::F32};
+  }
+}
+
+OnnxOptions onnx_options(const Target& target) {
+  return {.unsigned_activations = target.scheme.is_unsigned,
+          .signed_wide_factors = target.wants("keep_wide_factors_signed")};
 }
 
 uint64_t size_of_files(const std::set<std::string>& paths) {
@@ -152,8 +172,14 @@ void report_growth(const CompileResult& result, const Host& host) {
 }
 
 /// The model in the encodings that the options ask for, which no pass reads.
-Model as_stored(Model model, const CompileOptions& options) {
+Model as_stored(Model model, Format format, const CompileOptions& options) {
   if (options.save_ops) return model;
+  if (format == Format::Onnx) {
+    require<UsageError>(options.sparsify_tensor.empty() && !options.shuffle_weights && !options.generate_profile_data,
+                        "ONNX has no place for sparse or shuffled weights, or for profile data");
+    to_channels_first(model);
+    return model;
+  }
   for (const std::string_view table : {source_table_name, op_table_name}) {
     if (options.generate_profile_data && std::ranges::count(model.metadata, table, &Metadata::name) == 0) {
       model.metadata.push_back({std::string(table), ""});
@@ -186,8 +212,9 @@ std::string for_one(const std::string& config, const CompileResult& result) {
 }
 
 /// The config is written first and renamed last, so that both files appear or neither.
-void write_results(const Model& model, std::string_view config, const CompileRequest& request, CompileResult& result,
-                   const Host& host) {
+void write_results(std::string_view config, const CompileRequest& request, CompileResult& result, const Host& host) {
+  const Model& model = result.stored;
+  const bool is_onnx = result.format == Format::Onnx;
   const std::string& config_path = request.options.save_config;
   std::optional<OutputFile> config_file;
   in_context(config_path, [&] {
@@ -196,10 +223,14 @@ void write_results(const Model& model, std::string_view config, const CompileReq
     config_file->flush();
   });
   if (!request.output) {
-    result.bytes = in_context(request.source.name, [&] { return circle_in_memory(model); });
+    result.bytes = in_context(request.source.name, [&] {
+      return is_onnx ? onnx_in_memory(model, onnx_options(*result.pipeline.target)) : circle_in_memory(model);
+    });
     result.result_bytes = result.bytes->bytes().size();
   } else if (request.options.save_ops) {
     write_operator_list(model, *request.output, host);
+  } else if (is_onnx) {
+    result.result_bytes = write_onnx(model, *request.output, onnx_options(*result.pipeline.target), host);
   } else {
     result.result_bytes = write_circle(model, *request.output, host);
   }
@@ -241,29 +272,34 @@ CompileResult compile(CompileRequest request, const Host& caller) {
     result.pipeline.samples = completed_samples(result.source, result.pipeline.samples);
   result.source_bytes = source.in_memory ? source.in_memory->bytes().size() : size_of_files(files);
   choose_target(result.pipeline, result.model, request);
+  result.format = output_format(result, request);
+  if (result.format == Format::Onnx) keep_float_ports(result.pipeline);
   std::string config = in_context(source.name, [&] { return run_pipeline(result, request, host); });
   in_context(source.name, [&] { check_shapes(result.model, request.options); });
 
   const std::shared_ptr<const Target>& target = result.pipeline.target;
-  if (target && target->format != Format::Tflite && output_format(result, request) == Format::Tflite)
+  if (target && target->format != Format::Tflite && result.format == Format::Tflite)
     in_context(source.name, [&] { require_quantized_kernels(*load_target(default_tflite_target), result.model); });
 
-  Model stored = as_stored(result.model.clone(), options);
-  in_context(source.name, [&] { set_file_format(stored, output_format(result, request)); });
-  if (!saved.empty() && output_format(result, request) == Format::Circle) config = for_one(config, result);
-  write_results(stored, config, request, result, host);
+  result.stored = as_stored(result.model.clone(), result.format, options);
+  if (result.format != Format::Onnx) in_context(source.name, [&] { set_file_format(result.stored, result.format); });
+  if (options.explain || !options.report.empty())
+    result.remarks = concatenated(result.remarks, explain_transposes(result.laid_out()));
+  if (!saved.empty() && result.format == Format::Circle) config = for_one(config, result);
+  write_results(config, request, result, host);
   if (!options.mute_warnings) report_growth(result, host);
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return result;
 }
 
 void require_replaceable(const std::string& output) {
-  std::array<char, 8> start{};
+  std::array<char, 16> start{};
   // Opening a pipe would wait for a writer.
   if (std::error_code error; std::filesystem::is_regular_file(output, error)) {
     std::ifstream(output, std::ios::binary).read(start.data(), start.size());
   }
-  require(!looks_like(std::as_bytes(std::span(start)), Format::Onnx),
+  const auto bytes = std::as_bytes(std::span(start));
+  require(!looks_like(bytes, Format::Onnx) || is_own_onnx(bytes),
           "{}: it is an ONNX model, and would be overwritten: are the arguments swapped?", output);
 }
 

@@ -21,10 +21,11 @@ struct CompileRequest {
 };
 
 struct CompileResult {
-  /// As it was read, and after the passes.
-  Model source, model;
-  /// With the target that was taken: unless the options name one, it is "litert" for a TFLite file, and else "one" for
-  /// ONNX.
+  /// As it was read, after the passes, and in the encodings of the file.
+  Model source, model, stored;
+  Format format = Format::Circle;
+  /// With the target that was taken: unless the options name one, it is "litert" for a TFLite file, "onnx" for an
+  /// ONNX file, and else "one" for an ONNX source.
   PipelineOptions pipeline = {};
   Remarks remarks = {};
   /// With --verify.
@@ -41,12 +42,15 @@ struct CompileResult {
   /// Of the source with its external data, and of the result.
   uint64_t source_bytes = 0, result_bytes = 0;
   double seconds = 0;
+
+  /// The one with the file's TRANSPOSEs.
+  const Model& laid_out() const { return format == Format::Onnx ? stored : model; }
 };
 
 /// What onnx2circle and circle2circle do. Nothing is written if it throws.
 CompileResult compile(CompileRequest request, const Host& host = {});
 
-/// A Circle file never takes the place of an ONNX model, which may be its owner's only copy.
+/// No file takes the place of an ONNX model that Circlet did not write, which may be its owner's only copy.
 void require_replaceable(const std::string& output);
 
 /// For --save_ops: writes PATH.ops, with one operator a line, named as in ONE's MLIR dialect.

@@ -47,7 +47,7 @@ Option explain_option(bool& explain) {
 
 OptionTable option_table(PipelineOptions& o) {
   OptionTable table{
-    {"target", &o.target, "Do everything for a destination: one, onert, npu, litert, litert-lm, tflite-micro, ethos-u55, ethos-u85 or a file, MY_NPU.toml"},
+    {"target", &o.target, "Do everything for a destination: one, onert, npu, litert, litert-lm, tflite-micro, ethos-u55, ethos-u85, onnx, qdq, htp or a file, MY_NPU.toml"},
     {"O0", &o.O0, "Do not optimize: write the naive import"},
     {"O1", &o.O1, "Fold, simplify and fuse, with stock operators only"},
     {"fuse_layernorm", &o.fuse_layernorm, "Write each LayerNorm as one CUSTOM operator"},

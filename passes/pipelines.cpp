@@ -355,6 +355,21 @@ void optimize_until_quantization(Model& model, const PipelineOptions& options, c
   run_phases(start_of_pipeline(model, context).phases, model, context, observer);
 }
 
+void to_channels_first(Model& model) {
+  PassContext context({.O1 = true});
+  PipelineBuilder p(context);
+  p.phase("export");
+  // Folding widens them.
+  const bool had_halves = std::ranges::any_of(model.main().nodes(), widens_half_weights);
+  p.repeat({"flatten_channels_first"});
+  p.repeat({"pin_channels_first"});
+  const PassChoices layouts{"merge_transposes", "cse", "assign_layouts"};
+  p.repeat(layouts);
+  p.repeat(concatenated({"pin_softmax_axes"}, layouts));
+  p.once({{"store_half_weights", had_halves}});
+  run_phases(p.phases, model, context);
+}
+
 Remarks run_passes(Model& model, const std::vector<std::string>& names, const PipelineOptions& options,
                    const PassObserver& observer) {
   PassContext context(options);

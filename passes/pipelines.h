@@ -12,6 +12,9 @@ Remarks optimize(Model& model, const PipelineOptions& options, const PassObserve
 /// Runs only the first two.
 void optimize_until_quantization(Model& model, const PipelineOptions& options, const PassObserver& observer = {});
 
+/// Gives a finished model the layouts and the forms of ONNX. It can then be written as that, but no longer be run.
+void to_channels_first(Model& model);
+
 /// Runs each of the named passes or rules once, and nothing else.
 Remarks run_passes(Model& model, const std::vector<std::string>& names, const PipelineOptions& options,
                    const PassObserver& observer = {});

@@ -14,6 +14,7 @@
 #include "passes/forms/choice.h"
 #include "passes/forms/forms.h"
 #include "passes/layout/channels.h"
+#include "passes/layout/channels_first.h"
 #include "passes/layout/layout.h"
 #include "passes/legalize/infinities.h"
 #include "passes/legalize/legalize.h"
@@ -167,6 +168,10 @@ std::vector<PassInfo> make_registry() {
     {"cancel_transposes", "Cancels TRANSPOSEs, and makes shuffles and adjoints of them",
      rules({folding, adjoint_rules(), {merge_equal_transposes(), recognize_shuffle()}})},
     {"fold_channel_gathers", "Folds permutations of channels into weights", fold_channel_gathers},
+    {"flatten_channels_first", "For ONNX, orders the weights behind a flattened image by channel", rules({{flatten_channels_first()}})},
+    {"pin_channels_first", "For ONNX, pins the operators on images to channels-first", rules({channels_first_rules()})},
+    {"merge_transposes", "Cancels TRANSPOSEs, and makes nothing else of them", rules({folding, {merge_equal_transposes()}})},
+    {"pin_softmax_axes", "For ONNX, moves a SOFTMAX across a TRANSPOSE", rules({softmax_axis_rules()})},
 
     {"one_resolve", "Resolves the custom operators that ONE's flags name",
      [](Context c) { return selected_rules(c.options(), resolving_rules()); }},

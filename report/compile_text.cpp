@@ -21,9 +21,10 @@ std::string samples_text(int64_t found, int64_t judged) {
 }
 
 std::string closing_table(const driver::CompileResult& result) {
-  const ModelStatistics before{.operators = operator_counts(result.source),
-                               .transposed_bytes = transposed_bytes(result.source)};
-  const ModelStatistics after = statistics_of(result.model);
+  const auto counted = [](const Model& model) {
+    return ModelStatistics{.operators = operator_counts(model), .transposed_bytes = transposed_bytes(model)};
+  };
+  const ModelStatistics before = counted(result.source), after = counted(result.laid_out());
   std::string text;
   const auto row = [&](std::string_view label, const auto& left, const auto& right) {
     text += fmt::format("{:<17}{:>12}{:>12}\n", label, left, right);
@@ -38,7 +39,8 @@ std::string closing_table(const driver::CompileResult& result) {
   row("file size", size_text(result.source_bytes), size_text(result.result_bytes));
   row("norms found", "", std::ranges::count(result.remarks, Remark::Kind::NormLowered, &Remark::kind));
   row("time", "", fmt::format("{:.2f} s", result.seconds));
-  if (after.has_quantized_work()) text += fmt::format("multiply-adds: {}\n", shares_text(after.multiply_add_shares));
+  if (const ModelStatistics work = statistics_of(result.model); work.has_quantized_work())
+    text += fmt::format("multiply-adds: {}\n", shares_text(work.multiply_add_shares));
   if (result.cycles) text += cycles_text(*result.cycles);
   if (const auto& error = result.quantization_error)
     text += samples_text(result.sample_count, error->samples) + quantization_error_text(*error);
@@ -80,7 +82,7 @@ std::string remarks_text(const Remarks& remarks) {
 
 std::string compile_text(const driver::CompileResult& result, const driver::CompileOptions& options) {
   return (options.explain ? remarks_text(result.remarks) : "") + closing_table(result) +
-         (options.mute_warnings ? "" : notes_on_custom_operators(result.model));
+         (options.mute_warnings || result.format == Format::Onnx ? "" : notes_on_custom_operators(result.model));
 }
 
 }  // namespace circlet

@@ -62,6 +62,7 @@ void require_fetched(std::span<const std::byte> file) {
 
 std::optional<Format> model_format_of(const std::filesystem::path& path) {
   const std::string extension = lowercase(path.extension().string());
+  if (extension == ".onnx") return Format::Onnx;
   if (extension == ".tflite") return Format::Tflite;
   return extension == ".circle" ? std::optional(Format::Circle) : std::nullopt;
 }

@@ -24,7 +24,7 @@ inline bool looks_like_circle_or_tflite(std::span<const std::byte> file) {
   return looks_like(file, Format::Circle) || looks_like(file, Format::Tflite);
 }
 
-/// Circle or TFLite, if the extension says so in any letter case.
+/// Circle, TFLite or ONNX, if the extension says so in any letter case.
 std::optional<Format> model_format_of(const std::filesystem::path& path);
 
 }  // namespace circlet

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/analysis/constants.h"
+#include "ir/ops/pinned.h"
 #include "ir/ops/quantization_rules.h"
 #include "ir/ops/window.h"
 #include "target/one_imports.h"
@@ -157,6 +158,49 @@ bool has_computed_parameter(const Node& node) {
 
 bool gives_quantized_result(const Node& node) { return node.output()->type.quantization != nullptr; }
 
+bool casts_to_bool(const Node& node) {
+  return node.output()->type.dtype == DType::Bool && node.inputs[0]->type.dtype != DType::Bool;
+}
+
+bool gives_wide_codes(const Node& node) {
+  return gives_quantized_result(node) && node.output()->type.dtype == DType::I16;
+}
+
+bool clamps_wide_codes(const Node& node) {
+  const Activation fused = node.attributes[attr::activation];
+  return (node.op == Op::Relu6 || node.op == Op::Relu0To1 || node.op == Op::ReluN1To1 || fused == Activation::Relu6 ||
+          fused == Activation::ReluN1To1) &&
+         gives_wide_codes(node);
+}
+
+bool adds_coarse_term(const Node& node) {
+  constexpr float max_ratio = 8;
+  if (!gives_wide_codes(node) || !node.inputs[0]->type.quantization || !node.inputs[1]->type.quantization) return false;
+  const auto [fine, coarse] = std::minmax({scale_of(node.inputs[0]->type), scale_of(node.inputs[1]->type)});
+  return coarse > max_ratio * (fine + scale_of(node.output()->type));
+}
+
+bool normalizes_16_wide_rows(const Node& node) {
+  const Shape& shape = node.output()->type.shape;
+  const Shape rows = shape.part(0, resolve_axis(node.attributes[attr::axis], shape.rank()));
+  return gives_wide_codes(node) && rows.elements() == 16 && rows.back() == 16;
+}
+
+bool narrows_to_finer_scale(const Node& node) {
+  const Type &from = node.inputs[0]->type, &to = node.output()->type;
+  return from.quantization && from.dtype == DType::I16 && byte_width(to.dtype) == 1 && scale_of(from) > scale_of(to);
+}
+
+bool gives_fine_wide_codes(const Node& node) { return gives_wide_codes(node) && scale_of(node.output()->type) < 1e-4F; }
+
+bool reads_quantized_padding(const Node& node) {
+  const Node* source = node.inputs[0]->producer;
+  while (source && source->op == Op::Transpose) source = source->inputs[0]->producer;
+  return source && (source->op == Op::Pad || source->op == Op::PadV2) && node.is_quantized();
+}
+
+bool has_varying_parameter(const Node& node) { return !has_uniform_parameters(node.view()); }
+
 bool averages_other_than_pixels(const Node& node) {
   if (!node.is_quantized()) return false;
   return node.inputs[0]->type.shape.rank() != 4 || !node.attributes[attr::keep_dims] ||
@@ -274,6 +318,22 @@ std::span<const Constraint> all_constraints() {
       {"four_ggml_axes", {FullyConnected}, "GGML weights above rank 4", exceeds_ggml_rank},
       {"constant_parameters", {Prelu, InstanceNorm, RmsNorm}, "parameters that are computed", has_computed_parameter},
       {"no_cast_to_quantized", {Cast}, "it to a quantized type", gives_quantized_result},
+      // The HTP takes a negative number for false.
+      {"no_cast_to_bool", {Cast}, "it to bool", casts_to_bool},
+      // ONNX Runtime's QNN provider drops a Clip of 16 bits behind another operator.
+      {"no_wide_clamps", {}, "an upper bound on 16 bits as an activation", clamps_wide_codes},
+      // The HTP's sum errs by about one step of the coarser operand.
+      {"no_coarse_wide_terms", {Add, Sub}, "an operand of 16 bits with so coarse a scale", adds_coarse_term},
+      // On the HTP, a matrix product behind it reads the rows in another order.
+      {"no_wide_norm_of_16_rows", {LayerNorm}, "it on exactly 16 rows of 16 bits", normalizes_16_wide_rows},
+      // The HTP's factor is at most 1 there.
+      {"no_narrowing_to_finer_scale", {Quantize}, "it from 16 bits to 8 with a finer scale", narrows_to_finer_scale},
+      // The HTP's result overflows if ln 2 is more than 2^13 of its steps.
+      {"no_fine_wide_logarithms", {Log}, "it in 16 bits with so fine a scale", gives_fine_wide_codes},
+      // The HTP merges the two, and miscounts.
+      {"no_mean_of_padding", {Mean, Sum}, "it quantized, behind a PAD", reads_quantized_padding},
+      // In ONNX, such a one is an InstanceNormalization.
+      {"bare_group_norms", {GroupNorm}, "a scale or a shift for each channel", has_varying_parameter},
       {"quantized_mean_of_pixels", {Mean}, "it quantized, but over height and width", averages_other_than_pixels},
       {"no_cast_only_types", {Cast, Reshape}, "f64, bf16, u16 or u32", touches_cast_only_type},
   };

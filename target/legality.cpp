@@ -270,7 +270,7 @@ void require_none(const Target& target, const std::vector<std::string>& violatio
 
 std::optional<Violation> find_violation(const Target& target, const Node& node) {
   // A flag may ask for a form of normalization that the target lacks: see find_unrunnable_norms.
-  if (!has(node.op, Trait::Normalizes)) {
+  if (!has(node.op, Trait::Normalizes) || (has(node.op, Trait::Custom) && target.row(node.op))) {
     auto found = node.op == Op::Opaque ? opaque_violation(target, node) : table_violation(target, node);
     if (found) return found;
   }

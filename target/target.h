@@ -141,12 +141,14 @@ struct QuantizationScheme {
   bool is_symmetric = false;
   /// Whether each element of a norm's or a PRELU's parameter has a scale of its own.
   bool scales_each_parameter = false;
+  /// Whether an ONNX file stores activations without a sign. They have the same real values as those of the IR.
+  bool is_unsigned = false;
 };
 
 // What a target may ask for beyond its constraints, by the key of its file. Most are passes of the same name.
 constexpr auto workaround_names = std::to_array<std::string_view>(
     {"cast_float16_outputs", "copy_shared_operands", "defer_shapes", "give_if_an_argument", "guard_special_values",
-     "keep_to_litert_kernels", "protect_read_tensors"});
+     "keep_to_litert_kernels", "keep_wide_factors_signed", "protect_read_tensors"});
 constexpr auto optimization_names = std::to_array<std::string_view>(
     {"fuse_rope", "fuse_upsampling", "merge_sibling_layers", "merge_strided_pixels", "optimize_for_onert"});
 constexpr auto notice_names = std::to_array<std::string_view>({"report_extreme_constants", "report_slow_convolutions"});

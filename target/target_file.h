@@ -11,6 +11,7 @@ namespace circlet {
 
 inline constexpr const char* default_target = "one";
 inline constexpr const char* default_tflite_target = "litert";
+inline constexpr const char* default_onnx_target = "onnx";
 
 /// A built-in target by its name, or the file at a path that ends in ".toml". Throws UsageError for another name, and
 /// InvalidInput, with the line and the key, for a mistake in a file.

@@ -50,16 +50,22 @@ Reader rank(Rank& member) {
   return [&member](Field value) { member = value.integer(0, rank_limit); };
 }
 
-Names<Op> builtin_operators() {
+Names<Op> nameable_operators() {
   Names<Op> table;
   for (const OpInfo& op : all_ops()) {
-    const bool is_builtin = !has(op.op, Trait::Internal) && !has(op.op, Trait::Custom) && op.op != Op::Opaque;
-    if (is_builtin) table.emplace_back(op.name, op.op);
+    if (!has(op.op, Trait::Internal) && op.op != Op::Opaque) table.emplace_back(op.name, op.op);
   }
   return table;
 }
 
-std::vector<Op> operators_in(Field list) { return look_up_each(list, "operator", builtin_operators()); }
+/// What a list of exceptions, such as `only`, is taken from.
+Names<Op> builtin_operators() {
+  Names<Op> table = nameable_operators();
+  std::erase_if(table, [](const auto& row) { return has(row.second, Trait::Custom); });
+  return table;
+}
+
+std::vector<Op> operators_in(Field list) { return look_up_each(list, "operator", nameable_operators()); }
 
 void add_constraints(Field list, std::vector<const Constraint*>& constraints) {
   Names<const Constraint*> table;
@@ -165,6 +171,7 @@ void read_scheme(Field table, QuantizationScheme& scheme) {
                        {"fixed_ranges", read_fixed_ranges},
                        {"symmetric", flag(scheme.is_symmetric)},
                        {"scale_each_parameter", flag(scheme.scales_each_parameter)},
+                       {"unsigned", flag(scheme.is_unsigned)},
                    });
 }
 
@@ -173,7 +180,7 @@ void read_cpu(Field list, Target& target) {
   target.cpu_types = {};
   target.has_cpu = !list.items().empty();
   Names<std::function<void()>> table;
-  for (const auto& row : builtin_operators())
+  for (const auto& row : nameable_operators())
     table.emplace_back(row.first, [&, op = row.second] { target.cpu_operators.push_back(op); });
   for (const auto& row : element_types())
     table.emplace_back(row.first, [&, types = row.second] { target.cpu_types = target.cpu_types | types; });
@@ -215,7 +222,7 @@ void remove_types(Target& target, TypeSet types) {
 /// The names of operators, types, constraints and requests differ from each other.
 Names<std::function<void()>> removers(Target& target) {
   Names<std::function<void()>> table;
-  for (const auto& row : builtin_operators())
+  for (const auto& row : nameable_operators())
     table.emplace_back(row.first, [&, op = row.second] { target.operators.erase(op); });
   for (const auto& row : element_types())
     table.emplace_back(row.first, [&, types = row.second] { remove_types(target, types); });
@@ -243,11 +250,9 @@ void read_opaque_operators(Field value, Target& target) {
 void read_norms(Field table, Target& target) {
   using enum NormForm;
   NormPolicy& norms = target.norms;
-  const Names<NormForm> forms{{"primitives", Primitives},
-                              {"where_it_fits", Fitting},
-                              {"instance_norm", InstanceNorm},
-                              {"batched_instance_norm", BatchedInstanceNorm},
-                              {"rms_norm", RmsNorm}};
+  const Names<NormForm> forms{{"primitives", Primitives},      {"where_it_fits", Fitting},
+                              {"instance_norm", InstanceNorm}, {"batched_instance_norm", BatchedInstanceNorm},
+                              {"rms_norm", RmsNorm},           {"whole", Whole}};
   const auto form = [&](NormKind kind) -> Reader {
     return [&, kind](Field value) {
       const NormForm chosen = look_up(value, value.text(), "form", forms);
@@ -346,8 +351,9 @@ class TargetReader {
                         {"without", [&](Field v) { remove_each(v, t); }},
                         {"format",
                          [&](Field v) {
-                           t.format = look_up<Format>(v, v.text(), "format",
-                                                      {{"circle", Format::Circle}, {"tflite", Format::Tflite}});
+                           t.format = look_up<Format>(
+                               v, v.text(), "format",
+                               {{"circle", Format::Circle}, {"tflite", Format::Tflite}, {"onnx", Format::Onnx}});
                          }},
                         {"decoder_ports",
                          [&](Field v) {

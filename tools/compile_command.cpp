@@ -16,7 +16,7 @@ int run_compile_command(int argc, const char* const* argv, Format format) {
       .arguments = {{"input", &request.source.name,
                      from_onnx ? "The ONNX file to read" : "The Circle or TFLite file to read"},
                     {"output", &*request.output,
-                     "The file to write: TFLite if its name ends in .tflite, and Circle if in .circle"}},
+                     "The file to write: Circle, TFLite or ONNX, if its name ends in .circle, .tflite or .onnx"}},
       .options = option_table(request.options)};
   return line.run(argc, argv, [&](const Host& host) {
     std::FILE* const stream = result_stream({*request.output, request.options.report});

@@ -4,6 +4,7 @@
 
 #include "ir/build/op_builders.h"
 #include "ir/build/quantized.h"
+#include "ir/ops/pinned.h"
 #include "passes/qdq/qdq.h"
 #include "target/legality.h"
 
@@ -173,7 +174,7 @@ bool store_half_weights(Graph& graph, PassContext& /*context*/) {
   bool changed = false;
   for (const Node* node : graph.nodes()) {
     for (const Value* operand : std::vector(node->inputs)) {
-      if (!node->is_pure() || !operand || !operand->is_used() || !operand->constant ||
+      if ((!node->is_pure() && !is_pinned(*node)) || !operand || !operand->is_used() || !operand->constant ||
           operand->type.dtype != DType::F32 || !operand->is_modeled())
         continue;
       const Constant wide = *operand->constant;

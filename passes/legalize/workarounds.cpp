@@ -62,8 +62,9 @@ std::vector<Workaround> common_workarounds() {
 }  // namespace
 
 Rules constraint_workarounds(const std::vector<const Constraint*>& constraints) {
-  const auto workarounds = concatenated(concatenated(common_workarounds(), one_workarounds()),
-                                        concatenated(onert_workarounds(), micro_workarounds()));
+  const auto workarounds =
+      concatenated(concatenated(common_workarounds(), one_workarounds()),
+                   concatenated(onert_workarounds(), concatenated(micro_workarounds(), htp_workarounds())));
   Rules rules;
   for (const Constraint* constraint : constraints) {
     const auto violates = [constraint](const Value& result) { return constraint->is_violated_by(*result.producer); };

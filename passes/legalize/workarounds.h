@@ -14,6 +14,7 @@ struct Workaround {
 std::vector<Workaround> one_workarounds();
 std::vector<Workaround> onert_workarounds();
 std::vector<Workaround> micro_workarounds();
+std::vector<Workaround> htp_workarounds();
 
 /// The workarounds for these constraints, as rules.
 Rules constraint_workarounds(const std::vector<const Constraint*>& constraints);

@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 
 from harness.cases import TOLERANCE
+from harness.onnx_files import run_onnx
 from harness.random_graphs import random_graph
 from harness.runtimes import _infer_on_onert, run_circlet, run_litert, run_tflite
 from harness.tools import ROOT, call_tool
@@ -38,6 +39,7 @@ SETTINGS = {
     "interpreter": Setting("", run_circlet),
     "npu": Setting("--target npu", run_litert, may_refuse=True, needs_static_shapes=True),
     "litert": Setting("--target litert", run_tflite, suffix=".tflite"),
+    "onnx": Setting("", run_onnx, suffix=".onnx"),
     "short": Setting(
         f"--target {ROOT}/tests/interop/short.toml", run_litert, may_refuse=True, needs_static_shapes=True
     ),

@@ -1,4 +1,4 @@
-"""ONNX's own operator tests. Each is refused by name, or right on Circlet's interpreter and on LiteRT."""
+"""ONNX's own operator tests. Each is refused by name, or right on Circlet's interpreter, LiteRT and ONNX Runtime."""
 
 import multiprocessing
 import os
@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 
 from harness.node_tests import node_tests
+from harness.onnx_files import run_onnx
 from harness.runtimes import run_circlet, run_litert, run_tflite
 from harness.tools import ROOT, run_tool
 
 # A ratchet: raise it whenever more tests convert.
-AT_LEAST = 1613
+AT_LEAST, AT_LEAST_AS_ONNX = 1613, 1602
 # Of each output's largest finite value.
 TOLERANCE, FLOAT16_TOLERANCE = 1e-3, 1e-2
 
@@ -27,8 +28,8 @@ def in_parallel(work, items):
         return list(pool.map(work, items))
 
 
-def converts(case):
-    command = [ROOT / "build/bin/onnx2circle", case.model, circle_of(case)]
+def converts(case, suffix=".circle"):
+    command = [ROOT / "build/bin/onnx2circle", case.model, case.model.with_suffix(suffix)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     names_its_cause = any(word in done.stderr for word in ('node "', 'input "', 'output "'))
     assert done.returncode == 0 or (done.returncode == 1 and names_its_cause), (case.model.stem, done)
@@ -94,3 +95,11 @@ def test_all_are_right_on_the_interpreter(converted):
 def test_all_are_right_on_litert(converted, run):
     mismatches = litert_mismatches(converted, run)
     assert not any(mismatches), "\n".join(filter(None, mismatches))
+
+
+def test_all_are_right_when_written_as_onnx(converted):
+    written = in_parallel(lambda case: converts(case, ".out.onnx"), converted)
+    cases = [case for case, done in zip(converted, written, strict=True) if done]
+    mismatches = [mismatch(case, lambda path, x: run_onnx(path.with_suffix(".out.onnx"), x)) for case in cases]
+    assert not any(mismatches), "\n".join(filter(None, mismatches))
+    assert len(cases) >= AT_LEAST_AS_ONNX

@@ -433,3 +433,13 @@ def test_an_integer_decoder_gives_real_logits_and_any_signature_runs():
     assert model.run(zeros, signature="tokens_6")["logits"].shape == (1, 6, 64)
     with pytest.raises(circlet.Error, match='no signature "tokens_2"'):
         model.run(zeros, signature="tokens_2")
+
+
+def test_a_model_may_be_onnx(encoder, feed, tmp_path):
+    model = pickle.loads(pickle.dumps(circlet.convert(ENCODER, target="onnx")))
+    model.save(tmp_path / "direct.onnx")
+    encoder.save(tmp_path / "from_circle.onnx")
+    results = [onnxruntime.InferenceSession(path).run(None, feed)[0] for path in tmp_path.glob("*.onnx")]
+    assert len(results) == 2
+    for result in (*results, *model.run(feed).values()):
+        np.testing.assert_allclose(result, stored("output_0"), atol=1e-4)

@@ -11,12 +11,15 @@
 namespace circlet::from_onnx {
 namespace {
 
+/// uint16 with this zero point holds the real values of int16 with none.
+constexpr int64_t middle_of_uint16 = 32768;
+
 /// `params` as Circle's quantization parameters for a tensor of that shape, if Circle can express them.
 std::optional<Quantization> as_quantization(const QuantParams& params, const Shape& shape) {
   const auto& [scale, zero_point] = params;
   const DType stored = zero_point.dtype();
   if (!scale.is_constant() || !zero_point.is_constant()) return std::nullopt;
-  if (byte_width(stored) > 1 && stored != DType::I16) return std::nullopt;
+  if (byte_width(stored) > 2) return std::nullopt;
   const Shape common = broadcast(scale.shape(), zero_point.shape()).widened(shape.rank());
   const int64_t axis = std::ranges::find(common, common.elements()) - common.begin();
   if (!fits_in(common, shape) || (common.elements() != 1 && axis == common.rank())) return std::nullopt;
@@ -25,13 +28,29 @@ std::optional<Quantization> as_quantization(const QuantParams& params, const Sha
   if (result.is_per_axis()) result.axis = axis;
   const auto is_usable = [](float step) { return std::isnormal(step) && step > 0; };
   // Runtimes take 16 bits only for the whole tensor, and without an offset.
-  if (stored == DType::I16 && result.zero_points != Ints{0}) return std::nullopt;
+  if (byte_width(stored) == 2 && result.zero_points != Ints{stored == DType::U16 ? middle_of_uint16 : 0})
+    return std::nullopt;
   return !scales.empty() && std::ranges::all_of(result.scales, is_usable) ? std::optional(result) : std::nullopt;
+}
+
+Type quantized_type(DType stored, Quantization quantization) {
+  if (stored == DType::U16) quantization.zero_points = {0};
+  return {stored == DType::U16 ? DType::I16 : stored, {}, shared(std::move(quantization))};
 }
 
 Expr stored_on(Expr integers, Quantization quantization) {
   if (!integers.is_constant()) return {};
-  return integers.builder().constant(*integers.value()->constant, shared(std::move(quantization)));
+  const Type type = quantized_type(integers.dtype(), std::move(quantization));
+  const Constant given = *integers.value()->constant;
+  const auto with_sign = [given] {
+    const Tensor codes = given.load(), result(DType::I16, given.extents());
+    std::ranges::transform(codes.as<uint16_t>(), result.as<int16_t>().begin(),
+                           [](uint16_t code) { return static_cast<int16_t>(code - middle_of_uint16); });
+    return result;
+  };
+  return integers.builder().constant(
+      type.dtype == given.dtype() ? given : Constant(type.dtype, given.extents(), with_sign, given.steps() + 1),
+      type.quantization);
 }
 
 /// Whether it has the same effect on dequantized values as on the quantized values in its first operand.
@@ -106,7 +125,7 @@ Expr QuantizationTracker::dequantize(Expr integers, const QuantParams& params) c
     if (!quantization->is_per_axis() && !is_packed(integers.dtype())) {
       Expr real = source_of(integers, *quantization);
       if (!real) real = steps_of(integers, params.zero_point) * params.scale;
-      return dequantized(quantized(real, {integers.dtype(), {}, shared(*quantization)}));
+      return dequantized(quantized(real, quantized_type(integers.dtype(), *quantization)));
     }
   }
   const Expr numbers = cast(integers, DType::F32);
