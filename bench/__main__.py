@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bench import commands, ethos, inference, integers, kernels, language_models, litert, quantizers, report
+from bench import commands, ethos, htp, inference, integers, kernels, language_models, litert, quantizers, report
 from bench.contenders import ROOT
 from bench.contest import Result, Series, Setting
 
@@ -17,6 +17,7 @@ ALL_SERIES = [
     *integers.SERIES,
     *litert.SERIES,
     *ethos.SERIES,
+    *htp.SERIES,
     *quantizers.SERIES,
     *language_models.SERIES,
     *commands.SERIES,

@@ -126,4 +126,5 @@ def on_ethos(name: str, setting: Setting) -> list[Result]:
     return results
 
 
-SERIES = [Series({f"ethos/{name}": partial(on_ethos, name) for name in TASKS}, columns=COLUMNS)]
+NAMES = [name for name, task in TASKS.items() if not task.first_judged_channel]
+SERIES = [Series({f"ethos/{name}": partial(on_ethos, name) for name in NAMES}, columns=COLUMNS)]

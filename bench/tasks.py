@@ -17,6 +17,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from bench import detector
 from bench.contenders import ROOT
 from bench.networks import MainOutput
 from res import make_models
@@ -118,6 +119,7 @@ class Task:
     inputs: Callable[[str, str, int], Iterator[make_models.Tensors]]
     load: Callable[[str], nn.Module] = from_transformers
     samples: tuple[int, int] = (32, 48)  # For each of PARTS.
+    first_judged_channel: int = 0  # Those before it would drown the others.
 
 
 CLASSIFIER = partial(from_transformers, head="AutoModelForImageClassification")
@@ -125,6 +127,14 @@ TASKS = {
     "resnet18": Task("ResNet-18", "microsoft/resnet-18", partial(crops, 224), CLASSIFIER),
     "mobilenetv2": Task("MobileNetV2", "timm/mobilenetv2_100.ra_in1k", partial(crops, 160), from_timm, (32, 24)),
     "convnext_atto": Task("ConvNeXt-Atto", "timm/convnext_atto.d2_in1k", partial(crops, 160), from_timm, (32, 24)),
+    "yolo_head": Task(
+        "A detector's scores",
+        "timm/mobilenetv2_100.ra_in1k",
+        detector.scenes,
+        lambda hub_name: detector.trained_on(from_timm(hub_name)),
+        (32, 24),
+        first_judged_channel=4,
+    ),
     "dinov2_small": Task("DINOv2-small", "facebook/dinov2-small", partial(crops, 126)),
     "whisper_encoder": Task(
         "Whisper-tiny encoder", "openai/whisper-tiny", spoken_commands, short_whisper_encoder, (16, 12)
