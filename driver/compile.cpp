@@ -75,10 +75,36 @@ ComparisonReport verified(const CompileResult& result, const Model* unrounded, c
   return verify_rewrite(result.source, rewritten, rewrite, {.threads = all_cores(), .host = host});
 }
 
-/// That of the output's extension, or else the target's, or else the source's.
-Format output_format(const CompileResult& result, const CompileRequest& request) {
-  if (const std::optional<Format> named = model_format_of(request.output.value_or(""))) return *named;
-  return result.pipeline.target ? result.pipeline.target->format : result.model.file_metadata.format;
+OnnxOptions onnx_options(const Target& target) {
+  return {.unsigned_activations = target.scheme.is_unsigned,
+          .signed_wide_factors = target.wants("keep_wide_factors_signed")};
+}
+
+/// The model in the encodings that the options ask for, which no pass reads.
+Model as_stored(Model model, Format format, const CompileOptions& options) {
+  if (options.save_ops) return model;
+  if (format == Format::Onnx) {
+    require<UsageError>(options.sparsify_tensor.empty() && !options.shuffle_weights && !options.generate_profile_data,
+                        "ONNX has no place for sparse or shuffled weights, or for profile data");
+    to_channels_first(model);
+    return model;
+  }
+  for (const std::string_view table : {source_table_name, op_table_name}) {
+    if (options.generate_profile_data && std::ranges::count(model.metadata, table, &Metadata::name) == 0) {
+      model.metadata.push_back({std::string(table), ""});
+    }
+  }
+  if (!options.sparsify_tensor.empty()) {
+    in_context("--sparsify_tensor", [&] { sparsify(model, options.sparsify_tensor, options.sparse_format); });
+  }
+  if (options.shuffle_weights) shuffle_weights(model);
+  set_file_format(model, format);
+  return model;
+}
+
+MappedFile in_memory(const Model& stored, const CompileResult& result) {
+  if (result.format != Format::Onnx) return circle_in_memory(stored);
+  return onnx_in_memory(stored, onnx_options(*result.pipeline.target));
 }
 
 /// Returns what --save_config is to write.
@@ -89,9 +115,7 @@ std::string run_pipeline(CompileResult& result, const CompileRequest& request, c
   quantization.recorded_ranges = recorded_ranges(result.model.main());
   if (request.goal) {
     quantization.goal = [&](const Model& candidate) {
-      Model stored = candidate.clone();
-      set_file_format(stored, output_format(result, request));
-      return request.goal(circle_in_memory(stored));
+      return request.goal(in_memory(as_stored(candidate.clone(), result.format, options), result));
     };
   }
   optimize(result.model, context, options.verbose ? tracing_changes(result.model, host) : nullptr);
@@ -143,11 +167,6 @@ void keep_float_ports(PipelineOptions& pipeline) {
   }
 }
 
-OnnxOptions onnx_options(const Target& target) {
-  return {.unsigned_activations = target.scheme.is_unsigned,
-          .signed_wide_factors = target.wants("keep_wide_factors_signed")};
-}
-
 uint64_t size_of_files(const std::set<std::string>& paths) {
   uint64_t total = 0;
   for (const std::string& path : paths) {
@@ -169,27 +188,6 @@ void report_growth(const CompileResult& result, const Host& host) {
       fmt::format("the file grows from {:.1f} MB to {:.1f} MB, since the target does not read all weights as they were "
                   "stored: --weights stores them in a form that it reads",
                   static_cast<double>(before) / 1e6, static_cast<double>(after) / 1e6));
-}
-
-/// The model in the encodings that the options ask for, which no pass reads.
-Model as_stored(Model model, Format format, const CompileOptions& options) {
-  if (options.save_ops) return model;
-  if (format == Format::Onnx) {
-    require<UsageError>(options.sparsify_tensor.empty() && !options.shuffle_weights && !options.generate_profile_data,
-                        "ONNX has no place for sparse or shuffled weights, or for profile data");
-    to_channels_first(model);
-    return model;
-  }
-  for (const std::string_view table : {source_table_name, op_table_name}) {
-    if (options.generate_profile_data && std::ranges::count(model.metadata, table, &Metadata::name) == 0) {
-      model.metadata.push_back({std::string(table), ""});
-    }
-  }
-  if (!options.sparsify_tensor.empty()) {
-    in_context("--sparsify_tensor", [&] { sparsify(model, options.sparsify_tensor, options.sparse_format); });
-  }
-  if (options.shuffle_weights) shuffle_weights(model);
-  return model;
 }
 
 /// ONE's quantizer gets the config with the float file that the same flags give, if they give one.
@@ -214,7 +212,6 @@ std::string for_one(const std::string& config, const CompileResult& result) {
 /// The config is written first and renamed last, so that both files appear or neither.
 void write_results(std::string_view config, const CompileRequest& request, CompileResult& result, const Host& host) {
   const Model& model = result.stored;
-  const bool is_onnx = result.format == Format::Onnx;
   const std::string& config_path = request.options.save_config;
   std::optional<OutputFile> config_file;
   in_context(config_path, [&] {
@@ -223,13 +220,11 @@ void write_results(std::string_view config, const CompileRequest& request, Compi
     config_file->flush();
   });
   if (!request.output) {
-    result.bytes = in_context(request.source.name, [&] {
-      return is_onnx ? onnx_in_memory(model, onnx_options(*result.pipeline.target)) : circle_in_memory(model);
-    });
+    result.bytes = in_context(request.source.name, [&] { return in_memory(model, result); });
     result.result_bytes = result.bytes->bytes().size();
   } else if (request.options.save_ops) {
     write_operator_list(model, *request.output, host);
-  } else if (is_onnx) {
+  } else if (result.format == Format::Onnx) {
     result.result_bytes = write_onnx(model, *request.output, onnx_options(*result.pipeline.target), host);
   } else {
     result.result_bytes = write_circle(model, *request.output, host);
@@ -281,8 +276,7 @@ CompileResult compile(CompileRequest request, const Host& caller) {
   if (target && target->format != Format::Tflite && result.format == Format::Tflite)
     in_context(source.name, [&] { require_quantized_kernels(*load_target(default_tflite_target), result.model); });
 
-  result.stored = as_stored(result.model.clone(), result.format, options);
-  if (result.format != Format::Onnx) in_context(source.name, [&] { set_file_format(result.stored, result.format); });
+  result.stored = in_context(source.name, [&] { return as_stored(result.model.clone(), result.format, options); });
   if (options.explain || !options.report.empty())
     result.remarks = concatenated(result.remarks, explain_transposes(result.laid_out()));
   if (!saved.empty() && result.format == Format::Circle) config = for_one(config, result);
