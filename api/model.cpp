@@ -64,6 +64,7 @@ Report Model::summary() const {
 void Model::save(const std::filesystem::path& path) const {
   at_the_boundary([&] {
     driver::require_replaceable(path);
+    if (!state_->saves_ops) driver::require_model_extension(path);
     const std::optional<Format> named = model_format_of(path);
     if (state_->saves_ops) {
       driver::write_operator_list(read_circle(state_->file), path);

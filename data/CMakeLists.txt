@@ -1,8 +1,11 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(HDF5 REQUIRED IMPORTED_TARGET hdf5)
 pkg_check_modules(MINIZIP REQUIRED IMPORTED_TARGET minizip)
+pkg_check_modules(MEDIA REQUIRED IMPORTED_TARGET libexif libturbojpeg sndfile spng zimg)
+find_package(nlohmann_json REQUIRED)
 
-circlet_library(data PUBLIC circlet_frontend PRIVATE PkgConfig::MINIZIP ${CMAKE_DL_LIBS})
+circlet_library(data PUBLIC circlet_frontend
+  PRIVATE PkgConfig::MEDIA PkgConfig::MINIZIP nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 # The library looks for this program in its own folder.
 add_executable(circlet-read-hdf5 read_hdf5_main.cpp)

@@ -18,11 +18,25 @@ namespace {
 
 namespace fs = std::filesystem;
 
+RecordVisitor with_pixels(const RecordVisitor& visit, const SamplePorts& ports, const MediaReader* media) {
+  return [&, media](Record record) {
+    for (size_t i = 0; media && i < std::min(record.arrays.size(), ports.types.size()); ++i)
+      record.arrays[i] = media->as_pixels(i, ports.types[i].shape, record.arrays[i], record.name);
+    visit(record);
+  };
+}
+
 /// Finds the records at a path, in any form.
 class RecordReader {
  public:
-  RecordReader(const SamplePorts& ports, const RecordVisitor& visit, PassedOver& passed_over, const Host& host)
-      : ports_(ports), visit_(visit), passed_over_(passed_over), host_(host) {}
+  /// Only inputs have `media`.
+  RecordReader(const SamplePorts& ports, const RecordVisitor& visit, PassedOver& passed_over, const Host& host,
+               MediaReader* media = nullptr)
+      : ports_(ports),
+        visit_(with_pixels(visit, ports, media)),
+        passed_over_(passed_over),
+        host_(host),
+        media_(media) {}
 
   /// A lone port has no use for a second numbered file, unless that is another sample.
   void read(const std::string& path, bool may_be_several = true) const {
@@ -60,6 +74,7 @@ class RecordReader {
     }
     require(!types.empty(), "{}: the model has only {} {}s", path, ports_.types.size(),
             ports_.kind == PortKind::Input ? "input" : "output");
+    if (media_ && is_media_path(path)) return {media_->open(path, types[0])};
     std::vector<StoredArray> arrays;
     for (const Tensor& tensor : in_context(path, [&] { return from_raw(file.bytes(), types); }))
       arrays.push_back(as_stored_array(tensor));
@@ -116,9 +131,10 @@ class RecordReader {
   }
 
   const SamplePorts& ports_;
-  const RecordVisitor& visit_;
+  RecordVisitor visit_;
   PassedOver& passed_over_;
   const Host& host_;
+  MediaReader* media_;
 };
 
 bool has_shapes_of(const SamplePorts& ports, const Record& record) {
@@ -162,7 +178,7 @@ std::vector<std::vector<Tensor>> read_outputs(const Graph& graph, const std::str
 }  // namespace
 
 std::vector<DataSet> read_data_sets(const Graph& graph, const std::string& path, bool with_outputs,
-                                    const std::string& expected, const Host& host) {
+                                    const std::string& expected, const Host& host, const MediaFormat& media) {
   const SamplePorts inputs(graph, PortKind::Input);
   PassedOver passed_over;
   std::vector<DataSet> sets;
@@ -171,7 +187,8 @@ std::vector<DataSet> read_data_sets(const Graph& graph, const std::string& path,
     is_reshaped |= !has_shapes_of(inputs, record);
     inputs.read_samples(record, [&](DataSet sample) { sets.push_back(std::move(sample)); });
   };
-  RecordReader(inputs, keep, passed_over, host).read(path);
+  MediaReader reader(media);
+  RecordReader(inputs, keep, passed_over, host, &reader).read(path);
   if (with_outputs) {
     require(!expected.empty() || holds_test_data(path),
             "{}: it holds no outputs to compare with: give a second model, or --expected", path);
@@ -185,9 +202,10 @@ std::vector<DataSet> read_data_sets(const Graph& graph, const std::string& path,
   return sets;
 }
 
-SampleSource samples_at(const std::string& path, const Host& host) {
+SampleSource samples_at(const std::string& path, const Host& host, const MediaFormat& media) {
+  const auto reader = std::make_shared<MediaReader>(media);
   const auto records = [=](const SamplePorts& inputs, const RecordVisitor& visit, PassedOver& passed_over) {
-    RecordReader(inputs, visit, passed_over, host).read(path);
+    RecordReader(inputs, visit, passed_over, host, reader.get()).read(path);
   };
   return samples_in(records, host.notify);
 }

@@ -96,6 +96,14 @@ class FolderSearch {
     }
   }
 
+  void take_strays(bool (*is_sample)(const std::string&)) {
+    for (const std::string& path : strays) {
+      if (!is_sample(path)) continue;
+      passed_over_.erase(quote(path));
+      found.push_back({path, {path}});
+    }
+  }
+
   std::vector<SampleFiles> found;
   /// Whatever files were passed over.
   Paths strays;
@@ -205,14 +213,13 @@ std::vector<SampleFiles> sample_files_in(const std::string& folder, const Sample
                                          PassedOver& passed_over) {
   FolderSearch search(ports, numbers_samples, passed_over);
   search.search(folder);
+  // Beside arrays, a picture or a sound is only what they were made from.
+  if (search.found.empty() && ports.kind == PortKind::Input) search.take_strays(is_media_path);
   if (!search.found.empty()) return std::move(search.found);
   // With no sample to go by, each file is tried as one, and so tells what is wrong with it.
   require(!search.strays.empty(), "{}: it holds no {}_0.pb, test_data_set_0 or other file", folder,
           ports.kind == PortKind::Input ? "input" : "output");
-  for (const std::string& path : search.strays) {
-    passed_over.erase(quote(path));
-    search.found.push_back({path, {path}});
-  }
+  search.take_strays([](const std::string&) { return true; });
   return std::move(search.found);
 }
 

@@ -9,6 +9,7 @@
 #include "backend/write.h"
 #include "compare/quantized/float_twin.h"
 #include "driver/encoder_samples.h"
+#include "driver/media.h"
 #include "frontend/read.h"
 #include "ir/analysis/statistics.h"
 #include "ir/metadata/origin_tables.h"
@@ -160,6 +161,26 @@ Format output_format(const CompileResult& result, const CompileRequest& request)
   return result.pipeline.target ? result.pipeline.target->format : result.model.file_metadata.format;
 }
 
+/// Exports for Hugging Face leave the size of a picture open, which --preprocessor then gives.
+Model read_source(const ModelSource& source, Format format, ImportOptions import, const Ints& picture_size) {
+  const auto read = [&] { return format == Format::Onnx ? read_onnx(source, import) : read_circle(source, import); };
+  Model model = read();
+  InputShapes shapes = picture_shapes(model.main(), picture_size);
+  if (shapes.empty()) return model;
+  shapes.merge(import.input_shapes);
+  import.input_shapes = std::move(shapes);
+  import.notify = Host().notify;
+  return read();
+}
+
+void take_pixels_channels_last(const Model& model, const Standardization& standardization, PipelineOptions& pipeline) {
+  const Value& input = *model.main().inputs()[standardization.input];
+  std::optional<std::vector<std::string>>& names = pipeline.nchw_to_nhwc_input_shape;
+  const bool names_all = names && names->empty();
+  if (channel_axis_of_picture(input.type.shape) == 1 && !names_all)
+    names = concatenated(names.value_or(std::vector<std::string>()), {input.name});
+}
+
 /// A consumer of QDQ ONNX expects the ports of the float model.
 void keep_float_ports(PipelineOptions& pipeline) {
   for (std::vector<DType>* types : {&pipeline.input_type, &pipeline.output_type}) {
@@ -239,6 +260,8 @@ CompileResult compile(CompileRequest request, const Host& caller) {
   auto& [source, format, output, options, goal] = request;
   Host for_samples = host;
   if (options.mute_warnings) for_samples.notify = Host().notify;
+  const PreprocessorConfig media = requested_media(options.media, host);
+  // They are opened again once the model has told how it takes pictures.
   if (!options.calibration.empty()) options.pipeline.samples = samples_at(options.calibration, for_samples);
   if (!options.pipeline.config.empty() && !options.pipeline.quantize)
     options.pipeline.quantize = quantizer::default_type_in(options.pipeline.config, host);
@@ -246,6 +269,7 @@ CompileResult compile(CompileRequest request, const Host& caller) {
   validate(options);
   require<UsageError>(!goal || options.pipeline.calibrates(), "a goal goes with --quantize and --calibration");
   if (output) require_replaceable(*output);
+  if (output && !options.save_ops) require_model_extension(*output);
   const std::string& saved = options.save_config;
   for (const std::string& other : {output.value_or(""), source.name, options.report, options.pipeline.config})
     require<UsageError>(saved.empty() || other.empty() || !is_same_file(saved, other),
@@ -258,13 +282,19 @@ CompileResult compile(CompileRequest request, const Host& caller) {
   watched.before_read = [&](const std::string& path) { host.before_read(*files.insert(path).first); };
   ImportOptions import = options.import.notifying(options.mute_warnings ? Host() : host);
   import.has_unpadded_cache = options.pipeline.kv_cache.has_value();
-  CompileResult result{.source = format == Format::Onnx ? read_onnx(watched, import) : read_circle(watched, import),
+  CompileResult result{.source = read_source(watched, format, import, media.picture_size),
                        .pipeline = options.pipeline};
   // The write would find it too, but only after all the work.
   if (output && !options.save_ops) in_context(*output, [&] { host.before_write(*output); });
+  const MediaFormat media_format = in_context(source.name, [&] { return adopt_media(result.source, media.format); });
+  if (media.format.preprocessing.standardization)
+    take_pixels_channels_last(result.source, *media_format.preprocessing.standardization, result.pipeline);
   result.model = result.source.clone();
-  if (result.pipeline.samples && !import.encoder.empty())
-    result.pipeline.samples = completed_samples(result.source, result.pipeline.samples);
+  SampleSource& samples = result.pipeline.samples;
+  if (!options.calibration.empty()) samples = samples_at(options.calibration, for_samples, media_format);
+  if (samples && !result.pipeline.state.empty())
+    samples = with_states_fed_back(result.source, result.pipeline.state, samples);
+  if (samples && !import.encoder.empty()) samples = completed_samples(result.source, samples);
   result.source_bytes = source.in_memory ? source.in_memory->bytes().size() : size_of_files(files);
   choose_target(result.pipeline, result.model, request);
   result.format = output_format(result, request);
@@ -295,6 +325,14 @@ void require_replaceable(const std::string& output) {
   const auto bytes = std::as_bytes(std::span(start));
   require(!looks_like(bytes, Format::Onnx) || is_own_onnx(bytes),
           "{}: it is an ONNX model, and would be overwritten: are the arguments swapped?", output);
+}
+
+void require_model_extension(const std::filesystem::path& output) {
+  require<UsageError>(
+      !output.has_extension() || model_format_of(output),
+      "{}: its extension names no model format: use .circle, .tflite or .onnx. circle-inspect --c_header then prints a "
+      "header for that file",
+      output.string());
 }
 
 void write_operator_list(const Model& model, const std::string& path, const Host& host) {

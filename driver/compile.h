@@ -53,6 +53,9 @@ CompileResult compile(CompileRequest request, const Host& host = {});
 /// No file takes the place of an ONNX model that Circlet did not write, which may be its owner's only copy.
 void require_replaceable(const std::string& output);
 
+/// A name such as model.h would promise something else than a model. One without an extension promises nothing.
+void require_model_extension(const std::filesystem::path& output);
+
 /// For --save_ops: writes PATH.ops, with one operator a line, named as in ONE's MLIR dialect.
 void write_operator_list(const Model& model, const std::string& path, const Host& host = {});
 

@@ -4,6 +4,7 @@
 #include "frontend/read.h"
 #include "passes/norms/plan.h"
 #include "passes/pipelines.h"
+#include "support/file_format.h"
 #include "target/legality.h"
 
 namespace circlet::driver {
@@ -43,10 +44,8 @@ std::vector<Inspection::Norms> norms_in(const Model& model) {
 }
 
 Inspection summarize(const Model& model, const Target* target) {
-  Inspection inspection{
-      .graphs = std::ssize(model.graphs), .statistics = statistics_of(model), .norms = norms_in(model)};
-  for (const Value* input : model.main().inputs()) inspection.inputs.push_back({input->name, input->type});
-  for (const auto& [name, value] : model.main().outputs()) inspection.outputs.push_back({name, value->type});
+  Inspection inspection{described_ports(model.main(), PortKind::Input), described_ports(model.main(), PortKind::Output),
+                        std::ssize(model.graphs), statistics_of(model), norms_in(model)};
   if (target) inspection.cycles = estimate_cycles(*target, model.main());
   return inspection;
 }
@@ -58,13 +57,28 @@ std::vector<std::string> check(const Target& target, const Model& model) {
   return blockers;
 }
 
+Embedding embedding_of(const ModelSource& source, const Graph& graph, const CircleListing& listing, const Host& host) {
+  Embedding embedding{source.name, source.open(), described_ports(graph, PortKind::Input),
+                      described_ports(graph, PortKind::Output)};
+  for (const CircleListing::Operator& each : listing.operators) embedding.operators.insert(each.name);
+  if (!looks_like(embedding.file.bytes(), Format::Tflite)) host.notify("TFLite Micro does not read a Circle file");
+  return embedding;
+}
+
 }  // namespace
+
+std::vector<Inspection::Port> described_ports(const Graph& graph, PortKind kind) {
+  std::vector<Inspection::Port> ports;
+  for (const auto& [name, value] : ports_of(graph, kind)) ports.push_back({name, value->type});
+  return ports;
+}
 
 InspectResult inspect(const ModelSource& source, const InspectOptions& options, const Host& host) {
   validate(options);
   if (options.lists()) return {.listing = list_circle(source)};
   const AnonymousDimScope scope;
   Model model = read_circle(source, options.import.notifying(host));
+  if (options.c_header) return {.embedding = embedding_of(source, model.main(), list_circle(source), host)};
   return in_context(source.name, [&]() -> InspectResult {
     if (options.graph) return {.model = std::move(model)};
     if (options.check) return {.blockers = check(*options.target, model)};

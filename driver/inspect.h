@@ -9,6 +9,7 @@
 #include "frontend/listing.h"
 #include "frontend/model_source.h"
 #include "ir/analysis/statistics.h"
+#include "ir/build/ports.h"
 #include "ir/ops/normalization.h"
 #include "target/cost.h"
 
@@ -34,6 +35,15 @@ struct Inspection {
   std::optional<CycleEstimate> cycles = {};
 };
 
+/// What firmware must know of a file.
+struct Embedding {
+  std::string path;
+  MappedFile file;
+  std::vector<Inspection::Port> inputs, outputs;
+  /// As in CircleListing.
+  std::set<std::string> operators = {};
+};
+
 /// It holds the one member that the options ask for.
 struct InspectResult {
   std::optional<Inspection> summary;
@@ -43,7 +53,11 @@ struct InspectResult {
   std::vector<std::string> blockers;
   /// With the flags of ONE's circle-inspect.
   std::optional<CircleListing> listing;
+  /// With --c_header.
+  std::optional<Embedding> embedding;
 };
+
+std::vector<Inspection::Port> described_ports(const Graph& graph, PortKind kind);
 
 InspectResult inspect(const ModelSource& source, const InspectOptions& options = {}, const Host& host = {});
 

@@ -82,6 +82,10 @@ struct FieldSetter {
     field->clear();
     for (const std::string_view item : split_list(text)) field->push_back(parse_integer(item));
   }
+  void operator()(std::vector<double>* field) const {
+    field->clear();
+    for (const std::string_view item : split_list(text)) field->push_back(parse_with(std::strtod, item, "number"));
+  }
   void operator()(std::vector<bool>* is_dense) const {
     is_dense->clear();
     for (const std::string_view item : split_list(text)) {

@@ -24,6 +24,7 @@ struct Option {
                    std::optional<DType>*, std::shared_ptr<const Target>*,  // a type or a target,
                    std::vector<DType>*,                                    // a list of types,
                    Ints*, std::vector<bool>*,                              // a list of numbers, or of `d` and `s`,
+                   std::vector<double>*,                                   // a list of real numbers,
                    Names*,                                                 // or a list that grows each time: `a,b`,
                    InputShapes*,                                           // `a[1,3],b[2]`,
                    std::map<std::string, std::string>*,                    // `a=b,c=d`,

@@ -17,13 +17,24 @@ OptionTable import_option_table(ImportOptions& o) {
     {"input_shapes", &o.input_shapes, "Fix the shapes of inputs, but for each -1: ids[1,128],mask[1,128]"},
     {"dim", &o.dims, "Fix a dynamic dimension by its name: batch=1"},
     {"dynamic_batch_to_single_batch", &o.dynamic_batch_to_single_batch, "Fix each input's first dimension at 1, if it is dynamic", advanced},
-    {"encoder", &o.encoder, "With --kv_cache, the ONNX model whose results the decoder attends to. It becomes the signature encode"},
+    {"encoder", &o.encoder, "With --kv_cache, the ONNX model whose results the decoder attends to. It becomes the signature encode", advanced},
     {"fix_input", &o.fix_input, "Make an input a constant: use_cache_branch=true or scales=[0.5,1]"},
     {"max_detections", &o.max_detections, "Pad the result of each NonMaxSuppression to this many rows, and add a count", advanced},
     {"random_inputs", &o.random_inputs, "Make the noise of each random operator an input", advanced},
     {"inputs", &o.inputs, "Start the model at these tensors: a,b"},
     {"outputs", &o.outputs, "End the model at these tensors: c,d", Option::Visibility::Common, "change_outputs"},
-    {"keep_ops", &o.keep_ops, "Write these ONNX operators or functions whole, as CUSTOM operators: A,B"},
+    {"keep_ops", &o.keep_ops, "Write these ONNX operators or functions whole, as CUSTOM operators: A,B", advanced},
+  };
+}
+
+OptionTable media_option_table(MediaOptions& o) {
+  return {
+    {"mean", &o.mean, "Take pixels as bytes, and subtract this from each channel, in units of 0 to 255: 123.675,116.28,103.53"},
+    {"std", &o.deviation, "Then divide each channel by this: 58.395,57.12,57.375"},
+    {"bgr", &o.bgr, "The model was trained on blue, green and red, which is then the order of --mean and --std", advanced},
+    {"resize", &o.resize, "How a picture gets the input's size: crop, stretch or letterbox. The default is crop", advanced},
+    {"preprocessor", &o.preprocessor, "Take all of that from the preprocessor_config.json of a Hugging Face model"},
+    {"sample_rate", &o.sample_rate, "The rate that WAV files must have. The default is 16000", advanced},
   };
 }
 
@@ -36,7 +47,7 @@ Option loop_work_option(double& work) {
 }
 
 Option calibration_option(std::string& path) {
-  return {"calibration", &path, "Samples of the real inputs: a folder, an HDF5 file or a list of files"};
+  return {"calibration", &path, "Samples of the real inputs: a folder of arrays, pictures or sounds, an HDF5 file or a list of files"};
 }
 
 Option explain_option(bool& explain) {
@@ -69,12 +80,12 @@ OptionTable option_table(PipelineOptions& o) {
     {"io_type", &o.io_type, "With int32, narrow the int64 inputs and outputs, and the arithmetic behind them"},
     {"input_type", &o.input_type, "The type of the float inputs, or of each input: float32, uint8, int8 or int16", advanced},
     {"output_type", &o.output_type, "The same for outputs", advanced},
-    {"mask_value", &o.mask_value, "Replace the huge negative constants that only reach a softmax by this: -100"},
+    {"mask_value", &o.mask_value, "Replace the huge negative constants that only reach a softmax by this: -100", advanced},
     {"quantize", &o.quantize, "Compute in integers: uint8, int8 or int16. It needs --calibration"},
     {"weights", &o.weights, "Store the weights in fewer bits: float16, int8 or int4"},
     {"rotate", &o.rotate, "With --quantize, whether to rotate a transformer's residual stream into its weights: auto, always or never", advanced},
     {"min_sqnr", &o.min_sqnr, "Take the cheapest plan in which each part of an output keeps these decibels, or write nothing"},
-    {"state", &o.state, "Give an output and the input that it is fed back to one type and scale: OUTPUT=INPUT"},
+    {"state", &o.state, "Give an output and the input that it is fed back to one type and scale: OUTPUT=INPUT", advanced},
     {"max_int16_share", &o.max_int16_share, "How much of the layers' multiply-adds an 8-bit model may do in 16 bits", advanced},
     {"max_int8_share", &o.max_int8_share, "How many of the weights may get 8 bits with --weights int4, where samples show the need. The default is 0.375", advanced},
     {"sampled_texts", &o.sampled_texts, "How many texts a decoder writes to calibrate --weights on. The default for int4 is 16", advanced},
@@ -85,7 +96,7 @@ OptionTable option_table(PipelineOptions& o) {
 }
 
 OptionTable option_table(CompileOptions& o) {
-  return concatenated(concatenated(option_table(o.pipeline), import_option_table(o.import)), {
+  return concatenated(concatenated(option_table(o.pipeline), concatenated(import_option_table(o.import), media_option_table(o.media))), {
     calibration_option(o.calibration),
     {"save_config", &o.save_config, "Write the type that each layer got as a file for --config", advanced},
     {"verify", &o.verify, "Write only if the values held, and otherwise name the pass that changed them"},
@@ -108,7 +119,7 @@ OptionTable option_table(CompileOptions& o) {
 
 OptionTable option_table(ValueTestOptions& o) {
   OptionTable table{
-    {"data", &o.data, "The inputs: a folder, an .npy, .pb, HDF5 or raw file, or a prefix"},
+    {"data", &o.data, "The inputs: a folder, an .npy, .pb, HDF5, JPEG, PNG, WAV or raw file, or a prefix"},
     {"expected", &o.expected, "Without B, the outputs, unless --data is a folder that has them"},
     {"seed", &o.compare.seed, "The seed of the generated inputs"},
     {"runs", &o.compare.runs, "How many inputs to generate"},
@@ -123,11 +134,11 @@ OptionTable option_table(ValueTestOptions& o) {
   for (const Score& score : all_scores()) {
     table.push_back({fmt::format("print_{}", score.key), &o.printed_scores, fmt::format("{} of each output, over all inputs", score.title), advanced});
   }
-  return concatenated(table, import_option_table(o.import));
+  return concatenated(table, concatenated(import_option_table(o.import), media_option_table(o.media)));
 }
 
 OptionTable option_table(RunOptions& o) {
-  return {
+  return concatenated({
     {"signature", &o.signature, "Run the graph of this signature instead of the first: tokens_32"},
     {"threads", &o.threads, "How many threads to use"},
     {"repeat", &o.repeat, "Run this many times after one set-up, and print the median time"},
@@ -136,7 +147,7 @@ OptionTable option_table(RunOptions& o) {
     {"reference", &o.reference, "The same, with the reference kernels instead of the fast ones"},
     loop_work_option(o.max_loop_work),
     {"input_shapes", &o.input_shapes, "The shapes of raw inputs that have dynamic dimensions: a[1,3],b[2]"},
-  };
+  }, media_option_table(o.media));
 }
 
 OptionTable option_table(InspectOptions& o) {
@@ -145,6 +156,7 @@ OptionTable option_table(InspectOptions& o) {
     {"json", &o.json, "Print the summary, or the result of --check, as JSON"},
     {"check", &o.check, "List all that the target cannot run, and exit with 1 if there is any"},
     {"target", &o.target, "For --check, and to estimate the cycles: one, onert, npu, litert, litert-lm, tflite-micro, ethos-u55, ethos-u85 or a file, MY_NPU.toml"},
+    {"c_header", &o.c_header, "Print a C header for firmware, with the file's bytes, its ports and its operators"},
     {"print_target", &o.print_target, "Print the file of a built-in target, to start your own from"},
     {"operators", &o.operators, "List the operators in the order of the file", advanced},
     {"conv2d_weight", &o.conv2d_weight, "List each convolution with the source of its weights", advanced},
@@ -248,6 +260,8 @@ void validate(const InspectOptions& options) {
                       "--graph goes with neither --json nor --check");
   const bool reads_the_graph =
       options.graph || options.json || options.check || options.import.fixes_shapes() || options.import.cuts();
+  require<UsageError>(!options.c_header || !(reads_the_graph || options.target || options.lists()),
+                      "--c_header goes with no other flag");
   require<UsageError>(!options.lists() || !reads_the_graph,
                       "--operators and ONE's other lists go only with each other");
 }

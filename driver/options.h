@@ -15,11 +15,23 @@
 
 namespace circlet::driver {
 
+/// How pictures and sounds become inputs.
+struct MediaOptions {
+  /// The second is --std.
+  std::vector<double> mean = {}, deviation = {};
+  bool bgr = false;
+  std::string resize = {}, preprocessor = {};
+  std::optional<int64_t> sample_rate = {};
+
+  bool operator==(const MediaOptions&) const = default;
+};
+
 struct CompileOptions {
   PipelineOptions pipeline = {};
   ImportOptions import = {};
   /// Paths. The samples at the first become those of the pipeline.
   std::string calibration = {}, save_config = {};
+  MediaOptions media = {};
   bool verify = false;
   bool explain = false;
   /// The path of an HTML page to write.
@@ -43,6 +55,7 @@ struct ValueTestOptions {
   std::set<std::string> printed_scores = {};
   /// The shapes and the part of the reference model that are compared.
   ImportOptions import = {};
+  MediaOptions media = {};
   /// A folder for a reproducer.
   std::string save = {};
   bool json = false;
@@ -55,6 +68,7 @@ struct RunOptions {
   double max_loop_work = default_loop_work;
   /// Empty for the main graph.
   std::string signature = {};
+  MediaOptions media = {};
 
   // For runs on files.
   std::optional<int64_t> repeat = {};
@@ -65,7 +79,7 @@ struct RunOptions {
 };
 
 struct InspectOptions {
-  bool graph = false, json = false, check = false;
+  bool graph = false, json = false, check = false, c_header = false;
   std::shared_ptr<const Target> target = {};
   std::string print_target = {};
   ImportOptions import = {};

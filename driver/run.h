@@ -17,6 +17,7 @@ class Runner {
   Runner(const ModelSource& source, const RunOptions& options, const Host& host = {});
 
   const RunOptions& options() const { return options_; }
+  const Model& model() const { return model_; }
   const Graph& graph() const { return model_.graphs[graph_of_signature(model_, options_.signature)]; }
   /// Errors name the model.
   std::vector<Tensor> run(const std::vector<Tensor>& inputs, const Interpreter::Observer& observer = {});
@@ -45,6 +46,8 @@ struct RunResult {
   std::vector<double> milliseconds;
   /// With --profile, in the order of execution.
   std::vector<NodeTime> nodes;
+  /// If there were several: their names, in the order in which their results are stacked.
+  std::vector<std::string> samples;
 };
 
 /// What circle-interpreter does.

@@ -7,6 +7,7 @@
 #include "compare/quantized/float_twin.h"
 #include "compare/runners.h"
 #include "data/data_sets.h"
+#include "driver/media.h"
 #include "frontend/read.h"
 #include "ir/metadata/channels_last.h"
 #include "ir/metadata/encoder.h"
@@ -36,12 +37,13 @@ Graph common_inputs(const Graph& a, const Graph& b) {
   return common;
 }
 
-std::vector<DataSet> read_data(const Model& a, const Model* b, const ValueTestOptions& options, const Host& host) {
+std::vector<DataSet> read_data(const Model& a, const Model* b, const ValueTestOptions& options,
+                               const MediaFormat& media, const Host& host) {
   if (options.data.empty()) return {};
   if (b && encoder_graph(a) == 0) return read_data_sets(given_inputs_of(a), options.data, false, {}, host);
   if (b && !is_decoder_and_its_step(a, *b))
-    return read_data_sets(common_inputs(a.main(), b->main()), options.data, false, {}, host);
-  return read_data_sets(a.main(), options.data, b == nullptr, options.expected, host);
+    return read_data_sets(common_inputs(a.main(), b->main()), options.data, false, {}, host, media);
+  return read_data_sets(a.main(), options.data, b == nullptr, options.expected, host, media);
 }
 
 /// With no option, the passes only lower what no file can hold.
@@ -100,13 +102,20 @@ ValueTestResult value_test(const ValueTestRequest& request, const Host& host) {
 
   Model a = read_in_source_layout(reference.watched_by(host), options.import.notifying(host));
   Model b = candidate ? read_in_source_layout(candidate->watched_by(host), {.notify = host.notify}) : Model();
+  MediaFormat media = requested_media(options.media, host).format;
+  const auto adopt = [&](Model& model, const std::string& name) {
+    media = in_context(name, [&] { return adopt_media(model, media); });
+  };
+  // What either model records is handed on to the other.
+  adopt(a, reference.name);
+  if (candidate) adopt(b, candidate->name), adopt(a, reference.name);
   const bool measures_sqnr = candidate && (options.min_sqnr || (is_quantized(b) && !is_quantized(a)));
   const bool decodes = candidate && is_decoder_and_its_step(a, b);
   if (candidate && !decodes) {
     widen_ports_alike(a.main(), b.main());
     if (measures_sqnr || !have_ports_alike(a.main(), b.main())) use_float_ports(a.main()), use_float_ports(b.main());
   }
-  const std::vector<DataSet> data = read_data(a, candidate ? &b : nullptr, options, host);
+  const std::vector<DataSet> data = read_data(a, candidate ? &b : nullptr, options, media, host);
   if (!candidate) return {{compare_with_data({reference.name, a}, data, comparing)}, comparing.scores};
 
   const NamedModel first{reference.name, a}, second{candidate->name, b};

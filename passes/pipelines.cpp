@@ -285,6 +285,7 @@ void add_finalize(PipelineBuilder& p, const PassContext& context) {
             {"protect_arguments", has_target},
             p.if_target_wants("defer_shapes"),
             {"order_nodes", canonicalizes(context)}});
+  p.once({{"order_for_memory", context.options().quantize.has_value()}});
   // A file without a target may run on LiteRT, and any rewrite can bring about what that overwrites.
   p.repeat({"copy_shared_operands"}, has_target ? p.if_target_wants("copy_shared_operands").is_wanted
                                                 : canonicalizes(context) || selects(context.options()));

@@ -228,6 +228,7 @@ std::vector<PassInfo> make_registry() {
     {"defer_shapes", "Makes onert infer at run time the shapes that it would get wrong", defer_shapes},
     {"copy_shared_operands", "Copies operands that LiteRT would overwrite too early", copy_shared_operands},
     {"order_nodes", "Puts the nodes in an order that depends on the structure alone", order_nodes},
+    {"order_for_memory", "Puts the nodes in an order that holds fewer bytes at once", order_for_memory},
     {"report_cpu_operators", "Gives a notice of what the target leaves to the CPU", report_cpu_operators},
     {"report_float_operators", "Says which operators of a quantized model stay float, and why", report_float_operators},
     {"report_slow_convolutions", "Gives a notice of integer kernels that are slower than float", report_slow_convolutions},

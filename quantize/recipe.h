@@ -72,16 +72,23 @@ struct Recipe {
     float least_loudness = 2;
   } equalization;
 
+  /// The noise that is intended, and the share of the cycles that each decibel on the way there may cost.
+  struct Ambition {
+    double noise, worth_of_a_decibel;
+  };
+
   struct Precision {
     /// Noise over signal. It is an SQNR of 25 dB, at which a classifier hardly changes its mind.
     double tolerable_noise = 3.2e-3;
     /// A model that misses it is brought as much further as it missed, up to 31 dB, since it is the kind that loses
-    /// more on unseen inputs. One that is asked for in 16 bits is brought up to 40 dB.
-    double intended_noise = tolerable_noise / 4, intended_wide_noise = 1e-4;
-    /// On the way there, each decibel may cost only this share of the cycles.
-    double worth_of_a_decibel = 0.016;
+    /// more on unseen inputs. What the kernels add hides about half of each decibel.
+    Ambition in_8_bits = {tolerable_noise / 4, 0.008};
+    /// Whoever asks for 16 bits values accuracy more, up to 40 dB.
+    Ambition in_16_bits = {1e-4, 0.016};
     /// Of the layers' multiply-adds, in a model that is asked for in 8 bits. With 0, nothing has 16 bits.
     double max_int16_share = 1;
+    /// So many choices are measured as a whole, which takes about as long as calibration.
+    int64_t finalists = 6;
 
     /// The multiply-adds that measuring all parts may take, which is a few seconds, and what one element counts for.
     double affordable_work = 4e11, work_of_an_element = 40;

@@ -39,8 +39,14 @@ std::string closing_table(const driver::CompileResult& result) {
   row("file size", size_text(result.source_bytes), size_text(result.result_bytes));
   row("norms found", "", std::ranges::count(result.remarks, Remark::Kind::NormLowered, &Remark::kind));
   row("time", "", fmt::format("{:.2f} s", result.seconds));
-  if (const ModelStatistics work = statistics_of(result.model); work.has_quantized_work())
-    text += fmt::format("multiply-adds: {}\n", shares_text(work.multiply_add_shares));
+  const ModelStatistics work = statistics_of(result.model);
+  if (result.pipeline.quantize) {
+    constexpr size_t most_ports = 8;
+    text += ports_text("input", driver::described_ports(result.model.main(), PortKind::Input), most_ports) +
+            ports_text("output", driver::described_ports(result.model.main(), PortKind::Output), most_ports) +
+            fmt::format("peak bytes of activations: {}\n", work.peak_activation_bytes);
+  }
+  if (work.has_quantized_work()) text += fmt::format("multiply-adds: {}\n", shares_text(work.multiply_add_shares));
   if (result.cycles) text += cycles_text(*result.cycles);
   if (const auto& error = result.quantization_error)
     text += samples_text(result.sample_count, error->samples) + quantization_error_text(*error);

@@ -6,12 +6,6 @@
 namespace circlet {
 namespace {
 
-std::string port_lines(std::string_view direction, const std::vector<driver::Inspection::Port>& ports) {
-  std::string lines;
-  for (const auto& [name, type] : ports) lines += fmt::format("{:<7}{}  {}\n", direction, quote(name), type);
-  return lines;
-}
-
 /// The most frequent first.
 std::string operator_lines(const OperatorCounts& counts) {
   std::vector<std::pair<int64_t, std::string>> rows;
@@ -24,9 +18,16 @@ std::string operator_lines(const OperatorCounts& counts) {
 
 }  // namespace
 
+std::string ports_text(std::string_view direction, const std::vector<driver::Inspection::Port>& ports, size_t most) {
+  std::string lines;
+  for (const auto& [name, type] : std::span(ports).first(std::min(most, ports.size())))
+    lines += fmt::format("{:<7}{}  {}\n", direction, quote(name), type);
+  return ports.size() > most ? fmt::format("{}{:<7}and {} more\n", lines, direction, ports.size() - most) : lines;
+}
+
 std::string inspection_text(const driver::Inspection& inspection) {
   const ModelStatistics& statistics = inspection.statistics;
-  std::string text = port_lines("input", inspection.inputs) + port_lines("output", inspection.outputs) + '\n';
+  std::string text = ports_text("input", inspection.inputs) + ports_text("output", inspection.outputs) + '\n';
   for (const Metric& metric : all_metrics) text += fmt::format("{:<27}{}\n", metric.label, statistics.*metric.count);
   if (statistics.has_quantized_work())
     text += fmt::format("{:<27}{}\n", "multiply-adds by type", shares_text(statistics.multiply_add_shares));

@@ -41,7 +41,10 @@ std::string timing_text(std::vector<double> times) {
 }  // namespace
 
 std::string run_text(const driver::RunResult& result, const driver::RunOptions& options) {
-  return (options.repeat ? timing_text(result.milliseconds) : "") + (options.profile ? profile_text(result.nodes) : "");
+  std::string rows;
+  for (size_t i = 0; i < result.samples.size(); ++i) rows += fmt::format("{}: {}\n", i, quote(result.samples[i]));
+  return rows + (options.repeat ? timing_text(result.milliseconds) : "") +
+         (options.profile ? profile_text(result.nodes) : "");
 }
 
 }  // namespace circlet

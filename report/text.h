@@ -19,6 +19,11 @@ std::string value_test_text(const ComparisonReport& report, const std::vector<Sc
 std::string value_test_outcome(const ComparisonReport& report);
 
 std::string inspection_text(const driver::Inspection& inspection);
+/// A line for each of the first few.
+std::string ports_text(std::string_view direction, const std::vector<driver::Inspection::Port>& ports,
+                       size_t most = SIZE_MAX);
+/// It is valid as C99 and as C++, whatever the names in the model.
+std::string c_header_text(const driver::Embedding& embedding);
 /// In the formats of ONE's circle-inspect.
 std::string listing_text(const CircleListing& listing, const driver::InspectOptions& options);
 std::string check_text(const std::string& target, const std::vector<std::string>& blockers);

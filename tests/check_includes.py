@@ -25,11 +25,16 @@ OWNERS = {
     "google/protobuf/": ["frontend"],
     "hdf5.h": ["data"],
     "hwy/": ["interpreter"],
+    "libexif/": ["data"],
     "minizip/": ["data"],
     "nanobind/": ["python"],
-    "nlohmann/": ["quantize", "report"],
+    "nlohmann/": ["data", "quantize", "report"],
     "onnx/": ["frontend"],
+    "sndfile.h": ["data"],
+    "spng.h": ["data"],
     "toml++/": ["target"],
+    "turbojpeg.h": ["data"],
+    "zimg.h": ["data"],
 }
 # Only the programs act on the whole process.
 PROCESS_HEADERS = {"csignal", "signal.h", "iostream", "malloc.h"}

@@ -19,10 +19,11 @@ int main(int argc, char** argv) {
       return 0;
     }
     require<UsageError>(!path.empty(), "FILE is required");
-    const auto [summary, model, blockers, listing] = driver::inspect(path, options, host);
+    const auto [summary, model, blockers, listing, embedding] = driver::inspect(path, options, host);
     if (summary) print_result((options.json ? inspection_json : inspection_text)(*summary));
     if (model) print_result(to_text(*model));
     if (listing) print_result(listing_text(*listing, options));
+    if (embedding) print_result(c_header_text(*embedding));
     if (options.check) print_result((options.json ? check_json : check_text)(options.target->name, blockers));
     return blockers.empty() ? 0 : 1;
   });

@@ -56,6 +56,7 @@ struct Document {
   /// Older consumers read older opsets, so it rises only for a node that needs it. Each node is valid in all from here
   /// on.
   int64_t opset = 18;
+  std::map<std::string, std::string> metadata = {};
 
   Wire* add_wire(std::string name) { return &wires.emplace_back(Wire{std::move(name)}); }
 };

@@ -7,6 +7,7 @@
 
 #include "backend/onnx/emitter.h"
 #include "backend/onnx/protobuf.h"
+#include "ir/metadata/preprocessing.h"
 #include "support/output_file.h"
 #include "support/text.h"
 
@@ -149,8 +150,10 @@ Files laid_out(const Document& document, const std::string& location = {}) {
   }
   // The first version of the file format that knew the opset.
   const int64_t ir_version = 8 + (document.opset - 17) / 2;
+  Message properties;
+  for (const auto& [key, value] : document.metadata) properties.message(14, Message().text(1, key).text(2, value));
   files.model.prepend(
-      Message().integer(1, ir_version).bytes() + own_mark().bytes() +
+      Message().integer(1, ir_version).bytes() + own_mark().bytes() + properties.bytes() +
       Message().message(8, Message().integer(2, document.opset)).announce(7, files.model.size()).bytes());
   return files;
 }
@@ -158,6 +161,9 @@ Files laid_out(const Document& document, const std::string& location = {}) {
 Document named_document(const Model& model, const OnnxOptions& options) {
   Document document = document_of(model, options);
   make_names_unique(document);
+  for (const Metadata& entry : model.metadata) {
+    if (describes_ports(entry.name)) document.metadata[entry.name] = entry.bytes;
+  }
   return document;
 }
 

@@ -286,9 +286,15 @@ QuantizationError measure_quantization_error(const NamedModel& a, const NamedMod
       last_exact = exact.outputs;
       last_actual = pair.run(Side::Candidate, Mode::Fast, with_states(given, last_actual, a.model.main(), states));
       outputs.add(exact, last_actual);
+      OutputMeter alone(parts);
+      alone.add(exact, last_actual);
+      error.worst_samples.emplace_back(QuantizationError{alone.errors()}.lowest_sqnr(), sample.name);
       if (i < layer_samples) meter->add(inputs);
     });
   }
+  constexpr size_t most_samples = 8;
+  std::ranges::sort(error.worst_samples);
+  error.worst_samples.resize(std::min(error.worst_samples.size(), most_samples));
   error.outputs = outputs.errors();
   if (meter) error.layers = meter->layers();
   return error;

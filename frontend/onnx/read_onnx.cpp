@@ -7,6 +7,7 @@
 #include "frontend/onnx/select.h"
 #include "frontend/read.h"
 #include "interpreter/evaluate.h"
+#include "ir/metadata/preprocessing.h"
 #include "ir/verify.h"
 
 namespace circlet {
@@ -101,6 +102,9 @@ Model import_file(const ModelSource& file, const ImportOptions& options) {
         .value->type;
   });
   Model model = model_of(source, options);
+  for (const auto& [key, value] : source.metadata) {
+    if (describes_ports(key) && !options.cuts() && options.fix_input.empty()) model.metadata.push_back({key, value});
+  }
   verify(model);
   return model;
 }

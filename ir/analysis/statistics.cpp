@@ -59,38 +59,6 @@ SymbolicCount sum_over_one_run(const Model& model, Dim (*cost)(const Node&)) {
   return sum;
 }
 
-/// Each tensor is held from the operator that makes it to the last that reads it, in the order of the file.
-int64_t peak_bytes_held(const Graph& graph) {
-  const std::vector<const Node*> nodes = graph.nodes();
-  struct LiveRange {
-    const Value* value = nullptr;
-    size_t first = 0, last = 0;
-  };
-  std::vector<LiveRange> live_ranges(graph.value_count());
-  const auto touch = [&](const Value* value, size_t step) {
-    if (!value || value->constant) return;
-    LiveRange& live = live_ranges[value->id];
-    live = {value, live.value || !value->producer ? live.first : step, step};
-  };
-  for (const Value* input : graph.inputs()) touch(input, 0);
-  for (size_t step = 0; step < nodes.size(); ++step) {
-    for (const Value* value : concatenated(nodes[step]->inputs, nodes[step]->outputs)) touch(value, step);
-  }
-  for (const Output& output : graph.outputs()) touch(output.value, nodes.size());
-
-  std::vector<Dim> changes(nodes.size() + 2);
-  for (const auto& [value, first, last] : live_ranges) {
-    if (!value) continue;
-    const Dim bytes = bytes_held(value);
-    require(bytes.is_static(), "dimensions are dynamic");
-    changes[first] = changes[first] + bytes;
-    changes[last + 1] = changes[last + 1] - bytes;
-  }
-  Dim held, peak;
-  for (const Dim& change : changes) peak = max(peak, held = held + change);
-  return peak.value();
-}
-
 /// Scalars are numbers in formulas, and plain wide integers and booleans are dimensions, indices and masks.
 bool is_parameter(const Value* value) {
   if (!value || !value->constant || value->type.shape.empty()) return false;
@@ -151,13 +119,44 @@ int64_t ModelStatistics::count_of(Op op) const {
 
 SymbolicCount transposed_bytes(const Model& model) { return sum_over_one_run(model, bytes_transposed_by); }
 
+/// Each tensor is held from the operator that makes it to the last that reads it.
+int64_t peak_bytes_held(const Graph& graph, const std::vector<const Node*>& nodes) {
+  struct LiveRange {
+    const Value* value = nullptr;
+    size_t first = 0, last = 0;
+  };
+  std::vector<LiveRange> live_ranges(graph.value_count());
+  const auto touch = [&](const Value* value, size_t step) {
+    if (!value || value->constant) return;
+    LiveRange& live = live_ranges[value->id];
+    live = {value, live.value || !value->producer ? live.first : step, step};
+  };
+  for (const Value* input : graph.inputs()) touch(input, 0);
+  for (size_t step = 0; step < nodes.size(); ++step) {
+    for (const Value* value : concatenated(nodes[step]->inputs, nodes[step]->outputs)) touch(value, step);
+  }
+  for (const Output& output : graph.outputs()) touch(output.value, nodes.size());
+
+  std::vector<Dim> changes(nodes.size() + 2);
+  for (const auto& [value, first, last] : live_ranges) {
+    if (!value) continue;
+    const Dim bytes = bytes_held(value);
+    require(bytes.is_static(), "dimensions are dynamic");
+    changes[first] = changes[first] + bytes;
+    changes[last + 1] = changes[last + 1] - bytes;
+  }
+  Dim held, peak;
+  for (const Dim& change : changes) peak = max(peak, held = held + change);
+  return peak.value();
+}
+
 ModelStatistics statistics_of(const Model& model) {
   ModelStatistics statistics{.operators = operator_counts(model),
                              .multiply_adds = sum_over_one_run(model, multiply_adds_of),
                              .transposed_bytes = transposed_bytes(model),
                              .multiply_add_shares = shares_by_type(model)};
   count_parameters(model, statistics);
-  statistics.peak_activation_bytes.add([&] { return peak_bytes_held(model.main()); });
+  statistics.peak_activation_bytes.add([&] { return peak_bytes_held(model.main(), model.main().nodes()); });
   if (model.graphs.size() > 1) statistics.peak_activation_bytes.mark_inexact("a subgraph holds more while it runs");
   return statistics;
 }

@@ -20,6 +20,9 @@ int64_t total_of(const OperatorCounts& counts);
 /// In one run of the main graph.
 SymbolicCount transposed_bytes(const Model& model);
 
+/// The most that the activations hold at once if the nodes run in that order. Throws if a size is not known.
+int64_t peak_bytes_held(const Graph& graph, const std::vector<const Node*>& nodes);
+
 struct ModelStatistics {
   OperatorCounts operators;
   /// Stored in the file.

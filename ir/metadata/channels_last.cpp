@@ -7,9 +7,6 @@
 namespace circlet {
 namespace {
 
-/// One line a port: "input 0".
-constexpr std::string_view record_name = "circlet_channels_last";
-
 std::string record_line(PortKind kind, size_t position) {
   return fmt::format("{} {}\n", kind == PortKind::Input ? "input" : "output", position);
 }
@@ -23,7 +20,7 @@ void transpose_port(Graph& graph, PortKind kind, size_t position, const Ints& pe
 }  // namespace
 
 bool is_made_channels_last(const Model& model, PortKind kind, size_t position) {
-  const auto record = std::ranges::find(model.metadata, record_name, &Metadata::name);
+  const auto record = std::ranges::find(model.metadata, channels_last_entry, &Metadata::name);
   return record != model.metadata.end() && record->bytes.find(record_line(kind, position)) != std::string::npos;
 }
 
@@ -40,8 +37,8 @@ bool make_channels_last(Model& model, PortKind kind, const std::vector<std::stri
     const bool is_named = names.empty() || std::ranges::count(names, ports[position].name) > 0;
     if (!is_named || !is_image(ports[position]) || is_made_channels_last(model, kind, position)) continue;
     transpose_port(model.main(), kind, position, {0, 2, 3, 1});
-    auto record = std::ranges::find(model.metadata, record_name, &Metadata::name);
-    if (record == model.metadata.end()) record = model.metadata.insert(record, {std::string(record_name), ""});
+    auto record = std::ranges::find(model.metadata, channels_last_entry, &Metadata::name);
+    if (record == model.metadata.end()) record = model.metadata.insert(record, {std::string(channels_last_entry), ""});
     record->bytes += record_line(kind, position);
     changed = true;
   }
@@ -54,7 +51,7 @@ void restore_source_layout(Model& model) {
       if (is_made_channels_last(model, kind, position)) transpose_port(model.main(), kind, position, {0, 3, 1, 2});
     }
   }
-  std::erase_if(model.metadata, [](const Metadata& entry) { return entry.name == record_name; });
+  std::erase_if(model.metadata, [](const Metadata& entry) { return entry.name == channels_last_entry; });
 }
 
 }  // namespace circlet

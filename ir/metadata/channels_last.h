@@ -12,6 +12,9 @@
 
 namespace circlet {
 
+/// One line a port: "input 0".
+inline constexpr std::string_view channels_last_entry = "circlet_channels_last";
+
 /// Turns the named inputs or outputs (with no name, all of rank 4) from NCHW into NHWC by a TRANSPOSE.
 /// One that the model records as NHWC already stays. Throws for a name that is missing or not of rank 4.
 /// Returns whether it changed any.

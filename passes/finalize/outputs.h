@@ -18,5 +18,7 @@ bool defer_shapes(Model& model, PassContext& context);
 
 /// Orders the nodes by structure alone, so that a file does not depend on the way by which passes reached it.
 bool order_nodes(Graph& graph, PassContext& context);
+/// Takes another order if that lowers the peak of the activations' bytes.
+bool order_for_memory(Graph& graph, PassContext& context);
 
 }  // namespace circlet

@@ -21,10 +21,11 @@ std::vector<quantizer::RoundedLayer> layers_to_weigh(const Calibrated& c) {
 }
 
 /// It does not jump where 8 bits begin to fail.
-double intended_noise(const QuantizationState& state) {
+quantizer::Recipe::Ambition ambition(const QuantizationState& state) {
   const quantizer::Recipe::Precision& recipe = state.recipe.precision;
-  if (!state.narrow_noise) return recipe.intended_wide_noise;
-  return std::max(recipe.intended_noise, recipe.tolerable_noise * recipe.tolerable_noise / *state.narrow_noise);
+  if (!state.narrow_noise) return recipe.in_16_bits;
+  const double mirrored = recipe.tolerable_noise * recipe.tolerable_noise / *state.narrow_noise;
+  return {std::max(recipe.in_8_bits.noise, mirrored), recipe.in_8_bits.worth_of_a_decibel};
 }
 
 }  // namespace
@@ -38,13 +39,13 @@ void search_precisions(Model& model, PassContext& context) {
   if (!state.has_goal && !state.mixes_precisions()) {
     const double noise = joint_noise(graph.nodes(), layers, state.precisions, sensitivity);
     if (state.narrow_noise) state.narrow_noise = noise;
-    if (noise <= intended_noise(state)) return;
+    if (noise <= ambition(state).noise) return;
   }
   const quantizer::Cycles cycles{least_cycles(graph, state.precisions.narrow, context.target()),
                                  least_cycles(graph, DType::I16, context.target()), state.factors_for_8_bits};
   state.candidates = best_candidates(graph, layers, state.precisions, calibrated.pinned(), sensitivity, cycles,
                                      context.target(), state.recipe);
-  state.chosen = knee_of(state.candidates, intended_noise(state), state.recipe);
+  state.chosen = knee_of(state.candidates, ambition(state), state.recipe);
   if (!state.candidates.empty()) state.precisions = state.candidates[state.chosen].precisions;
 }
 

@@ -46,7 +46,9 @@ class Tradeoff {
  public:
   struct Choice {
     std::vector<const Node*> widened, with_residuals;
-    double noise = 0, cycles = 0;
+    /// The first includes the second.
+    double noise = 0, weights_noise = 0;
+    double cycles = 0, work = 0;
   };
 
   Tradeoff(const Graph& graph, const Precisions& precisions, std::vector<Part> parts, const Target& target)
@@ -71,9 +73,10 @@ class Tradeoff {
         terms_.push_back({items_of(layers), {items_[node->id]}, cycles.wide[node->id]});
         continue;
       }
+      const double work = precisions_.of(node) == DType::F32 ? 0 : layer_work(*node);
       const bool has_wide_kernel = !weights_spec(node->op) || takes_integers(target_, *node, DType::I16);
       terms_.push_back({{items_[node->id]}, {wide}, cycles.narrow[node->id]});
-      terms_.push_back({{narrow}, {items_[node->id]}, has_wide_kernel ? cycles.wide[node->id] : INFINITY});
+      terms_.push_back({{narrow}, {items_[node->id]}, has_wide_kernel ? cycles.wide[node->id] : INFINITY, 0, work});
     }
     for (const Value* value : computed_values(graph_)) {
       if (!value->producer || value->type.dtype != DType::F32) continue;
@@ -128,25 +131,31 @@ class Tradeoff {
         residuals_.push_back(&node);
         const double second_layer = std::max(cycles.wide[node.id], cycles_per_weight * size_of(layer));
         terms_.push_back({{items_[node.id]}, {cure}, INFINITY});
-        terms_.push_back({{narrow}, {cure}, second_layer + costs_.cycles(sum, DType::I16)});
+        terms_.push_back({{narrow}, {cure}, second_layer + costs_.cycles(sum, DType::I16), 0, layer_work(node)});
       }
       if (!precisions_.operators.at(node.output()->name).has_residual) add_noise({.layers = {&layer, 1}}, {cure});
     }
   }
 
-  void measure(const Sensitivity& sensitivity) {
+  /// All `layers` together can afford more samples than each alone, so they give the weights' noises their sum.
+  void measure(std::span<const RoundedLayer> layers, const Sensitivity& sensitivity) {
     for (size_t i = 0; const double noise : sensitivity(roundings_)) terms_[noisy_terms_[i++]].noise = noise;
+    double sum = 0;
+    for (const Term& term : terms_) sum += term.is_of_weights ? term.noise : 0;
+    const double correction = sum > 0 ? sensitivity({{.layers = layers}})[0] / sum : 1;
+    for (Term& term : terms_) term.noise *= term.is_of_weights ? correction : 1;
   }
 
-  /// The one with the least cycles + price * noise.
-  Choice best(double price) const {
+  /// The one with the least cycles + price * noise + toll * work.
+  Choice best(double price, double toll = 0) const {
     // The cut takes whole numbers, whose sum must not overflow.
     constexpr double largest_weight = 1e12;
     double all_cycles = 1;
     for (const Term& term : terms_) all_cycles += std::isfinite(term.cycles) ? term.cycles : 0;
     MinCut cut(parts_.size() + residuals_.size());
     for (const Term& term : terms_) {
-      const double share = std::min((term.cycles + price * term.noise) / all_cycles, term.noise > 0 ? 1.0 : 1e3);
+      const double share =
+          std::min((term.cycles + price * term.noise + toll * term.work) / all_cycles, term.noise > 0 ? 1.0 : 1e3);
       cut.add_cost(term.if_narrow, term.if_wide, std::llround(share * largest_weight));
     }
     cut.solve();
@@ -154,7 +163,8 @@ class Tradeoff {
     Choice choice;
     for (const Term& term : terms_) {
       if (std::ranges::all_of(term.if_narrow, is_wide) || std::ranges::none_of(term.if_wide, is_wide)) continue;
-      choice.noise += term.noise, choice.cycles += term.cycles;
+      choice.noise += term.noise, choice.cycles += term.cycles, choice.work += term.work;
+      if (term.is_of_weights) choice.weights_noise += term.noise;
     }
     for (const Part& part : parts_) {
       if (is_wide(items_[part[0]->id])) choice.widened.insert(choice.widened.end(), part.begin(), part.end());
@@ -171,12 +181,15 @@ class Tradeoff {
   struct Term {
     std::vector<size_t> if_narrow, if_wide;
     double cycles = 0, noise = 0;
+    /// The multiply-adds of a wide layer.
+    double work = 0;
+    bool is_of_weights = false;
   };
 
   void add_noise(Rounding rounding, std::vector<size_t> if_narrow) {
-    roundings_.push_back(std::move(rounding));
     noisy_terms_.push_back(terms_.size());
-    terms_.push_back({std::move(if_narrow), {wide}});
+    terms_.push_back({std::move(if_narrow), {wide}, 0, 0, 0, !rounding.layers.empty()});
+    roundings_.push_back(std::move(rounding));
   }
 
   std::vector<size_t> items_of(const std::vector<Use>& uses) const {
@@ -199,6 +212,40 @@ class Tradeoff {
   std::vector<Rounding> roundings_;
   std::vector<size_t> noisy_terms_;
 };
+
+Rounding in_narrow(Part operators, const Precisions& precisions) {
+  std::erase_if(operators, [&](const Node* node) { return bit_width(precisions.of(node)) != 8; });
+  return Rounding::in(operators);
+}
+
+/// Noises that were each measured alone, on few samples, do not quite add up. So some finalists run with all their
+/// activations rounded, and the estimates between them are corrected alike.
+void measure_finalists(std::vector<Candidate>& candidates, const std::vector<double>& weights_noises,
+                       const Graph& graph, const Sensitivity& sensitivity, const Recipe& recipe) {
+  // The last ones differ only in their weights.
+  size_t mixed = 0;
+  while (mixed < candidates.size() && candidates[mixed].noise > weights_noises[mixed]) ++mixed;
+  if (mixed == 0 || candidates.size() == 1) return;
+  const size_t last = mixed - 1, count = std::clamp<size_t>(mixed, 2, recipe.precision.finalists);
+  const auto position = [&](size_t finalist) { return finalist * last / (count - 1); };
+  std::vector<Rounding> roundings;
+  for (size_t k = 0; k < count; ++k) roundings.push_back(in_narrow(graph.nodes(), candidates[position(k)].precisions));
+  std::vector<double> corrections = sensitivity(roundings);
+  for (size_t k = 0; k < count; ++k) {
+    const double estimate = candidates[position(k)].noise - weights_noises[position(k)];
+    corrections[k] = corrections[k] > 0 ? corrections[k] / estimate : 1;
+  }
+  for (size_t i = 0, k = 0; i <= last; ++i) {
+    if (i > position(k + 1)) ++k;
+    const size_t span = std::max<size_t>(position(k + 1) - position(k), 1);
+    const double way = static_cast<double>(i - position(k)) / static_cast<double>(span);
+    const double correction = corrections[k] * std::pow(corrections[k + 1] / corrections[k], way);
+    candidates[i].noise = weights_noises[i] + (candidates[i].noise - weights_noises[i]) * correction;
+  }
+  double least = INFINITY;
+  std::erase_if(candidates,
+                [&](const Candidate& each) { return std::exchange(least, std::min(least, each.noise)) <= each.noise; });
+}
 
 }  // namespace
 
@@ -227,10 +274,9 @@ void narrow_movement(const Graph& graph, Precisions& precisions, const std::set<
 
 double joint_noise(Part operators, std::span<const RoundedLayer> layers, const Precisions& precisions,
                    const Sensitivity& sensitivity) {
-  std::erase_if(operators, [&](const Node* node) { return bit_width(precisions.of(node)) != 8; });
-  Rounding all = Rounding::in(operators);
+  Rounding all = in_narrow(std::move(operators), precisions);
   all.layers = layers;
-  return operators.empty() && layers.empty() ? 0 : sensitivity({all})[0];
+  return all.operators.empty() && layers.empty() ? 0 : sensitivity({all})[0];
 }
 
 std::vector<Candidate> best_candidates(const Graph& graph, std::span<const RoundedLayer> layers,
@@ -246,40 +292,56 @@ std::vector<Candidate> best_candidates(const Graph& graph, std::span<const Round
   tradeoff.add_cycles(cycles);
   tradeoff.add_activations();
   tradeoff.add_weights(layers, pinned, cycles);
-  tradeoff.measure(sensitivity);
+  tradeoff.measure(layers, sensitivity);
 
   // Depthwise and transposed convolutions do not add to the budget, so that it holds however they are counted.
   double budget = recipe.precision.max_int16_share < 1 ? 0 : INFINITY;
   for (const Node* node : graph.nodes()) {
     if (node->op == Op::FullyConnected || node->op == Op::Conv2D)
       budget += recipe.precision.max_int16_share * layer_work(*node);
-    if (precisions.of(node) == DType::I16) budget -= layer_work(*node);
   }
   // A higher price only ever widens more. The last one is a million times the model's cycles.
   constexpr int steps_per_doubling = 8, first_step = -8 * steps_per_doubling, last_step = 20 * steps_per_doubling;
   const double unit = tradeoff.best(0).cycles + 1;
+  // Layers that are wide from the start may have used up the budget.
+  double pinned_work = 0;
+  for (const Node* node : graph.nodes()) pinned_work += precisions.of(node) == DType::I16 ? layer_work(*node) : 0;
+  budget = std::max(budget, pinned_work);
+  // Where a price would pass the budget, a rising toll on wide layers leaves them to those that gain the most.
+  const double largest_toll = 1e3 * unit;
+  double toll = 0;
+  const auto best_within_budget = [&](double price) {
+    Tradeoff::Choice choice = tradeoff.best(price, toll);
+    while (choice.work > budget && toll < largest_toll) {
+      toll = std::max(toll * std::exp2(1.0 / steps_per_doubling), unit / choice.work / 1024);
+      choice = tradeoff.best(price, toll);
+    }
+    return choice;
+  };
   std::vector<Candidate> candidates;
+  std::vector<double> weights_noises;
   for (int step = first_step; step <= last_step; ++step) {
-    const auto [widened, with_residuals, noise, total] =
-        tradeoff.best(unit * std::exp2(static_cast<double>(step) / steps_per_doubling));
-    double work = 0;
-    for (const Node* node : concatenated(widened, with_residuals)) work += layer_work(*node);
-    if (work > std::max(budget, 0.0)) break;
+    const auto [widened, with_residuals, noise, weights_noise, total, work] =
+        best_within_budget(unit * std::exp2(static_cast<double>(step) / steps_per_doubling));
+    if (work > budget) break;
     if (!candidates.empty() && noise >= candidates.back().noise) continue;
+    while (!candidates.empty() && total <= candidates.back().cycles) candidates.pop_back(), weights_noises.pop_back();
     Precisions& chosen = candidates.emplace_back(Candidate{precisions, noise, total}).precisions;
     for (const Node* node : widened) chosen.set(*node, DType::I16);
     for (const Node* node : with_residuals) chosen.operators.at(node->output()->name).has_residual = true;
     narrow_movement(graph, chosen, pinned);
+    weights_noises.push_back(weights_noise);
   }
+  measure_finalists(candidates, weights_noises, graph, sensitivity, recipe);
   return candidates;
 }
 
-size_t knee_of(const std::vector<Candidate>& candidates, double intended_noise, const Recipe& recipe) {
+size_t knee_of(const std::vector<Candidate>& candidates, const Recipe::Ambition& ambition, const Recipe& recipe) {
   // Above the tolerable noise a decibel is worth any cycles, and below it only a few.
   const auto score = [&](const Candidate& each) {
     const auto decibels_above = [&](double goal) { return 10 * std::log10(std::max(each.noise / goal, 1.0)); };
     return std::log1p(each.cycles) + decibels_above(recipe.precision.tolerable_noise) +
-           recipe.precision.worth_of_a_decibel * decibels_above(intended_noise);
+           ambition.worth_of_a_decibel * decibels_above(ambition.noise);
   };
   return std::ranges::min_element(candidates, {}, score) - candidates.begin();
 }

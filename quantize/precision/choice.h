@@ -35,14 +35,14 @@ struct Candidate {
   double noise, cycles;
 };
 
-/// The choices that no other beats in both, with each added operator counted, and the cheapest first. They end where
-/// the wide layers have the recipe's share. The operators in `pinned` stay as they are.
+/// The choices that no other beats in both, with each added operator counted, and the cheapest first. The wide
+/// layers have at most the recipe's share. The operators in `pinned` stay as they are.
 std::vector<Candidate> best_candidates(const Graph& graph, std::span<const RoundedLayer> layers,
                                        const Precisions& precisions, const std::set<const Node*>& pinned,
                                        const Sensitivity& sensitivity, const Cycles& cycles, const Target& target,
                                        const Recipe& recipe);
 
 /// The position of the one beyond which less noise is not worth its cycles, or is less than is intended.
-size_t knee_of(const std::vector<Candidate>& candidates, double intended_noise, const Recipe& recipe);
+size_t knee_of(const std::vector<Candidate>& candidates, const Recipe::Ambition& ambition, const Recipe& recipe);
 
 }  // namespace circlet::quantizer

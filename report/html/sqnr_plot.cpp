@@ -98,6 +98,12 @@ Section sqnr_section(const QuantizationError& error) {
             Html(R"(<th>tensor</th><th>operator</th><th class="number">alone</th><th class="number">accumulated</th>)"),
             rows));
   }
+  Html samples;
+  for (const auto& [decibels, name] : error.worst_samples)
+    samples.add("<tr><th><code>{}</code></th><td class=\"number\">{:.1f} dB</td></tr>\n", name, decibels);
+  if (error.worst_samples.size() > 1 && !error.has_generated_inputs)
+    body.add("<h3>The samples that lost the most</h3>{}",
+             table(Html(R"(<th>sample</th><th class="number">SQNR</th>)"), samples));
   return {"Quantization error", body};
 }
 

@@ -193,7 +193,7 @@ def case_of(each, folder):
 
 
 def without_limits(folder):
-    """A target that writes each node as it comes. Costs of wide strides, or those of the U85, would choose other forms."""
+    """A target that writes each node as it comes. The costs of wide strides, or the U85's, choose other forms."""
     names = list(tomllib.loads((ROOT / f"target/builtin/{U55}.toml").read_text())["limits"])
     (folder / "naive.toml").write_text(f"extends = '{U55}'\ncpu = []\nwithout = {names}\ncosts.max_stride = 99")
     return folder / "naive.toml"

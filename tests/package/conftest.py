@@ -6,8 +6,10 @@ import subprocess
 import sys
 import venv
 
+import numpy as np
 import onnx.parser
 import pytest
+from PIL import Image
 
 from harness.tools import ROOT
 
@@ -18,6 +20,11 @@ image (float[1,2,4,4] left, float[1,2,4,4] right) => (float[1,2,4,4] y)
   sum = Add(left, right)
   y = Conv(sum, w)
 }
+"""
+CAMERA_MODEL = """
+<ir_version: 8, opset_import: ["" : 17]>
+camera (float[1,3,8,8] picture) => (float[1,2,8,8] y)
+<float[2,3,1,1] w = {1, 2, 3, -3, 1, 2}> { y = Conv(picture, w) }
 """
 
 
@@ -65,6 +72,10 @@ def samples(clean_bin, tmp_path_factory):
     shutil.copy(ROOT / "res/encoder/model.onnx", folder)
     shutil.copytree(ROOT / "res/encoder/test_data_set_0", folder / "data")
     onnx.save(onnx.parser.parse_model(IMAGE_MODEL), folder / "image.onnx")
+    onnx.save(onnx.parser.parse_model(CAMERA_MODEL), folder / "camera.onnx")
+    (folder / "photos").mkdir()
+    for number, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (10, 8, 8, 3), np.uint8)):
+        Image.fromarray(pixels).save(folder / f"photos/{number}.png")
     for arguments in (["model.circle"], ["npu.circle", "--target=npu"]):
         subprocess.run([clean_bin / "onnx2circle", "model.onnx", *arguments], cwd=folder, check=True)
     return folder

@@ -443,3 +443,19 @@ def test_a_model_may_be_onnx(encoder, feed, tmp_path):
     assert len(results) == 2
     for result in (*results, *model.run(feed).values()):
         np.testing.assert_allclose(result, stored("output_0"), atol=1e-4)
+
+
+def test_a_goal_may_be_a_function_of_the_model(feed):
+    def error_of(model):
+        return np.abs(model.run(feed)["output"] - stored("output_0")).max()
+
+    options = {"target": "ethos-u85", "quantize": "int8", "calibration": ENCODER.parent, "output_type": "float32"}
+    feed = {name: value.astype(np.int32) for name, value in feed.items()}
+    cheapest = error_of(circlet.convert(ENCODER, goal=lambda _: True, **options))
+    assert (
+        error_of(circlet.convert(ENCODER, goal=lambda model: error_of(model) < cheapest / 2, **options)) < cheapest / 2
+    )
+    with pytest.raises(circlet.Error, match="no plan holds the goal"):
+        circlet.convert(ENCODER, goal=lambda _: False, **options)
+    with pytest.raises(ZeroDivisionError):
+        circlet.convert(ENCODER, goal=lambda _: 1 / 0, **options)

@@ -19,8 +19,12 @@ class ThreeLayers : public testing::Test {
     const auto sensitivity = [&](const std::vector<Rounding>& roundings) {
       std::vector<double> found;
       for (const Rounding& each : roundings) {
-        const Value* first = each.operands.empty() ? each.results.at(0) : each.operands[0].node->inputs[0];
-        found.push_back(noises.contains(first->name) ? noises.at(first->name) : 0);
+        std::set<std::string> rounded;
+        for (const auto& [node, operand] : each.operands) rounded.insert(node->inputs[operand]->name);
+        for (const Value* result : each.results) rounded.insert(result->name);
+        double sum = 0;
+        for (const auto& [name, noise] : noises) sum += rounded.contains(name) ? noise : 0;
+        found.push_back(each.operators.size() > 3 ? sum * together : sum);
       }
       return found;
     };
@@ -30,7 +34,7 @@ class ThreeLayers : public testing::Test {
     const std::vector<Candidate> found =
         best_candidates(model.main(), {}, narrow, pinned, sensitivity, cycles, *target, recipe);
     for (const auto& [name, precision] :
-         found.at(knee_of(found, recipe.precision.intended_noise, recipe)).precisions.operators)
+         found.at(knee_of(found, recipe.precision.in_8_bits, recipe)).precisions.operators)
       names += precision.dtype == DType::I16 ? name + " " : "";
     return names;
   }
@@ -65,6 +69,8 @@ class ThreeLayers : public testing::Test {
   std::shared_ptr<const Target> target = load_target("litert");
   Precisions narrow = uniform_precisions(model.main(), DType::I8, *target, true);
   Recipe recipe;
+  /// How much the noises of a whole choice exceed their sum.
+  double together = 1;
   TemporaryFolder folder;
 };
 
@@ -75,6 +81,12 @@ TEST_F(ThreeLayers, BothSidesOfANoisyTensorAreWidenedWithinTheShare) {
   EXPECT_EQ(widened({{"medium", 0.5}}), "large medium ");
   recipe.precision.max_int16_share = 0.2;
   EXPECT_EQ(widened({{"x", 0.01}, {"medium", 0.01}}), "small ");
+}
+
+TEST_F(ThreeLayers, TheFinalistsAreJudgedAsAWhole) {
+  EXPECT_EQ(widened({{"x", 1e-4}}), "");
+  together = 100;
+  EXPECT_EQ(widened({{"x", 1e-4}}), "small ");
 }
 
 TEST_F(ThreeLayers, AQuietLayerIsWidenedIfItsConversionsWouldCostMore) {

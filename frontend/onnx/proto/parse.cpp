@@ -162,6 +162,7 @@ SourceModel parse_model_file(const ModelSource& source) {
   for (const auto& opset : proto.opset_import()) {
     if (domain_prefix(opset.domain()).empty()) model.opset = opset.version();
   }
+  for (const auto& entry : proto.metadata_props()) model.metadata[entry.key()] = entry.value();
   for (auto& function : *proto.mutable_functions()) {
     const std::string name = qualified_name(function, function.name(), function_overload_field);
     require(model.functions.emplace(name, converter.function(function)).second, "function {} is defined twice",

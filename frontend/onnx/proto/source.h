@@ -91,6 +91,7 @@ struct SourceModel {
   std::map<std::string, SourceFunction> functions;
   /// The version of ONNX's own domain.
   int64_t opset = 0;
+  std::map<std::string, std::string> metadata = {};
 };
 
 /// `node "name" (Add)`, as errors name it.
