@@ -24,6 +24,8 @@ struct Program {
   std::vector<Instruction> instructions;
   /// By value id. Each is loaded when it is first read.
   Tensors constants;
+  /// Among the instructions, by node id.
+  std::vector<size_t> positions;
 };
 
 Ints subgraphs_called_by(const Node& node) {
@@ -86,7 +88,7 @@ class Interpreter::Engine {
     prepare(static_cast<int64_t>(options.graph));
   }
 
-  Tensors run_main(Tensors inputs, const Observer& after, const Observer& before, const Recall& recall) {
+  Tensors run_main(Tensors inputs, const Observer& after, const Observer& before) {
     Program& main = programs_.at(static_cast<int64_t>(options_.graph));
     const size_t count = main.graph->inputs().size();
     require(inputs.size() == count, "the model takes {} inputs, not {}", count, inputs.size());
@@ -94,9 +96,15 @@ class Interpreter::Engine {
     check_inputs(*main.graph, inputs);
     check_symbolic_dims(*main.graph, inputs);
     subgraph_instructions_ = loop_depth_ = 0;
-    Tensors outputs = run(main, inputs, after, before, recall);
+    Tensors outputs = run(main, inputs, after, before);
     runtime_.memory.trim();
     return outputs;
+  }
+
+  Tensors run_node(const Node& node, Tensors operands, const Observer& before) {
+    Program& main = programs_.at(static_cast<int64_t>(options_.graph));
+    subgraph_instructions_ = loop_depth_ = 0;
+    return run(main, main.instructions[main.positions.at(node.id)], std::move(operands), before);
   }
 
  private:
@@ -104,8 +112,10 @@ class Interpreter::Engine {
   void prepare(int64_t index) {
     if (programs_.contains(index)) return;
     const Graph& graph = model_.graphs.at(index);
-    Program& program = programs_[index] = {&graph, {}, Tensors(graph.value_count())};
+    Program& program =
+        programs_[index] = {&graph, {}, Tensors(graph.value_count()), std::vector<size_t>(graph.node_count())};
     for (const Node* node : graph.nodes()) {
+      program.positions[node->id] = program.instructions.size();
       Instruction& instruction = program.instructions.emplace_back(node);
       in_context([&] { return describe(*node); },
                  [&] {
@@ -131,8 +141,8 @@ class Interpreter::Engine {
     }
   }
 
-  Tensor fetch(Program& program, const Tensors& values, const Value& value) const {
-    if (values[value.id]) return values[value.id];
+  Tensor fetch(Program& program, Tensor computed, const Value& value) const {
+    if (computed) return computed;
     if (!value.constant) fail<Unsupported>("{} is a variable, and the interpreter keeps no state", quote(value.name));
     Tensor& constant = program.constants[value.id];
     if (!constant) constant = value.constant->load();
@@ -140,32 +150,31 @@ class Interpreter::Engine {
     return as_held(constant);
   }
 
-  Tensors run(Program& program, const Tensors& inputs, const Observer& after = {}, const Observer& before = {},
-              const Recall& recall = {}) {
+  Tensors run(Program& program, const Tensors& inputs, const Observer& after = {}, const Observer& before = {}) {
     const Graph& graph = *program.graph;
     Tensors values(graph.value_count());
     for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs()[i]->id] = inputs[i];
     for (const Instruction& instruction : program.instructions) {
       const Node& node = *instruction.node;
-      const Tensors* known = recall ? recall(node) : nullptr;
-      Tensors results =
-          known ? *known
-                : in_context([&] { return describe(node); }, [&] { return run(program, instruction, values, before); });
+      Tensors operands(node.inputs.size());
+      for (size_t i = 0; i < operands.size(); ++i) operands[i] = node.inputs[i] ? values[node.inputs[i]->id] : Tensor();
+      Tensors results = in_context([&] { return describe(node); },
+                                   [&] { return run(program, instruction, std::move(operands), before); });
       if (after) after(node, results);
       for (size_t i = 0; i < results.size(); ++i) values[node.outputs[i]->id] = std::move(results[i]);
       for (const size_t id : instruction.dying) values[id] = {};
     }
     Tensors outputs;
-    for (const Output& output : graph.outputs()) outputs.push_back(fetch(program, values, *output.value));
+    for (const Output& output : graph.outputs())
+      outputs.push_back(fetch(program, values[output.value->id], *output.value));
     return outputs;
   }
 
-  Tensors run(Program& program, const Instruction& instruction, const Tensors& values, const Observer& before) {
+  Tensors run(Program& program, const Instruction& instruction, Tensors operands, const Observer& before) {
     const Node& node = *instruction.node;
-    Tensors operands(node.inputs.size());
     for (size_t i = 0; i < operands.size(); ++i) {
       if (!node.inputs[i] || (instruction.prepared && instruction.prepared->has_packed(i))) continue;
-      operands[i] = fetch(program, values, *node.inputs[i]);
+      operands[i] = fetch(program, std::move(operands[i]), *node.inputs[i]);
     }
     if (before) before(node, operands);
     if (loop_depth_ > 0 && instruction.prepared) loop_work_ += work_of(node, operands);
@@ -218,8 +227,13 @@ Interpreter::Interpreter(const Model& model, InterpreterOptions options)
 
 Interpreter::~Interpreter() = default;
 
-Tensors Interpreter::run(const Tensors& inputs, const Observer& after, const Observer& before, const Recall& recall) {
-  return engine_->run_main(inputs, after, before, recall);
+Tensors Interpreter::run(const Tensors& inputs, const Observer& after, const Observer& before) {
+  return engine_->run_main(inputs, after, before);
+}
+
+Tensors Interpreter::run_node(const Node& node, Tensors operands, const Observer& before) {
+  return in_context([&] { return describe(node); },
+                    [&] { return engine_->run_node(node, std::move(operands), before); });
 }
 
 }  // namespace circlet

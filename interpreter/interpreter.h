@@ -38,17 +38,15 @@ class Interpreter {
   /// are valid only during the call. It may put others of the same type in their place.
   using Observer = std::function<void(const Node& node, std::vector<Tensor>& tensors)>;
 
-  /// Gives the results of a node of the main graph, which then does not run, or null.
-  using Recall = std::function<const std::vector<Tensor>*(const Node& node)>;
-
   /// Throws, naming the node, if the model holds something that cannot be run.
   explicit Interpreter(const Model& model, InterpreterOptions options = {});
   ~Interpreter();
 
   /// Checks the inputs against the model; their extents bind its dynamic dimensions.
   /// The results stay valid for as long as the caller holds them.
-  std::vector<Tensor> run(const std::vector<Tensor>& inputs, const Observer& after = {}, const Observer& before = {},
-                          const Recall& recall = {});
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs, const Observer& after = {}, const Observer& before = {});
+  /// One node of the main graph. The places of constants among its operands are left empty.
+  std::vector<Tensor> run_node(const Node& node, std::vector<Tensor> operands, const Observer& before = {});
 
  private:
   class Engine;

@@ -16,6 +16,16 @@ const InputMoments* Statistics::moments_of(const Node& layer) const {
   return found == moments.end() ? nullptr : found->second.get();
 }
 
+void Statistics::forget_outdated_moments(const std::vector<const Node*>& layers) {
+  for (const Node* layer : layers) {
+    const auto then = weights_at_moments.find(layer->output()->name);
+    const std::optional<Constant>& now = layer->inputs[weights_operand(layer->op)]->constant;
+    if (then != weights_at_moments.end() && (!now || then->second.identity() != now->identity()))
+      moments.erase(then->first);
+  }
+  weights_at_moments.clear();
+}
+
 Statistics observe(const Model& model, const SampleSource& samples, const Recipe& recipe, const Wanted& wanted,
                    Statistics known, const Host& host) {
   const Graph& graph = model.graphs.at(wanted.graph);
@@ -55,6 +65,11 @@ Statistics observe(const Model& model, const SampleSource& samples, const Recipe
   };
   for_each_sample(model, samples, run, wanted.graph);
   known.moments.merge(moments.moments());
+  for (const Node* layer : layers) {
+    if (known.moments_of(*layer))
+      known.weights_at_moments.insert_or_assign(layer->output()->name,
+                                                *layer->inputs[weights_operand(layer->op)]->constant);
+  }
   return known;
 }
 

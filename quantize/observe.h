@@ -18,10 +18,13 @@ struct Statistics {
   std::map<std::string, TensorStatistics> tensors;
   std::map<std::string, NormObserver> norms;
   LayerMoments moments;
+  /// The weights that each of those layers had. A rewrite that changes what a layer reads also changes these.
+  std::map<std::string, Constant> weights_at_moments;
 
   /// These are null for what has not been observed.
   const TensorStatistics* of(const Value& value) const;
   const InputMoments* moments_of(const Node& layer) const;
+  void forget_outdated_moments(const std::vector<const Node*>& layers);
 };
 
 struct Wanted {

@@ -2,6 +2,7 @@
 
 // Every constant of the quantizer that is a choice, and not a fact about a kernel or a number format.
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -92,6 +93,9 @@ struct Recipe {
 
     /// The multiply-adds that measuring all parts may take, which is a few seconds, and what one element counts for.
     double affordable_work = 4e11, work_of_an_element = 40;
+    /// In a graph of more nodes than this, a part's noise is followed through so many, which are a few blocks of a
+    /// transformer. Only so many parts are followed to the end.
+    size_t shallow_nodes = 512, horizon = 96, probes = 48;
   } precision;
 
   struct Norms {

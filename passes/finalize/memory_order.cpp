@@ -84,7 +84,8 @@ class EagerFreeing {
     if (has_run_[node.id]) return;
     has_run_[node.id] = true;
     order.push_back(&node);
-    for (const Value* value : activations_among(concatenated(node.inputs, node.outputs))) {
+    // The last reader of an operand is tried first, since it frees what has waited longer.
+    for (const Value* value : concatenated(node.outputs, activations_among(node.inputs))) {
       if (value->producer == &node || --readers_left_[value->id] == 1)
         std::ranges::transform(value->uses, std::back_inserter(candidates_), &Use::node);
     }

@@ -45,14 +45,14 @@ Expr weighted_sum(Expr p, Expr values, const ProductRecipe& recipe) {
   return of_small + product_by_heads(activated(Op::Add, -t, Activation::Relu), values, recipe);
 }
 
-Expr refined_product(const Match& m, const ProductRecipe& recipe) {
+Expr refined_product(const Match& m, bool has_caches, const ProductRecipe& recipe) {
   const Attributes& flags = m.root().attributes;
   const Expr lhs = transposed_if(flags[attr::adjoint_lhs], m.input(0)),
              rhs = transposed_if(flags[attr::adjoint_rhs], m.input(1));
   if (holds_probabilities(lhs.value())) return weighted_sum(lhs, rhs, recipe);
   // The mean of a cache would take in its unused rows.
-  return m.input(1).value()->producer || m.input(1).is_constant() ? centred_product(lhs, rhs, recipe)
-                                                                  : product_by_heads(lhs, rhs, recipe);
+  const bool reads_cache = has_caches && !m.input(1).value()->producer && !m.input(1).is_constant();
+  return (reads_cache ? product_by_heads : centred_product)(lhs, rhs, recipe);
 }
 
 }  // namespace
@@ -66,7 +66,7 @@ Rule refine_narrow_product(const PassContext& context) {
           return {};
         const Graph& graph = m.builder().graph();
         const size_t first = graph.node_count();
-        const Expr result = refined_product(m, state->recipe.products);
+        const Expr result = refined_product(m, state->float_steps != nullptr, state->recipe.products);
         for (size_t id = first; id < graph.node_count(); ++id)
           precisions.set(graph.node(id), graph.node(id).op == Op::BatchMatMul ? precisions.narrow : DType::I16);
         return result;

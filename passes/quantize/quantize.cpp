@@ -211,6 +211,7 @@ bool quantize_activations(Model& model, PassContext& context) {
   Wanted wanted;
   for (const Graph& graph : model.graphs)
     wanted.layers = concatenated(wanted.layers, layers_of_few_bits(graph, state.precisions, context.target()));
+  state.statistics.forget_outdated_moments(wanted.layers);
   update_statistics(model, context, wanted);
   update_precisions(model, context);
   state.precisions.caches = cache_type(context);

@@ -13,11 +13,11 @@ namespace {
 std::vector<quantizer::RoundedLayer> layers_to_weigh(const Calibrated& c) {
   using namespace quantizer;
   if (c.model.signatures.size() > 1 || c.context.options().kv_cache || c.state.recipe.weights.keeps_grids) return {};
-  const Wanted wanted{.ranges = false,
-                      .layers = layers_of_few_bits(c.model.main(), c.state.precisions, c.context.target())};
-  const Statistics moments =
-      observe(c.model, c.state.samples.calibration, c.state.recipe, wanted, {}, c.context.host());
-  return rounded_layers(wanted.layers, moments, c.ranges, c.state.precisions, c.context.target(), c.state.recipe);
+  const std::vector<const Node*> layers = layers_of_few_bits(c.model.main(), c.state.precisions, c.context.target());
+  QuantizationState& state = *c.context.quantization;
+  state.statistics = observe(c.model, state.samples.calibration, state.recipe, {.ranges = false, .layers = layers},
+                             std::move(state.statistics), c.context.host());
+  return rounded_layers(layers, state.statistics, c.ranges, state.precisions, c.context.target(), state.recipe);
 }
 
 /// It does not jump where 8 bits begin to fail.

@@ -54,50 +54,45 @@ std::vector<Tensor> run_with(const Node& node, const std::vector<Tensor>& operan
 WeightNoiseMeter::WeightNoiseMeter(const Model& model, const std::vector<DataSet>& samples, bool gives_logits)
     : graph_(model.main()), interpreter_(model, {.threads = all_cores()}), gives_logits_(gives_logits) {
   for (const DataSet& sample : samples) {
-    ExactRun& run = runs_.emplace_back(sample.inputs);
-    run.results.resize(graph_.node_count());
-    run.outputs = interpreter_.run(
-        run.inputs, [&](const Node& node, const std::vector<Tensor>& results) { run.results[node.id] = results; });
+    ExactRun& run = runs_.emplace_back(ExactRun{{graph_, interpreter_, sample.inputs}});
     if (!gives_logits) continue;
-    const Tensor likely = evaluate(Op::Softmax, std::array{run.outputs[0]}, {attr::beta(1)})[0];
+    const Tensor likely = evaluate(Op::Softmax, std::array{run.recording.outputs()[0]}, {attr::beta(1)})[0];
     run.probabilities.assign(likely.as<float>().begin(), likely.as<float>().end());
   }
 }
 
 double WeightNoiseMeter::noise_of(const Constant& exact, const Tensor& rounded) {
   const std::string identity = exact.identity();
-  std::vector<bool> reads_it(graph_.node_count()), is_changed(graph_.node_count());
-  for (const Node* node : graph_.nodes()) {
-    for (const Value* x : node->inputs) {
-      if (x && x->constant && x->constant->extents() == exact.extents() && x->constant->identity() == identity)
-        reads_it[node->id] = is_changed[node->id] = true;
-      if (x && x->producer && is_changed[x->producer->id]) is_changed[node->id] = true;
-    }
-  }
+  const auto reads_it = [&](const Node* node) {
+    return std::ranges::any_of(node->inputs, [&](const Value* x) {
+      return x && x->constant && x->constant->extents() == exact.extents() && x->constant->identity() == identity;
+    });
+  };
+  std::vector<const Node*> readers = graph_.nodes();
+  std::erase_if(readers, std::not_fn(reads_it));
   double noise = 0;
-  for (const ExactRun& run : runs_) {
-    std::vector<Tensor> instead;
-    const auto before = [&](const Node& node, const std::vector<Tensor>& operands) {
-      if (reads_it[node.id]) instead = run_with(node, operands, identity, rounded);
-    };
-    const auto after = [&](const Node& node, std::vector<Tensor>& results) {
-      if (reads_it[node.id]) results = instead;
-    };
-    const auto recall = [&](const Node& node) { return is_changed[node.id] ? nullptr : &run.results[node.id]; };
-    // Rounding may change a shape or spoil an index, which counts as the loss of all.
-    if (try_input([&] { noise += distance(run, interpreter_.run(run.inputs, after, before, recall)); })) return 1;
-  }
+  const auto add_noise = [&](const ExactRun& run) {
+    Replay replay(run.recording, readers);
+    while (const Node* node = replay.next(run.recording.end())) {
+      std::vector<Tensor> operands = replay.operands_of(*node);
+      replay.give(*node, reads_it(node) ? run_with(*node, operands, identity, rounded)
+                                        : interpreter_.run_node(*node, std::move(operands)));
+    }
+    noise += distance(run, replay.outputs());
+  };
+  // Rounding may change a shape or spoil an index, which counts as the loss of all.
+  if (try_input([&] { std::ranges::for_each(runs_, add_noise); })) return 1;
   return std::isfinite(noise) ? noise / static_cast<double>(runs_.size()) : 1;
 }
 
 double WeightNoiseMeter::distance(const ExactRun& exact, const std::vector<Tensor>& outputs) const {
   double noise = 0;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    require(outputs[i].extents() == exact.outputs[i].extents(), "an output has changed its shape");
-    if (gives_logits_) return small_divergence(exact.outputs[0], outputs[0], exact.probabilities);
+    require(outputs[i].extents() == exact.recording.outputs()[i].extents(), "an output has changed its shape");
+    if (gives_logits_) return small_divergence(exact.recording.outputs()[0], outputs[0], exact.probabilities);
     if (outputs[i].dtype() != DType::F32) continue;
     SignalToNoise ratio;
-    ratio.add(exact.outputs[i], outputs[i]);
+    ratio.add(exact.recording.outputs()[i], outputs[i]);
     noise += std::pow(10, -ratio.decibels() / 10);
   }
   return noise;

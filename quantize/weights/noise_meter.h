@@ -1,7 +1,7 @@
 #pragma once
 
 #include "data/data_sets.h"
-#include "interpreter/interpreter.h"
+#include "quantize/calibration/replay.h"
 
 namespace circlet::quantizer {
 
@@ -17,9 +17,7 @@ class WeightNoiseMeter {
 
  private:
   struct ExactRun {
-    std::vector<Tensor> inputs, outputs = {};
-    /// By node.
-    std::vector<std::vector<Tensor>> results = {};
+    Recording recording;
     std::vector<float> probabilities = {};
   };
 

@@ -19,12 +19,12 @@ def quantized(case, folder, flags):
 def test_a_layer_whose_weights_hold_the_noise_gets_a_residual_one(tmp_path):
     """One large weight, on an input that is nearly silent, leaves the others of its row few codes."""
     first = normal(16, 16)
-    first[0] = 60
+    first[0] = 200
     loudness = np.float32([0.01] + [1] * 15)
     graph = "(float[8,16] x) => (float[8,16] y) { a = Tanh(x)  b = MatMul(a, first)  y = Tanh(b) }"
     case = text_case(tmp_path, graph, [normal(8, 16) * loudness], constants={"first": first / 8})
     _, samples = with_samples(case, tmp_path, lambda seed: [normal(8, 16, seed=seed) * loudness])
-    flags = f"--quantize int16 {samples} {FLOAT_PORTS} --O0"
+    flags = f"--quantize int16 {samples} {FLOAT_PORTS}"
     layers = {"layers": [{"name": "b", "dtype": "int16"}]}
     (tmp_path / "plain.json").write_text(json.dumps(layers))
     layers["layers"][0]["residual"] = True
