@@ -320,6 +320,20 @@ PipelineBuilder start_of_pipeline(const Model& model, PassContext& context) {
   return p;
 }
 
+/// What is done for the sake of 8 bits only costs where hardly any are left. So that is started again, as for int16.
+void run_until_precisions(Model& model, PassContext& context, const PassObserver& observer) {
+  std::optional<Model> source = context.options().calibrates() ? std::optional(model.clone()) : std::nullopt;
+  PipelineBuilder p = start_of_pipeline(model, context);
+  if (context.options().quantize) add_calibration(p, model, context);
+  run_phases(p.phases, model, context, observer);
+  if (!source || !gains_nothing_from_8_bits(model, context)) return;
+  PipelineOptions wide = context.options();
+  wide.quantize = DType::I16;
+  context.restart(std::move(wide));
+  context.notify("the few layers that could keep 8 bits would save no time, so the model is quantized as for int16");
+  run_until_precisions(model = std::move(*source), context, observer);
+}
+
 }  // namespace
 
 void optimize(Model& model, PassContext& context, const PassObserver& observer) {
@@ -328,9 +342,7 @@ void optimize(Model& model, PassContext& context, const PassObserver& observer) 
   // ONE's execution plan holds only for the graph that it was made for.
   const std::string planned = std::ranges::any_of(model.metadata, is_execution_plan) ? to_text(model.main()) : "";
   const Advice advice(model);
-  PipelineBuilder p = start_of_pipeline(model, context);
-  if (options.quantize) add_calibration(p, model, context);
-  run_phases(p.phases, model, context, observer);
+  run_until_precisions(model, context, observer);
   const auto finish = [&] {
     PipelineBuilder rest(context);
     if (options.is_lossy()) add_quantize(rest, context);

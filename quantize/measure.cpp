@@ -44,6 +44,12 @@ QuantizationError measure(const Model& exact, const Model& quantized, const std:
   QuantizationError error =
       measure_quantization_error({"the float model", a}, {"the quantized model", b}, samples,
                                  {.threads = all_cores(), .host = host}, 1, states_of(quantized).pairs);
+  // A few samples may have been lucky, so each figure is lowered by its standard error, up to a doubling of the noise.
+  constexpr double largest_margin = 3;
+  for (size_t k = 0; k < error.standard_errors.size(); ++k) {
+    if (!error.outputs[k].agreement)
+      error.outputs[k].ratio.noise *= std::pow(10, std::min(error.standard_errors[k], largest_margin) / 10);
+  }
   for (const size_t k : labels) {
     OutputError& label = error.outputs[k];
     const int64_t count = error.samples * nominal_bytes({DType::U8, a.main().outputs()[k].value->type.shape});

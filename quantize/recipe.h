@@ -76,6 +76,8 @@ struct Recipe {
   /// The noise that is intended, and the share of the cycles that each decibel on the way there may cost.
   struct Ambition {
     double noise, worth_of_a_decibel;
+    /// So much more than the least cycles counts as nothing.
+    double allowance = 0;
   };
 
   struct Precision {
@@ -84,10 +86,14 @@ struct Recipe {
     /// A model that misses it is brought as much further as it missed, up to 31 dB, since it is the kind that loses
     /// more on unseen inputs. What the kernels add hides about half of each decibel.
     Ambition in_8_bits = {tolerable_noise / 4, 0.008};
+    /// Where the cycles are only a guess, accuracy comes first for a fifth more of them, and counts for more beyond.
+    Ambition without_costs = {in_8_bits.noise, 0.03, 0.2};
     /// Whoever asks for 16 bits values accuracy more, up to 40 dB.
     Ambition in_16_bits = {1e-4, 0.016};
     /// Of the layers' multiply-adds, in a model that is asked for in 8 bits. With 0, nothing has 16 bits.
     double max_int16_share = 1;
+    /// Layers of 8 bits must save this share of the cycles, which is about the error in comparing two estimates.
+    double least_saving = 0.02;
     /// So many choices are measured as a whole, which takes about as long as calibration.
     int64_t finalists = 6;
 

@@ -22,23 +22,26 @@ struct Sketch {
   static constexpr int64_t length = 256;
   const Value* value;
   Ints perm;
+  double power = 0;
   std::array<float, length> elements = {};
 
   Sketch(const Value* owner, const Tensor& tensor, const AxisPermutation& axes) : value(owner), perm(axes.perm) {
     for (uint64_t i = 0; i < length; ++i)
       elements[i] =
           tensor.as<float>()[axes.offset(static_cast<int64_t>((i + 1) * 0x9e3779b97f4a7c15 >> 20) % tensor.size())];
+    for (const double x : elements) power += x * x;
   }
 
-  /// From 0 for equal ones, over 1 for unrelated ones, to 2.
-  double distance_to(const Sketch& other) const {
-    double apart = 0, power = 0;
-    for (int64_t i = 0; i < length; ++i) {
-      const double x = elements[i], y = other.elements[i];
-      apart += (x - y) * (x - y);
-      power += x * x + y * y;
+  /// From 0 for equal ones, over 1 for unrelated ones, to 2. It stops counting once it is clearly above `bound`.
+  double distance_to(const Sketch& other, double bound = INFINITY) const {
+    const double both = power + other.power;
+    if (!std::isnormal(both)) return 1;
+    double apart = 0;
+    for (int64_t i = 0; i < length && apart <= 2 * bound * both; ++i) {
+      const double difference = double{elements[i]} - other.elements[i];
+      apart += difference * difference;
     }
-    return std::isnormal(power) ? apart / power : 1;
+    return apart / both;
   }
 };
 
@@ -56,9 +59,17 @@ std::map<int64_t, std::vector<Sketch>> sketches_of(const TensorTrace& trace, siz
   return sketches;
 }
 
-/// The first of the nearest.
-const Sketch& nearest_to(const Sketch& sketch, const std::vector<Sketch>& others) {
-  return *std::ranges::min_element(others, {}, [&](const Sketch& other) { return sketch.distance_to(other); });
+/// The first of the nearest to one of `own`. Two models compute in about the same order, so the search begins at the
+/// same share of `others`, and then rules most out by their first elements.
+const Sketch& nearest_to(const Sketch& sketch, const std::vector<Sketch>& own, const std::vector<Sketch>& others) {
+  constexpr size_t lead = 64;
+  const size_t count = others.size(), guess = (&sketch - own.data()) * count / own.size();
+  std::pair<double, size_t> best{INFINITY, 0};
+  for (size_t step = 0; step < count; ++step) {
+    const size_t i = (guess - std::min(guess, lead) + step) % count;
+    best = std::min(best, {sketch.distance_to(others[i], best.first), i});
+  }
+  return others[best.second];
 }
 
 /// With the scale and the shift for each channel that leave the least error.
@@ -110,8 +121,8 @@ std::vector<ValueMatch> match_by_values(const TensorTrace& reference, const Tens
   std::vector<ValueMatch> matches;
   for (const auto& [size, ours] : sketches_of(reference, 1)) {
     for (const Sketch& sketch : theirs[size].empty() ? std::span<const Sketch>() : ours) {
-      const Sketch& other = nearest_to(sketch, theirs[size]);
-      if (&nearest_to(other, ours) != &sketch) continue;
+      const Sketch& other = nearest_to(sketch, ours, theirs[size]);
+      if (&nearest_to(other, theirs[size], ours) != &sketch) continue;
       const Tensor &a = reference.at(sketch.value), &b = candidate.at(other.value);
       const auto likeness = [&](const ValueMatch& match) {
         SignalToNoise ratio;

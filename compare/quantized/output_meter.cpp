@@ -133,6 +133,13 @@ void OutputMeter::add(const OutputParts::Expected& expected, const std::vector<T
   }
 }
 
+void OutputMeter::add(const OutputMeter& other) {
+  for (size_t k = 0; k < sums_.size(); ++k) {
+    sums_[k].resize(std::max(sums_[k].size(), other.sums_[k].size()));
+    for (size_t label = 0; label < other.sums_[k].size(); ++label) sums_[k][label].add(other.sums_[k][label]);
+  }
+}
+
 void OutputMeter::Sums::add(const Sums& other) {
   count += other.count, values += other.values, squares += other.squares, noise += other.noise;
 }

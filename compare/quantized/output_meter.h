@@ -55,6 +55,7 @@ class OutputMeter {
   explicit OutputMeter(const OutputParts& parts) : parts_(parts), sums_(parts.graph_.outputs().size()) {}
 
   void add(const OutputParts::Expected& expected, const std::vector<Tensor>& actual);
+  void add(const OutputMeter& other);
   std::vector<OutputError> errors() const;
 
  private:

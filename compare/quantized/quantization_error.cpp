@@ -247,6 +247,25 @@ Tensors with_states(Tensors inputs, const Tensors& last_outputs, const Graph& gr
   return inputs;
 }
 
+/// The standard error of each output's decibels, from how they change when one sample is left out.
+std::vector<double> jackknife(const std::vector<OutputMeter>& samples, const OutputParts& parts) {
+  const auto count = static_cast<double>(samples.size());
+  std::vector<double> sums, squares;
+  for (const OutputMeter& left_out : samples) {
+    OutputMeter rest(parts);
+    for (const OutputMeter& sample : samples) {
+      if (&sample != &left_out) rest.add(sample);
+    }
+    const std::vector<OutputError> errors = rest.errors();
+    sums.resize(errors.size()), squares.resize(errors.size());
+    for (size_t k = 0; k < errors.size(); ++k)
+      sums[k] += errors[k].ratio.decibels(), squares[k] += std::pow(errors[k].ratio.decibels(), 2);
+  }
+  for (size_t k = 0; k < sums.size(); ++k)
+    squares[k] = std::sqrt(std::fmax(squares[k] - sums[k] * sums[k] / count, 0) * (count - 1) / count);
+  return squares;
+}
+
 }  // namespace
 
 std::vector<QuantizationError::Layer> QuantizationError::worst_layers(size_t count) const {
@@ -269,7 +288,9 @@ QuantizationError measure_quantization_error(const NamedModel& a, const NamedMod
   require(a.model.main().outputs().size() == b.model.main().outputs().size(), "the models give {} and {} outputs",
           a.model.main().outputs().size(), b.model.main().outputs().size());
   const OutputParts parts(a.model.main());
+  constexpr int64_t few_samples = 16;
   OutputMeter outputs(parts);
+  std::vector<OutputMeter> singles;
   std::optional<LayerMeter> meter;
   if (layer_samples > 0) meter.emplace(pair, options);
   Progress progress(options.host, "measuring", error.samples);
@@ -285,9 +306,10 @@ QuantizationError measure_quantization_error(const NamedModel& a, const NamedMod
       const OutputParts::Expected exact = parts.expected(inputs, run);
       last_exact = exact.outputs;
       last_actual = pair.run(Side::Candidate, Mode::Fast, with_states(given, last_actual, a.model.main(), states));
-      outputs.add(exact, last_actual);
       OutputMeter alone(parts);
       alone.add(exact, last_actual);
+      outputs.add(alone);
+      if (error.samples <= few_samples) singles.push_back(alone);
       error.worst_samples.emplace_back(QuantizationError{alone.errors()}.lowest_sqnr(), sample.name);
       if (i < layer_samples) meter->add(inputs);
     });
@@ -296,6 +318,7 @@ QuantizationError measure_quantization_error(const NamedModel& a, const NamedMod
   std::ranges::sort(error.worst_samples);
   error.worst_samples.resize(std::min(error.worst_samples.size(), most_samples));
   error.outputs = outputs.errors();
+  if (singles.size() > 1) error.standard_errors = jackknife(singles, parts);
   if (meter) error.layers = meter->layers();
   return error;
 }

@@ -33,6 +33,8 @@ struct QuantizationError {
   bool has_generated_inputs = false;
   /// Of a decoder, whose first output holds logits. For any other model it has no tokens.
   Predictions predictions = {};
+  /// For each output, the standard error of its decibels. It is empty for one sample, and for many.
+  std::vector<double> standard_errors = {};
   /// The few samples that lost the most, the worst first, each with the lowest SQNR of its outputs.
   std::vector<std::pair<double, std::string>> worst_samples = {};
 

@@ -18,6 +18,12 @@ PassContext::PassContext(PipelineOptions options, Host host)
     target_->operators[Op::Erf] = {TypeSet::plain(DType::F32)};
 }
 
+void PassContext::restart(PipelineOptions options) {
+  const std::shared_ptr<QuantizationState> state = quantization;
+  *this = PassContext(std::move(options), host_);
+  *state = std::move(*std::exchange(quantization, state));
+}
+
 const Target& PassContext::target() const {
   require<UsageError>(has_target(), "it needs a --target");
   return *target_;

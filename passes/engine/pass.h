@@ -21,6 +21,9 @@ class PassContext {
  public:
   explicit PassContext(PipelineOptions options = {}, Host host = {});
 
+  /// Forgets all that the passes have left here. References to `quantization` stay valid.
+  void restart(PipelineOptions options);
+
   const PipelineOptions& options() const { return options_; }
   const Host& host() const { return host_; }
   bool has_target() const { return target_.has_value(); }

@@ -42,6 +42,8 @@ Rule tile_attention(const PassContext& context);
 Rule drop_token_guard(const PassContext& context);
 /// Shifts the operand of an INSTANCE_NORM of 16 bits whose outliers have one sign.
 bool centre_outliers(Graph& graph, PassContext& context);
+/// Whether a model that is asked for in 8 bits has got about the cycles of one in 16, and nothing else speaks for it.
+bool gains_nothing_from_8_bits(const Model& model, const PassContext& context);
 /// Gives 8 bits again to each embedding table that loses little by them.
 bool narrow_tables(Model& model, PassContext& context);
 /// Splits a BATCH_MATMUL that needs 16 bits into several of 8, if the target has only those.

@@ -340,7 +340,8 @@ size_t knee_of(const std::vector<Candidate>& candidates, const Recipe::Ambition&
   // Above the tolerable noise a decibel is worth any cycles, and below it only a few.
   const auto score = [&](const Candidate& each) {
     const auto decibels_above = [&](double goal) { return 10 * std::log10(std::max(each.noise / goal, 1.0)); };
-    return std::log1p(each.cycles) + decibels_above(recipe.precision.tolerable_noise) +
+    return std::log1p(std::max(each.cycles, candidates[0].cycles * (1 + ambition.allowance))) +
+           decibels_above(recipe.precision.tolerable_noise) +
            ambition.worth_of_a_decibel * decibels_above(ambition.noise);
   };
   return std::ranges::min_element(candidates, {}, score) - candidates.begin();
