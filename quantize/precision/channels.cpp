@@ -22,6 +22,16 @@ bool follows_rectifier(const Value& value, int operators_left = 6) {
   return (is_homogeneous(op) || op == Op::Mul) && std::ranges::any_of(node->inputs, follows);
 }
 
+/// As by squeeze-and-excitation. Such a gate has one value for a whole sample, so a channel may have been shut in all.
+bool is_gated_by_channel(const Value& value) {
+  const Node* node = value.producer;
+  return node && node->op == Op::Mul && std::ranges::any_of(node->inputs, [&](const Value* gate) {
+           const Shape& shape = gate->type.shape;
+           return !gate->constant && shape != value.type.shape && !shape.empty() &&
+                  shape.back() == value.type.shape.back();
+         });
+}
+
 bool reads_channels(const Node& layer) {
   if (!weights_spec(layer.op) || layer.op == Op::TransposeConv || is_grouped_convolution(layer.view())) return false;
   const Value *input = layer.inputs[0], *weights = layer.inputs[1];
@@ -121,8 +131,9 @@ PerChannel magnitudes_of(const Value& value, const ChannelObserver& seen, const 
   const auto quantile = [&](double share) {
     return sorted[static_cast<size_t>(share * static_cast<double>(sorted.size()))];
   };
-  const bool is_rectified =
-      follows_rectifier(value) && -std::ranges::min(seen.low) < rooms.rectified_asymmetry * std::ranges::max(seen.high);
+  const bool is_rectified = is_gated_by_channel(value) ||
+                            (follows_rectifier(value) &&
+                             -std::ranges::min(seen.low) < rooms.rectified_asymmetry * std::ranges::max(seen.high));
   const float room = (is_rectified ? quantile(rooms.rectified_quantile) : rooms.room_of_median * quantile(0.5)) +
                      rooms.room_of_loudest * sorted.back();
   const float loudest = std::ranges::max(magnitudes);
