@@ -7,7 +7,19 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bench import commands, ethos, htp, inference, integers, kernels, language_models, litert, quantizers, report
+from bench import (
+    adaround,
+    commands,
+    ethos,
+    htp,
+    inference,
+    integers,
+    kernels,
+    language_models,
+    litert,
+    quantizers,
+    report,
+)
 from bench.contenders import ROOT
 from bench.contest import Result, Series, Setting
 
@@ -19,6 +31,7 @@ ALL_SERIES = [
     *ethos.SERIES,
     *htp.SERIES,
     *quantizers.SERIES,
+    *adaround.SERIES,
     *language_models.SERIES,
     *commands.SERIES,
 ]

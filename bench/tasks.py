@@ -126,6 +126,9 @@ CLASSIFIER = partial(from_transformers, head="AutoModelForImageClassification")
 TASKS = {
     "resnet18": Task("ResNet-18", "microsoft/resnet-18", partial(crops, 224), CLASSIFIER),
     "mobilenetv2": Task("MobileNetV2", "timm/mobilenetv2_100.ra_in1k", partial(crops, 160), from_timm, (32, 24)),
+    "mobilenetv3_small": Task(
+        "MobileNetV3-Small", "timm/mobilenetv3_small_100.lamb_in1k", partial(crops, 160), from_timm, (32, 24)
+    ),
     "convnext_atto": Task("ConvNeXt-Atto", "timm/convnext_atto.d2_in1k", partial(crops, 160), from_timm, (32, 24)),
     "yolo_head": Task(
         "A detector's scores",

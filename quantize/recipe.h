@@ -83,6 +83,9 @@ struct Recipe {
   struct Precision {
     /// Noise over signal. It is an SQNR of 25 dB, at which a classifier hardly changes its mind.
     double tolerable_noise = 3.2e-3;
+    /// More noise costs this share of the cycles, times the cube of the excess. So the first decibel is worth 3 % of
+    /// them and each further one twice as much, and no sample tips the plan over an edge.
+    double urgency = 0.03;
     /// A model that misses it is brought as much further as it missed, up to 31 dB, since it is the kind that loses
     /// more on unseen inputs. What the kernels add hides about half of each decibel.
     Ambition in_8_bits = {tolerable_noise / 4, 0.008};

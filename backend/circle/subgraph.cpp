@@ -143,7 +143,8 @@ class SubgraphWriter {
     const Tensor halves = as_halves(blocks.scales).reshaped(blocks.block_counts(value.type.shape.extents()));
     // With their bytes for a key, graphs that share the weights share the scales too.
     const Constant scales(
-        DType::F16, halves.extents(), [halves] { return halves; }, 0, "scales " + std::string(as_text(halves.bytes())));
+        DType::F16, halves.extents(), [halves] { return Tensor(halves); }, 0,
+        "scales " + std::string(as_text(halves.bytes())));
     const auto index = static_cast<int32_t>(tensors_.values().size() + block_scales_.size());
     block_scales_.push_back(pools_.keep(
         {.name = tensors_.name(&value) + "#scales", .type = {DType::F16, scales.extents()}, .constant = scales}));

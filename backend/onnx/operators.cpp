@@ -174,7 +174,8 @@ Wire* emit_slice(Emitter& e) {
 Wire* masked_bounds(Emitter& e, size_t operand, int64_t mask, const Ints& whole) {
   Ints masked(whole.size()), known = constant_ints(e.operand(operand)).value_or(Ints());
   for (size_t axis = 0; axis < whole.size(); ++axis) {
-    if ((masked[axis] = mask >> axis & 1) != 0 && !known.empty()) known[axis] = whole[axis];
+    masked[axis] = mask >> axis & 1;
+    if (masked[axis] != 0 && !known.empty()) known[axis] = whole[axis];
   }
   if (!known.empty()) return e.ints(known);
   Wire* is_masked = e.constant(Tensor::of({std::ssize(masked)}, masked).converted(DType::Bool));

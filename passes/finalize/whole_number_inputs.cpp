@@ -41,6 +41,18 @@ std::vector<const Node*> way_to_casts(const Value& input, const Target& target) 
   return nodes;
 }
 
+/// Vela crashes on bytes that are transposed and then widened, so they are widened first.
+bool is_widened_behind_transpose(const std::vector<const Node*>& nodes) {
+  const auto is_wide = [](const Node* node) {
+    return node->output()->type.dtype == DType::I16 && node->is_quantized();
+  };
+  const auto widens = [&](const Node* node) {
+    const auto by_quantize = [&](const Use& use) { return use.node->op == Op::Quantize && is_wide(use.node); };
+    return node->op == Op::Cast && (is_wide(node) || std::ranges::any_of(node->output()->uses, by_quantize));
+  };
+  return std::ranges::count(nodes, Op::Transpose, &Node::op) > 0 && std::ranges::any_of(nodes, widens);
+}
+
 /// A QUANTIZE behind the CAST reads the input's codes itself.
 void replace_cast(Graph& graph, const Value& whole, Expr codes, const Target& target) {
   std::vector<const Value*> results;
@@ -66,7 +78,10 @@ bool scale_whole_number_inputs(Model& model, PassContext& context) {
     const std::vector<const Node*> nodes = way_to_casts(*input, context.target());
     if (nodes.empty() || bit_width(type.dtype) > 16) continue;
     const Value* scaled = graph.add_value({.name = input->name, .type = {type.dtype, type.shape, shared({{1}, {0}})}});
-    std::map<const Value*, Expr> copies{{std::exchange(input, scaled), builder(scaled)}};
+    builder.set_scope(input->name, {input->name});
+    const Type first{is_widened_behind_transpose(nodes) ? DType::I16 : type.dtype, {}, scaled->type.quantization};
+    std::map<const Value*, Expr> copies{
+        {std::exchange(input, scaled), quantizer::converted(builder(scaled), first, context.target())}};
     for (const Node* node : nodes) {
       std::vector<Expr> operands;
       for (const Value* x : node->inputs) operands.push_back(operands.empty() ? copies.at(x) : builder(x));

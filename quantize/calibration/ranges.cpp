@@ -36,6 +36,19 @@ bool starts_softmax(const Node& node) {
   return next->op == Op::Exp && peak && peak->op == Op::ReduceMax && peak->inputs[0] == node.inputs[0];
 }
 
+/// Whether each place of its result comes from the same place of its operands alone.
+bool is_pointwise(const Node& node) {
+  const Shape* filter = node.op == Op::Conv2D ? &node.inputs[1]->type.shape : nullptr;
+  return has(node.op, Trait::Elementwise) || selects(node.op) || node.op == Op::FullyConnected ||
+         (filter && (*filter)[1] == 1 && (*filter)[2] == 1);
+}
+
+/// Of few elements, the shorter tail may be short by chance.
+Interval with_equal_tails(const Interval& range) {
+  const double longer = range.magnitude();
+  return std::min(-range.low, range.high) > longer / 2 ? Interval{-longer, longer} : range;
+}
+
 }  // namespace
 
 Ranges::Ranges(const Model& model, const ScaleGroups& groups, const Statistics& statistics, const Target& target,
@@ -52,6 +65,10 @@ Ranges::Ranges(const Model& model, const ScaleGroups& groups, const Statistics& 
         return node.op == Op::ArgMax || node.op == Op::TopK || (keeps_order(node) && deciding_.contains(node.output()));
       };
       if (value->output_count > 0 || std::ranges::any_of(value->uses, decides)) deciding_.insert(value);
+      const auto keeps_peaks = [&](const Use& use) {
+        return use.node->op == Op::ReduceMax || (is_pointwise(*use.node) && pooled_.contains(use.node->output()));
+      };
+      if (!value->uses.empty() && std::ranges::all_of(value->uses, keeps_peaks)) pooled_.insert(value);
       if (value->constant) {
         const Interval range = clamped(extremes_of(*value), relevant);
         of_constants_[value] = {range, range};
@@ -109,10 +126,12 @@ Ranges::Widths Ranges::own_range(const Value& value, const TensorStatistics& see
   const bool has_outliers = std::isinf(relevant.low) && seen.range.has_outliers(recipe_);
   const bool is_narrow_product =
       value.producer && value.producer->op == Op::BatchMatMul && !target_.takes_quantized(Op::BatchMatMul, DType::I16);
-  const double room =
-      std::max({seen.range.growth_to_come(recipe_), decides_output(value) ? recipe_.ranges.output_headroom : 1,
-                is_narrow_product ? recipe_.products.headroom : 1});
-  return {room > 1 ? clamped(extremes * room, relevant) : seen.range.least_error(relevant, recipe_),
+  const double growth = seen.range.growth_to_come(recipe_);
+  const bool needs_peaks = decides_output(value) || pooled_.contains(&value);
+  const double room = std::max(
+      {growth, needs_peaks ? recipe_.ranges.output_headroom : 1, is_narrow_product ? recipe_.products.headroom : 1});
+  const Interval roomy = clamped((growth > 1 ? with_equal_tails(extremes) : extremes) * room, relevant);
+  return {room > 1 ? roomy : seen.range.least_error(relevant, recipe_),
           extremes * (has_outliers ? seen.range.outlier_headroom(recipe_) : recipe_.ranges.wide_headroom)};
 }
 

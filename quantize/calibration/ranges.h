@@ -39,6 +39,8 @@ class Ranges {
   const Recipe& recipe_;
   std::unordered_map<const Value*, Interval> relevant_;
   std::set<const Value*> deciding_;
+  /// Those of which only a REDUCE_MAX keeps anything, which is just what clipping would cut off.
+  std::set<const Value*> pooled_;
   std::unordered_map<const Value*, Widths> of_constants_;
   std::map<std::string, Widths> of_groups_;
 };

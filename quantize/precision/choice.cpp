@@ -337,12 +337,11 @@ std::vector<Candidate> best_candidates(const Graph& graph, std::span<const Round
 }
 
 size_t knee_of(const std::vector<Candidate>& candidates, const Recipe::Ambition& ambition, const Recipe& recipe) {
-  // Above the tolerable noise a decibel is worth any cycles, and below it only a few.
   const auto score = [&](const Candidate& each) {
-    const auto decibels_above = [&](double goal) { return 10 * std::log10(std::max(each.noise / goal, 1.0)); };
-    return std::log1p(std::max(each.cycles, candidates[0].cycles * (1 + ambition.allowance))) +
-           decibels_above(recipe.precision.tolerable_noise) +
-           ambition.worth_of_a_decibel * decibels_above(ambition.noise);
+    const auto times = [&](double noise) { return std::max(each.noise / noise, 1.0); };
+    const double cycles = std::max(each.cycles, candidates[0].cycles * (1 + ambition.allowance));
+    return std::log1p(cycles) + ambition.worth_of_a_decibel * 10 * std::log10(times(ambition.noise)) +
+           recipe.precision.urgency * std::pow(times(recipe.precision.tolerable_noise), 3);
   };
   return std::ranges::min_element(candidates, {}, score) - candidates.begin();
 }

@@ -302,3 +302,14 @@ def test_a_streaming_model_gets_its_own_states(tmp_path):
     steps = np.iinfo(np.int16 if state.tensors[state.inputs[1]].type == TensorType.INT16 else np.int8).max
     settled = 15000 / 32768 * constants["w"].sum(0).max() / (1 - 0.9)
     assert ports[1]["quantization"]["scales"][0] * (steps - ports[1]["quantization"]["zero_points"][0]) > settled * 0.9
+
+
+def test_vela_takes_planar_bytes_that_are_widened(tmp_path):
+    graph = "(uint8[1,3,8,8] x) => (float[1,8,6,6] y) { a = Cast<to=1>(x)  y = Conv(a, w) }"
+    case = text_case(tmp_path, graph, [PIXELS[:, :8, :8].transpose(0, 3, 1, 2)], constants={"w": normal(8, 3, 3, 3)})
+    for seed in range(1, 6):
+        photograph(seed).save(tmp_path / f"{seed}.png")
+    path = convert(
+        case.model, tmp_path, f"--target ethos-u85 --quantize int16 --calibration {tmp_path}", name="q.tflite"
+    )
+    assert compiled_by_vela(path, "ethos-u85") == WHOLE

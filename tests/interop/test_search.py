@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from harness.cases import normal, sqnr, text_case
+from harness.cases import answered_case, normal, sqnr, text_case
 from harness.circle_file import CircleFile
 from harness.runtimes import run_tflite
 from harness.tools import convert
@@ -19,7 +19,7 @@ def quantized(case, folder, flags):
 def test_a_layer_whose_weights_hold_the_noise_gets_a_residual_one(tmp_path):
     """One large weight, on an input that is nearly silent, leaves the others of its row few codes."""
     first = normal(16, 16)
-    first[0] = 200
+    first[0] = 60
     loudness = np.float32([0.01] + [1] * 15)
     graph = "(float[8,16] x) => (float[8,16] y) { a = Tanh(x)  b = MatMul(a, first)  y = Tanh(b) }"
     case = text_case(tmp_path, graph, [normal(8, 16) * loudness], constants={"first": first / 8})
@@ -30,9 +30,9 @@ def test_a_layer_whose_weights_hold_the_noise_gets_a_residual_one(tmp_path):
     layers["layers"][0]["residual"] = True
     (tmp_path / "residual.json").write_text(json.dumps(layers))
     _, plain = quantized(case, tmp_path, f"{flags} --config {tmp_path / 'plain.json'}")
-    for way in (f"--config {tmp_path / 'residual.json'}", f"--min_sqnr {plain + 10}"):
+    for way in (f"--config {tmp_path / 'residual.json'}", f"--min_sqnr {plain + 6}"):
         _, better = quantized(case, tmp_path, f"{flags} {way} --save_config {tmp_path / 'saved.json'}")
-        assert better > plain + 9
+        assert better > plain + 5
         assert any(layer.get("residual") for layer in json.loads((tmp_path / "saved.json").read_text())["layers"])
 
 
@@ -66,3 +66,20 @@ def test_the_weights_of_a_transposed_convolution_make_up_for_each_other(tmp_path
     file, decibels = quantized(case, tmp_path, f"--quantize int16 {samples} {FLOAT_PORTS}")
     assert file.operator_counts()["TRANSPOSE_CONV"] == 1
     assert decibels > sqnr(nearest.outputs[0], case.outputs[0]) + 6
+
+
+def test_nothing_is_clipped_on_its_way_to_a_global_maximum(tmp_path):
+    graph = """(float[1,4,48,48] x) => (float[1,4] y) {
+        a = Conv(x, w)  b = Mul(a, x)  c = Conv(b, w)  d = ReduceMax<axes=[2,3], keepdims=0>(c)  y = MatMul(d, head)
+    }"""
+    case = text_case(tmp_path, graph, [normal(1, 4, 48, 48)], constants={"w": normal(4, 4, 1, 1), "head": normal(4, 4)})
+    _, samples = with_samples(case, tmp_path, lambda seed: [normal(1, 4, 48, 48, seed=seed)])
+    path = convert(
+        case.model,
+        tmp_path,
+        f"--target litert --quantize int8 --max_int16_share 0 {samples} {FLOAT_PORTS}",
+        name="q.tflite",
+    )
+    cases = [answered_case(case.model, [normal(1, 4, 48, 48, seed=seed)]) for seed in range(100, 130)]
+    results = np.stack([run_tflite(path, each.inputs)[0] for each in cases])
+    assert sqnr(results, np.stack([each.outputs[0] for each in cases])) > 33

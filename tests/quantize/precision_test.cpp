@@ -228,11 +228,11 @@ TEST(Equalization, MovesScalesThroughGatesSumsAndProducts) {
   for (const char* between :
        {"h = HARD_SWISH(a)", "g = LOGISTIC(a) \n h = MUL(g, a)",
         "b = FULLY_CONNECTED(x, f32[4,1]{50,0.1,0.2,0.3}, _) \n h = ADD(a, b)", "g = TANH(x) \n h = MUL(g, a)"}) {
-    const auto [before, after] = spreads_around_equalization(first + between + last, "h");
+    const auto [before, after] = spreads_around_equalization(fmt::format("{}{}{}", first, between, last), "h");
     EXPECT_LT(after, before / 8) << between;
   }
   for (const char* between : {"h = MUL(a, a)", "h = ADD(a, 1.0)", "h = GELU(a)", "h = ADD(a, x)"}) {
-    const auto [before, after] = spreads_around_equalization(first + between + last, "h");
+    const auto [before, after] = spreads_around_equalization(fmt::format("{}{}{}", first, between, last), "h");
     EXPECT_EQ(after, before) << between;
   }
 }

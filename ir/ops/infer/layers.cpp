@@ -50,7 +50,7 @@ Types attention(const Operands& x) {
   const Shape& queries = x.shape(0);
   const int64_t heads = queries.rank() - 3;
   const auto with_all_heads = [&](size_t operand) {
-    Shape shape = x.shape(operand);
+    const Shape& shape = x.shape(operand);
     const bool is_shared = heads >= 0 && shape.rank() == queries.rank() && shape[heads].is_static() &&
                            shape[heads] != 0 && queries[heads] / shape[heads] * shape[heads] == queries[heads];
     return Value{.type = x.type(operand).with(is_shared ? shape.with({heads}, queries[heads]) : shape)};
