@@ -19,6 +19,7 @@ from bench import (
     litert,
     quantizers,
     report,
+    scaling,
 )
 from bench.contenders import ROOT
 from bench.contest import Result, Series, Setting
@@ -32,6 +33,7 @@ ALL_SERIES = [
     *htp.SERIES,
     *quantizers.SERIES,
     *adaround.SERIES,
+    *scaling.SERIES,
     *language_models.SERIES,
     *commands.SERIES,
 ]

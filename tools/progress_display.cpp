@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <condition_variable>
 
 namespace circlet {
@@ -15,12 +16,25 @@ ProgressDisplay::ProgressDisplay(std::FILE* stream) : stream_(stream) {
 
 void ProgressDisplay::update(std::string_view task, uint64_t done, uint64_t total) {
   const std::scoped_lock lock(mutex_);
-  std::erase_if(tasks_, [&](const auto& entry) { return entry.first == task; });
+  auto known = std::ranges::find(tasks_, task, &Task::name);
   if (done < total) {
-    tasks_.emplace_back(task, 100 * done / total);
-  } else if (is_painted_) {
-    paint("");
+    if (known == tasks_.end()) known = tasks_.insert(known, {std::string(task), Clock::now()});
+    known->share = static_cast<double>(done) / static_cast<double>(total);
+    return;
   }
+  if (known != tasks_.end()) tasks_.erase(known);
+  if (is_painted_) paint("");
+}
+
+std::string ProgressDisplay::line() const {
+  constexpr size_t width = 20;
+  std::string stages;
+  for (const Task& task : tasks_) stages += (stages.empty() ? "" : ": ") + task.name;
+  const double share = tasks_.back().share;
+  const double seconds = std::chrono::duration<double>(Clock::now() - tasks_.back().start).count();
+  const std::string left = share > 0 ? fmt::format(", {:.0f} s left", std::ceil(seconds * (1 - share) / share)) : "";
+  return fmt::format("[{:<{}}] {} {:.0f} %{}", std::string(static_cast<size_t>(share * width), '#'), width, stages,
+                     std::floor(100 * share), left);
 }
 
 void ProgressDisplay::keep_painting(const std::stop_token& stop) {
@@ -28,9 +42,7 @@ void ProgressDisplay::keep_painting(const std::stop_token& stop) {
   std::condition_variable_any alarm;
   std::unique_lock lock(mutex_);
   while (!alarm.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); })) {
-    std::string line;
-    for (const auto& [task, percent] : tasks_) line += fmt::format("{} {}%  ", task, percent);
-    if (!line.empty()) paint(line);
+    if (!tasks_.empty()) paint(line());
   }
 }
 

@@ -84,14 +84,16 @@ void add_as_read(SignalToNoise& ratio, const Value& value, const Tensor& exact, 
   ratio.add(weights(exact), weights(actual));
 }
 
-/// An observer that fills `trace` with real values.
 Interpreter::Observer tracing(TensorTrace& trace) {
   return [&trace](const Node& node, Tensors& results) {
-    for (size_t i = 0; i < results.size(); ++i) {
-      const auto& parameters = node.outputs[i]->type.quantization;
-      trace[node.outputs[i]] = parameters ? dequantize(results[i], *parameters, DType::F32) : results[i];
-    }
+    for (size_t i = 0; i < results.size(); ++i) trace[node.outputs[i]] = results[i];
   };
+}
+
+/// A trace keeps the codes, which are smaller.
+Tensor real_values(const TensorTrace& trace, const Value* value) {
+  const auto& parameters = value->type.quantization;
+  return parameters ? dequantize(trace.at(value), *parameters, DType::F32) : trace.at(value);
 }
 
 class LayerMeter {
@@ -107,25 +109,28 @@ class LayerMeter {
     TensorTrace exact, actual, unrounded;
     pair_.run(Side::Reference, Mode::Fast, inputs, tracing(exact));
     pair_.run(Side::Candidate, Mode::Fast, inputs, tracing(actual));
-    twin_runner_.run(Mode::Fast, inputs, tracing(unrounded));
+    twin_runner_.run(Mode::Fast, inputs, [&](const Node& node, Tensors& results) {
+      if (is_measured_layer(*nodes_[node.id]) && !is_only_scaled(*node.output())) unrounded[node.output()] = results[0];
+    });
+    for (auto& [value, tensor] : exact) tensor = real_values(exact, value);
     if (!matches_) find_matches(exact, unrounded, inputs);
 
     twin_runner_.run(Mode::Fast, inputs, [&](const Node& node, Tensors& results) {
       const Node& own = *nodes_[node.id];
       if (is_measured_layer(own)) {
         const Value& result = *own.output();
-        add_as_read(ratios_[node.id].rounding, result, results[0], actual.at(&result));
+        add_as_read(ratios_[node.id].rounding, result, results[0], real_values(actual, &result));
         if (result.type.quantization)
           add_as_read(ratios_[node.id].clipping, result, results[0], clipped(results[0], covered_by(result.type)));
       }
-      for (size_t i = 0; i < results.size(); ++i) results[i] = actual.at(own.outputs[i]);
+      for (size_t i = 0; i < results.size(); ++i) results[i] = real_values(actual, own.outputs[i]);
     });
     run_reference_on(unrounded, inputs, [&](const ValueMatch& match, const Tensor& own, const Tensor& given) {
       const size_t position = match.candidate->producer->id;
       if (const std::optional<size_t> owner = weights_before(match)) ratios_[*owner].weights.add(own, given);
       const Tensor& wanted = exact.at(match.reference);
-      ratios_[position].accumulated.add(wanted,
-                                        match.as_reference(actual.at(nodes_[position]->output()), wanted.extents()));
+      ratios_[position].accumulated.add(
+          wanted, match.as_reference(real_values(actual, nodes_[position]->output()), wanted.extents()));
       return true;
     });
   }
@@ -176,10 +181,7 @@ class LayerMeter {
     });
   }
 
-  void find_matches(const TensorTrace& exact, TensorTrace unrounded, const Tensors& inputs) {
-    std::erase_if(unrounded, [&](const auto& entry) {
-      return !is_measured_layer(*nodes_[entry.first->producer->id]) || is_only_scaled(*entry.first);
-    });
+  void find_matches(const TensorTrace& exact, const TensorTrace& unrounded, const Tensors& inputs) {
     matches_.emplace();
     for (const ValueMatch& match : match_by_values(exact, unrounded)) matches_->emplace(match.reference, match);
     // Two tensors that differ although they are not the results of weights are only alike, as a sum is to its larger

@@ -80,7 +80,8 @@ StoredArray MediaReader::open_picture(const std::string& path, const Type& input
             const MappedFile file(path);
             Tensor pixels = resized_picture(decode_picture(file.bytes()), extents, *axis,
                                             format_.preprocessing.resizing.value_or(Resizing()));
-            if ((resized_bytes_ += pixels.size()) <= max_remembered_bytes) resized_[{path, extents}] = pixels;
+            resized_bytes_ += pixels.size();
+            if (resized_bytes_ <= max_remembered_bytes) resized_[{path, extents}] = pixels;
             return pixels;
           }};
 }

@@ -22,10 +22,10 @@ constexpr int64_t bytes_of_a_second_lookup = 64 << 10;
 constexpr int64_t max_tabulated_elements = int64_t{1} << 30;
 
 /// One way to store a table: each line along the last axis is cut into pieces of one width, the last of them padded.
-class Pieces {
+class DistinctPieces {
  public:
   /// Without a width, the table is stored whole.
-  Pieces(const Type& type, std::optional<int64_t> width)
+  DistinctPieces(const Type& type, std::optional<int64_t> width)
       : type_(type),
         line_(type.shape.empty() ? 1 : type.shape.back().value()),
         lines_(type.shape.elements().value() / line_),
@@ -124,7 +124,7 @@ class PositionalValue {
 Expr tabulated(const Value& value, PositionalValue& computed, Expr position, int64_t positions) {
   if (value.type.shape.elements().value() * positions > max_tabulated_elements) return {};
   const int64_t line = value.type.shape.empty() ? 1 : value.type.shape.back().value();
-  std::list<Pieces> forms{{value.type, std::nullopt}, {value.type, line}};
+  std::list<DistinctPieces> forms{{value.type, std::nullopt}, {value.type, line}};
   for (const int64_t width : {32, 256}) {
     if (width < line) forms.emplace_back(value.type, width);
   }
@@ -133,11 +133,11 @@ Expr tabulated(const Value& value, PositionalValue& computed, Expr position, int
   for (int64_t at = 0; at < positions && !forms.empty(); ++at) {
     const Tensor row = computed.at(at);
     varies = varies || !identical(row, first);
-    for (Pieces& form : forms) form.add(row);
-    forms.remove_if([](const Pieces& form) { return form.bytes() > max_folded_growth; });
+    for (DistinctPieces& form : forms) form.add(row);
+    forms.remove_if([](const DistinctPieces& form) { return form.bytes() > max_folded_growth; });
   }
   if (forms.empty()) return {};
-  return varies ? std::ranges::min_element(forms, {}, &Pieces::bytes)->looked_up(position)
+  return varies ? std::ranges::min_element(forms, {}, &DistinctPieces::bytes)->looked_up(position)
                 : position.builder().constant(first);
 }
 

@@ -92,7 +92,9 @@ bool has_integer_operator(const quantizer::Precisions& precisions) {
 void quantize_until_it_holds(Model& model, PassContext& context, const std::function<void()>& finish) {
   QuantizationState& state = *context.quantization;
   const quantizer::Recipe::Verdict verdict = state.recipe.verdict;
-  const Attempt start(model, context);
+  Attempt start(model, context);
+  // They are large, and a second attempt is rare.
+  start.state.statistics.moments = {};
   const auto attempt = [&] {
     state.config = layer_config_text(model.main(), state.precisions, context.target());
     finish();

@@ -219,6 +219,7 @@ bool quantize_activations(Model& model, PassContext& context) {
   const ScaleGroups groups = annotate(model, state.precisions);
   const Plan plan = solve(model, groups, state.statistics, state.precisions, context.target(), state.recipe);
   model = materialize(model, plan, context.target());
+  state.statistics.moments = {};
   if (const std::optional<DType> weights = context.options().weights) report_wider_weights(model, *weights, context);
   return true;
 }

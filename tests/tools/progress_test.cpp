@@ -24,7 +24,7 @@ TEST(Progress, ShowsOnATerminalAndThenClearsItsLine) {
     const Host host{.progress = std::bind_front(&ProgressDisplay::update, &display)};
     std::optional<Progress> progress(std::in_place, host, "writing", 8);
     progress->advance(2);
-    EXPECT_EQ(read_until("%"), "\r\033[Kwriting 25%");
+    EXPECT_TRUE(read_until(" s left").starts_with("\r\033[K[#####               ] writing 25 %, "));
     progress.reset();
   }
   std::fclose(stream);
