@@ -9,7 +9,7 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from bench.contenders import BIN, run
+from bench.contenders import BIN, Array, run
 from bench.contest import Goal, Result, Series, Setting
 from bench.quantizers import calibration_feeds, layout_flags, seconds_of
 from bench.tasks import TASKS, task_folder
@@ -48,7 +48,8 @@ def beside_a_pass(name: str, setting: Setting) -> list[Result]:
 
 
 def residual_blocks(count: int) -> onnx.ModelProto:
-    rng, nodes, constants = np.random.default_rng(0), [], {"ones": np.ones(32, np.float32)}
+    rng, nodes = np.random.default_rng(0), []
+    constants: dict[str, Array] = {"ones": np.ones(32, np.float32)}
     for i in range(count):
         constants |= {f"{name}{i}": rng.standard_normal((32, 32), np.float32) / 12 for name in ("up", "down")}
         nodes += [

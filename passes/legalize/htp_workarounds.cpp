@@ -74,14 +74,6 @@ Rewrite separate_from_padding(const Match& m) {
   return reapplied(m, {times_one(m.input(0), m.input(0).type()), m.input(1)});
 }
 
-Rewrite without_group_parameters(const Match& m) {
-  if (m.root().is_quantized()) return {};
-  const Ints channels = m.input(1).shape().extents();
-  const Expr bare = reapplied(m, {m.input(0), m.builder().filled(channels, 1), m.builder().filled(channels, 0)})[0];
-  const auto parameter = [&](size_t i) { return reshape(m.input(i), parameter_shape(m.root().view(), i)); };
-  return affine(bare, parameter(1), parameter(2));
-}
-
 }  // namespace
 
 std::vector<Workaround> htp_workarounds() {
@@ -93,7 +85,7 @@ std::vector<Workaround> htp_workarounds() {
       {"no_wide_norm_of_16_rows", normalize_in_two_batches},
       {"no_fine_wide_logarithms", coarsen_logarithm},
       {"no_mean_of_padding", separate_from_padding},
-      {"bare_group_norms", without_group_parameters},
+      {"bare_group_norms", apply_parameters_apart},
   };
 }
 

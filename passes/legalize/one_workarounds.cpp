@@ -48,20 +48,6 @@ Rewrite compute_in_float32(const Match& m) {
   return results;
 }
 
-Rewrite apply_parameters_apart(const Match& m) {
-  const Expr x = m.input(0);
-  if (m.root().is_quantized()) return {};
-  if (m.root().op == Op::Prelu) return relu(x) + minimum(x, 0) * m.input(1);
-  std::vector<Expr> operands = m.inputs(), parameters(3);
-  for (size_t i = 1; i < operands.size(); ++i) {
-    parameters[i] = reshape(operands[i], parameter_shape(m.root().view(), i));
-    operands[i] = m.builder().filled(operands[i].shape().extents(), i == 1 ? 1 : 0, x.dtype());
-  }
-  const Attributes& attributes = m.root().attributes;
-  const Expr unit = reapplied(m, operands, attributes.with(attr::activation(Activation::None)))[0];
-  return activate(affine(unit, parameters[1], parameters[2]), attributes[attr::activation]);
-}
-
 /// Whole numbers look up their codes. Those that may not fit wrap first, as the CAST would make them.
 Rewrite cast_by_lookup(const Match& m) {
   const Type& type = m.result().type();
@@ -76,6 +62,21 @@ Rewrite cast_by_lookup(const Match& m) {
 }
 
 }  // namespace
+
+Rewrite apply_parameters_apart(const Match& m) {
+  const Expr x = m.input(0);
+  if (m.root().is_quantized()) return {};
+  if (m.root().op == Op::Prelu) return relu(x) + minimum(x, 0) * m.input(1);
+  std::vector<Expr> operands = m.inputs(), parameters(3);
+  for (size_t i = 1; i < operands.size(); ++i) {
+    parameters[i] = reshape(operands[i], parameter_shape(m.root().view(), i));
+    operands[i] = m.builder().filled(operands[i].shape().extents(), i == 1 ? 1 : 0, x.dtype());
+  }
+  const Attributes& attributes = m.root().attributes;
+  const Attributes linear = is_unfused(m.root()) ? attributes : attributes.with(attr::activation(Activation::None));
+  const Expr unit = reapplied(m, operands, linear)[0];
+  return activate(affine(unit, parameters[1], parameters[2]), attributes[attr::activation]);
+}
 
 std::vector<Workaround> one_workarounds() {
   return {

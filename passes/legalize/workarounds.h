@@ -16,6 +16,9 @@ std::vector<Workaround> onert_workarounds();
 std::vector<Workaround> micro_workarounds();
 std::vector<Workaround> htp_workarounds();
 
+/// A norm or a PRELU without its parameters, which follow as arithmetic.
+Rewrite apply_parameters_apart(const Match& m);
+
 /// The workarounds for these constraints, as rules.
 Rules constraint_workarounds(const std::vector<const Constraint*>& constraints);
 
