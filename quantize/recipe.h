@@ -19,6 +19,9 @@ struct Recipe {
     /// Extremes this many times the usual elements are outliers. They leave the others few bits, so they get only twice
     /// the room by which the samples' extremes differ, and at most this.
     double outlier_ratio = 100, outlier_headroom = 1.25;
+    /// Products of products have heavy tails. In 16 bits they get room for a peak so many times as rare as those seen,
+    /// up to three bits. In 8 bits they are not clipped from this tail index on, which is five times a normal one's.
+    double rarity = 30, largest_headroom = 8, heavy_tail = 0.25;
     /// So far below its row's maximum, an element has no weight in a softmax of 16 bits: exp(-11) is 2^-16.
     double softmax_depth = 11;
     /// The largest outputs are those that a user looks for, and clipping would make them equal. So in 8 bits, outputs

@@ -77,6 +77,15 @@ void RangeObserver::add(std::span<const float> elements) {
   extremes_ = hull(extremes_, {lowest, highest});
   least_peak_ = std::min<double>(least_peak_, std::max(-lowest, highest));
   ++samples_;
+  peaks_.back() = std::max({peaks_.back(), -lowest, highest});
+  std::ranges::sort(peaks_, std::greater());
+}
+
+double RangeObserver::tail_index() const {
+  if (peaks_.back() == 0) return 0;
+  double sum = 0;
+  for (const double peak : peaks_) sum += std::log(peak / peaks_.back());
+  return sum / static_cast<double>(peaks_.size() - 1);
 }
 
 bool RangeObserver::has_outliers(const Recipe& recipe) const {

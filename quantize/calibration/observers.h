@@ -29,6 +29,8 @@ class RangeObserver {
   double outlier_headroom(const Recipe& recipe) const;
   /// By how much the extremes would have grown if it had seen enough elements.
   double growth_to_come(const Recipe& recipe) const;
+  /// Hill's estimate from the largest peaks of the samples: a peak that is n times as rare is n to this power as large.
+  double tail_index() const;
   /// The range in which 8 bits leave the least squared error, of rounding and of clipping together.
   /// Elements beyond `relevant` count as if they lay at its ends.
   Interval least_error(const Interval& relevant, const Recipe& recipe) const;
@@ -36,6 +38,8 @@ class RangeObserver {
  private:
   Interval extremes_{INFINITY, -INFINITY};
   double count_ = 0, nonzeros_ = 0, samples_ = 0, least_peak_ = INFINITY;
+  /// The largest magnitude of each of the samples that have the largest, in falling order.
+  std::array<float, 6> peaks_ = {};
   /// The negative and the positive one, by the leading bits of the magnitude.
   std::array<std::vector<uint32_t>, 2> tails_;
 };

@@ -43,6 +43,13 @@ bool is_pointwise(const Node& node) {
          (filter && (*filter)[1] == 1 && (*filter)[2] == 1);
 }
 
+/// A table spans its operand's range with a fixed number of entries, so room would cost it more than some bits.
+bool is_read_by_table(const Use& use) {
+  const Op op = use.node->op;
+  return has(op, Trait::Normalizes) || op == Op::Softmax ||
+         (has(op, Trait::Elementwise) && use.node->inputs.size() == 1 && !is_homogeneous(op));
+}
+
 /// Of few elements, the shorter tail may be short by chance.
 Interval with_equal_tails(const Interval& range) {
   const double longer = range.magnitude();
@@ -128,11 +135,15 @@ Ranges::Widths Ranges::own_range(const Value& value, const TensorStatistics& see
       value.producer && value.producer->op == Op::BatchMatMul && !target_.takes_quantized(Op::BatchMatMul, DType::I16);
   const double growth = seen.range.growth_to_come(recipe_);
   const bool needs_peaks = decides_output(value) || pooled_.contains(&value);
-  const double room = std::max(
-      {growth, needs_peaks ? recipe_.ranges.output_headroom : 1, is_narrow_product ? recipe_.products.headroom : 1});
+  const Recipe::Ranges& rooms = recipe_.ranges;
+  const double tail = std::ranges::any_of(value.uses, is_read_by_table) ? 0 : seen.range.tail_index();
+  const auto room_for = [&](double index) { return std::min(std::pow(rooms.rarity, index), rooms.largest_headroom); };
+  const double room = std::max({growth, room_for(tail - rooms.heavy_tail), needs_peaks ? rooms.output_headroom : 1,
+                                is_narrow_product ? recipe_.products.headroom : 1});
   const Interval roomy = clamped((growth > 1 ? with_equal_tails(extremes) : extremes) * room, relevant);
-  return {room > 1 ? roomy : seen.range.least_error(relevant, recipe_),
-          extremes * (has_outliers ? seen.range.outlier_headroom(recipe_) : recipe_.ranges.wide_headroom)};
+  return {
+      room > 1 ? roomy : seen.range.least_error(relevant, recipe_),
+      extremes * std::max(has_outliers ? seen.range.outlier_headroom(recipe_) : rooms.wide_headroom, room_for(tail))};
 }
 
 Type Ranges::type_of(const Value& value, DType dtype) const {

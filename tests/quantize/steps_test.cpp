@@ -246,7 +246,8 @@ TEST(Measure, FeedsAStateBackSoThatItsErrorsAddUp) {
   Model quantized = materialize(model, plan, *load_target("litert"));
   record_states(quantized, {{{"y", "s"}}});
   const QuantizationError error = measure(model, quantized, frames);
-  EXPECT_NEAR(error.lowest_sqnr(), 10 * std::log10(2 * 10.25 * 10.25 / (0.0625 + 0.25 + 0.5625)), 1e-4);
+  // Three frames are so unlike that the figure gets the largest margin for chance.
+  EXPECT_NEAR(error.lowest_sqnr(), 10 * std::log10(2 * 10.25 * 10.25 / (0.0625 + 0.25 + 0.5625)) - 3, 1e-4);
 }
 
 }  // namespace
