@@ -15,7 +15,7 @@ from bench.contest import Goal, Result, Series, Setting
 from bench.quantizers import Feed, Quantized, by_circlet, calibration_feeds, error_beside, seconds_of, sqnr
 from bench.tasks import TASKS, task_folder
 
-# For each layer. AIMET's default of 10,000 takes a quarter of an hour for a MobileNet.
+# For each layer. AIMET's default of 10,000 would take an hour for MobileNetV2.
 ITERATIONS = 2000
 
 
