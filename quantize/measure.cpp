@@ -46,9 +46,10 @@ QuantizationError measure(const Model& exact, const Model& quantized, const std:
                                  {.threads = all_cores(), .host = host}, 1, states_of(quantized).pairs);
   // A few samples may have been lucky, so each figure is lowered by its standard error, up to a doubling of the noise.
   constexpr double largest_margin = 3;
-  for (size_t k = 0; k < error.standard_errors.size(); ++k) {
-    if (!error.outputs[k].agreement)
-      error.outputs[k].ratio.noise *= std::pow(10, std::min(error.standard_errors[k], largest_margin) / 10);
+  for (size_t k = 0; double& margin : error.standard_errors) {
+    OutputError& output = error.outputs[k++];
+    margin = output.agreement ? 0 : std::min(margin, largest_margin);
+    output.ratio.noise *= std::pow(10, margin / 10);
   }
   for (const size_t k : labels) {
     OutputError& label = error.outputs[k];

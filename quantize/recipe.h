@@ -22,6 +22,8 @@ struct Recipe {
     /// Products of products have heavy tails. In 16 bits they get room for a peak so many times as rare as those seen,
     /// up to three bits. In 8 bits they are not clipped from this tail index on, which is five times a normal one's.
     double rarity = 30, largest_headroom = 8, heavy_tail = 0.25;
+    /// Outliers can spare less: a tail gives them at most this, and only a heavy one more.
+    double outlier_tail_headroom = 1.5;
     /// So far below its row's maximum, an element has no weight in a softmax of 16 bits: exp(-11) is 2^-16.
     double softmax_depth = 11;
     /// The largest outputs are those that a user looks for, and clipping would make them equal. So in 8 bits, outputs

@@ -22,6 +22,13 @@ struct Attempt {
     context.remarks = remarks;
   }
   double sqnr() const { return state.error ? state.error->lowest_sqnr() : INFINITY; }
+  /// Without the margin for chance. A remedy is too dear for a model that is only possibly poor.
+  double likely_sqnr() const {
+    double lowest = state.error->standard_errors.empty() ? sqnr() : INFINITY;
+    for (size_t k = 0; const double margin : state.error->standard_errors)
+      lowest = std::min(lowest, state.error->outputs[k++].ratio.decibels() + margin);
+    return lowest;
+  }
 
   Model model;
   QuantizationState state;
@@ -113,14 +120,14 @@ void quantize_until_it_holds(Model& model, PassContext& context, const std::func
     });
     best.restore(model, context);
   }
-  if (best.holds && (state.has_goal || best.sqnr() >= verdict.poor)) return;
+  if (best.holds && (state.has_goal || best.likely_sqnr() >= verdict.poor)) return;
   const std::string first_verdict = verdict_text(*best.state.error);
   const bool was_legal = is_legal();
 
   quantizer::Precisions tried =
       start.state.candidates.empty() ? start.state.precisions : start.state.candidates[best.state.chosen].precisions;
   for (const Remedy& remedy : remedies(verdict, context.options().max_int16_share.has_value())) {
-    if (!remedy.is_allowed || (best.holds && (state.has_goal || best.sqnr() >= remedy.threshold))) continue;
+    if (!remedy.is_allowed || (best.holds && (state.has_goal || best.likely_sqnr() >= remedy.threshold))) continue;
     start.restore(model, context);
     state.precisions = remedy.precisions(Calibrated(model, context), tried);
     if (state.precisions.operators == tried.operators || !has_integer_operator(state.precisions)) continue;

@@ -141,9 +141,11 @@ Ranges::Widths Ranges::own_range(const Value& value, const TensorStatistics& see
   const double room = std::max({growth, room_for(tail - rooms.heavy_tail), needs_peaks ? rooms.output_headroom : 1,
                                 is_narrow_product ? recipe_.products.headroom : 1});
   const Interval roomy = clamped((growth > 1 ? with_equal_tails(extremes) : extremes) * room, relevant);
-  return {
-      room > 1 ? roomy : seen.range.least_error(relevant, recipe_),
-      extremes * std::max(has_outliers ? seen.range.outlier_headroom(recipe_) : rooms.wide_headroom, room_for(tail))};
+  const double wide_room = has_outliers
+                               ? std::max({seen.range.outlier_headroom(recipe_), room_for(tail - rooms.heavy_tail),
+                                           std::min(room_for(tail), rooms.outlier_tail_headroom)})
+                               : std::max(rooms.wide_headroom, room_for(tail));
+  return {room > 1 ? roomy : seen.range.least_error(relevant, recipe_), extremes * wide_room};
 }
 
 Type Ranges::type_of(const Value& value, DType dtype) const {
