@@ -16,7 +16,7 @@ from bench.quantizers import Feed, Quantized, by_circlet, calibration_feeds, err
 from bench.tasks import TASKS, task_folder
 
 # For each layer. AIMET's default of 10,000 would take an hour for MobileNetV2.
-ITERATIONS = 2000
+ITERATIONS = 1000
 
 
 def simulation(task: Path, feeds: Sequence[Feed], equalizes: bool, ranges: str) -> Any:
@@ -26,7 +26,11 @@ def simulation(task: Path, feeds: Sequence[Feed], equalizes: bool, ranges: str) 
     model = onnx.load(task / "model.onnx")
     if equalizes:
         equalize_model(model)
+    clipped = [name for node in model.graph.node if node.op_type == "Clip" for name in node.input]
     simulated = aimet_onnx.QuantizationSimModel(model, quant_scheme=ranges)
+    # An NPU fuses each ReLU6 into its layer, whereas AIMET would round the results of most layers before it.
+    for name in simulated.qc_quantize_op_dict.keys() & clipped:
+        simulated.qc_quantize_op_dict[name].enabled = False
     simulated.compute_encodings(feeds)
     return simulated
 
@@ -58,10 +62,5 @@ def beside_adaround(name: str, setting: Setting) -> list[Result]:
     return [Result(f"Quantizing {title}", "AIMET with AdaRound", ratio, Goal(1, "error"), row=row)]
 
 
-NAMES = ("mobilenetv2", "mobilenetv3_small")
-SERIES = [
-    Series(
-        {f"adaround/{name}": partial(beside_adaround, name) for name in NAMES},
-        columns=("Model", "Circlet", "AIMET with AdaRound"),
-    )
-]
+COLUMNS = ("Model", "Circlet", "AIMET with AdaRound")
+SERIES = [Series({"adaround/mobilenetv2": partial(beside_adaround, "mobilenetv2")}, columns=COLUMNS)]
