@@ -126,5 +126,5 @@ def on_ethos(name: str, setting: Setting) -> list[Result]:
     return results
 
 
-NAMES = [name for name, task in TASKS.items() if not task.first_judged_channel]
+NAMES = [name for name in TASKS if name not in {"yolo_head", "vit_base", "sd_vae"}]
 SERIES = [Series({f"ethos/{name}": partial(on_ethos, name) for name in NAMES}, columns=COLUMNS)]

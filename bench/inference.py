@@ -32,7 +32,7 @@ SERIES = [
         Series(
             {f"interpreter/{threads}/{name}": partial(in_interpreter, name, threads) for name in NETWORKS},
             f"Geometric mean, {label}",
-            Goal(1.2),
+            Goal(1.25),
         )
         for threads, label in THREADS.items()
     ),

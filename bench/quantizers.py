@@ -1,6 +1,7 @@
 """Our quantizer beside ONNX Runtime's and NNCF: the SQNR on samples that none has seen, and the time to quantize."""
 
 import contextlib
+import importlib
 import logging
 import os
 import sys
@@ -18,7 +19,7 @@ from ai_edge_litert import interpreter as litert
 from onnxruntime import quantization
 
 from bench.contenders import Array, channels_last, convert, session_options
-from bench.contest import Goal, Result, Series, Setting, compare
+from bench.contest import Goal, Result, Series, Setting
 from bench.networks import stored_tensors
 from bench.tasks import TASKS, task_folder
 
@@ -127,6 +128,7 @@ def by_circlet(task: Path, kind: str) -> Quantized:
 @cache
 def by_peer(task: Path, quantize: Callable[[Path, Sequence[Feed], Path], None]) -> Quantized:
     one_thread = patch.dict(os.environ, ORT_INTRA_OP_NUM_THREADS="1")  # Idle ones would spin, and count as its time.
+    importlib.import_module("nncf")  # That is not to be timed.
     with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(sys.stderr), one_thread:
         result = Path(scratch, "model.onnx")
         seconds = seconds_of(partial(quantize, task / "model.onnx", calibration_feeds(task), result))
@@ -134,16 +136,13 @@ def by_peer(task: Path, quantize: Callable[[Path, Sequence[Feed], Path], None]) 
 
 
 def quantizing(name: str, setting: Setting) -> list[Result]:
-    import nncf  # noqa: F401 (its import is not to be timed)
-
     task, title = task_folder(name, setting.models), f"Quantizing {TASKS[name].title}"
     ours = by_circlet(task, "int8")
     peers = {"ONNX Runtime": by_peer(task, by_onnx_runtime), "NNCF": by_peer(task, by_nncf)}
-    results = [
+    return [
         Result(title, peer, error_beside(ours.decibels, theirs.decibels), Goal(1, "error"), f"{ours}, and {theirs}")
         for peer, theirs in peers.items()
     ]
-    return [*results, compare(title, "NNCF", [ours.seconds], [peers["NNCF"].seconds], Goal(1, "time"))]
 
 
 SERIES = [

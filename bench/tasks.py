@@ -84,6 +84,22 @@ def spoken_commands(_hub_name: str, part: str, count: int) -> Iterator[make_mode
         yield {"input_features": spectrogram(sound, sampling_rate=SPEECH_RATE, return_tensors="pt").input_features}
 
 
+def latents(hub_name: str, part: str, count: int) -> Iterator[make_models.Tensors]:
+    """Of 8 x 8, which the model's own encoder makes of the crops."""
+    from diffusers.models.autoencoders.autoencoder_kl import AutoencoderKL
+
+    vae = AutoencoderKL.from_pretrained(hub_name).requires_grad_(False)
+    for crop in crops(64, hub_name, part, count):
+        yield {"sample": vae.post_quant_conv(vae.encode(crop["pixel_values"] / 2.5).latent_dist.mean)}
+
+
+def vae_decoder(hub_name: str) -> nn.Module:
+    from diffusers.models.autoencoders.autoencoder_kl import AutoencoderKL
+
+    decoder: nn.Module = AutoencoderKL.from_pretrained(hub_name).decoder
+    return decoder
+
+
 def from_transformers(hub_name: str, head: str = "AutoModel") -> nn.Module:
     import transformers
 
@@ -144,6 +160,8 @@ TASKS = {
     ),
     "minilm": Task("MiniLM-L6", "sentence-transformers/all-MiniLM-L6-v2", partial(sentences, 48)),
     "distilbert": Task("DistilBERT", "distilbert/distilbert-base-uncased", partial(sentences, 32)),
+    "vit_base": Task("ViT-Base", "google/vit-base-patch16-224", partial(crops, 224), CLASSIFIER, (32, 12)),
+    "sd_vae": Task("Stable Diffusion's VAE decoder", "stabilityai/sd-vae-ft-mse", latents, vae_decoder, (32, 12)),
 }
 
 

@@ -23,6 +23,7 @@ struct CompareOptions {
   int64_t runs = InputGenerator::kinds;
   Tolerance tolerance = {};
   int threads = 1;
+  bool is_thrifty = false;
   double max_loop_work = default_loop_work;
   /// Computed for each output. With any, the comparison goes on past a mismatch, since they are means over all inputs.
   std::vector<Score> scores = {};

@@ -45,8 +45,12 @@ Ints match_inputs(const Graph& a, const Graph& b) {
 
 }  // namespace
 
-ModelRunner::ModelRunner(NamedModel subject, const CompareOptions& options)
-    : subject_(std::move(subject)), options_{.threads = options.threads, .max_loop_work = options.max_loop_work} {
+ModelRunner::ModelRunner(NamedModel subject, const CompareOptions& options, bool keeps_weights)
+    : subject_(std::move(subject)),
+      options_{.threads = options.threads,
+               .max_loop_work = options.max_loop_work,
+               .is_thrifty = options.is_thrifty,
+               .keeps_weights = keeps_weights} {
   in(Mode::Fast);
 }
 
@@ -54,6 +58,11 @@ std::vector<Tensor> ModelRunner::run(Mode mode, const std::vector<Tensor>& input
                                      const Interpreter::Observer& observer) {
   Interpreter& interpreter = in(mode);
   return in_context(subject_.name, [&] { return interpreter.run(inputs, observer); });
+}
+
+std::vector<Tensor> ModelRunner::run_node(const Node& node, std::vector<Tensor> operands) {
+  Interpreter& interpreter = in(Mode::Fast);
+  return in_context(subject_.name, [&] { return interpreter.run_node(node, std::move(operands)); });
 }
 
 Interpreter& ModelRunner::in(Mode mode) {

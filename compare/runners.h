@@ -16,10 +16,11 @@ namespace circlet {
 /// Sets up each mode but the fast one only when it is first needed. Errors name the model.
 class ModelRunner {
  public:
-  ModelRunner(NamedModel subject, const CompareOptions& options);
+  ModelRunner(NamedModel subject, const CompareOptions& options, bool keeps_weights = true);
 
   const Model& model() const { return subject_.model; }
   std::vector<Tensor> run(Mode mode, const std::vector<Tensor>& inputs, const Interpreter::Observer& observer = {});
+  std::vector<Tensor> run_node(const Node& node, std::vector<Tensor> operands);
 
  private:
   Interpreter& in(Mode mode);
@@ -38,6 +39,7 @@ class ModelPair {
 
   ModelPair(const NamedModel& a, const NamedModel& b, const CompareOptions& options);
 
+  ModelRunner& runner(Side side) { return side == Side::Reference ? a_ : b_; }
   const Model& model(Side side) const { return (side == Side::Reference ? a_ : b_).model(); }
   const Graph& graph(Side side) const { return model(side).main(); }
   std::vector<const Value*> inputs(Side side) const;

@@ -17,6 +17,7 @@
 #include "passes/finalize/signatures.h"
 #include "passes/layout/layout.h"
 #include "passes/pipelines.h"
+#include "passes/quantize/stages.h"
 #include "passes/quantize/state.h"
 #include "quantize/annotate.h"
 #include "quantize/precision/layer_config.h"
@@ -111,7 +112,8 @@ MappedFile in_memory(const Model& stored, const CompileResult& result) {
 /// Returns what --save_config is to write.
 std::string run_pipeline(CompileResult& result, const CompileRequest& request, const Host& host) {
   const CompileOptions& options = request.options;
-  PassContext context(result.pipeline, host);
+  std::optional<OverallProgress> progress(std::in_place, host, "quantizing", quantization_stages(result.pipeline));
+  PassContext context(result.pipeline, progress->host());
   QuantizationState& quantization = *context.quantization;
   quantization.recorded_ranges = recorded_ranges(result.model.main());
   if (request.goal) {
@@ -120,6 +122,7 @@ std::string run_pipeline(CompileResult& result, const CompileRequest& request, c
     };
   }
   optimize(result.model, context, options.verbose ? tracing_changes(result.model, host) : nullptr);
+  progress.reset();
   result.remarks = std::move(context.remarks);
   result.quantization_error = quantization.error;
   result.candidates = std::move(quantization.candidates);
@@ -143,15 +146,13 @@ void choose_target(PipelineOptions& pipeline, const Model& model, const CompileR
   if (pipeline.target) return;
   const bool is_onnx = request.format == Format::Onnx, was_tflite = model.file_metadata.format == Format::Tflite;
   const std::optional<Format> named = model_format_of(request.output.value_or(""));
-  if (named == Format::Onnx) {
-    pipeline.O0 |= !is_onnx && !pipeline.O1 && !pipeline.names_a_layout();
-    pipeline.target = load_target(default_onnx_target);
-  } else if (named.value_or(model.file_metadata.format) != Format::Tflite) {
+  const bool to_onnx = named == Format::Onnx;
+  if (!to_onnx && named.value_or(model.file_metadata.format) != Format::Tflite) {
     pipeline.O0 |= !is_onnx && pipeline.is_lossy() && !pipeline.O1;
     if (is_onnx || pipeline.is_lossy()) pipeline.target = load_target(default_target);
-  } else if (!was_tflite || pipeline.O1 || pipeline.is_lossy()) {
+  } else if (to_onnx || !was_tflite || pipeline.O1 || pipeline.is_lossy()) {
     pipeline.O0 |= !is_onnx && !pipeline.O1 && !pipeline.names_a_layout();
-    pipeline.target = load_target(default_tflite_target);
+    pipeline.target = load_target(to_onnx ? default_onnx_target : default_tflite_target);
   }
 }
 

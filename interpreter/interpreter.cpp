@@ -12,7 +12,7 @@ namespace {
 
 struct Instruction {
   const Node* node;
-  /// Empty for IF and WHILE.
+  /// Empty for IF and WHILE, and while its weights are not kept.
   std::optional<PreparedNode> prepared;
   /// The values that nothing reads after it.
   std::vector<size_t> dying;
@@ -121,8 +121,9 @@ class Interpreter::Engine {
                  [&] {
                    const Ints callees = subgraphs_called_by(*node);
                    for (const int64_t callee : callees) prepare(callee);
-                   if (callees.empty()) instruction.prepared.emplace(*node, runtime_);
+                   if (callees.empty() && options_.keeps_weights) instruction.prepared.emplace(*node, runtime_);
                  });
+      if (node == options_.last_node) break;
     }
     mark_last_uses(program);
   }
@@ -144,8 +145,8 @@ class Interpreter::Engine {
   Tensor fetch(Program& program, Tensor computed, const Value& value) const {
     if (computed) return computed;
     if (!value.constant) fail<Unsupported>("{} is a variable, and the interpreter keeps no state", quote(value.name));
-    Tensor& constant = program.constants[value.id];
-    if (!constant) constant = value.constant->load();
+    const Tensor constant = program.constants[value.id] ? program.constants[value.id] : value.constant->load();
+    if (options_.keeps_weights) program.constants[value.id] = constant;
     if (constant.dtype() != value.type.dtype) fail<Unsupported>("{} has the type {}", quote(value.name), value.type);
     return as_held(constant);
   }
@@ -154,7 +155,7 @@ class Interpreter::Engine {
     const Graph& graph = *program.graph;
     Tensors values(graph.value_count());
     for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs()[i]->id] = inputs[i];
-    for (const Instruction& instruction : program.instructions) {
+    for (Instruction& instruction : program.instructions) {
       const Node& node = *instruction.node;
       Tensors operands(node.inputs.size());
       for (size_t i = 0; i < operands.size(); ++i) operands[i] = node.inputs[i] ? values[node.inputs[i]->id] : Tensor();
@@ -163,6 +164,7 @@ class Interpreter::Engine {
       if (after) after(node, results);
       for (size_t i = 0; i < results.size(); ++i) values[node.outputs[i]->id] = std::move(results[i]);
       for (const size_t id : instruction.dying) values[id] = {};
+      if (&node == options_.last_node) return {};
     }
     Tensors outputs;
     for (const Output& output : graph.outputs())
@@ -170,8 +172,13 @@ class Interpreter::Engine {
     return outputs;
   }
 
-  Tensors run(Program& program, const Instruction& instruction, Tensors operands, const Observer& before) {
+  Tensors run(Program& program, Instruction& instruction, Tensors operands, const Observer& before) {
     const Node& node = *instruction.node;
+    if (!instruction.prepared && subgraphs_called_by(node).empty()) {
+      // The last one is dropped only now, since it may have the same weights.
+      instruction.prepared.emplace(node, runtime_);
+      if (Instruction* const last = std::exchange(last_prepared_, &instruction)) last->prepared.reset();
+    }
     for (size_t i = 0; i < operands.size(); ++i) {
       if (!node.inputs[i] || (instruction.prepared && instruction.prepared->has_packed(i))) continue;
       operands[i] = fetch(program, std::move(operands[i]), *node.inputs[i]);
@@ -220,6 +227,8 @@ class Interpreter::Engine {
   double loop_work_ = 0;
   /// The graphs that the main one can reach, by position.
   std::map<int64_t, Program> programs_;
+  /// If weights are not kept.
+  Instruction* last_prepared_ = nullptr;
 };
 
 Interpreter::Interpreter(const Model& model, InterpreterOptions options)

@@ -29,6 +29,12 @@ struct InterpreterOptions {
   double max_loop_work = default_loop_work;
   /// The one that `run` runs, and that counts as the main graph below: that of any signature.
   size_t graph = 0;
+  /// If it is given, `run` ends with this node and gives no outputs.
+  const Node* last_node = nullptr;
+  /// Whether to save processor time and memory rather than latency, as suits a caller that has much else to do.
+  bool is_thrifty = false;
+  /// Otherwise a node is prepared when its turn comes, and only its weights are in memory. That suits a single run.
+  bool keeps_weights = true;
 };
 
 /// Runs a model exactly as it is given. The model must outlive it.

@@ -118,7 +118,7 @@ void PreparedNode::choose_kernel() {
     in_floats_ = std::make_shared<const Graph>(with_real_operands(node_));
     computed_ = &in_floats_->node(0);
   }
-  if (is_fast && node_.op != Op::Quantize) take(fast::prepare(*computed_, runtime_.threads));
+  if (is_fast && node_.op != Op::Quantize) take(fast::prepare(*computed_, runtime_.threads, runtime_.is_thrifty));
 }
 
 Tensors PreparedNode::run(Tensors operands) const {

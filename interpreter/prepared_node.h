@@ -10,9 +10,12 @@ namespace circlet {
 /// What the nodes of one interpreter share.
 struct Runtime {
   explicit Runtime(const InterpreterOptions& options)
-      : mode(options.mode), threads(mode == Mode::Fast ? options.threads : 1) {}
+      : mode(options.mode),
+        is_thrifty(options.is_thrifty),
+        threads(mode == Mode::Fast ? options.threads : 1, options.is_thrifty) {}
 
   Mode mode;
+  bool is_thrifty;
   MemoryPool memory;
   fast::ThreadPool threads;
 

@@ -41,9 +41,9 @@ QuantizationError measure(const Model& exact, const Model& quantized, const std:
     if (expose_scores(a.main(), b.main(), *ports[k].value)) labels.push_back(k);
   }
   use_float_ports(a.main()), use_float_ports(b.main());
-  QuantizationError error =
-      measure_quantization_error({"the float model", a}, {"the quantized model", b}, samples,
-                                 {.threads = all_cores(), .host = host}, 1, states_of(quantized).pairs);
+  QuantizationError error = measure_quantization_error({"the float model", a}, {"the quantized model", b}, samples,
+                                                       {.threads = all_cores(), .is_thrifty = true, .host = host}, 1,
+                                                       states_of(quantized).pairs);
   // A few samples may have been lucky, so each figure is lowered by its standard error, up to a doubling of the noise.
   constexpr double largest_margin = 3;
   for (size_t k = 0; double& margin : error.standard_errors) {

@@ -16,14 +16,19 @@ const InputMoments* Statistics::moments_of(const Node& layer) const {
   return found == moments.end() ? nullptr : found->second.get();
 }
 
-void Statistics::forget_outdated_moments(const std::vector<const Node*>& layers) {
-  for (const Node* layer : layers) {
-    const auto then = weights_at_moments.find(layer->output()->name);
-    const std::optional<Constant>& now = layer->inputs[weights_operand(layer->op)]->constant;
-    if (then != weights_at_moments.end() && (!now || then->second.identity() != now->identity()))
-      moments.erase(then->first);
+void Statistics::forget_outdated_moments(const Model& model) {
+  LayerMoments kept;
+  for (const Graph& graph : model.graphs) {
+    for (const Node* node : graph.nodes()) {
+      const Value* weights = weights_spec(node->op) ? node->inputs[weights_operand(node->op)] : nullptr;
+      if (!weights || !weights->constant) continue;
+      const auto then = weights_at_moments.find(node->output()->name);
+      if (then == weights_at_moments.end() || then->second.identity() == weights->constant->identity())
+        kept.insert(moments.extract(node->output()->name));
+    }
   }
-  weights_at_moments.clear();
+  moments = std::move(kept);
+  std::erase_if(weights_at_moments, [&](const auto& each) { return !moments.contains(each.first); });
 }
 
 Statistics observe(const Model& model, const SampleSource& samples, const Recipe& recipe, const Wanted& wanted,
@@ -37,6 +42,7 @@ Statistics observe(const Model& model, const SampleSource& samples, const Recipe
     (tensors[value] = &known.tensors[value->name])->is_partial = false;
     if (value->producer && value->producer->op == Op::Norm) norms[value->producer] = &known.norms[value->name];
   }
+  known.forget_outdated_moments(model);
   std::vector<const Node*> layers = wanted.layers;
   std::erase_if(layers, [&](const Node* node) {
     const bool is_here = node->id < graph.node_count() && &graph.node(node->id) == node;
@@ -53,10 +59,19 @@ Statistics observe(const Model& model, const SampleSource& samples, const Recipe
     }
     moments.add(*value, tensor);
   };
-  Interpreter interpreter(model, {.threads = all_cores(), .graph = wanted.graph});
+  const auto is_needed = [&](const Node* node) {
+    return moments.observes(*node) ||
+           std::ranges::any_of(node->outputs, [&](const Value* x) { return tensors.contains(x); });
+  };
+  const std::vector<const Node*> nodes = graph.nodes();
+  const auto last = std::ranges::find_if(nodes.rbegin(), nodes.rend(), is_needed);
+  Interpreter interpreter(model, {.threads = all_cores(),
+                                  .graph = wanted.graph,
+                                  .last_node = last == nodes.rend() ? nullptr : *last,
+                                  .is_thrifty = true});
   std::optional<Progress> progress;
   const auto run = [&](const DataSet& sample, int64_t count) {
-    if (!progress) progress.emplace(host, moments.empty() ? "calibrating" : "calibrating weights", count);
+    if (!progress) progress.emplace(host, "calibrating", count);
     interpreter.run(sample.inputs, [&](const Node& node, const std::vector<Tensor>& results) {
       for (size_t i = 0; i < results.size(); ++i) see(node.outputs[i], results[i]);
     });

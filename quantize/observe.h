@@ -24,7 +24,8 @@ struct Statistics {
   /// These are null for what has not been observed.
   const TensorStatistics* of(const Value& value) const;
   const InputMoments* moments_of(const Node& layer) const;
-  void forget_outdated_moments(const std::vector<const Node*>& layers);
+  /// Keeps only the moments of the model's layers that have the weights which they had.
+  void forget_outdated_moments(const Model& model);
 };
 
 struct Wanted {

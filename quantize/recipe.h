@@ -102,15 +102,22 @@ struct Recipe {
     double max_int16_share = 1;
     /// Layers of 8 bits must save this share of the cycles, which is about the error in comparing two estimates.
     double least_saving = 0.02;
-    /// So many choices are measured as a whole, which takes about as long as calibration.
-    int64_t finalists = 6;
-
-    /// The multiply-adds that measuring all parts may take, which is a few seconds, and what one element counts for.
-    double affordable_work = 4e11, work_of_an_element = 40;
-    /// In a graph of more nodes than this, a part's noise is followed through so many, which are a few blocks of a
-    /// transformer. Only so many parts are followed to the end.
-    size_t shallow_nodes = 512, horizon = 96, probes = 48;
+    /// The choices whose estimates are nearest to these noises are measured as a whole, since the knee is among them.
+    std::vector<double> finalists = {tolerable_noise * 2, tolerable_noise / 2, tolerable_noise / 8};
   } precision;
+
+  struct Trials {
+    /// The multiply-adds that one measurement may take, which is about a second, and what else counts as one.
+    double affordable_work = 7e10, work_of_an_element = 40, work_of_a_node = 1e5;
+    /// Beyond that, a part's noise is followed through at least so many nodes, which are about half a block of a
+    /// transformer, and only so many parts are followed to the end. On eight networks, that errs by less than the
+    /// noises of two samples differ.
+    size_t reach = 16, probes = 24;
+    /// A few roundings of the whole model get so many samples, whatever they cost.
+    size_t least_samples = 3;
+    /// After two samples with this noise, which is 14 dB, four more cannot bring a model within 6 dB of the tolerable.
+    double hopeless_noise = 0.04;
+  } trials;
 
   struct Norms {
     /// Up to these ratios, each cheaper form errs by less than about half a percent in the quietest row: the largest

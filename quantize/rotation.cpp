@@ -43,7 +43,7 @@ Tensor spreading_matrix(int64_t size) {
 class Rotation {
  public:
   explicit Rotation(int64_t size)
-      : size_(size), threads_(all_cores()), packed_(spreading_matrix(size), false, nullptr, threads_) {}
+      : size_(size), threads_(all_cores(), true), packed_(spreading_matrix(size), false, nullptr, threads_) {}
 
   Tensor along_last_axis(const Tensor& x) {
     Tensor y(DType::F32, x.extents());
@@ -298,7 +298,7 @@ NormObservers observed_norms(const Model& model, const std::vector<Stream>& stre
   for (const Stream& stream : streams) {
     for (const Node* norm : stream.norms) seen[norm] = {};
   }
-  Interpreter interpreter(model, {.threads = all_cores()});
+  Interpreter interpreter(model, {.threads = all_cores(), .is_thrifty = true});
   int64_t count = 0;
   for_each_sample(model, samples, [&](const DataSet& sample, int64_t /*count*/) {
     if (count++ >= recipe.samples) return;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "interpreter/fast/simd/simd.h"
 #include "interpreter/fast/thread_pool.h"
 #include "interpreter/quantization.h"
 #include "ir/build/ports.h"
@@ -48,8 +49,7 @@ float finest_result_scale(const Node& node, const OperatorPlan& plan) {
   if (is_wide) return 0;
   if (!weights_spec(node.op)) return scale(0) / 128;
   const Tensor weights = node.inputs[weights_operand(node.op)]->constant->load();
-  float largest = 0;
-  for (const float weight : weights.as<const float>()) largest = std::max(largest, std::abs(weight));
+  const float largest = weights.size() == 0 ? 0 : fast::summary_of(weights.as<const float>()).magnitude();
   return scale(input_operand(node.op)) * largest / INT8_MAX / 128;
 }
 

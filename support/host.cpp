@@ -1,10 +1,12 @@
 #include "support/host.h"
 
-#include <algorithm>
-#include <thread>
+#include <sched.h>
 
 namespace circlet {
 
-int all_cores() { return static_cast<int>(std::max(1U, std::thread::hardware_concurrency())); }
+int all_cores() {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
+}
 
 }  // namespace circlet

@@ -23,7 +23,7 @@ struct Host {
   std::function<void(const char* path)> track_temporary = [](const char*) {};
 };
 
-/// The thread count that uses every core.
+/// The thread count that uses every core on which the process may run.
 int all_cores();
 
 /// Reports one task to the host for as long as it lives.
@@ -32,7 +32,9 @@ class Progress {
   Progress(const Host& host, std::string_view task, uint64_t total) : host_(host), task_(task), total_(total) {
     advance(0);
   }
-  ~Progress() { advance(total_ - done_); }
+  ~Progress() {
+    if (done_ < total_) advance(total_ - done_);
+  }
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
 

@@ -161,13 +161,16 @@ Values weight_sums(const Node& node) {
   const Tensor codes = weights.constant->load();
   const int64_t axis = node.op == Op::DepthwiseConv2D ? 3 : 0, inner = strides_of(codes.extents())[axis];
   const int64_t zero = zero_point_of(weights.type);
-  const bool is_signed = weights.type.dtype == DType::I8;
   Ints sums(codes.extents()[axis]);
-  for (int64_t row = 0; row * inner < codes.size(); ++row) {
-    int64_t sum = 0;
-    for (const std::byte code : codes.bytes().subspan(row * inner, inner))
-      sum += std::abs((is_signed ? int64_t{static_cast<int8_t>(code)} : static_cast<uint8_t>(code)) - zero);
-    sums[row % sums.size()] += sum;
+  // As unsigned bytes, in runs whose sums fit an int, they are added by one instruction for absolute differences.
+  constexpr int64_t longest_run = 1 << 20;
+  const uint8_t flip = weights.type.dtype == DType::I8 ? 128 : 0, middle = static_cast<uint8_t>(zero) ^ flip;
+  for (int64_t first = 0, run = 0; first < codes.size(); first += run) {
+    run = std::min(inner - first % inner, longest_run);
+    int sum = 0;
+    for (const std::byte code : codes.bytes().subspan(first, run))
+      sum += std::abs(static_cast<uint8_t>(static_cast<uint8_t>(code) ^ flip) - middle);
+    sums[first / inner % sums.size()] += sum;
   }
   return values_of(sums);
 }

@@ -21,7 +21,7 @@ VISIBLE = {
 # The start of a third party's headers, and the folders that may include them.
 OWNERS = {
     "CLI/": ["tools"],
-    "Eigen/": ["interpreter", "quantize"],
+    "Eigen/": ["interpreter"],
     "google/protobuf/": ["frontend"],
     "hdf5.h": ["data"],
     "hwy/": ["interpreter"],

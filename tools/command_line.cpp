@@ -45,7 +45,7 @@ void keep_freed_memory() {
   // With fast bins, each large request would first sweep all the small blocks that a pass has freed.
   mallopt(M_MXFAST, 0);
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 128 << 20);
+  mallopt(M_TRIM_THRESHOLD, 1 << 30);
 }
 
 /// Returns false if the arguments ask for the help or the version, which it prints.

@@ -30,8 +30,8 @@ std::string ProgressDisplay::line() const {
   constexpr size_t width = 20;
   std::string stages;
   for (const Task& task : tasks_) stages += (stages.empty() ? "" : ": ") + task.name;
-  const double share = tasks_.back().share;
-  const double seconds = std::chrono::duration<double>(Clock::now() - tasks_.back().start).count();
+  const double share = tasks_.front().share;
+  const double seconds = std::chrono::duration<double>(Clock::now() - tasks_.front().start).count();
   const std::string left = share > 0 ? fmt::format(", {:.0f} s left", std::ceil(seconds * (1 - share) / share)) : "";
   return fmt::format("[{:<{}}] {} {:.0f} %{}", std::string(static_cast<size_t>(share * width), '#'), width, stages,
                      std::floor(100 * share), left);

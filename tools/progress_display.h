@@ -11,7 +11,7 @@
 
 namespace circlet {
 
-/// Keeps the tasks under way on one line of `stream`, with a bar and the time left for the innermost. It does so after
+/// Keeps the tasks under way on one line of `stream`, with a bar and the time left for the outermost. It does so after
 /// a moment and only if that is a terminal.
 class ProgressDisplay {
  public:

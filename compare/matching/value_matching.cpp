@@ -17,46 +17,29 @@ Tensor permuted(const Tensor& x, const Ints& perm) {
   return evaluate(Op::Transpose, std::array{x, Tensor::of({std::ssize(perm)}, perm).converted(DType::I32)}, {})[0];
 }
 
-/// Some elements of a transposed tensor, from positions that depend only on its size.
-struct Sketch {
-  static constexpr int64_t length = 256;
-  const Value* value;
-  Ints perm;
-  double power = 0;
-  std::array<float, length> elements = {};
-
-  Sketch(const Value* owner, const Tensor& tensor, const AxisPermutation& axes) : value(owner), perm(axes.perm) {
-    for (uint64_t i = 0; i < length; ++i)
-      elements[i] =
-          tensor.as<float>()[axes.offset(static_cast<int64_t>((i + 1) * 0x9e3779b97f4a7c15 >> 20) % tensor.size())];
-    for (const double x : elements) power += x * x;
-  }
-
-  /// From 0 for equal ones, over 1 for unrelated ones, to 2. It stops counting once it is clearly above `bound`.
-  double distance_to(const Sketch& other, double bound = INFINITY) const {
-    const double both = power + other.power;
-    if (!std::isnormal(both)) return 1;
-    double apart = 0;
-    for (int64_t i = 0; i < length && apart <= 2 * bound * both; ++i) {
-      const double difference = double{elements[i]} - other.elements[i];
-      apart += difference * difference;
+/// In up to that many layouts.
+void add_sketches(const Value& value, const Tensor& tensor, size_t layouts, std::vector<Sketch>& sketches) {
+  if (tensor.dtype() != DType::F32 || tensor.size() == 0) return;
+  const std::span<const float> all = tensor.as<const float>();
+  for (const AxisPermutation& axes : axis_permutations(tensor.extents(), layouts)) {
+    Sketch& sketch = sketches.emplace_back(Sketch{&value, axes.perm});
+    for (uint64_t i = 0; float& x : sketch.elements) {
+      x = all[axes.offset(static_cast<int64_t>(++i * 0x9e3779b97f4a7c15 >> 20) % tensor.size())];
+      sketch.power += double{x} * x;
     }
-    return apart / both;
   }
-};
+}
 
-/// Of each tensor in up to that many layouts: by the number of elements, in the order of the values.
-std::map<int64_t, std::vector<Sketch>> sketches_of(const TensorTrace& trace, size_t layouts) {
-  std::map<size_t, const Value*> ordered;
-  for (const auto& [value, tensor] : trace) ordered[value->id] = value;
-  std::map<int64_t, std::vector<Sketch>> sketches;
-  for (const auto& [id, value] : ordered) {
-    const Tensor& tensor = trace.at(value);
-    if (tensor.dtype() != DType::F32 || tensor.size() == 0) continue;
-    for (const AxisPermutation& axes : axis_permutations(tensor.extents(), layouts))
-      sketches[tensor.size()].emplace_back(value, tensor, axes);
+/// From 0 for equal ones, over 1 for unrelated ones, to 2. It stops counting once it is clearly above `bound`.
+double distance_between(const Sketch& a, const Sketch& b, double bound) {
+  const double both = a.power + b.power;
+  if (!std::isnormal(both)) return 1;
+  double apart = 0;
+  for (int64_t i = 0; i < Sketch::length && apart <= 2 * bound * both; ++i) {
+    const double difference = double{a.elements[i]} - b.elements[i];
+    apart += difference * difference;
   }
-  return sketches;
+  return apart / both;
 }
 
 /// The first of the nearest to one of `own`. Two models compute in about the same order, so the search begins at the
@@ -67,7 +50,7 @@ const Sketch& nearest_to(const Sketch& sketch, const std::vector<Sketch>& own, c
   std::pair<double, size_t> best{INFINITY, 0};
   for (size_t step = 0; step < count; ++step) {
     const size_t i = (guess - std::min(guess, lead) + step) % count;
-    best = std::min(best, {sketch.distance_to(others[i], best.first), i});
+    best = std::min(best, {distance_between(sketch, others[i], best.first), i});
   }
   return others[best.second];
 }
@@ -79,9 +62,9 @@ ValueMatch fitted_by_channel(ValueMatch match, const Tensor& reference, const Te
   const std::span<const float> xs = candidate.as<const float>(), ys = aligned.as<const float>();
   const auto channels = static_cast<size_t>(candidate.extents().back());
   std::vector<std::array<double, 4>> sums(channels);
-  for (size_t i = 0; i < xs.size(); ++i) {
-    auto& [x, y, xx, xy] = sums[i % channels];
-    x += xs[i], y += ys[i], xx += double{xs[i]} * xs[i], xy += double{xs[i]} * ys[i];
+  for (size_t i = 0; i < xs.size();) {
+    for (auto& [x, y, xx, xy] : sums)
+      x += xs[i], y += ys[i], xx += double{xs[i]} * xs[i], xy += double{xs[i]} * ys[i], ++i;
   }
   const double rows = static_cast<double>(xs.size()) / static_cast<double>(channels);
   for (const auto& [x, y, xx, xy] : sums) {
@@ -113,35 +96,46 @@ Tensor ValueMatch::as_reference(const Tensor& candidate_tensor, const Ints& exte
   return permuted(x, perm).reshaped(extents);
 }
 
-std::vector<ValueMatch> match_by_values(const TensorTrace& reference, const TensorTrace& candidate) {
-  constexpr double least_likeness = 3, least_gain_of_a_fit = 10, sure_likeness = 30;
-  constexpr int64_t min_rows_of_a_fit = 16;
+void ValueMatcher::add_reference(const Value& value, const Tensor& tensor) {
+  add_sketches(value, tensor, 1, reference_[tensor.size()]);
+}
+
+void ValueMatcher::add_candidate(const Value& value, const Tensor& tensor) {
   constexpr size_t layouts_of_four_axes = 24;
-  auto theirs = sketches_of(candidate, layouts_of_four_axes);
-  std::vector<ValueMatch> matches;
-  for (const auto& [size, ours] : sketches_of(reference, 1)) {
-    for (const Sketch& sketch : theirs[size].empty() ? std::span<const Sketch>() : ours) {
-      const Sketch& other = nearest_to(sketch, ours, theirs[size]);
-      if (&nearest_to(other, theirs[size], ours) != &sketch) continue;
-      const Tensor &a = reference.at(sketch.value), &b = candidate.at(other.value);
-      const auto likeness = [&](const ValueMatch& match) {
-        SignalToNoise ratio;
-        ratio.add(a, match.as_reference(b, a.extents()));
-        return ratio.decibels();
-      };
-      ValueMatch match{sketch.value, other.value, other.perm};
-      if (b.rank() > 0 && size >= min_rows_of_a_fit * b.extents().back()) {
-        const ValueMatch fitted = fitted_by_channel(match, a, b);
-        if (likeness(fitted) > likeness(match) + least_gain_of_a_fit) match = fitted;
-      } else if (size >= min_rows_of_a_fit / 2 &&
-                 likeness_unless_grown(a, match.as_reference(b, a.extents())) > likeness(match) + least_gain_of_a_fit &&
-                 likeness(match) < sure_likeness) {
-        continue;
-      }
-      if (likeness(match) > least_likeness) matches.push_back(std::move(match));
+  add_sketches(value, tensor, layouts_of_four_axes, candidate_[tensor.size()]);
+}
+
+std::vector<ValueMatch> ValueMatcher::nearest_pairs() const {
+  std::vector<ValueMatch> pairs;
+  for (const auto& [size, ours] : reference_) {
+    const auto theirs = candidate_.find(size);
+    if (theirs == candidate_.end() || theirs->second.empty()) continue;
+    for (const Sketch& sketch : ours) {
+      const Sketch& other = nearest_to(sketch, ours, theirs->second);
+      if (&nearest_to(other, theirs->second, ours) == &sketch) pairs.push_back({sketch.value, other.value, other.perm});
     }
   }
-  return matches;
+  return pairs;
+}
+
+std::optional<ValueMatch> confirmed(ValueMatch match, const Tensor& reference, const Tensor& candidate) {
+  constexpr double least_likeness = 3, least_gain_of_a_fit = 10, sure_likeness = 30;
+  constexpr int64_t min_rows_of_a_fit = 16;
+  const auto likeness = [&](const ValueMatch& each) {
+    SignalToNoise ratio;
+    ratio.add(reference, each.as_reference(candidate, reference.extents()));
+    return ratio.decibels();
+  };
+  const double plain = likeness(match);
+  if (candidate.rank() > 0 && candidate.size() >= min_rows_of_a_fit * candidate.extents().back()) {
+    ValueMatch fitted = fitted_by_channel(match, reference, candidate);
+    if (likeness(fitted) > std::max(plain + least_gain_of_a_fit, least_likeness)) return fitted;
+  } else if (candidate.size() >= min_rows_of_a_fit / 2 && plain < sure_likeness &&
+             likeness_unless_grown(reference, match.as_reference(candidate, reference.extents())) >
+                 plain + least_gain_of_a_fit) {
+    return std::nullopt;
+  }
+  return plain > least_likeness ? std::optional(std::move(match)) : std::nullopt;
 }
 
 }  // namespace circlet

@@ -3,15 +3,14 @@
 // Finds the tensors that two float graphs have in common by their values on one input, since a compiler renames them,
 // transposes them, and moves scales from one to the next.
 
-#include <unordered_map>
+#include <array>
+#include <map>
+#include <optional>
 #include <vector>
 
 #include "ir/graph.h"
 
 namespace circlet {
-
-/// What the nodes of a graph gave in one run.
-using TensorTrace = std::unordered_map<const Value*, Tensor>;
 
 /// How a tensor of the candidate becomes one of the reference: it is scaled by channel, transposed and reshaped.
 struct ValueMatch {
@@ -24,7 +23,29 @@ struct ValueMatch {
   Tensor as_reference(const Tensor& candidate_tensor, const Ints& extents) const;
 };
 
-/// The pairs of float tensors that are each other's nearest, and clearly alike.
-std::vector<ValueMatch> match_by_values(const TensorTrace& reference, const TensorTrace& candidate);
+/// Some elements of a transposed tensor, from positions that depend only on its size.
+struct Sketch {
+  static constexpr int64_t length = 256;
+  const Value* value;
+  Ints perm;
+  double power = 0;
+  std::array<float, length> elements = {};
+};
+
+/// It keeps only sketches, so the tensors of a run need not stay in memory.
+class ValueMatcher {
+ public:
+  void add_reference(const Value& value, const Tensor& tensor);
+  void add_candidate(const Value& value, const Tensor& tensor);
+  /// The pairs of float tensors that are each other's nearest.
+  std::vector<ValueMatch> nearest_pairs() const;
+
+ private:
+  /// By the number of elements.
+  std::map<int64_t, std::vector<Sketch>> reference_, candidate_;
+};
+
+/// Such a pair with the scales that suit its whole tensors, if those are clearly alike.
+std::optional<ValueMatch> confirmed(ValueMatch match, const Tensor& reference, const Tensor& candidate);
 
 }  // namespace circlet

@@ -3,18 +3,21 @@
 #include <algorithm>
 #include <cmath>
 
+#include "interpreter/fast/simd/simd.h"
+
 namespace circlet {
 
 void SignalToNoise::add(std::span<const float> exact, std::span<const float> actual) {
-  double power = 0, error = 0;
-  for (size_t i = 0; i < exact.size(); ++i) {
-    const double x = exact[i], difference = x - actual[i];
-    if (std::isinf(x) && x == actual[i]) continue;
-    power += x * x;
-    error += difference * difference;
+  const double power = fast::sum_of_squares(exact);
+  if (std::isinf(power)) {
+    for (size_t i = 0; i < exact.size(); ++i) {
+      if (std::isinf(exact[i]) && exact[i] == actual[i]) continue;
+      signal += std::pow(exact[i], 2), noise += std::pow(double{exact[i]} - actual[i], 2);
+    }
+    return;
   }
   signal += power;
-  noise += error;
+  noise += fast::simd().squared_distance(exact.data(), {{actual.data(), 0}}, std::ssize(exact));
 }
 
 void SignalToNoise::add(const Tensor& exact, const Tensor& actual) {

@@ -63,8 +63,9 @@ void PackedMatrices::multiply(std::span<const Product> products, ThreadPool& thr
   });
 }
 
-void PackedMatrices::multiply(const Product& product) const {
-  for (int64_t panel = 0; panel < panel_count_; ++panel) multiply_panel(product, panel);
+void PackedMatrices::multiply(const Product& product, int64_t needed) const {
+  for (int64_t panel = 0; panel < panel_count_ && panel * loops_.panel_width < needed; ++panel)
+    multiply_panel(product, panel);
 }
 
 PanelTask PackedMatrices::task_for(const Patches& a, int64_t matrix, int64_t panel) const {

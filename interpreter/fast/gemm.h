@@ -40,8 +40,8 @@ class PackedMatrices {
   };
   /// All have the same number of rows.
   void multiply(std::span<const Product> products, ThreadPool& threads) const;
-  /// On the calling thread, and best for few rows.
-  void multiply(const Product& product) const;
+  /// On the calling thread, and best for few rows. It may leave out the columns from `needed` on.
+  void multiply(const Product& product, int64_t needed = INT64_MAX) const;
 
   /// The same work in pieces, for a caller that runs the loops itself: some rows of one product times one panel.
   struct Tile {

@@ -10,6 +10,7 @@
 #include "interpreter/fast/gemm.h"
 #include "interpreter/fast/kernels.h"
 #include "interpreter/fast/patches.h"
+#include "interpreter/fast/shared_weights.h"
 #include "interpreter/fast/winograd.h"
 #include "interpreter/integer/kernels.h"
 #include "ir/ops/window.h"
@@ -71,7 +72,11 @@ Tensors digits_of(const Tensor& x) {
 class IntegerProduct {
  public:
   IntegerProduct(const Node& node, ThreadPool& threads) : node_(node), threads_(threads) {
-    if (node.op != Op::BatchMatMul) weights_ = packed(node.inputs[1]->constant->load(), nullptr);
+    if (node.op == Op::BatchMatMul) return;
+    const Value& weights = *node.inputs[1];
+    const std::string form =
+        takes_quads_ ? "quads" : fmt::format("pairs less {}", weights.type.quantization->zero_points);
+    weights_ = shared_weights(*weights.constant, form, [&] { return packed(weights.constant->load(), nullptr); });
   }
 
   Tensors operator()(const KernelCall& call) const {
@@ -165,7 +170,7 @@ class IntegerProduct {
   bool takes_quads_ = loops_.multiply_quads && !is_wide_ && node_.op != Op::BatchMatMul &&
                       unpacked(node_.inputs[1]->type.dtype) == DType::I8 &&
                       node_.inputs[1]->type.quantization->is_symmetric();
-  std::optional<PackedMatrices> weights_;
+  std::shared_ptr<const PackedMatrices> weights_;
   Epilogue epilogue_{node_, bias()};
 };
 

@@ -3,13 +3,19 @@
 namespace circlet::fast {
 namespace {
 
-Preparation* preparation_for(const Node& node) {
+/// Winograd's method would take four times their memory.
+bool has_large_filters(const Node& conv) {
+  constexpr int64_t large = 1 << 20;
+  return conv.inputs[1]->constant && conv.inputs[1]->constant->size() > large;
+}
+
+Preparation* preparation_for(const Node& node, bool saves_memory) {
   if (has(node.op, Trait::Normalizes)) return normalize;
   if (has(node.op, Trait::Elementwise)) return node.inputs.size() == 1 ? map : combine;
   switch (node.op) {
     case Op::Attention: return attention;
     case Op::BatchMatMul: return batch_matmul;
-    case Op::Conv2D: return conv;
+    case Op::Conv2D: return saves_memory && has_large_filters(node) ? direct_conv : conv;
     case Op::DepthwiseConv2D: return depthwise_conv;
     case Op::ExpandedDepthwise: return expanded_depthwise;
     case Op::FullyConnected: return fully_connected;
@@ -18,6 +24,7 @@ Preparation* preparation_for(const Node& node) {
     case Op::Sum: return reduce;
     case Op::Pad:
     case Op::PadV2: return pad;
+    case Op::ReduceMax: return row_maximum;
     case Op::Softmax: return softmax;
     case Op::Transpose: return transpose;
     default: return nullptr;
@@ -26,8 +33,8 @@ Preparation* preparation_for(const Node& node) {
 
 }  // namespace
 
-std::optional<Prepared> prepare(const Node& node, ThreadPool& threads) {
-  Preparation* const preparation = preparation_for(node);
+std::optional<Prepared> prepare(const Node& node, ThreadPool& threads, bool saves_memory) {
+  Preparation* const preparation = preparation_for(node, saves_memory);
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     if (node.inputs[i] && is_data_operand(node.op, i) && node.inputs[i]->type.dtype != DType::F32) return std::nullopt;
   }

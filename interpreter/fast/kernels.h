@@ -19,14 +19,14 @@ struct Prepared {
 };
 
 /// Nothing if there is no fast kernel for the node or if it declines, and then the reference kernel runs.
-std::optional<Prepared> prepare(const Node& node, ThreadPool& threads);
+std::optional<Prepared> prepare(const Node& node, ThreadPool& threads, bool saves_memory = false);
 
 /// The same for a node that computes on quantized tensors. It gives the integers of integer/kernels.h.
 std::optional<Prepared> prepare_quantized(const Node& node, ThreadPool& threads);
 
 // Each sees only nodes whose data is float32. Dimensions may be dynamic.
 using Preparation = std::optional<Prepared>(const Node& node, ThreadPool& threads);
-Preparation map, combine, softmax, normalize, reduce, transpose, pad;
+Preparation map, combine, softmax, normalize, reduce, row_maximum, transpose, pad;
 Preparation fully_connected, batch_matmul, attention, conv, depthwise_conv, expanded_depthwise, max_pool;
 
 /// `conv` chooses between them.

@@ -3,6 +3,7 @@
 #include "interpreter/fast/gemm.h"
 #include "interpreter/fast/kernels.h"
 #include "interpreter/fast/patches.h"
+#include "interpreter/fast/shared_weights.h"
 #include "ir/ops/window.h"
 
 namespace circlet::fast {
@@ -14,8 +15,12 @@ using Multiplication =
 
 /// Packs the second operand once if it is constant, and otherwise in each run.
 Prepared with_packed_rhs(const Node& node, const Packing& pack, const Multiplication& multiply) {
-  std::optional<PackedMatrices> weights;
-  if (const std::optional<Constant>& constant = node.inputs[1]->constant) weights = pack(constant->load(), nullptr);
+  std::shared_ptr<const PackedMatrices> weights;
+  if (const std::optional<Constant>& constant = node.inputs[1]->constant) {
+    const bool is_matrix = node.op == Op::BatchMatMul;
+    const char* const form = !is_matrix ? "units" : node.attributes[attr::adjoint_rhs] ? "rows" : "columns";
+    weights = shared_weights(*constant, form, [&] { return pack(constant->load(), nullptr); });
+  }
   const auto run = [=](const KernelCall& call) -> Tensors {
     const TypedTensor<float> y = call.make<float>();
     if (weights) {
@@ -50,6 +55,8 @@ Prepared layer_of_units(const Node& node, ThreadPool& threads, WithPatches with_
   return layer;
 }
 
+bool has_patches(const Node& conv) { return ImagePatches::suit(conv) && !is_grouped_convolution(conv.view()); }
+
 }  // namespace
 
 std::optional<Prepared> fully_connected(const Node& node, ThreadPool& threads) {
@@ -59,12 +66,12 @@ std::optional<Prepared> fully_connected(const Node& node, ThreadPool& threads) {
 }
 
 std::optional<Prepared> conv(const Node& node, ThreadPool& threads) {
-  if (!ImagePatches::suit(node) || is_grouped_convolution(node.view())) return std::nullopt;
-  std::optional<Prepared> by_tiles = winograd_conv(node, threads);
+  std::optional<Prepared> by_tiles = has_patches(node) ? winograd_conv(node, threads) : std::nullopt;
   return by_tiles ? std::move(by_tiles) : direct_conv(node, threads);
 }
 
 std::optional<Prepared> direct_conv(const Node& node, ThreadPool& threads) {
+  if (!has_patches(node)) return std::nullopt;
   return layer_of_units(node, threads, [&threads](const KernelCall& call, const auto&, const auto&, const auto& use) {
     use(ImagePatches(call, call.operand(0), 0, threads).all());
   });

@@ -1,6 +1,9 @@
 // Operators that run along axes.
+#include <cmath>
+
 #include "interpreter/fast/kernels.h"
 #include "interpreter/reference/strided.h"
+#include "ir/analysis/constants.h"
 
 namespace circlet::fast {
 
@@ -12,6 +15,23 @@ std::optional<Prepared> softmax(const Node& node, ThreadPool& threads) {
     threads.split(y.size() / length, length, [&](int64_t first, int64_t last) {
       loops.softmax_rows(&x[first * length], &y[first * length], last - first, length);
     });
+    return {y};
+  }};
+}
+
+/// REDUCE_MAX along the last axis.
+std::optional<Prepared> row_maximum(const Node& node, ThreadPool& /*threads*/) {
+  const Shape& shape = node.inputs[0]->type.shape;
+  const std::optional<Ints> axes = constant_ints(*node.inputs[1]);
+  if (!axes || shape.empty() || !shape.back().is_static() || shape.back() == 0 ||
+      resolve_axes(*axes, shape.rank()) != Ints{shape.rank() - 1})
+    return std::nullopt;
+  return Prepared{[loops = simd(), length = shape.back().value()](const KernelCall& call) -> Tensors {
+    const TypedTensor<float> x = call.read<float>(0), y = call.make<float>();
+    for (int64_t row = 0; row < y.size(); ++row) {
+      const Summary all = loops.summarize(&x[row * length], length);
+      y[row] = std::isnan(all.low) ? all.low : all.high;
+    }
     return {y};
   }};
 }

@@ -10,11 +10,14 @@ namespace {
 
 /// The next operator usually comes sooner than a sleeping thread would wake, so a worker stays up this long.
 constexpr std::chrono::microseconds spin_time{500};
+/// To wake a thread and to move data into its cache costs a few percent of this.
+constexpr std::chrono::microseconds long_job{1000};
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads)
-    : shares_(std::max<int64_t>(std::min<int64_t>(threads, std::thread::hardware_concurrency()), 1)) {
+ThreadPool::ThreadPool(int threads, bool is_thrifty)
+    : shares_(std::max<int64_t>(std::min<int64_t>(threads, std::thread::hardware_concurrency()), 1)),
+      is_thrifty_(is_thrifty) {
   for (int64_t thread = 1; thread < size(); ++thread) workers_.emplace_back([this, thread] { serve(thread); });
 }
 
@@ -25,13 +28,20 @@ ThreadPool::~ThreadPool() {
 }
 
 void ThreadPool::run(int64_t count, const Task& task) {
-  if (size() == 1 || count == 1 || !std::in_range<uint32_t>(count)) {
-    for (int64_t index = 0; index < count; ++index) task(index, 0);
+  bool is_shared = size() > 1 && count > 1 && std::in_range<uint32_t>(count);
+  int64_t done = 0;
+  if (is_shared && is_thrifty_) {
+    const auto start = std::chrono::steady_clock::now();
+    task(done++, 0);
+    is_shared = (std::chrono::steady_clock::now() - start) * (count - done) > long_job;
+  }
+  if (!is_shared) {
+    while (done < count) task(done++, 0);
     return;
   }
   task_ = &task;
-  unfinished_ = count;
-  const auto border = [&](int64_t thread) { return static_cast<uint32_t>(count * thread / size()); };
+  unfinished_ = count - done;
+  const auto border = [&](int64_t thread) { return static_cast<uint32_t>(done + (count - done) * thread / size()); };
   for (int64_t thread = 0; thread < size(); ++thread) shares_[thread].tasks = {border(thread), border(thread + 1)};
   ++posts_;
   posts_.notify_all();
@@ -69,7 +79,8 @@ void ThreadPool::serve(int64_t thread) {
   for (int32_t seen = posts_; !closing_; seen = posts_) {
     work_off_shares(thread);
     const auto spin_deadline = std::chrono::steady_clock::now() + spin_time;
-    while (posts_ == seen && std::chrono::steady_clock::now() < spin_deadline) std::this_thread::yield();
+    while (!is_thrifty_ && posts_ == seen && std::chrono::steady_clock::now() < spin_deadline)
+      std::this_thread::yield();
     posts_.wait(seen);
   }
 }

@@ -21,7 +21,9 @@ class ThreadPool {
   using Task = std::function<void(int64_t index, int64_t thread)>;
 
   /// The caller counts as one of the threads. There are never more than the machine has cores.
-  explicit ThreadPool(int threads);
+  /// The workers of a thrifty pool do not spin and are woken only for long jobs, which saves processor time where the
+  /// caller has much to do between jobs.
+  explicit ThreadPool(int threads, bool is_thrifty = false);
   ~ThreadPool();
 
   int64_t size() const { return std::ssize(shares_); }
@@ -46,6 +48,7 @@ class ThreadPool {
   void work_off_shares(int64_t thread);
 
   std::vector<Share> shares_;
+  bool is_thrifty_;
   const Task* task_ = nullptr;
   std::atomic<int64_t> unfinished_ = 0;
   std::atomic<int32_t> posts_ = 0;

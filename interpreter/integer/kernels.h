@@ -29,7 +29,12 @@ struct Rescaling {
   enum class Method : uint8_t { FixedPoint, WideFixedPoint, Real };
 
   explicit Rescaling(const Node& node);
-  int32_t operator()(int64_t sum, size_t channel) const;
+  int32_t operator()(int64_t sum, size_t channel) const {
+    if (factors.size() == 1) channel = 0;
+    if (method == Method::Real) return saturate(nearest(static_cast<double>(sum) * factors[channel]));
+    if (method == Method::WideFixedPoint) return saturate(multipliers[channel].of_wide(sum));
+    return saturate(multipliers[channel](static_cast<int32_t>(sum)));
+  }
 
   Method method;
   std::vector<double> factors;

@@ -30,13 +30,6 @@ Rescaling::Rescaling(const Node& node) : method(method_of(node)), saturate(satur
   }
 }
 
-int32_t Rescaling::operator()(int64_t sum, size_t channel) const {
-  if (factors.size() == 1) channel = 0;
-  if (method == Method::Real) return saturate(nearest(static_cast<double>(sum) * factors[channel]));
-  if (method == Method::WideFixedPoint) return saturate(multipliers[channel].of_wide(sum));
-  return saturate(multipliers[channel](static_cast<int32_t>(sum)));
-}
-
 bool has_integer_weights(const Node& node) {
   if (!weights_spec(node.op)) return true;
   const Type& weights = node.inputs[1]->type;

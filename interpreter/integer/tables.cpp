@@ -118,15 +118,21 @@ std::vector<int32_t> table_of(const Node& node) {
 }
 
 Kernel map(const Node& node) {
-  std::vector<int32_t> table = table_of(node);
-  if (table.empty()) return {};
-  return [table = std::move(table)](const KernelCall& call) -> Tensors {
+  const Entry entry = node.inputs.size() == 1 ? entry_of(node) : nullptr;
+  if (!entry) return {};
+  // A few elements do not repay the time and the memory of a table.
+  const Type& input = node.inputs[0]->type;
+  const bool is_small = input.shape.is_static() && input.shape.elements().value() < (1 << bit_width(input.dtype)) / 2;
+  return [entry, table = is_small ? std::vector<int32_t>() : table_of(node)](const KernelCall& call) -> Tensors {
     const Tensor result = call.make();
     dispatch<int8_t, uint8_t, int16_t>(call.operand(0).dtype(), [&]<class From>() {
       dispatch<int8_t, uint8_t, int16_t>(result.dtype(), [&]<class To>() {
-        const int32_t* const at_zero = table.data() - std::numeric_limits<From>::min();
-        std::ranges::transform(call.operand(0).as<From>(), result.as<To>().begin(),
-                               [=](From x) { return static_cast<To>(at_zero[x]); });
+        const auto fill = [&](auto of) {
+          std::ranges::transform(call.operand(0).as<From>(), result.as<To>().begin(),
+                                 [&](From x) { return static_cast<To>(of(x)); });
+        };
+        if (table.empty()) return fill(std::cref(entry));
+        fill([at_zero = table.data() - std::numeric_limits<From>::min()](From x) { return at_zero[x]; });
       });
     });
     return {result};

@@ -7,22 +7,25 @@
 namespace circlet {
 namespace {
 
-constexpr size_t huge_page_bytes = 2 << 20;
+constexpr size_t cache_line = 64, page_bytes = 4096, huge_page_bytes = 2 << 20;
 
-std::shared_ptr<std::byte> allocate_aligned(size_t bytes) {
-  static constexpr std::align_val_t alignment{64};
+std::shared_ptr<std::byte> allocate_small(size_t bytes) {
+  static constexpr std::align_val_t alignment{cache_line};
   return {static_cast<std::byte*>(operator new(bytes, alignment, std::nothrow)),
           [](std::byte* memory) { operator delete(memory, alignment); }};
 }
 
-/// They save most page faults. The block is aligned by hand, as glibc does not reuse an aligned one for its like.
-std::shared_ptr<std::byte> allocate_on_huge_pages(size_t bytes) {
-  size_t room = bytes + huge_page_bytes;
+/// It is aligned by hand, as glibc does not reuse an aligned block for its like. Huge pages save most page faults, but
+/// only a block of many is worth the room that their alignment takes.
+std::shared_ptr<std::byte> allocate_large(size_t bytes) {
+  constexpr size_t many = 8;
+  const size_t alignment = bytes < many * huge_page_bytes ? page_bytes : huge_page_bytes;
+  size_t room = bytes + alignment;
   void* const block = operator new(room, std::nothrow);
   if (!block) return nullptr;
   void* start = block;
-  std::align(huge_page_bytes, bytes, start, room);
-  madvise(start, bytes, MADV_HUGEPAGE);
+  std::align(alignment, bytes, start, room);
+  if (bytes >= huge_page_bytes) madvise(start, bytes, MADV_HUGEPAGE);
   return {static_cast<std::byte*>(start), [block](std::byte*) { operator delete(block); }};
 }
 
@@ -36,7 +39,7 @@ Tensor::Tensor(DType dtype, Ints extents, std::shared_ptr<std::byte> data)
 
 Tensor::Tensor(DType dtype, Ints extents) : Tensor(dtype, std::move(extents), nullptr) {
   const size_t bytes = size_ * byte_width(dtype);
-  data_ = bytes < huge_page_bytes ? allocate_aligned(bytes) : allocate_on_huge_pages(bytes);
+  data_ = bytes < 16 * page_bytes ? allocate_small(bytes) : allocate_large(bytes);
   if (!data_) fail("there is not enough memory for a tensor of type {}", type());
 }
 
@@ -57,8 +60,10 @@ Tensor Tensor::filled(DType dtype, Ints extents, double value) {
   const Tensor element = of<double>({}, {value}).converted(dtype);
   const std::span<std::byte> pattern = element.bytes();
   Tensor result(dtype, std::move(extents));
-  std::byte* const start = result.bytes().data();
-  for (int64_t i = 0; i < result.size(); ++i) std::ranges::copy(pattern, start + i * pattern.size());
+  const std::span<std::byte> all = result.bytes();
+  std::copy_n(pattern.begin(), std::min(pattern.size(), all.size()), all.begin());
+  for (size_t done = pattern.size(); done < all.size(); done *= 2)
+    std::copy_n(all.begin(), std::min(done, all.size() - done), &all[done]);
   return result;
 }
 

@@ -19,8 +19,8 @@ quantizer::Sensitivity Calibrated::sensitivity(DType dtype) const {
     };
     const std::vector<Output> outputs = model.main().outputs();
     model.main().set_outputs(quantizer::with_scores_for_labels(outputs));
-    std::vector<double> noises =
-        noises_of(parts, model, ranges, dtype, state.samples.held_out, state.recipe, context.host());
+    if (!meter) meter.emplace(model, ranges, state.samples.held_out, state.recipe, context.host());
+    std::vector<double> noises = meter->noises_of(parts, dtype);
     model.main().set_outputs(outputs);
     for (size_t i = 0; i < parts.size(); ++i) noises[i] += std::ranges::any_of(parts[i].operators, is_ruined) ? 1 : 0;
     return noises;

@@ -18,6 +18,8 @@ struct Calibrated {
   const QuantizationState& state = *context.quantization;
   quantizer::ScaleGroups groups = quantizer::annotate(model);
   quantizer::Ranges ranges{model, groups, state.statistics, context.target(), state.recipe};
+  /// From the first measurement on, which packs the weights.
+  mutable std::optional<quantizer::NoiseMeter> meter = {};
 };
 
 /// Observes the tensors that are new, in each graph that has samples.

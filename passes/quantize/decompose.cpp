@@ -10,6 +10,20 @@
 namespace circlet {
 namespace {
 
+/// In powers / SUM(powers), a decomposed softmax, both operands are known well enough from its result to choose the
+/// forms of the pieces. That saves a pass over the samples.
+void derive_operands_of_softmaxes(const Graph& graph, quantizer::Statistics& statistics) {
+  for (const Node* node : graph.nodes()) {
+    const Node* powers = node->op == Op::Div ? node->inputs[0]->producer : nullptr;
+    const quantizer::TensorStatistics* result =
+        powers && powers->op == Op::Exp ? statistics.of(*node->output()) : nullptr;
+    if (!result || result->is_partial || !result->sums_of_powers) continue;
+    for (size_t i = 0; const Interval& range : {Interval{0, 1}, *result->sums_of_powers})
+      statistics.tensors.insert(
+          {node->inputs[i++]->name, {.range = quantizer::RangeObserver(range), .is_partial = true}});
+  }
+}
+
 class IntegerDecomposer {
  public:
   IntegerDecomposer(const Target& target, QuantizationState& state) : target_(target), state_(state) {
@@ -98,6 +112,7 @@ bool decompose_for_integers(Model& model, PassContext& context) {
     return std::ranges::any_of(graph.nodes(), [&](const Node* node) { return decomposer.lacks_statistics(*node); });
   };
   update_precisions(model, context);
+  derive_operands_of_softmaxes(model.main(), context.quantization->statistics);
   if (in_all_graphs(decompose)) return true;
   if (!in_all_graphs(lacks_statistics)) return false;
   update_statistics(model, context);

@@ -34,6 +34,13 @@ quantizer::Precisions requested_precisions(const Model& model, const PassContext
                                        context.quantization->recipe.precision.max_int16_share > 0);
 }
 
+/// The moments are gathered with the ranges, which saves a pass over the samples.
+void observe_with_moments(const Model& model, PassContext& context) {
+  update_statistics(
+      model, context,
+      {.layers = layers_of_few_bits(model.main(), requested_precisions(model, context), context.target())});
+}
+
 bool is_left_to_quantize(const Node* node) {
   return quantizer::is_float_computation(*node) && node->op != Op::Quantize && node->op != Op::Dequantize;
 }
@@ -148,7 +155,7 @@ bool calibrate(Model& model, PassContext& context) {
   QuantizationState& state = state_of(context);
   const SampleSource& samples = context.options().samples;
   if (samples) state.samples = quantizer::split_samples(model, samples, state.recipe);
-  update_statistics(model, context);
+  observe_with_moments(model, context);
   for (const auto& [name, range] : state.recorded_ranges) {
     state.statistics.tensors[name].range = quantizer::RangeObserver(range);
     state.statistics.tensors[name].is_recorded = true;
@@ -157,14 +164,13 @@ bool calibrate(Model& model, PassContext& context) {
   if (!samples || requested_type(context) == DType::I16 || !state.precisions.may_widen) return false;
   update_precisions(model, context);
   const Calibrated calibrated(model, context);
-  const auto noise_of = [&](const std::vector<const Node*>& operators) {
-    return joint_noise(operators, {}, state.precisions, calibrated.sensitivity(state.precisions.narrow));
-  };
-  std::vector<const Node*> operators = model.main().nodes();
-  const double tolerable = state.recipe.precision.tolerable_noise;
-  state.narrow_noise = noise_of(operators);
-  std::erase_if(operators, [](const Node* node) { return !weights_spec(node->op); });
-  state.layers_need_more = state.narrow_noise > tolerable && noise_of(operators) > tolerable;
+  const std::vector<const Node*> operators = model.main().nodes();
+  std::vector<const Node*> layers = operators;
+  std::erase_if(layers, [](const Node* node) { return !weights_spec(node->op); });
+  const std::vector<double> noises = calibrated.sensitivity(state.precisions.narrow)(
+      {in_narrow(operators, state.precisions), in_narrow(layers, state.precisions)});
+  state.narrow_noise = noises[0];
+  state.layers_need_more = std::ranges::min(noises) > state.recipe.precision.tolerable_noise;
   return false;
 }
 
@@ -178,7 +184,7 @@ bool equalize_channels(Model& model, PassContext& context) {
   QuantizationState& state = state_of(context);
   const quantizer::EqualizationGoal goal = equalization_goal(context);
   const bool has_moved_scales = equalize_across_layers(model.main(), state.statistics, goal, state.recipe);
-  update_statistics(model, context);
+  observe_with_moments(model, context);
   const size_t nodes_before = model.main().node_count();
   state.factors_for_8_bits =
       equalize_channels(model.main(), Calibrated(model, context).ranges, state.statistics, goal, state.recipe);
@@ -211,7 +217,6 @@ bool quantize_activations(Model& model, PassContext& context) {
   Wanted wanted;
   for (const Graph& graph : model.graphs)
     wanted.layers = concatenated(wanted.layers, layers_of_few_bits(graph, state.precisions, context.target()));
-  state.statistics.forget_outdated_moments(wanted.layers);
   update_statistics(model, context, wanted);
   update_precisions(model, context);
   state.precisions.caches = cache_type(context);

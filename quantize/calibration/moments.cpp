@@ -69,6 +69,7 @@ Tensor vectors_of(const Node& layer, const Tensor& input, int64_t max_rows, int6
   }
   const int64_t available = sliding ? sliding->placements() : input.size() / depth,
                 rows = std::min(available, max_rows);
+  if (!sliding && rows == available) return input.reshaped({rows, depth});
   const int64_t groups = groups_of(layer), run = sliding ? input.extents()[3] / groups : depth;
   Tensor vectors = Tensor::filled(DType::F32, {rows, depth}, 0);
   for (int64_t row = 0; row < rows; ++row) {
@@ -87,20 +88,47 @@ Tensor vectors_of(const Node& layer, const Tensor& input, int64_t max_rows, int6
   return vectors;
 }
 
-void add_products(InputMoments::Block& block, const Tensor& vectors, fast::ThreadPool& threads) {
+/// The lower triangle is computed in strips of rows, which stay in the cache until they are added.
+void add_products(InputMoments::Block& block, const Tensor& vectors, MemoryPool& memory, fast::ThreadPool& threads) {
+  constexpr int64_t strip = fast::widest_panel;
   const int64_t rows = vectors.extents()[0], size = block.size;
-  const TypedTensor<float> columns(Tensor(DType::F32, {size, rows})), products(Tensor(DType::F32, {size, size}));
+  const TypedTensor<float> columns(memory.allocate(DType::F32, {size, rows})),
+      scratch(memory.allocate(DType::F32, {threads.size(), strip, size}));
   fast::simd().transpose_rows({&vectors.as<float>()[block.first], vectors.extents()[1]}, {columns.data(), rows}, size,
                               rows);
   const fast::MatrixRows layout(size, rows);
-  const fast::PackedMatrices::Product product{layout.at(columns.data()), 0, products.data()};
-  fast::PackedMatrices(columns, true, nullptr, threads).multiply({&product, 1}, threads);
+  const fast::PackedMatrices packed(columns, true, &memory, threads);
+  const fast::CombineLoop add = fast::simd().combine_loop(Op::Add);
   block.products.resize(size * (size + 1) / 2);
-  float* sums = block.products.data();
-  for (int64_t i = 0; i < size; ++i) sums = std::transform(sums, sums + i + 1, &products[i * size], sums, std::plus());
+  const int64_t strips = fast::parts_of(size, strip);
+  threads.run(strips, [&](int64_t task, int64_t thread) {
+    const int64_t top = (strips - 1 - task) * strip, bottom = std::min(top + strip, size);
+    const fast::Rows<float> products{&scratch[thread * strip * size], size};
+    packed.multiply({layout.at(columns.data()).part(top, bottom - top), 0, products.data}, bottom);
+    for (int64_t i = top; i < bottom; ++i) {
+      const fast::Rows<float> sums{&block.products[i * (i + 1) / 2], 0};
+      add({{sums}, {products.from(i - top)}, sums, 1, i + 1});
+    }
+  });
 }
 
 }  // namespace
+
+InputMoments InputMoments::divided_by(std::span<const float> factors) const {
+  InputMoments divided = *this;
+  std::vector<float> inverses(sums.size());
+  for (size_t i = 0; i < sums.size(); ++i) {
+    inverses[i] = 1 / factors[groups > 1 ? i / depth() : i % factors.size()];
+    divided.sums[i] *= inverses[i];
+  }
+  for (auto& [first, size, products] : divided.blocks) {
+    float* product = products.data();
+    for (int64_t i = first; i < first + size; ++i) {
+      for (int64_t j = first; j <= i; ++j) *product++ *= inverses[i] * inverses[j];
+    }
+  }
+  return divided;
+}
 
 std::vector<float> InputMoments::mean_squares() const {
   std::vector<float> means;
@@ -111,7 +139,7 @@ std::vector<float> InputMoments::mean_squares() const {
 }
 
 MomentsObserver::MomentsObserver(const std::vector<const Node*>& nodes, const Recipe& recipe)
-    : recipe_(recipe), threads_(all_cores()) {
+    : recipe_(recipe), threads_(all_cores(), true) {
   std::map<std::pair<const Value*, int64_t>, const Node*> firsts;
   for (const Node* node : nodes) {
     if (!has_moments(*node)) continue;
@@ -138,11 +166,9 @@ void MomentsObserver::add(const Value& value, const Tensor& tensor) {
     if (found == gathered_.end() || operand != input_operand(node->op) || tensor.size() == 0) continue;
     InputMoments& moments = *found->second;
     const Tensor vectors = vectors_of(*node, tensor, recipe_.weights.rows_of_a_sample, moments.count);
-    for (InputMoments::Block& block : moments.blocks)
-      add_products(block, vectors, moments.groups > 1 ? one_thread_ : threads_);
+    for (InputMoments::Block& block : moments.blocks) add_products(block, vectors, memory_, threads_);
     for (int64_t start = 0; start < vectors.size(); start += std::ssize(moments.sums), ++moments.count)
-      std::transform(moments.sums.begin(), moments.sums.end(), &vectors.as<float>()[start], moments.sums.begin(),
-                     std::plus());
+      fast::simd().add_row(&vectors.as<float>()[start], moments.sums.data(), std::ssize(moments.sums));
   }
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "interpreter/fast/thread_pool.h"
+#include "interpreter/memory.h"
 #include "ir/graph.h"
 #include "quantize/recipe.h"
 
@@ -29,6 +30,8 @@ struct InputMoments {
 
   int64_t depth() const { return std::ssize(sums) / groups; }
   std::vector<float> mean_squares() const;
+  /// Those of the input once each of its channels is divided by a factor. A group must have one channel.
+  InputMoments divided_by(std::span<const float> factors) const;
 };
 
 /// By the name of a layer's result. Layers that read the same vectors, or the same weights, share theirs.
@@ -40,6 +43,7 @@ class MomentsObserver {
   MomentsObserver(const std::vector<const Node*>& nodes, const Recipe& recipe);
 
   bool empty() const { return layers_.empty(); }
+  bool observes(const Node& layer) const { return gathered_.contains(&layer); }
   void add(const Value& value, const Tensor& tensor);
   /// Of the layers that have seen any vector.
   LayerMoments moments() const;
@@ -49,7 +53,8 @@ class MomentsObserver {
   LayerMoments layers_;
   /// Under each layer whose vectors they take in.
   std::map<const Node*, std::shared_ptr<InputMoments>> gathered_;
-  fast::ThreadPool threads_, one_thread_{1};
+  fast::ThreadPool threads_;
+  MemoryPool memory_;
 };
 
 }  // namespace circlet::quantizer

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <bit>
-#include <cfloat>
 #include <cmath>
-#include <utility>
+#include <numeric>
 
+#include "interpreter/fast/simd/simd.h"
+#include "interpreter/reference/strided.h"
 #include "ir/analysis/constants.h"
 
 namespace circlet::quantizer {
@@ -13,72 +14,106 @@ namespace {
 
 /// The exponent and four bits of the fraction make bins that are about 4 % wide.
 constexpr int dropped_bits = 19;
-constexpr size_t tail_bins = size_t{1} << (31 - dropped_bits);
 
-size_t bin_of(float x) { return (std::bit_cast<uint32_t>(x) & INT32_MAX) >> dropped_bits; }
-double middle_of(size_t bin) { return std::bit_cast<float>(static_cast<uint32_t>(2 * bin + 1) << (dropped_bits - 1)); }
-
-/// The squared error of clipping a tail, which ends at `extreme`, at `bound`.
-double clipping_error(const std::vector<uint32_t>& tail, double bound, double extreme) {
-  double error = 0;
-  for (size_t bin = bin_of(static_cast<float>(bound)); bin < tail.size(); ++bin) {
-    if (tail[bin] > 0) error += tail[bin] * std::pow(std::max(std::min(middle_of(bin), extreme) - bound, 0.0), 2);
-  }
-  return error;
-}
+int32_t bin_of(float x) { return (std::bit_cast<int32_t>(x) & INT32_MAX) >> dropped_bits; }
+double middle_of(int32_t bin) { return std::bit_cast<float>((2 * bin + 1) << (dropped_bits - 1)); }
 
 bool is_beside_a_layer(const Value& value) {
   const auto is_layer = [](const Node* node) { return node && weights_spec(node->op); };
   return is_layer(value.producer) || std::ranges::any_of(value.uses, is_layer, &Use::node);
 }
 
-/// For each element, the number of the set whose mean and variance normalize it.
-std::vector<int64_t> sets_of(const Ints& extents, const Normalization& norm) {
-  std::vector<int64_t> sets{0};
-  for (int64_t axis = 0; axis < std::ssize(extents); ++axis) {
-    const int64_t size = extents[axis];
-    const int64_t parts = !contains(norm.axes, axis) ? size : axis == norm.channel_axis ? norm.groups : 1;
-    Ints own = iota(0, size);
-    for (int64_t& part : own) part /= size / parts;
-    for (const int64_t outer : std::exchange(sets, {})) {
-      for (const int64_t part : own) sets.push_back(outer * parts + part);
-    }
+/// A row for each set of elements that share a mean and a variance.
+Tensor rows_of_sets(const Tensor& input, const Normalization& norm) {
+  Ints extents, kept, reduced;
+  const auto add_axis = [&](Ints& axes, int64_t extent) {
+    axes.push_back(std::ssize(extents)), extents.push_back(extent);
+  };
+  for (int64_t axis = 0; const int64_t size : input.extents()) {
+    const int64_t sets = !contains(norm.axes, axis) ? size : axis == norm.channel_axis ? norm.groups : 1;
+    if (sets > 1) add_axis(kept, sets);
+    if (size > sets) add_axis(reduced, size / sets);
+    ++axis;
   }
-  return sets;
+  const Ints perm = concatenated(kept, reduced),
+             rows{product(gathered(extents, kept)), product(gathered(extents, reduced))};
+  if (std::ranges::is_sorted(perm)) return input.reshaped(rows);
+  Tensor moved(DType::F32, rows);
+  reference::permute(input, extents, perm, moved);
+  return moved;
+}
+
+/// Along the last axis.
+void for_each_row(const Tensor& tensor, const std::function<void(std::span<const float>)>& visit) {
+  const std::span<const float> elements = tensor.as<const float>();
+  const auto length = static_cast<size_t>(tensor.extents().back());
+  for (size_t start = 0; start < elements.size(); start += length) visit(elements.subspan(start, length));
 }
 
 }  // namespace
 
+void Tail::extend_to(float extreme) {
+  counts_.resize(bins + 1);
+  const int32_t first = bin_of(extreme) + 1 - bins;
+  if (extreme <= 0 || first <= first_) return;
+  const auto lowest = counts_.begin() + std::min(first - first_, bins - 1);
+  *lowest = std::accumulate(counts_.begin(), lowest + 1, uint32_t{0});
+  counts_.erase(counts_.begin(), lowest);
+  counts_.resize(bins + 1);
+  first_ = first;
+}
+
+void Tail::add(std::span<const float> elements, float sign) {
+  // The bins are found in a loop of their own, which is vectorized. Those of the other sign go past the end.
+  std::array<int16_t, batch> found{};
+  std::ranges::transform(elements, found.begin(), [sign, first = first_](float x) {
+    const int32_t bin = std::min(std::max(bin_of(x) - first, 0), bins - 1);
+    return static_cast<int16_t>(x * sign > 0 ? bin : bins);
+  });
+  for (const int16_t bin : std::span(found).first(elements.size())) ++counts_[bin];
+  counts_[bins] = 0;
+}
+
+int64_t Tail::count_from(double bound) const {
+  const int32_t start = std::clamp(bin_of(static_cast<float>(bound)) - first_, 0, static_cast<int32_t>(counts_.size()));
+  return std::accumulate(counts_.begin() + start, counts_.end(), int64_t{0});
+}
+
+double Tail::clipping_error(double bound, double extreme) const {
+  double error = 0;
+  for (int32_t i = std::max(bin_of(static_cast<float>(bound)) - first_, 0); i < std::ssize(counts_); ++i) {
+    if (counts_[i] > 0)
+      error += counts_[i] * std::pow(std::max(std::min(middle_of(first_ + i), extreme) - bound, 0.0), 2);
+  }
+  return error;
+}
+
 void RangeObserver::add(std::span<const float> elements) {
-  // Large elements are rare, so the extremes of a few neighbours hold nearly all of them.
-  constexpr size_t neighbours = 8;
-  int64_t nonzeros = 0;
-  int32_t is_finite = 1;
-  for (const float x : elements) {
-    nonzeros += x != 0 ? 1 : 0;
-    is_finite &= std::abs(x) <= FLT_MAX ? 1 : 0;
-  }
-  require(is_finite != 0, "it holds NaN or an infinity, which no integer does");
+  const fast::Summary all = fast::summary_of(elements);
+  require(std::isfinite(all.low) && std::isfinite(all.high), "it holds NaN or an infinity, which no integer does");
   count_ += static_cast<double>(elements.size());
-  nonzeros_ += static_cast<double>(nonzeros);
-  for (std::vector<uint32_t>& tail : tails_) tail.resize(tail_bins);
-  float lowest = INFINITY, highest = -INFINITY;
-  for (size_t first = 0; first < elements.size(); first += neighbours) {
-    float low = elements[first], high = low;
-    for (const float x : elements.subspan(first, std::min(neighbours, elements.size() - first))) {
-      low = std::min(low, x);
-      high = std::max(high, x);
-    }
-    tails_[0][bin_of(low)] += low < 0 ? 1 : 0;
-    tails_[1][bin_of(high)] += high > 0 ? 1 : 0;
-    lowest = std::min(lowest, low);
-    highest = std::max(highest, high);
-  }
-  extremes_ = hull(extremes_, {lowest, highest});
-  least_peak_ = std::min<double>(least_peak_, std::max(-lowest, highest));
+  nonzeros_ += static_cast<double>(all.nonzeros);
+  extremes_ = hull(extremes_, {all.low, all.high});
+  least_peak_ = std::min<double>(least_peak_, all.magnitude());
   ++samples_;
-  peaks_.back() = std::max({peaks_.back(), -lowest, highest});
+  peaks_.back() = std::max(peaks_.back(), all.magnitude());
   std::ranges::sort(peaks_, std::greater());
+
+  // Large elements are rare, so the extremes of a few neighbours hold nearly all of them.
+  constexpr size_t neighbours = fast::neighbours_in_a_group;
+  std::array<float, Tail::batch> lows{}, highs{};
+  tails_[0].extend_to(-all.low), tails_[1].extend_to(all.high);
+  const auto count = [&](size_t groups) {
+    tails_[0].add({lows.data(), groups}, -1), tails_[1].add({highs.data(), groups}, 1);
+  };
+  while (const size_t groups = std::min(elements.size() / neighbours, Tail::batch)) {
+    fast::simd().extremes_of_groups(elements.data(), lows.data(), highs.data(), static_cast<int64_t>(groups));
+    count(groups);
+    elements = elements.subspan(groups * neighbours);
+  }
+  if (elements.empty()) return;
+  lows[0] = std::ranges::min(elements), highs[0] = std::ranges::max(elements);
+  count(1);
 }
 
 double RangeObserver::tail_index() const {
@@ -89,12 +124,8 @@ double RangeObserver::tail_index() const {
 }
 
 bool RangeObserver::has_outliers(const Recipe& recipe) const {
-  const size_t usual = bin_of(static_cast<float>(extremes_.magnitude() / recipe.ranges.outlier_ratio));
-  int64_t balance = 0;
-  for (const std::vector<uint32_t>& tail : tails_) {
-    for (size_t bin = 0; bin < tail.size(); ++bin) balance += bin < usual ? int64_t{tail[bin]} : -int64_t{tail[bin]};
-  }
-  return balance > 0;
+  const auto count_from = [&](double bound) { return tails_[0].count_from(bound) + tails_[1].count_from(bound); };
+  return count_from(0) > 2 * count_from(extremes_.magnitude() / recipe.ranges.outlier_ratio);
 }
 
 double RangeObserver::outlier_headroom(const Recipe& recipe) const {
@@ -116,7 +147,7 @@ Interval RangeObserver::least_error(const Interval& relevant, const Recipe& reci
   std::array<std::array<double, candidates>, 2> clipping{};
   for (size_t side = 0; side < 2; ++side) {
     for (int cut = 0; cut < candidates; ++cut)
-      clipping[side][cut] = clipping_error(tails_[side], bound(side, cut), ends[side]);
+      clipping[side][cut] = tails_[side].clipping_error(bound(side, cut), ends[side]);
   }
   Interval best = whole;
   double least = INFINITY;
@@ -134,11 +165,10 @@ Interval RangeObserver::least_error(const Interval& relevant, const Recipe& reci
 void ChannelObserver::add(const Tensor& tensor) {
   const auto channels = static_cast<size_t>(tensor.extents().back());
   low.resize(channels), high.resize(channels), sums.resize(channels), squares.resize(channels);
-  for (int64_t start = 0; start < tensor.size(); start += std::ssize(low), ++rows) {
-    const float* const x = &tensor.as<const float>()[start];
-    for (size_t c = 0; c < channels; ++c) low[c] = std::min(low[c], x[c]), high[c] = std::max(high[c], x[c]);
-    for (size_t c = 0; c < channels; ++c) sums[c] += x[c], squares[c] += x[c] * x[c];
-  }
+  for_each_row(tensor, [&, observe = fast::simd().observe_row](std::span<const float> row) {
+    observe(row.data(), low.data(), high.data(), sums.data(), squares.data(), std::ssize(row));
+    ++rows;
+  });
 }
 
 double ChannelObserver::variance(size_t channel) const {
@@ -147,33 +177,34 @@ double ChannelObserver::variance(size_t channel) const {
 }
 
 void NormObserver::add(const Tensor& input, const Normalization& norm) {
-  const std::vector<int64_t> sets = sets_of(input.extents(), norm);
-  const std::span<const float> x = input.as<const float>();
-  std::vector<double> means(sets.back() + 1), squares(means);
-  const double length = static_cast<double>(x.size()) / static_cast<double>(means.size());
-  for (size_t i = 0; norm.centred && i < x.size(); ++i) means[sets[i]] += x[i] / length;
-  for (size_t i = 0; i < x.size(); ++i) {
-    const double deviation = x[i] - means[sets[i]];
-    largest_deviation = std::max(largest_deviation, std::abs(deviation));
-    squares[sets[i]] += deviation * deviation;
-  }
-  const auto [least, most] = std::ranges::minmax(squares);
-  variances = hull(variances, {least / length + norm.epsilon, most / length + norm.epsilon});
+  for_each_row(rows_of_sets(input, norm), [&](std::span<const float> set) {
+    const auto length = static_cast<double>(set.size());
+    const double mean = norm.centred ? fast::simd().sum_row(set.data(), std::ssize(set)) / length : 0;
+    const fast::Summary extremes = fast::summary_of(set);
+    largest_deviation = std::max({largest_deviation, extremes.high - mean, mean - extremes.low});
+    const double variance = fast::sum_of_squares(set, static_cast<float>(mean)) / length + norm.epsilon;
+    variances = hull(variances, {variance, variance});
+  });
 }
 
 void TensorStatistics::add(const Value& value, const Tensor& tensor) {
   if (tensor.size() == 0) return;
-  const std::span<const float> elements = tensor.as<const float>();
-  in_context([&] { return "tensor " + quote(value.name); }, [&] { range.add(elements); });
+  in_context([&] { return "tensor " + quote(value.name); }, [&] { range.add(tensor.as<const float>()); });
   if (is_beside_a_layer(value) && tensor.rank() > 0 && value.type.shape.back().is_static()) channels.add(tensor);
-  if (std::ranges::none_of(value.uses, [](const Use& use) { return use.node->op == Op::Softmax; })) return;
-  const auto length = static_cast<size_t>(tensor.extents().back());
-  for (size_t start = 0; start < elements.size(); start += length) {
-    const std::span<const float> row = elements.subspan(start, length);
-    const double peak = std::ranges::max(row);
-    far_elements = std::max(far_elements, std::ranges::count_if(row, [&](float x) { return x < peak - 10; }));
-    if (peak > mildest_mask / 2) lowest_peak = std::min(peak, lowest_peak.value_or(peak));
+  if (value.producer && value.producer->op == Op::Softmax) {
+    for_each_row(tensor, [&](std::span<const float> row) {
+      const double sum = 1 / double{fast::summary_of(row).high};
+      sums_of_powers = hull(sums_of_powers.value_or(Interval{sum, sum}), {sum, sum});
+    });
   }
+  if (std::ranges::none_of(value.uses, [](const Use& use) { return use.node->op == Op::Softmax; })) return;
+  for_each_row(tensor, [&](std::span<const float> row) {
+    const fast::Summary extremes = fast::summary_of(row);
+    const float peak = extremes.high, far = peak - 10;
+    if (extremes.low < far)
+      far_elements = std::max(far_elements, std::ranges::count_if(row, [&](float x) { return x < far; }));
+    if (peak > mildest_mask / 2) lowest_peak = std::min<double>(peak, lowest_peak.value_or(peak));
+  });
 }
 
 }  // namespace circlet::quantizer

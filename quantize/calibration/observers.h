@@ -13,6 +13,26 @@
 
 namespace circlet::quantizer {
 
+/// A histogram of the magnitudes on one side of 0. It spans 32 octaves below the largest, and counts all smaller ones
+/// in its lowest bin.
+class Tail {
+ public:
+  static constexpr size_t batch = 256;
+
+  /// It must come before `add`.
+  void extend_to(float extreme);
+  /// Counts those of at most a batch of elements that have that sign.
+  void add(std::span<const float> elements, float sign);
+  int64_t count_from(double bound) const;
+  /// The squared error of clipping at `bound`, if the tail ends at `extreme`.
+  double clipping_error(double bound, double extreme) const;
+
+ private:
+  static constexpr int32_t bins = 512;
+  int32_t first_ = 0;
+  std::vector<uint32_t> counts_;
+};
+
 /// The extremes of a tensor, and a histogram of its two tails.
 class RangeObserver {
  public:
@@ -40,8 +60,8 @@ class RangeObserver {
   double count_ = 0, nonzeros_ = 0, samples_ = 0, least_peak_ = INFINITY;
   /// The largest magnitude of each of the samples that have the largest, in falling order.
   std::array<float, 6> peaks_ = {};
-  /// The negative and the positive one, by the leading bits of the magnitude.
-  std::array<std::vector<uint32_t>, 2> tails_;
+  /// The negative and the positive one.
+  std::array<Tail, 2> tails_;
 };
 
 /// For each index of the last axis.
@@ -71,9 +91,11 @@ struct TensorStatistics {
   std::optional<double> lowest_peak = {};
   /// And the most elements of one row that are over 10 below its maximum, where a table of exponentials ends.
   int64_t far_elements = 0;
+  /// For the result of a softmax: the sums of exp(x - max(x)) that it divides by.
+  std::optional<Interval> sums_of_powers = {};
   /// Whether the range is to be taken as it is, as one that ONE has recorded.
   bool is_recorded = false;
-  /// Whether it comes from another graph, and the tensor is yet to be observed in its own.
+  /// Whether it comes from another tensor, and this one is yet to be observed.
   bool is_partial = false;
 
   void add(const Value& value, const Tensor& tensor);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "interpreter/fast/simd/simd.h"
 #include "ir/analysis/constants.h"
 
 namespace circlet::quantizer {
@@ -93,8 +94,8 @@ Interval Ranges::extremes_of(const Value& value) const {
     return statistics_.of(value) ? hull(statistics_.of(value)->range.extremes(), {0, 0}) : Interval();
   const Tensor elements = value.constant->load();
   if (elements.size() == 0) return {0, 0};
-  const auto [low, high] = std::ranges::minmax(elements.as<const float>());
-  return {low, high};
+  const fast::Summary extremes = fast::summary_of(elements.as<const float>());
+  return {extremes.low, extremes.high};
 }
 
 Interval Ranges::relevant_to(const Use& use) const {

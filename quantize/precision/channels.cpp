@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "interpreter/evaluate.h"
+#include "interpreter/fast/simd/simd.h"
 #include "ir/ops/window.h"
 #include "quantize/weights/rounding.h"
 
@@ -39,20 +40,32 @@ bool reads_channels(const Node& layer) {
          weights->type.shape[weights_spec(layer.op)->input_axis] == input->type.shape.back();
 }
 
-/// Some of a layer's weights, as [output channel, tap, input channel].
-class WeightSample {
+/// Moments that held for the old weights count as those of the new ones.
+void scale_weights(Graph& graph, Statistics& statistics, const Node& layer, int64_t axis, const PerChannel& factors) {
+  const auto then = statistics.weights_at_moments.find(layer.output()->name);
+  const bool is_current =
+      then != statistics.weights_at_moments.end() && then->second.identity() == layer.inputs[1]->constant->identity();
+  scale_operand(graph, layer, 1, axis, factors);
+  if (is_current) then->second = *layer.inputs[1]->constant;
+}
+
+}  // namespace
+
+/// Every so many rows of a layer's weights, as [output channel, tap, input channel].
+class SampledWeights::Sample {
  public:
-  explicit WeightSample(const Node& layer)
-      : weights_(layer.inputs[1]->constant->load()),
-        is_depthwise_(layer.op == Op::DepthwiseConv2D),
-        depth_(weights_.size() / weights_.extents()[0]),
-        skip_(weights_.extents()[0] / 128 + 1) {}
+  explicit Sample(const Node& layer) : is_depthwise_(layer.op == Op::DepthwiseConv2D) {
+    const Tensor weights = layer.inputs[1]->constant->load();
+    const int64_t rows = weights.extents()[0];
+    depth_ = weights.size() / rows, skip_ = rows / 128 + 1;
+    elements_.reserve(fast::parts_of(rows, skip_) * depth_);
+    for (int64_t row = 0; row < rows; row += skip_)
+      std::ranges::copy(weights.as<float>().subspan(row * depth_, depth_), std::back_inserter(elements_));
+  }
 
   void add_squares(PerChannel& squares) const {
-    for (int64_t row = 0; row < weights_.extents()[0]; row += skip_) {
-      const float* const weights = &weights_.as<float>()[row * depth_];
-      for (int64_t i = 0; i < depth_; ++i)
-        squares[i % squares.size()] += weights[i] * weights[i] * static_cast<float>(skip_);
+    for (auto weight = elements_.begin(); weight != elements_.end();) {
+      for (float& square : squares) square += *weight * *weight * static_cast<float>(skip_), ++weight;
     }
   }
 
@@ -60,32 +73,31 @@ class WeightSample {
   double noise(const ChannelObserver& input, const PerChannel& factors, double scale, double largest_code,
                const Recipe& recipe) const {
     const PerChannel growth = reciprocals(factors);
-    const double taps = is_depthwise_ ? 0 : static_cast<double>(depth_) / static_cast<double>(factors.size());
+    const int64_t channels = std::ssize(factors), taps = depth_ / channels;
     double input_power = 0, total = 0;
-    for (size_t c = 0; c < factors.size(); ++c) input_power += input.variance(c) * factors[c] * factors[c];
-    for (int64_t row = 0; row < weights_.extents()[0]; row += skip_) {
-      float largest = 0, power = 0;
-      for (int64_t tap = 0; tap < depth_; tap += std::ssize(growth)) {
-        const float* const run = &weights_.as<float>()[row * depth_ + tap];
-        for (size_t c = 0; c < growth.size(); ++c) {
-          const float weight = run[c] * growth[c];
-          largest = std::max(largest, std::abs(weight));
-          power += weight * weight;
-        }
-      }
-      total += power * scale * scale +
-               recipe.equalization.weight_noise_left * taps * input_power * std::pow(largest / largest_code, 2);
+    for (int64_t c = 0; c < channels && !is_depthwise_; ++c) input_power += input.variance(c) * factors[c] * factors[c];
+    const double weight_noise = recipe.equalization.weight_noise_left * static_cast<double>(taps) * input_power;
+    const fast::CombineLoop multiply = fast::simd().combine_loop(Op::Mul);
+    std::vector<float> grown(depth_);
+    for (size_t start = 0; start < elements_.size(); start += depth_) {
+      multiply({{{&elements_[start], channels}}, {{growth.data(), 0}}, {grown.data(), channels}, taps, channels});
+      total += fast::sum_of_squares(grown) * scale * scale +
+               weight_noise * std::pow(fast::summary_of(grown).magnitude() / largest_code, 2);
     }
     return total * static_cast<double>(skip_);
   }
 
  private:
-  Tensor weights_;
   bool is_depthwise_;
   int64_t depth_, skip_;
+  std::vector<float> elements_;
 };
 
-}  // namespace
+const SampledWeights::Sample& SampledWeights::of(const Node& layer) {
+  std::shared_ptr<const Sample>& sample = by_weights_[{layer.inputs[1], layer.op}];
+  if (!sample) sample = std::make_shared<const Sample>(layer);
+  return *sample;
+}
 
 PerChannel reciprocals(PerChannel factors) {
   for (float& factor : factors) factor = 1 / factor;
@@ -101,13 +113,13 @@ Interval scaled_range(const ChannelObserver& seen, const Interval& relevant, con
   return all;
 }
 
-PerChannel importances_of(const Value& value) {
+PerChannel importances_of(const Value& value, SampledWeights& weights) {
   constexpr size_t max_tensors = 8;
   PerChannel squares(value.type.shape.back().value());
   std::vector<const Value*> alike{&value};
   for (size_t i = 0; i < std::min(alike.size(), max_tensors); ++i) {
     for (const auto& [reader, operand] : alike[i]->uses) {
-      if (operand == 0 && reads_channels(*reader)) WeightSample(*reader).add_squares(squares);
+      if (operand == 0 && reads_channels(*reader)) weights.of(*reader).add_squares(squares);
       const bool keeps_channels = (has(reader->op, Trait::Elementwise) || reader->op == Op::Pad) &&
                                   reader->output()->type.shape.back() == value.type.shape.back();
       if (keeps_channels && std::ranges::count(alike, reader->output()) == 0) alike.push_back(reader->output());
@@ -176,30 +188,37 @@ void scale_operand(Graph& graph, const Node& layer, size_t operand, int64_t axis
       graph.add_constant(old.name, Constant(DType::F32, old.constant->extents(), make, old.constant->steps() + 1)));
 }
 
-void scale_input_channels(Graph& graph, const Node& layer, const PerChannel& factors) {
-  scale_operand(graph, layer, 1, weights_spec(layer.op)->input_axis, factors);
+void scale_input_channels(Graph& graph, Statistics& statistics, const std::vector<const Node*>& layers,
+                          const PerChannel& factors) {
+  std::map<std::shared_ptr<const InputMoments>, std::shared_ptr<const InputMoments>> divided;
+  for (const Node* layer : layers) {
+    scale_weights(graph, statistics, *layer, weights_spec(layer->op)->input_axis, factors);
+    const auto moments = statistics.moments.find(layer->output()->name);
+    if (moments == statistics.moments.end()) continue;
+    auto& shared = divided[moments->second];
+    if (!shared) shared = std::make_shared<const InputMoments>(moments->second->divided_by(factors));
+    moments->second = shared;
+  }
 }
 
-void scale_output_channels(Graph& graph, const Node& layer, const PerChannel& factors) {
-  scale_operand(graph, layer, 1, weights_spec(layer.op)->output_axis, factors);
+void scale_output_channels(Graph& graph, Statistics& statistics, const Node& layer, const PerChannel& factors) {
+  scale_weights(graph, statistics, layer, weights_spec(layer.op)->output_axis, factors);
   if (layer.input(2)) scale_operand(graph, layer, 2, layer.inputs[2]->type.shape.rank() - 1, factors);
 }
 
 Gain best_factors(const Value& input, const TensorStatistics& seen, const std::vector<const Node*>& layers,
                   const Resolution& resolution, const std::function<PerChannel(PerChannel)>& adjust,
-                  const Recipe& recipe) {
-  std::vector<WeightSample> weights;
-  weights.reserve(layers.size());
-  for (const Node* layer : layers) weights.emplace_back(*layer);
+                  SampledWeights& weights, const Recipe& recipe) {
   const auto noise = [&](const PerChannel& factors, const Interval& range) {
     double total = 0;
-    for (const WeightSample& each : weights)
-      total += each.noise(seen.channels, factors, range.width() / resolution.activations, resolution.weights, recipe);
+    for (const Node* layer : layers)
+      total += weights.of(*layer).noise(seen.channels, factors, range.width() / resolution.activations,
+                                        resolution.weights, recipe);
     return total;
   };
   const double before = noise(PerChannel(seen.channels.low.size(), 1), seen.range.least_error({}, recipe));
   Gain best;
-  for (const PerChannel& importances : {PerChannel(), importances_of(input)}) {
+  for (const PerChannel& importances : {PerChannel(), importances_of(input, weights)}) {
     const PerChannel magnitudes = magnitudes_of(input, seen.channels, {}, importances, recipe);
     // It leaves quiet channels less room, so it has to be clearly better.
     const double needed = importances.empty() ? 1 : best.gain * recipe.equalization.sure_gain;

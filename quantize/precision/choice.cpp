@@ -213,11 +213,6 @@ class Tradeoff {
   std::vector<size_t> noisy_terms_;
 };
 
-Rounding in_narrow(Part operators, const Precisions& precisions) {
-  std::erase_if(operators, [&](const Node* node) { return bit_width(precisions.of(node)) != 8; });
-  return Rounding::in(operators);
-}
-
 /// Noises that were each measured alone, on few samples, do not quite add up. So some finalists run with all their
 /// activations rounded, and the estimates between them are corrected alike.
 void measure_finalists(std::vector<Candidate>& candidates, const std::vector<double>& weights_noises,
@@ -226,21 +221,26 @@ void measure_finalists(std::vector<Candidate>& candidates, const std::vector<dou
   size_t mixed = 0;
   while (mixed < candidates.size() && candidates[mixed].noise > weights_noises[mixed]) ++mixed;
   if (mixed == 0 || candidates.size() == 1) return;
-  const size_t last = mixed - 1, count = std::clamp<size_t>(mixed, 2, recipe.precision.finalists);
-  const auto position = [&](size_t finalist) { return finalist * last / (count - 1); };
-  std::vector<Rounding> roundings;
-  for (size_t k = 0; k < count; ++k) roundings.push_back(in_narrow(graph.nodes(), candidates[position(k)].precisions));
-  std::vector<double> corrections = sensitivity(roundings);
-  for (size_t k = 0; k < count; ++k) {
-    const double estimate = candidates[position(k)].noise - weights_noises[position(k)];
-    corrections[k] = corrections[k] > 0 ? corrections[k] / estimate : 1;
+  std::set<size_t> positions;
+  for (const double noise : recipe.precision.finalists) {
+    const auto distance = [&](size_t i) { return std::abs(std::log(candidates[i].noise / noise)); };
+    positions.insert(std::ranges::min(std::views::iota(size_t{0}, mixed), {}, distance));
   }
-  for (size_t i = 0, k = 0; i <= last; ++i) {
-    if (i > position(k + 1)) ++k;
-    const size_t span = std::max<size_t>(position(k + 1) - position(k), 1);
-    const double way = static_cast<double>(i - position(k)) / static_cast<double>(span);
-    const double correction = corrections[k] * std::pow(corrections[k + 1] / corrections[k], way);
-    candidates[i].noise = weights_noises[i] + (candidates[i].noise - weights_noises[i]) * correction;
+  std::vector<Rounding> roundings;
+  for (const size_t i : positions) roundings.push_back(in_narrow(graph.nodes(), candidates[i].precisions));
+  const std::vector<double> measured = sensitivity(roundings);
+  std::map<size_t, double> corrections;
+  for (const size_t i : positions) {
+    const double noise = measured[corrections.size()];
+    corrections[i] = noise > 0 ? noise / (candidates[i].noise - weights_noises[i]) : 1;
+  }
+  for (size_t i = 0; i < mixed; ++i) {
+    const size_t nearest = std::clamp(i, *positions.begin(), *positions.rbegin());
+    const auto [before, from] = *std::prev(corrections.upper_bound(nearest));
+    const auto [after, to] = *corrections.lower_bound(nearest);
+    const double way = static_cast<double>(nearest - before) / static_cast<double>(std::max<size_t>(after - before, 1));
+    candidates[i].noise =
+        weights_noises[i] + (candidates[i].noise - weights_noises[i]) * from * std::pow(to / from, way);
   }
   double least = INFINITY;
   std::erase_if(candidates,
@@ -270,6 +270,11 @@ void narrow_movement(const Graph& graph, Precisions& precisions, const std::set<
   for (const Node* node : std::views::reverse(nodes)) {
     if (is_wide_move(node) && std::ranges::all_of(node->outputs, is_read_narrow)) precisions.set(*node, narrow);
   }
+}
+
+Rounding in_narrow(Part operators, const Precisions& precisions) {
+  std::erase_if(operators, [&](const Node* node) { return bit_width(precisions.of(node)) != 8; });
+  return Rounding::in(operators);
 }
 
 double joint_noise(Part operators, std::span<const RoundedLayer> layers, const Precisions& precisions,

@@ -9,7 +9,7 @@
 
 namespace circlet::quantizer {
 
-/// Gives `noises_of` these roundings.
+/// Gives a `NoiseMeter` these roundings.
 using Sensitivity = std::function<std::vector<double>(const std::vector<Rounding>&)>;
 
 /// By the id of a node.
@@ -24,6 +24,9 @@ bool stands_alone(const Node& node);
 
 /// To move elements in 16 bits is no use if they come in 8, or if all their users want 8.
 void narrow_movement(const Graph& graph, Precisions& precisions, const std::set<const Node*>& pinned);
+
+/// The rounding in those of the operators that have 8 bits.
+Rounding in_narrow(Part operators, const Precisions& precisions);
 
 /// What 8 bits in all these operators that have them, and these weights, lose together.
 double joint_noise(Part operators, std::span<const RoundedLayer> layers, const Precisions& precisions,

@@ -68,7 +68,7 @@ const Value* gated_operand(const Node& node) {
 }
 
 /// Scales the result of such a node. The layer gives a scaled x, which only the gate needs to have scaled back.
-void scale_through_gate(Graph& graph, const Node& node, const PerChannel& factors) {
+void scale_through_gate(Graph& graph, Statistics& statistics, const Node& node, const PerChannel& factors) {
   const Value& operand = *gated_operand(node);
   const bool is_hard = node.op == Op::HardSwish;
   Builder builder(graph, nullptr);
@@ -76,7 +76,7 @@ void scale_through_gate(Graph& graph, const Node& node, const PerChannel& factor
   // HARD_SWISH(x) is x / 2 * (clamp(x / 3, -1, 1) + 1).
   PerChannel forth = factors, back = reciprocals(factors);
   for (size_t c = 0; is_hard && c < factors.size(); ++c) forth[c] /= 2, back[c] *= 2.0F / 3;
-  scale_output_channels(graph, *operand.producer, forth);
+  scale_output_channels(graph, statistics, *operand.producer, forth);
   const Expr x = builder(&operand), restoring = builder.constant(Tensor::of({std::ssize(back)}, back));
   const Expr gate = is_hard ? builder.add(Op::Mul, {x, restoring}, {attr::activation(Activation::ReluN1To1)}) + 1
                             : apply(Op::Logistic, x * restoring);
@@ -129,11 +129,12 @@ class ScalableRegion {
     };
     for (const Member& member : members_) statistics.tensors.erase(member.value->name);
     for (const auto& [layer, first] : readers_)
-      scale_input_channels(graph, *layer, reciprocals(part(*layer->inputs[0], first)));
-    for (const auto& [layer, first] : givers_) scale_output_channels(graph, *layer, part(*layer->output(), first));
+      scale_input_channels(graph, statistics, {layer}, reciprocals(part(*layer->inputs[0], first)));
+    for (const auto& [layer, first] : givers_)
+      scale_output_channels(graph, statistics, *layer, part(*layer->output(), first));
     for (const Node* node : gates_) {
       statistics.tensors.erase(gated_operand(*node)->name);
-      scale_through_gate(graph, *node, factors);
+      scale_through_gate(graph, statistics, *node, factors);
     }
   }
 
@@ -220,6 +221,7 @@ bool equalize_across_layers(Graph& graph, Statistics& statistics, const Equaliza
       by_rows.emplace(seen->channels.rows, layers);
   }
   bool changed = false;
+  SampledWeights weights;
   for (const auto& [rows, layers] : by_rows) {
     const Value& input = *layers[0]->inputs[0];
     const TensorStatistics* seen = statistics.of(input);
@@ -231,7 +233,7 @@ bool equalize_across_layers(Graph& graph, Statistics& statistics, const Equaliza
                                     region.has_gates() ? recipe.equalization.gain_of_a_gate : 0});
     if (std::isinf(needed)) continue;
     const auto adjust = [&](PerChannel factors) { return region.adjusted(std::move(factors)); };
-    const auto [factors, gain] = best_factors(input, *seen, layers, goal.resolution, adjust, recipe);
+    const auto [factors, gain] = best_factors(input, *seen, layers, goal.resolution, adjust, weights, recipe);
     if (gain < needed) continue;
     region.scale(graph, statistics, factors);
     changed = true;

@@ -32,7 +32,7 @@ class Equalizer {
             const Recipe& recipe)
       : graph_(graph),
         ranges_(ranges),
-        statistics_(statistics.tensors),
+        statistics_(statistics),
         goal_(goal),
         recipe_(recipe),
         builder_(graph, nullptr) {}
@@ -41,7 +41,7 @@ class Equalizer {
   /// calibration may win later, so scores stay as they are.
   void equalize_result(const Node& layer) {
     const Value* result = layer.output();
-    const TensorStatistics& seen = statistics_.at(result->name);
+    const TensorStatistics& seen = statistics_.tensors.at(result->name);
     if (seen.channels.rows < recipe_.equalization.min_rows || seen.is_recorded || !has_homogeneous_activation(layer) ||
         ranges_.decides_output(*result))
       return;
@@ -52,7 +52,7 @@ class Equalizer {
         power += std::pow(back[c] * (importances.empty() ? 1 : importances[c]), 2);
       return power * std::pow(scaled_range(seen.channels, relevant, reciprocals(back)).width(), 2);
     };
-    const PerChannel importances = importances_of(*result);
+    const PerChannel importances = importances_of(*result, weights_);
     const PerChannel by_weights = on_int16_grid(magnitudes_of(*result, seen.channels, relevant, importances, recipe_));
     PerChannel back = on_int16_grid(magnitudes_of(*result, seen.channels, relevant, {}, recipe_));
     const double plain =
@@ -64,21 +64,19 @@ class Equalizer {
     }
 
     const Interval range = scaled_range(seen.channels, relevant, reciprocals(back));
-    scale_output_channels(graph_, layer, reciprocals(back));
+    scale_output_channels(graph_, statistics_, layer, reciprocals(back));
     for_8_bits.insert(restore(layer, back, range)->name);
   }
 
   /// The same for the columns of an embedding table, which has only one scale.
   void equalize_table(const Node& lookup) {
-    const Tensor table = lookup.inputs[0]->constant->load();
-    const std::span<const float> elements = table.as<const float>();
-    PerChannel magnitudes(table.extents()[1], std::numeric_limits<float>::min());
-    for (size_t row = 0; row < elements.size(); row += magnitudes.size()) {
-      for (size_t c = 0; c < magnitudes.size(); ++c)
-        magnitudes[c] = std::max(magnitudes[c], std::abs(elements[row + c]));
-    }
+    ChannelObserver columns;
+    columns.add(lookup.inputs[0]->constant->load());
+    PerChannel magnitudes(columns.low.size(), std::numeric_limits<float>::min());
+    for (size_t c = 0; c < magnitudes.size(); ++c)
+      magnitudes[c] = std::max({magnitudes[c], -columns.low[c], columns.high[c]});
     const PerChannel back = on_int16_grid(magnitudes);
-    const auto [low, high] = std::ranges::minmax(elements);
+    const float low = std::ranges::min(columns.low), high = std::ranges::max(columns.high);
     const double largest = std::max(-low, high);
     double noise = 0;
     for (const float factor : back) noise += std::pow(2 * largest * factor, 2) / static_cast<double>(back.size());
@@ -90,21 +88,20 @@ class Equalizer {
   /// A MUL evens out the channels of the layers' input as far as that helps, and their weights make up for it.
   void equalize_input(const std::vector<const Node*>& layers) {
     const Value* input = layers[0]->inputs[0];
-    const TensorStatistics& seen = statistics_.at(input->name);
+    const TensorStatistics& seen = statistics_.tensors.at(input->name);
     const double needed = gain_needed(seen, goal_, recipe_.equalization);
     if (std::isinf(needed)) return;
-    const auto [factors, gain] = best_factors(*input, seen, layers, goal_.resolution, on_int16_grid, recipe_);
+    const auto [factors, gain] = best_factors(*input, seen, layers, goal_.resolution, on_int16_grid, weights_, recipe_);
     if (gain < needed) return;
 
     const Value* even = multiplied(input, factors, *layers[0], "#equalized");
     const Resolution exact_input{INFINITY, goal_.resolution.weights};
-    if (best_factors(*input, seen, layers, exact_input, on_int16_grid, recipe_).gain < recipe_.equalization.sure_gain)
+    if (best_factors(*input, seen, layers, exact_input, on_int16_grid, weights_, recipe_).gain <
+        recipe_.equalization.sure_gain)
       for_8_bits.insert(even->name);
-    statistics_[even->name] = with_headroom(scaled_range(seen.channels, {}, factors));
-    for (const Node* layer : layers) {
-      graph_.set_input(layer, 0, even);
-      scale_input_channels(graph_, *layer, reciprocals(factors));
-    }
+    statistics_.tensors[even->name] = with_headroom(scaled_range(seen.channels, {}, factors));
+    for (const Node* layer : layers) graph_.set_input(layer, 0, even);
+    scale_input_channels(graph_, statistics_, layers, reciprocals(factors));
   }
 
   std::set<std::string> for_8_bits;
@@ -119,7 +116,7 @@ class Equalizer {
     const Value *result = node.output(), *restored = multiplied(result, back, node, restored_suffix);
     graph_.replace(result, restored);
     graph_.set_input(restored->producer, 0, result);
-    statistics_[restored->name] = std::exchange(statistics_[result->name], with_headroom(range));
+    statistics_.tensors[restored->name] = std::exchange(statistics_.tensors[result->name], with_headroom(range));
     return restored;
   }
 
@@ -132,10 +129,11 @@ class Equalizer {
 
   Graph& graph_;
   const Ranges& ranges_;
-  std::map<std::string, TensorStatistics>& statistics_;
+  Statistics& statistics_;
   const EqualizationGoal& goal_;
   const Recipe& recipe_;
   Builder builder_;
+  SampledWeights weights_;
 };
 
 }  // namespace
@@ -163,15 +161,20 @@ bool remove_idle_factors(Graph& graph, const std::set<std::string>& factors, con
     if (mul->op != Op::Mul || !factors.contains(mul->output()->name)) continue;
     const Value *operand = mul->inputs[0], *product = mul->output();
     const bool restores = product->name.ends_with(restored_suffix);
-    const std::vector<Use> layers = restores ? std::vector{Use{operand->producer, 0}} : product->uses;
-    const auto is_narrower = [&](const Use& layer) {
-      return bit_width(precisions.of(layer.node)) < bit_width(precisions.of(mul));
+    std::vector<const Node*> layers;
+    for (const Use& use : restores ? std::vector{Use{operand->producer, 0}} : product->uses) layers.push_back(use.node);
+    const auto is_narrower = [&](const Node* layer) {
+      return bit_width(precisions.of(layer)) < bit_width(precisions.of(mul));
     };
     if (std::ranges::any_of(layers, is_narrower)) continue;
     const Tensor numbers = mul->inputs[1]->constant->load();
     const PerChannel each(numbers.as<float>().begin(), numbers.as<float>().end());
-    for (const Use& layer : layers) (restores ? scale_output_channels : scale_input_channels)(graph, *layer.node, each);
-    if (restores) statistics.tensors[operand->name] = statistics.tensors.at(product->name);
+    if (restores) {
+      scale_output_channels(graph, statistics, *layers[0], each);
+      statistics.tensors[operand->name] = statistics.tensors.at(product->name);
+    } else {
+      scale_input_channels(graph, statistics, layers, each);
+    }
     graph.replace(product, operand);
     graph.erase(mul);
     changed = true;

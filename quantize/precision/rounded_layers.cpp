@@ -19,7 +19,7 @@ Tensor RoundedLayer::run(const Tensor& input) const {
     ++i;
   }
   graph.add_output("y", builder.add(node->op, operands, node->attributes).value());
-  return Interpreter(model).run({input})[0];
+  return Interpreter(model, {.is_thrifty = true}).run({input})[0];
 }
 
 std::vector<RoundedLayer> rounded_layers(const std::vector<const Node*>& layers, const Statistics& moments,

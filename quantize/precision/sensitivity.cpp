@@ -8,12 +8,13 @@
 #include "compare/quantized/output_meter.h"
 #include "interpreter/fast/kernels.h"
 #include "interpreter/interpreter.h"
-#include "ir/analysis/cost.h"
-#include "quantize/calibration/replay.h"
 #include "quantize/kernels.h"
+#include "quantize/precision/horizons.h"
 
 namespace circlet::quantizer {
 namespace {
+
+using TypeOf = std::function<Type(const Value&)>;
 
 Tensor fake_quantized(const Tensor& real, const Type& type) {
   const Tensor codes(type.dtype, real.extents());
@@ -22,16 +23,6 @@ Tensor fake_quantized(const Tensor& real, const Type& type) {
   fast::simd().quantize(real.as<float>().data(), scale_of(type), zero, fast::codes_of(codes), real.size());
   fast::simd().dequantize(fast::codes_of(codes), scale_of(type), zero, result.as<float>().data(), real.size());
   return result;
-}
-
-size_t affordable_samples(const Graph& graph, size_t parts, const Recipe::Precision& recipe) {
-  double work = 1;
-  for (const Node* node : graph.nodes()) {
-    work += nominal_multiply_adds(*node);
-    for (const Value* result : node->outputs)
-      work += recipe.work_of_an_element * static_cast<double>(nominal_bytes({DType::U8, result->type.shape}));
-  }
-  return static_cast<size_t>(std::max(recipe.affordable_work / (work * static_cast<double>(parts)), 1.0));
 }
 
 std::vector<const Node*> nodes_changed_by(const Rounding& rounding) {
@@ -45,8 +36,7 @@ std::vector<const Node*> nodes_changed_by(const Rounding& rounding) {
 /// A run with one rounding.
 class Trial {
  public:
-  Trial(const Rounding& rounding, const Recording& exact, Interpreter& interpreter,
-        const std::function<Type(const Value&)>& type_of)
+  Trial(const Rounding& rounding, const Recording& exact, Interpreter& interpreter, const TypeOf& type_of)
       : replay(exact, nodes_changed_by(rounding)),
         interpreter_(interpreter),
         type_of_(type_of),
@@ -85,63 +75,94 @@ class Trial {
   }
 
   Interpreter& interpreter_;
-  const std::function<Type(const Value&)>& type_of_;
+  const TypeOf& type_of_;
   std::set<std::pair<const Node*, size_t>> operands_;
   std::set<const Value*> results_;
   std::map<const Node*, const RoundedLayer*> layers_;
 };
 
-/// To run each rounding to the end of a deep model would take quadratic time. So most stop at a horizon, and the noise
-/// that waits there counts as much as it does for the nearest probes, which go on to the outputs.
-class Horizons {
+/// More noise than this counts as no worse.
+constexpr double all_is_lost = 100;
+
+/// What is known of some roundings after some samples.
+class Trials {
  public:
-  Horizons(const std::vector<Rounding>& roundings, const Recording& exact, const Recipe::Precision& recipe)
-      : horizons_(roundings.size(), exact.end()), is_probe_(roundings.size()), waiting_(roundings.size()) {
-    const size_t reach = recipe.horizon;
-    if (exact.end() <= recipe.shallow_nodes || roundings.size() <= 2 * recipe.probes) return;
-    for (size_t i = 0; i < roundings.size(); ++i) {
-      size_t last = 0;
-      for (const Node* node : nodes_changed_by(roundings[i])) last = std::max(last, exact.position_of(*node));
-      if (last + 2 * reach > exact.end()) continue;
-      horizons_[i] = exact.narrowest_cut(last + reach, last + reach + reach / 2);
-      stopping_.emplace_back(horizons_[i], i);
+  Trials(const std::vector<Rounding>& roundings, const Graph& graph, Interpreter& interpreter, TypeOf type_of,
+         Horizons& horizons)
+      : roundings_(roundings),
+        graph_(graph),
+        interpreter_(interpreter),
+        type_of_(std::move(type_of)),
+        horizons_(horizons) {}
+
+  void add(const Tensors& inputs, Progress& progress) {
+    std::optional<Recording> exact;
+    expected_ = parts_.expected(inputs, [&](const Interpreter::Observer& see) {
+      return exact.emplace(graph_, interpreter_, inputs, see).outputs();
+    });
+    for (Horizons::Stretch& stretch : horizons_.stretches) {
+      exact->move_window(stretch.first, stretch.last);
+      run(stretch, *exact);
+      progress.advance(stretch.roundings.size());
     }
-    std::ranges::sort(stopping_);
-    const size_t probes = std::min(recipe.probes, stopping_.size());
-    for (size_t k = 0; k < probes; ++k)
-      is_probe_[stopping_[(2 * k + 1) * stopping_.size() / (2 * probes)].second] = true;
   }
 
-  void run(size_t rounding, Trial& trial) {
-    trial.run_until(horizons_[rounding]);
-    waiting_[rounding] += trial.replay.waiting_noise();
-    if (is_probe_[rounding]) trial.run_until(SIZE_MAX);
-  }
-
-  /// Adds to each noise what lies beyond its horizon.
-  void extrapolate(std::vector<double>& noises) const {
-    constexpr size_t nearest = 5;
-    std::vector<std::pair<int64_t, double>> gains;
-    for (const auto& [horizon, i] : stopping_) {
-      if (is_probe_[i] && waiting_[i] > 0) gains.emplace_back(horizon, noises[i] / waiting_[i]);
+  std::vector<double> noises() const {
+    std::vector<double> noises(roundings_.size());
+    for (size_t i = 0; i < noises.size(); ++i) {
+      noises[i] = has_failed_[i] ? all_is_lost : 0;
+      for (const OutputError& error : meters_[i].errors())
+        noises[i] += std::min(std::pow(10, -error.ratio.decibels() / 10), all_is_lost);
     }
-    for (const auto& [horizon, i] : stopping_) {
-      if (is_probe_[i] || gains.empty()) continue;
-      const auto here = static_cast<int64_t>(horizon);
-      std::ranges::sort(gains, {}, [&](const auto& probe) { return std::pair(std::abs(probe.first - here), probe); });
-      const std::span near = std::span(gains).first(std::min(nearest, gains.size()));
-      std::ranges::sort(near, {}, &std::pair<int64_t, double>::second);
-      noises[i] += waiting_[i] * near[near.size() / 2].second;
-    }
+    horizons_.extrapolate(waiting_, noises);
+    return noises;
   }
 
  private:
+  /// The first sample makes the one with the most waiting noise the probe, since that one matters most.
+  void run(Horizons::Stretch& stretch, const Recording& exact) {
+    const bool has_probe = stretch.probe.has_value();
+    std::unique_ptr<Trial> probe;
+    for (const size_t i : stretch.roundings) {
+      auto trial = std::make_unique<Trial>(roundings_[i], exact, interpreter_, type_of_);
+      const size_t horizon = horizons_.of(i);
+      attempt(i, [&] {
+        trial->run_until(horizon);
+        if (horizon != Horizons::none) waiting_[i] += trial->replay.waiting_noise(horizon);
+      });
+      size_t finished = i;
+      const bool is_louder = waiting_[i] > (stretch.probe ? waiting_[*stretch.probe] : 0);
+      if (!has_failed_[i] && (has_probe ? stretch.probe == i : is_louder)) {
+        std::swap(probe, trial);
+        finished = std::exchange(stretch.probe, i).value_or(i);
+      }
+      if (trial) finish(finished, *trial);
+    }
+    if (!probe || !stretch.probe) return;
+    attempt(*stretch.probe, [&] { probe->run_until(Horizons::none); });
+    finish(*stretch.probe, *probe);
+  }
+
+  void finish(size_t rounding, const Trial& trial) {
+    attempt(rounding, [&] { meters_[rounding].add(expected_, trial.replay.outputs()); });
+  }
+
+  /// Rounding may change a shape or spoil an index, which counts as the loss of all.
+  void attempt(size_t rounding, const std::function<void()>& work) {
+    if (!has_failed_[rounding]) has_failed_[rounding] = try_input(work).has_value();
+  }
+
+  const std::vector<Rounding>& roundings_;
+  const Graph& graph_;
+  Interpreter& interpreter_;
+  TypeOf type_of_;
+  Horizons& horizons_;
+  OutputParts parts_{graph_};
+  OutputParts::Expected expected_;
   /// By rounding.
-  std::vector<size_t> horizons_;
-  std::vector<bool> is_probe_;
-  std::vector<double> waiting_;
-  /// The horizon and the number of each that has one, in order.
-  std::vector<std::pair<size_t, size_t>> stopping_;
+  std::vector<OutputMeter> meters_ = std::vector(roundings_.size(), OutputMeter(parts_));
+  std::vector<double> waiting_ = std::vector<double>(roundings_.size());
+  std::vector<bool> has_failed_ = std::vector<bool>(roundings_.size());
 };
 
 }  // namespace
@@ -163,39 +184,28 @@ Rounding Rounding::in(const Part& part) {
   return rounding;
 }
 
-std::vector<double> noises_of(const std::vector<Rounding>& roundings, const Model& model, const Ranges& ranges,
-                              DType dtype, const std::vector<DataSet>& samples, const Recipe& recipe,
-                              const Host& host) {
-  const Graph& graph = model.main();
-  Interpreter interpreter(model, {.threads = all_cores()});
-  const size_t count = std::min(affordable_samples(graph, roundings.size(), recipe.precision), samples.size());
-  const OutputParts output_parts(graph);
-  std::vector meters(roundings.size(), OutputMeter(output_parts));
-  std::vector<double> noises(roundings.size());
-  constexpr double all_is_lost = 100;
-  const std::function type_of = [&](const Value& value) { return ranges.type_of(value, dtype); };
-  std::optional<Horizons> horizons;
-  Progress progress(host, "choosing precisions", count * roundings.size());
-  for (size_t sample = 0; sample < count; ++sample) {
-    const Tensors& inputs = samples[sample * samples.size() / count].inputs;
-    std::optional<Recording> exact;
-    const OutputParts::Expected expected = output_parts.expected(inputs, [&](const Interpreter::Observer& see) {
-      return exact.emplace(graph, interpreter, inputs, see).outputs();
-    });
-    if (!horizons) horizons.emplace(roundings, *exact, recipe.precision);
-    for (size_t part = 0; part < roundings.size(); ++part, progress.advance()) {
-      Trial trial(roundings[part], *exact, interpreter, type_of);
-      // Rounding may change a shape or spoil an index, which counts as the loss of all.
-      if (try_input([&] { horizons->run(part, trial), meters[part].add(expected, trial.replay.outputs()); }))
-        noises[part] = all_is_lost;
-    }
+NoiseMeter::NoiseMeter(const Model& model, const Ranges& ranges, const std::vector<DataSet>& samples,
+                       const Recipe& recipe, const Host& host)
+    : graph_(model.main()),
+      ranges_(ranges),
+      samples_(samples),
+      recipe_(recipe.trials),
+      host_(host),
+      interpreter_(model, {.threads = all_cores(), .is_thrifty = true}) {}
+
+std::vector<double> NoiseMeter::noises_of(const std::vector<Rounding>& roundings, DType dtype) {
+  std::vector<std::vector<const Node*>> changes;
+  std::ranges::transform(roundings, std::back_inserter(changes), nodes_changed_by);
+  Horizons horizons(changes, Schedule(graph_), samples_.size(), recipe_);
+  Trials trials(roundings, graph_, interpreter_, [&](const Value& x) { return ranges_.type_of(x, dtype); }, horizons);
+  const size_t count = horizons.samples;
+  Progress progress(host_, "measuring noise", count * roundings.size());
+  for (size_t done = 0; done < count; ++done) {
+    const auto is_hopeless = [&](double noise) { return noise > recipe_.hopeless_noise; };
+    if (done >= 2 && std::ranges::all_of(trials.noises(), is_hopeless)) break;
+    trials.add(samples_[done * samples_.size() / count].inputs, progress);
   }
-  for (size_t part = 0; part < roundings.size(); ++part) {
-    for (const OutputError& error : meters[part].errors())
-      noises[part] += std::min(std::pow(10, -error.ratio.decibels() / 10), all_is_lost);
-  }
-  if (horizons) horizons->extrapolate(noises);
-  return noises;
+  return trials.noises();
 }
 
 }  // namespace circlet::quantizer

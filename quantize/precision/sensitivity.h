@@ -3,6 +3,7 @@
 // Measures what integers cost in one part of a float model, by rounding there and nowhere else.
 
 #include "data/data_sets.h"
+#include "interpreter/interpreter.h"
 #include "quantize/precision/rounded_layers.h"
 
 namespace circlet::quantizer {
@@ -20,10 +21,23 @@ struct Rounding {
   std::span<const RoundedLayer> layers = {};
 };
 
-/// For each, the noise that rounding to `dtype` adds to the outputs' worst parts, over their signal. The noises of
-/// several add up.
-std::vector<double> noises_of(const std::vector<Rounding>& roundings, const Model& model, const Ranges& ranges,
-                              DType dtype, const std::vector<DataSet>& samples, const Recipe& recipe,
-                              const Host& host = {});
+/// All that it is given must outlive it, and the model must not change between its calls.
+class NoiseMeter {
+ public:
+  NoiseMeter(const Model& model, const Ranges& ranges, const std::vector<DataSet>& samples, const Recipe& recipe,
+             const Host& host);
+
+  /// For each, the noise that rounding to `dtype` adds to the outputs' worst parts, over their signal. The noises of
+  /// several add up.
+  std::vector<double> noises_of(const std::vector<Rounding>& roundings, DType dtype);
+
+ private:
+  const Graph& graph_;
+  const Ranges& ranges_;
+  const std::vector<DataSet>& samples_;
+  const Recipe::Trials& recipe_;
+  const Host& host_;
+  Interpreter interpreter_;
+};
 
 }  // namespace circlet::quantizer

@@ -78,18 +78,6 @@ double noise_of_rounding(const Tensor& rows, const ColumnFactors& factors, std::
   return noise;
 }
 
-/// Those of the input once it is divided by the factors.
-InputMoments divided_moments(InputMoments moments, const ColumnFactors& factors) {
-  for (size_t i = 0; i < factors.size(); ++i) moments.sums[i] /= factors[i];
-  for (auto& [first, size, products] : moments.blocks) {
-    float* product = products.data();
-    for (int64_t i = first; i < first + size; ++i) {
-      for (int64_t j = first; j <= i; ++j) *product++ /= factors[i] * factors[j];
-    }
-  }
-  return moments;
-}
-
 /// A norm's scale takes the factors in, so that they cost nothing.
 Expr times_factors(Expr x, Expr factors) {
   const Node* source = x.value()->producer;
@@ -156,7 +144,7 @@ void balance_layers(const std::vector<Graph*>& graphs, WeightMoments& moments, c
     if (!(noise_of_rounding(rows, factors, squares, recipe) * recipe.weights.least_gain_of_balance <
           noise_of_rounding(rows, ColumnFactors(factors.size(), 1), squares, recipe)))
       continue;
-    const auto divided = std::make_shared<const InputMoments>(divided_moments(*seen, factors));
+    const auto divided = std::make_shared<const InputMoments>(seen->divided_by(factors));
     for (const SharedWeights* layer : layers) {
       const Constant& source = layer->constant;
       const auto make = [source, factors = factors] { return with_scaled_columns(source.load(), factors); };

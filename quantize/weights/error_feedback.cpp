@@ -2,10 +2,8 @@
 // as H = L D L' with a unit lower triangle L, that is the sum over k of D[k] (e[k] + sum over j > k of L[j,k] e[j])^2.
 // So from the last k to the first, each weight is rounded after that inner sum has been added to it.
 
-#include <Eigen/Cholesky>
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 #include "interpreter/fast/gemm.h"
 #include "ir/types/packing.h"
@@ -14,47 +12,98 @@
 namespace circlet::quantizer {
 namespace {
 
+/// A strictly lower triangle. The spare line keeps a column out of one set of the cache.
+class Triangle {
+ public:
+  explicit Triangle(int64_t size)
+      : stride_(size + fast::widest_vector), elements_(Tensor(DType::F32, {size, stride_})) {}
+
+  float* operator[](int64_t row) const { return &elements_[row * stride_]; }
+  int64_t stride() const { return stride_; }
+
+ private:
+  int64_t stride_;
+  TypedTensor<float> elements_;
+};
+
+/// Forward substitution on a panel of columns, which is the work of both the factorization and the rounding. Each
+/// `step(k, sums, x)` gets the sums over j < k of factors[k][j] * x_j, and writes x_k.
+template <class Step>
+void substitute(const Triangle& factors, int64_t steps, int64_t columns, Step step) {
+  // A group of steps gets all before it from one matrix product.
+  constexpr int64_t group = 6;
+  const fast::Simd& loops = fast::simd();
+  const int64_t width = loops.panel_width;
+  const fast::MatrixRows layout(group, factors.stride());
+  std::vector<float> xs(steps * width), sums(group * width), zeros(width);
+  for (int64_t first = 0; first < steps; first += group) {
+    const int64_t count = std::min(group, steps - first);
+    fast::Patches rows = layout.at(factors[first]).part(0, count);
+    rows.run_length = first;
+    loops.multiply_panel({rows, xs.data(), zeros.data(), xs.data(), {sums.data(), width}, columns, {}});
+    for (int64_t k = first; k < first + count; ++k) {
+      float* const sum = &sums[(k - first) * width];
+      for (int64_t j = first; j < k; ++j) {
+        const float factor = factors[k][j], *x = &xs[j * width];
+        for (int64_t i = 0; i < columns; ++i) sum[i] += factor * x[i];
+      }
+      step(k, sum, &xs[k * width]);
+    }
+  }
+}
+
 /// The order in which the elements of a block are rounded, and how much of each error is added to each later one.
 struct Feedback {
   Ints order;
-  /// [later, earlier], by position in the order.
-  std::vector<float> factors;
+  /// [later][earlier], by position in the order.
+  Triangle factors;
   /// The D[k], by position in the order.
   std::vector<float> importances;
 };
 
+/// L D L' of the matrix `h(i, j)`, whose rows are in the reverse of that order.
+template <class Matrix>
+Feedback factorized(Ints order, const Matrix& h) {
+  const int64_t size = std::ssize(order), width = fast::simd().panel_width;
+  const Triangle lower(size);
+  std::vector<float> pivots(size);
+  for (int64_t left = 0; left < size; left += width) {
+    const int64_t right = std::min(left + width, size);
+    substitute(lower, right, right - left, [&](int64_t k, const float* sums, float* column) {
+      for (int64_t i = std::max(left, k); i < right; ++i) column[i - left] = h(i, k) - sums[i - left];
+      if (k >= left) pivots[k] = column[k - left];
+      const float inverse = 1 / pivots[k];
+      for (int64_t i = std::max(left, k + 1); i < right; ++i) lower[i][k] = column[i - left] * inverse;
+    });
+  }
+  const bool is_definite = std::ranges::all_of(pivots, [](float pivot) { return pivot > 0; });
+  Feedback feedback{std::move(order), Triangle(size), std::vector<float>(size, 1)};
+  for (int64_t later = 0, k = size - 1; later < size; ++later, --k) {
+    if (is_definite) feedback.importances[later] = pivots[k];
+    for (int64_t earlier = 0; earlier < later; ++earlier)
+      feedback.factors[later][earlier] = is_definite ? lower[size - 1 - earlier][k] : 0;
+  }
+  return feedback;
+}
+
 Feedback feedback_for(const InputMoments& moments, const InputMoments::Block& block, bool is_centred,
                       const Recipe& recipe) {
   const int64_t size = block.size;
-  const auto count = static_cast<double>(moments.count);
-  const auto moment = [&](int64_t i, int64_t j) {
-    const double means = is_centred ? moments.sums[block.first + i] * moments.sums[block.first + j] / count : 0;
-    return static_cast<float>((block.product(i, j) - means) / count);
+  const double share = 1 / static_cast<double>(moments.count), *sums = &moments.sums[block.first];
+  const auto moment = [&, centring = is_centred ? share : 0](int64_t i, int64_t j) {
+    return static_cast<float>((block.product(i, j) - sums[i] * sums[j] * centring) * share);
   };
   // The largest inputs are rounded first, while most others can still make up for them.
   Ints ascending = iota(0, size);
   std::ranges::sort(ascending, {}, [&](int64_t i) { return std::pair(moment(i, i), i); });
-  Eigen::MatrixXf h(size, size);
-  for (int64_t j = 0; j < size; ++j) {
-    for (int64_t i = j; i < size; ++i) h(i, j) = moment(ascending[i], ascending[j]);
-  }
+  const auto square = [&](int64_t i) { return moment(ascending[i], ascending[i]); };
   // The fewer vectors there were for its size, the less their correlations are trusted.
   const auto distrust = static_cast<float>(recipe.weights.damping +
-                                           recipe.weights.damping_of_few_rows * static_cast<double>(size) / count);
-  const float typical = h(size / 2, size / 2),
-              floor = std::max({distrust * typical / 4, h(size - 1, size - 1) * 1e-6F, 1e-30F});
-  for (int64_t i = 0; i < size; ++i) h(i, i) = std::max(h(i, i), 0.0F) * (1 + distrust / 2) + floor;
-
-  const Eigen::LLT<Eigen::Ref<Eigen::MatrixXf>> cholesky(h);
-  Feedback feedback{
-      {ascending.rbegin(), ascending.rend()}, std::vector<float>(size * size), std::vector<float>(size, 1)};
-  for (int64_t later = 0; cholesky.info() == Eigen::Success && later < size; ++later) {
-    const int64_t k = size - 1 - later;
-    feedback.importances[later] = h(k, k) * h(k, k);
-    for (int64_t earlier = 0; earlier < later; ++earlier)
-      feedback.factors[later * size + earlier] = h(size - 1 - earlier, k) / h(k, k);
-  }
-  return feedback;
+                                           recipe.weights.damping_of_few_rows * static_cast<double>(size) * share);
+  const float floor = std::max({distrust * square(size / 2) / 4, square(size - 1) * 1e-6F, 1e-30F});
+  return factorized({ascending.rbegin(), ascending.rend()}, [&](int64_t i, int64_t j) {
+    return i == j ? std::max(square(i), 0.0F) * (1 + distrust / 2) + floor : moment(ascending[i], ascending[j]);
+  });
 }
 
 /// Rounds some rows of the weights side by side, so that each column is one loop over them.
@@ -69,64 +118,55 @@ class FeedbackRounding {
         noises_(weights.extents()[0]) {}
 
   void round(const Feedback& feedback, int64_t left, int64_t top, int64_t rows) {
-    constexpr int64_t panel = 32;
-    const int64_t size = std::ssize(feedback.order);
-    const TypedTensor<float> errors(Tensor(DType::F32, {size, rows}));
-    std::vector<float> corrections(panel * rows);
-    for (int64_t first = 0; first < size; first += panel) {
-      const int64_t count = std::min(panel, size - first);
-      if (first > 0) multiply({&feedback.factors[first * size], size}, count, errors, first, corrections.data());
-      for (int64_t k = first; k < first + count; ++k) {
-        float* const correction = &corrections[(k - first) * rows];
-        for (int64_t j = first; j < k; ++j) {
-          const float factor = feedback.factors[k * size + j], *error = &errors[j * rows];
-          for (int64_t row = 0; row < rows; ++row) correction[row] += factor * error[row];
-        }
-        for (int64_t row = 0; row < rows; ++row) {
-          const float error = errors[k * rows + row] = round_one(top + row, left + feedback.order[k], correction[row]);
-          noises_[top + row] += feedback.importances[k] * (error + correction[row]) * (error + correction[row]);
-        }
-      }
-    }
+    for (int64_t done = 0; done < rows; done += width_)
+      round_panel(feedback, left, top + done, std::min(width_, rows - done));
   }
 
   const Tensor& codes() const { return codes_; }
-  /// The e' H e of a row, since it was last asked for.
-  float take_noise(int64_t row) { return std::exchange(noises_[row], 0); }
+  /// The e' H e of a row, when it was last rounded.
+  float noise(int64_t row) const { return noises_[row]; }
 
  private:
-  /// y = factors[count, depth] * the first `depth` rows of `errors`.
-  void multiply(fast::Rows<const float> factors, int64_t count, const TypedTensor<float>& errors, int64_t depth,
-                float* y) {
-    const Tensor known(DType::F32, {depth, errors.extents()[1]}, {std::shared_ptr<std::byte>(), errors.bytes().data()});
-    const fast::MatrixRows layout(count, factors.stride);
-    fast::Patches rows = layout.at(factors.data);
-    rows.run_length = depth;
-    fast::PackedMatrices(known, false, &memory_, one_thread_).multiply({rows, 0, y});
+  using PerRow = std::array<float, fast::widest_panel>;
+
+  void round_panel(const Feedback& feedback, int64_t left, int64_t top, int64_t rows) {
+    const int64_t size = std::ssize(feedback.order), corner = top * depth_ + left;
+    // Each column of weights is replaced by its codes.
+    std::vector<float> columns(size * rows), codes(size * rows);
+    fast::simd().transpose_rows({&weights_[corner], depth_}, {columns.data(), rows}, size, rows);
+    PerRow scales{}, zeros{}, noises{};
+    substitute(feedback.factors, size, rows, [&](int64_t k, const float* corrections, float* errors) {
+      if (k == 0 || parameters_.block_size > 0) load_parameters(top, rows, left + feedback.order[k], scales, zeros);
+      float* const column = &columns[feedback.order[k] * rows];
+      const auto [low, high] = limits_;
+      const float importance = feedback.importances[k];
+      for (int64_t row = 0; row < rows; ++row) {
+        const float weight = column[row], wanted = weight + corrections[row];
+        column[row] = nearest_code(std::min(std::max(low, wanted / scales[row] + zeros[row]), high));
+        errors[row] = weight - (column[row] - zeros[row]) * scales[row];
+        noises[row] += importance * (errors[row] + corrections[row]) * (errors[row] + corrections[row]);
+      }
+    });
+    fast::simd().transpose_rows({columns.data(), rows}, {codes.data(), size}, rows, size);
+    for (int64_t row = 0; row < rows; ++row) std::copy_n(&codes[row * size], size, &codes_[corner + row * depth_]);
+    std::copy_n(noises.begin(), rows, &noises_[top]);
   }
 
-  /// Returns what the weight has lost.
-  float round_one(int64_t row, int64_t column, float correction) {
-    const int64_t at = row * depth_ + column;
-    const int64_t group = parameters_.block_size > 0 ? at / ggml_block_size : parameters_.is_per_axis() ? row : 0;
-    const float scale = parameters_.scales[group],
-                zero = parameters_.block_size > 0 ? 0 : static_cast<float>(parameters_.zero_points[group]);
-    const float code =
-        scale == 0
-            ? 0
-            : integer::nearest(std::clamp((weights_[at] + correction) / scale + zero, limits_.first, limits_.second));
-    codes_[at] = static_cast<int16_t>(code);
-    return weights_[at] - (code - zero) * scale;
+  void load_parameters(int64_t top, int64_t rows, int64_t column, PerRow& scales, PerRow& zeros) const {
+    const bool has_blocks = parameters_.block_size > 0, has_rows = parameters_.is_per_axis();
+    for (int64_t row = top; row < top + rows; ++row) {
+      const int64_t group = has_blocks ? (row * depth_ + column) / ggml_block_size : has_rows ? row : 0;
+      scales[row - top] = parameters_.scales[group];
+      zeros[row - top] = has_blocks ? 0 : static_cast<float>(parameters_.zero_points[group]);
+    }
   }
 
   TypedTensor<float> weights_;
   const Quantization& parameters_;
   std::pair<float, float> limits_;
-  int64_t depth_;
+  int64_t depth_, width_ = fast::simd().panel_width;
   TypedTensor<int16_t> codes_;
   std::vector<float> noises_;
-  MemoryPool memory_;
-  fast::ThreadPool one_thread_{1};
 };
 
 }  // namespace
@@ -144,7 +184,7 @@ Quantization with_best_scales(const Tensor& weights, Quantization parameters, co
       rounding.round(feedback, 0, top, rows);
       for (int64_t row = 0; row < rows; ++row) {
         float& scale = tried.scales[top + row];
-        if (const float noise = rounding.take_noise(top + row); noise < least[row])
+        if (const float noise = rounding.noise(top + row); noise < least[row])
           least[row] = noise, parameters.scales[top + row] = scale;
         scale *= 1 + recipe.weights.scale_increment;
       }
@@ -156,14 +196,12 @@ Quantization with_best_scales(const Tensor& weights, Quantization parameters, co
 
 Tensor rounded_with_feedback(const Tensor& weights, const Quantization& parameters, const WeightFormat& format,
                              const InputMoments& moments, bool is_centred, const Recipe& recipe) {
-  constexpr int64_t rows_in_cache = 96;
   FeedbackRounding rounding(weights, parameters, format);
   const int64_t rows = weights.extents()[0] / moments.groups;
   for (const InputMoments::Block& block : moments.blocks) {
     const Feedback feedback = feedback_for(moments, block, is_centred, recipe);
     const int64_t group = block.first / moments.depth(), left = block.first % moments.depth();
-    for (int64_t top = 0; top < rows; top += rows_in_cache)
-      rounding.round(feedback, left, group * rows + top, std::min(rows_in_cache, rows - top));
+    rounding.round(feedback, left, group * rows, rows);
   }
   return rounding.codes().converted(format.dtype);
 }

@@ -55,6 +55,7 @@ WeightNoiseMeter::WeightNoiseMeter(const Model& model, const std::vector<DataSet
     : graph_(model.main()), interpreter_(model, {.threads = all_cores()}), gives_logits_(gives_logits) {
   for (const DataSet& sample : samples) {
     ExactRun& run = runs_.emplace_back(ExactRun{{graph_, interpreter_, sample.inputs}});
+    run.recording.move_window(0, run.recording.schedule().end());
     if (!gives_logits) continue;
     const Tensor likely = evaluate(Op::Softmax, std::array{run.recording.outputs()[0]}, {attr::beta(1)})[0];
     run.probabilities.assign(likely.as<float>().begin(), likely.as<float>().end());
@@ -73,7 +74,7 @@ double WeightNoiseMeter::noise_of(const Constant& exact, const Tensor& rounded) 
   double noise = 0;
   const auto add_noise = [&](const ExactRun& run) {
     Replay replay(run.recording, readers);
-    while (const Node* node = replay.next(run.recording.end())) {
+    while (const Node* node = replay.next(SIZE_MAX)) {
       std::vector<Tensor> operands = replay.operands_of(*node);
       replay.give(*node, reads_it(node) ? run_with(*node, operands, identity, rounded)
                                         : interpreter_.run_node(*node, std::move(operands)));

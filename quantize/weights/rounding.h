@@ -9,6 +9,12 @@
 
 namespace circlet::quantizer {
 
+/// For a number below 2^22. Ties go to the even one, and a compiler can vectorize it.
+inline float nearest_code(float x) {
+  constexpr float rounder = 0x1.8p23F;
+  return x + rounder - rounder;
+}
+
 /// The parameters for weights whose output channels lie along `axis`. For 4 bits they are those of the least squared
 /// error, in which each element of a row counts by its `importance`, if that is given.
 Quantization weight_parameters(const Tensor& weights, int64_t axis, const WeightFormat& format, const Recipe& recipe,

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "interpreter/fast/simd/simd.h"
 #include "ir/types/packing.h"
 #include "quantize/weights/rounding.h"
 
@@ -16,9 +17,7 @@ float rounding_error(std::span<const float> weights, const float* importance, fl
   constexpr size_t lanes = 8;
   std::array<float, lanes> errors{};
   const auto add = [&, inverse = 1 / scale](size_t lane, size_t i) {
-    constexpr float rounder = 0x1.8p23F;
-    const float error =
-        (std::min(std::max(weights[i] * inverse, first), last) + rounder - rounder) * scale - weights[i];
+    const float error = nearest_code(std::min(std::max(weights[i] * inverse, first), last)) * scale - weights[i];
     errors[lane] += importance[i] * error * error;
   };
   const size_t whole = weights.size() / lanes * lanes;
@@ -80,7 +79,8 @@ Quantization weight_parameters(const Tensor& weights, int64_t axis, const Weight
   const int64_t run = has_blocks ? ggml_block_size : groups == 1 ? weights.size() : strides_of(weights.extents())[axis];
   std::vector<float> lows(groups), highs(groups);
   for (int64_t start = 0; start < weights.size(); start += run) {
-    const auto [low, high] = std::ranges::minmax(all.subspan(start, run));
+    const auto [low, high, nonzeros] = fast::summary_of(all.subspan(start, run));
+    require(std::isfinite(low) && std::isfinite(high), "its weights hold NaN or an infinity");
     const int64_t group = start / run % groups;
     lows[group] = std::min(lows[group], low);
     highs[group] = std::max(highs[group], high);
@@ -97,7 +97,6 @@ Quantization weight_parameters(const Tensor& weights, int64_t axis, const Weight
                       has_blocks ? ggml_block_size : 0};
   for (int64_t i = 0; i < groups; ++i) {
     const float low = lows[i], high = highs[i];
-    require(std::isfinite(low) && std::isfinite(high), "its weights hold NaN or an infinity");
     float& scale = result.scales[i];
     scale = std::max(first == 0 ? (high - low) / last : std::max(low / first, high / last), smallest_weight_scale);
     if (first == 0) result.zero_points[i] = std::lround(-low / scale);

@@ -111,6 +111,11 @@ TEST(FastSoftmax, HandlesEveryTailAndMaskedRows) {
   expect_fast_agrees({3, 20011}, "SOFTMAX(x, beta=1.0)", 3e-7, 8);
 }
 
+TEST(FastReductions, FindTheMaximumOfEachRow) {
+  expect_fast_agrees({3, 5, 37}, "REDUCE_MAX(x, [2])", 0);
+  expect_fast_agrees_on(with_non_numbers({3, 5, 37}), "REDUCE_MAX(x, [-1], keep_dims=1)", 0);
+}
+
 TEST(FastReductions, SumOverAnyAxes) {
   for (const char* axes : {"[0]", "[2]", "[1,2]", "[0,2]", "[0,1,2]"}) {
     expect_fast_agrees({3, 5, 37}, fmt::format("MEAN(x, {})", axes), 1e-7, 1, 1e4);

@@ -20,6 +20,18 @@ TEST(ThreadPool, RunsEachTaskOnceWhetherItsWorkersWakeOrSleep) {
   }
 }
 
+TEST(ThreadPool, RunsEachTaskOfAShortOrALongJobOnceIfItIsThrifty) {
+  fast::ThreadPool threads(2, true);
+  for (const auto pause : {std::chrono::microseconds(0), std::chrono::microseconds(400)}) {
+    std::vector<int> runs(9);
+    threads.run(std::ssize(runs), [&](int64_t task, int64_t /*thread*/) {
+      std::this_thread::sleep_for(pause);
+      ++runs[task];
+    });
+    EXPECT_EQ(runs, std::vector(runs.size(), 1));
+  }
+}
+
 TEST(ThreadPool, RethrowsForTheLowestIndexAndStaysUsable) {
   fast::ThreadPool threads(4);
   for (size_t first_failure = 0; first_failure < 40; ++first_failure) {

@@ -38,6 +38,7 @@ CombineLoop combining(Formula) {
 
 MapLoop map_loop(Op op, bool approximate) {
   switch (op) {
+    case Op::Abs: return CIRCLET_OF_X(abs(x));
     case Op::Exp: return CIRCLET_OF_X(exp(x));
     case Op::Gelu: return approximate ? CIRCLET_OF_X(gelu_by_tanh(x)) : CIRCLET_OF_X(gelu(x));
     case Op::HardSwish: return CIRCLET_OF_X(x * (clamped(x + 3, {0, 6}) / 6));

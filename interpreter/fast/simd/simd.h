@@ -2,6 +2,7 @@
 
 // The inner loops of the fast kernels. They take pointers and lengths, and are compiled for each instruction set.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <functional>
@@ -175,6 +176,15 @@ struct BlockTask {
   int64_t blocks, block_size, bits;
 };
 
+/// Of at least one element. A NaN shows in one of the extremes.
+struct Summary {
+  float low, high;
+  int64_t nonzeros;
+
+  float magnitude() const { return std::max(-low, high); }
+};
+
+inline constexpr int64_t neighbours_in_a_group = 8;
 inline constexpr int64_t block_panel_width = 32;
 inline constexpr int64_t widest_vector = 16, widest_panel = 4 * widest_vector;
 
@@ -194,6 +204,13 @@ struct Simd {
   void (*affine_columns)(const ColumnAffineTask&);
   double (*sum_row)(const float* x, int64_t length);
   void (*add_row)(const float* x, double* sums, int64_t length);
+
+  Summary (*summarize)(const float* x, int64_t length);
+  void (*extremes_of_groups)(const float* x, float* lows, float* highs, int64_t groups);
+  /// Takes one more row into the statistics of each column.
+  void (*observe_row)(const float* x, float* lows, float* highs, float* sums, float* squares, int64_t length);
+  /// The sum of (x - y)^2, for one row of y.
+  double (*squared_distance)(const float* x, Operand y, int64_t length);
 
   PanelLoop multiply_panel, multiply_pairs;
   /// Null if the processor has no instruction for it.
@@ -228,7 +245,13 @@ struct Simd {
 };
 
 /// The loops for the best instruction set that this machine has.
-Simd simd();
+const Simd& simd();
+
+inline Summary summary_of(std::span<const float> x) { return simd().summarize(x.data(), std::ssize(x)); }
+/// The sum of (x - centre)^2.
+inline double sum_of_squares(std::span<const float> x, float centre = 0) {
+  return simd().squared_distance(x.data(), {{&centre, 0}, true}, std::ssize(x));
+}
 
 /// Calls `work(name)` for each instruction set that this machine has, while `simd` takes it for the best.
 void for_each_instruction_set(const std::function<void(std::string_view)>& work);

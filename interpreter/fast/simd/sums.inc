@@ -1,14 +1,21 @@
 // Part of simd.cpp: sums along rows and down columns.
 
-// These two are left to the compiler's vectorizer, as it converts to float64 as well as we would.
-double sum_row(const float* x, int64_t length) {
+// These are left to the compiler's vectorizer, as it converts to float64 as well as we would.
+template <class Term>
+HWY_INLINE double sum_of(int64_t length, Term term) {
   constexpr int64_t ways = 16;
   std::array<double, ways> sums = {};
   int64_t i = 0;
   for (; i + ways <= length; i += ways) {
-    for (int64_t way = 0; way < ways; ++way) sums[way] += x[i + way];
+    for (int64_t way = 0; way < ways; ++way) sums[way] += term(i + way);
   }
-  return std::accumulate(x + i, x + length, std::accumulate(sums.begin(), sums.end(), 0.0));
+  double sum = std::accumulate(sums.begin(), sums.end(), 0.0);
+  for (; i < length; ++i) sum += term(i);
+  return sum;
+}
+
+double sum_row(const float* x, int64_t length) {
+  return sum_of(length, [&](int64_t i) CIRCLET_INLINED { return x[i]; });
 }
 
 void add_row(const float* x, double* sums, int64_t length) {
