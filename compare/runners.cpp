@@ -72,9 +72,9 @@ Interpreter& ModelRunner::in(Mode mode) {
   });
 }
 
-ModelPair::ModelPair(const NamedModel& a, const NamedModel& b, const CompareOptions& options)
-    : a_(a, options),
-      b_(b, options),
+ModelPair::ModelPair(const NamedModel& a, const NamedModel& b, const CompareOptions& options, bool keeps_weights)
+    : a_(a, options, keeps_weights),
+      b_(b, options, keeps_weights),
       input_order_(match_inputs(a.model.main(), b.model.main())),
       output_order_(match_ports(a.model.main().outputs(), b.model.main().outputs(), &Output::name)) {}
 

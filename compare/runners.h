@@ -37,7 +37,7 @@ class ModelPair {
  public:
   static constexpr size_t binding_choices = 6;
 
-  ModelPair(const NamedModel& a, const NamedModel& b, const CompareOptions& options);
+  ModelPair(const NamedModel& a, const NamedModel& b, const CompareOptions& options, bool keeps_weights = true);
 
   ModelRunner& runner(Side side) { return side == Side::Reference ? a_ : b_; }
   const Model& model(Side side) const { return (side == Side::Reference ? a_ : b_).model(); }

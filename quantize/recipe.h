@@ -107,8 +107,8 @@ struct Recipe {
   } precision;
 
   struct Trials {
-    /// The multiply-adds that one measurement may take, which is about a second, and what else counts as one.
-    double affordable_work = 7e10, work_of_an_element = 40, work_of_a_node = 1e5;
+    /// The multiply-adds that one measurement may take, which is a second or two, and what else counts as one.
+    double affordable_work = 1.2e11, work_of_an_element = 40, work_of_a_node = 1e5;
     /// Beyond that, a part's noise is followed through at least so many nodes, which are about half a block of a
     /// transformer, and only so many parts are followed to the end. On eight networks, that errs by less than the
     /// noises of two samples differ.

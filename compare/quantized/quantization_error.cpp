@@ -49,6 +49,48 @@ std::vector<double> jackknife(const std::vector<OutputMeter>& samples, const Out
   return squares;
 }
 
+/// `see_inputs` gets each sample as A has read it.
+QuantizationError error_of_outputs(ModelPair pair, const std::vector<DataSet>& data, const CompareOptions& options,
+                                   const std::vector<State>& states, const std::function<void(DataSet)>& see_inputs) {
+  const Graph& exact_graph = pair.graph(Side::Reference);
+  QuantizationError error{.samples = data.empty() ? options.runs : std::ssize(data),
+                          .has_generated_inputs = data.empty()};
+  require(exact_graph.outputs().size() == pair.graph(Side::Candidate).outputs().size(),
+          "the models give {} and {} outputs", exact_graph.outputs().size(),
+          pair.graph(Side::Candidate).outputs().size());
+  const OutputParts parts(exact_graph);
+  constexpr int64_t few_samples = 16;
+  OutputMeter outputs(parts);
+  std::vector<OutputMeter> singles;
+  Progress progress(options.host, "measuring", error.samples);
+  Tensors last_exact, last_actual;
+  for (int64_t i = 0; i < error.samples; ++i, progress.advance()) {
+    const DataSet sample = data.empty() ? normal_sample(pair, i, options) : data[i];
+    in_context(sample.name, [&] {
+      const Tensors given = as_imported(sample.inputs, pair.inputs(Side::Reference));
+      const Tensors inputs = with_states(given, last_exact, exact_graph, states);
+      const auto run = [&](const Interpreter::Observer& see) {
+        return pair.run(Side::Reference, Mode::Fast, inputs, see);
+      };
+      const OutputParts::Expected exact = parts.expected(inputs, run);
+      last_exact = exact.outputs;
+      last_actual = pair.run(Side::Candidate, Mode::Fast, with_states(given, last_actual, exact_graph, states));
+      OutputMeter alone(parts);
+      alone.add(exact, last_actual);
+      outputs.add(alone);
+      if (error.samples <= few_samples) singles.push_back(alone);
+      error.worst_samples.emplace_back(QuantizationError{alone.errors()}.lowest_sqnr(), sample.name);
+      see_inputs({sample.name, inputs});
+    });
+  }
+  constexpr size_t most_samples = 8;
+  std::ranges::sort(error.worst_samples);
+  error.worst_samples.resize(std::min(error.worst_samples.size(), most_samples));
+  error.outputs = outputs.errors();
+  if (singles.size() > 1) error.standard_errors = jackknife(singles, parts);
+  return error;
+}
+
 }  // namespace
 
 std::vector<QuantizationError::Layer> QuantizationError::worst_layers(size_t count) const {
@@ -65,44 +107,18 @@ const OutputError& QuantizationError::worst_output() const {
 QuantizationError measure_quantization_error(const NamedModel& a, const NamedModel& b, const std::vector<DataSet>& data,
                                              const CompareOptions& options, int64_t layer_samples,
                                              const std::vector<State>& states) {
-  ModelPair pair(a, b, options);
-  QuantizationError error{.samples = data.empty() ? options.runs : std::ssize(data),
-                          .has_generated_inputs = data.empty()};
-  require(a.model.main().outputs().size() == b.model.main().outputs().size(), "the models give {} and {} outputs",
-          a.model.main().outputs().size(), b.model.main().outputs().size());
-  const OutputParts parts(a.model.main());
-  constexpr int64_t few_samples = 16;
-  OutputMeter outputs(parts);
-  std::vector<OutputMeter> singles;
-  std::optional<LayerMeter> meter;
-  if (layer_samples > 0) meter.emplace(pair, options);
-  Progress progress(options.host, "measuring", error.samples);
-  Tensors last_exact, last_actual;
-  for (int64_t i = 0; i < error.samples; ++i, progress.advance()) {
-    const DataSet sample = data.empty() ? normal_sample(pair, i, options) : data[i];
-    in_context(sample.name, [&] {
-      const Tensors given = as_imported(sample.inputs, pair.inputs(Side::Reference));
-      const Tensors inputs = with_states(given, last_exact, a.model.main(), states);
-      const auto run = [&](const Interpreter::Observer& see) {
-        return pair.run(Side::Reference, Mode::Fast, inputs, see);
-      };
-      const OutputParts::Expected exact = parts.expected(inputs, run);
-      last_exact = exact.outputs;
-      last_actual = pair.run(Side::Candidate, Mode::Fast, with_states(given, last_actual, a.model.main(), states));
-      OutputMeter alone(parts);
-      alone.add(exact, last_actual);
-      outputs.add(alone);
-      if (error.samples <= few_samples) singles.push_back(alone);
-      error.worst_samples.emplace_back(QuantizationError{alone.errors()}.lowest_sqnr(), sample.name);
-      if (i < layer_samples) meter->add(inputs);
-    });
-  }
-  constexpr size_t most_samples = 8;
-  std::ranges::sort(error.worst_samples);
-  error.worst_samples.resize(std::min(error.worst_samples.size(), most_samples));
-  error.outputs = outputs.errors();
-  if (singles.size() > 1) error.standard_errors = jackknife(singles, parts);
-  if (meter) error.layers = meter->layers();
+  std::vector<DataSet> for_layers;
+  const auto keep = [&](DataSet sample) {
+    if (std::ssize(for_layers) < layer_samples) for_layers.push_back(std::move(sample));
+  };
+  QuantizationError error = error_of_outputs({a, b, options, data.size() != 1}, data, options, states, keep);
+  if (for_layers.empty()) return error;
+  ModelPair pair(a, b, options, for_layers.size() > 1);
+  LayerMeter meter(pair, options);
+  Progress progress(options.host, "measuring layers", for_layers.size());
+  for (const DataSet& sample : for_layers)
+    in_context(sample.name, [&] { meter.add(sample.inputs); }), progress.advance();
+  error.layers = meter.layers();
   return error;
 }
 

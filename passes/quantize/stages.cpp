@@ -11,10 +11,10 @@ std::span<const OverallProgress::Stage> quantization_stages(const PipelineOption
   // clang-format off
   static const Stages of_activations{
       {"calibrating", 28}, {"measuring noise", 5}, {"calibrating", 10}, {"measuring noise", 15},
-      {"measuring noise", 4}, {"measuring noise", 7}, {"calibrating", 18}, {"measuring", 13}};
+      {"measuring noise", 4}, {"measuring noise", 7}, {"calibrating", 18}, {"measuring", 7}, {"measuring layers", 6}};
   static const Stages of_a_decoder{
       {"calibrating", 25}, {"calibrating", 15}, {"filling caches", 5}, {"calibrating", 15}, {"calibrating", 15},
-      {"decoding", 20}, {"measuring", 5}};
+      {"decoding", 20}, {"measuring layers", 5}};
   static const Stages of_weights{
       {"sampling texts", 25}, {"calibrating", 15}, {"rounding weights", 15}, {"choosing precisions", 35},
       {"rounding weights", 10}};
