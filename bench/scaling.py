@@ -1,6 +1,6 @@
 """What the quantizer costs: in passes of ONNX Runtime over the samples, in memory, and as a model gets deeper."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -118,6 +118,10 @@ def by_depth(setting: Setting) -> list[Result]:
     return [Result("Quantizing 400 residual blocks", "40 of them", seconds[0] / seconds[1], Goal(14, "time"), detail)]
 
 
-TIMED = {name: partial(beside_a_pass, name) for name in ("resnet18", "minilm", "dinov2_small", "vit_base")}
-CONTESTS = {**TIMED, "sd_vae": vae_decoder, "smollm2_360m": large_decoder, "depth": by_depth}
+CONTESTS: dict[str, Callable[[Setting], list[Result]]] = {
+    **{name: partial(beside_a_pass, name) for name in ("resnet18", "minilm", "dinov2_small", "vit_base")},
+    "sd_vae": vae_decoder,
+    "smollm2_360m": large_decoder,
+    "depth": by_depth,
+}
 SERIES = [Series({f"scaling/{name}": contest for name, contest in CONTESTS.items()}, columns=COLUMNS)]
