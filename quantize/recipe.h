@@ -114,7 +114,7 @@ struct Recipe {
     /// noises of two samples differ.
     size_t reach = 16, probes = 24;
     /// A few roundings of the whole model get so many samples, whatever they cost.
-    size_t least_samples = 3;
+    size_t least_samples = 2;
     /// After two samples with this noise, which is 14 dB, four more cannot bring a model within 6 dB of the tolerable.
     double hopeless_noise = 0.04;
   } trials;

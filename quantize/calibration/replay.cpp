@@ -49,12 +49,12 @@ size_t Schedule::narrowest_cut(size_t first, size_t last) const {
 }
 
 Recording::Recording(const Graph& graph, Interpreter& interpreter, const std::vector<Tensor>& inputs,
-                     const Interpreter::Observer& see)
+                     std::vector<Tensor> outputs)
     : graph_(graph),
       interpreter_(interpreter),
       schedule_(graph),
       values_(graph.value_count()),
-      outputs_(interpreter.run(inputs, see)) {
+      outputs_(std::move(outputs)) {
   for (size_t i = 0; i < inputs.size(); ++i) values_[graph.inputs()[i]->id] = inputs[i];
 }
 

@@ -31,9 +31,9 @@ class Schedule {
 /// The tensors of one run within a window, which moves from its start to its end. The arguments must outlive it.
 class Recording {
  public:
-  /// `see` sees the whole run, of which only the outputs are kept.
+  /// The window starts empty. `outputs` are those that the inputs give.
   Recording(const Graph& graph, Interpreter& interpreter, const std::vector<Tensor>& inputs,
-            const Interpreter::Observer& see = {});
+            std::vector<Tensor> outputs);
 
   const std::vector<Tensor>& outputs() const { return outputs_; }
   const Schedule& schedule() const { return schedule_; }

@@ -5,7 +5,6 @@
 #include <map>
 #include <set>
 
-#include "compare/quantized/output_meter.h"
 #include "interpreter/fast/kernels.h"
 #include "interpreter/interpreter.h"
 #include "quantize/kernels.h"
@@ -87,22 +86,18 @@ constexpr double all_is_lost = 100;
 /// What is known of some roundings after some samples.
 class Trials {
  public:
-  Trials(const std::vector<Rounding>& roundings, const Graph& graph, Interpreter& interpreter, TypeOf type_of,
+  Trials(const std::vector<Rounding>& roundings, const OutputParts& parts, Interpreter& interpreter, TypeOf type_of,
          Horizons& horizons)
       : roundings_(roundings),
-        graph_(graph),
         interpreter_(interpreter),
         type_of_(std::move(type_of)),
-        horizons_(horizons) {}
+        horizons_(horizons),
+        meters_(roundings.size(), OutputMeter(parts)) {}
 
-  void add(const Tensors& inputs, Progress& progress) {
-    std::optional<Recording> exact;
-    expected_ = parts_.expected(inputs, [&](const Interpreter::Observer& see) {
-      return exact.emplace(graph_, interpreter_, inputs, see).outputs();
-    });
+  void add(Recording exact, const OutputParts::Expected& expected, Progress& progress) {
     for (Horizons::Stretch& stretch : horizons_.stretches) {
-      exact->move_window(stretch.first, stretch.last);
-      run(stretch, *exact);
+      exact.move_window(stretch.first, stretch.last);
+      run(stretch, exact, expected);
       progress.advance(stretch.roundings.size());
     }
   }
@@ -120,7 +115,10 @@ class Trials {
 
  private:
   /// The first sample makes the one with the most waiting noise the probe, since that one matters most.
-  void run(Horizons::Stretch& stretch, const Recording& exact) {
+  void run(Horizons::Stretch& stretch, const Recording& exact, const OutputParts::Expected& expected) {
+    const auto finish = [&](size_t rounding, const Trial& trial) {
+      attempt(rounding, [&] { meters_[rounding].add(expected, trial.replay.outputs()); });
+    };
     const bool has_probe = stretch.probe.has_value();
     std::unique_ptr<Trial> probe;
     for (const size_t i : stretch.roundings) {
@@ -143,24 +141,17 @@ class Trials {
     finish(*stretch.probe, *probe);
   }
 
-  void finish(size_t rounding, const Trial& trial) {
-    attempt(rounding, [&] { meters_[rounding].add(expected_, trial.replay.outputs()); });
-  }
-
   /// Rounding may change a shape or spoil an index, which counts as the loss of all.
   void attempt(size_t rounding, const std::function<void()>& work) {
     if (!has_failed_[rounding]) has_failed_[rounding] = try_input(work).has_value();
   }
 
   const std::vector<Rounding>& roundings_;
-  const Graph& graph_;
   Interpreter& interpreter_;
   TypeOf type_of_;
   Horizons& horizons_;
-  OutputParts parts_{graph_};
-  OutputParts::Expected expected_;
   /// By rounding.
-  std::vector<OutputMeter> meters_ = std::vector(roundings_.size(), OutputMeter(parts_));
+  std::vector<OutputMeter> meters_;
   std::vector<double> waiting_ = std::vector<double>(roundings_.size());
   std::vector<bool> has_failed_ = std::vector<bool>(roundings_.size());
 };
@@ -197,15 +188,24 @@ std::vector<double> NoiseMeter::noises_of(const std::vector<Rounding>& roundings
   std::vector<std::vector<const Node*>> changes;
   std::ranges::transform(roundings, std::back_inserter(changes), nodes_changed_by);
   Horizons horizons(changes, Schedule(graph_), samples_.size(), recipe_);
-  Trials trials(roundings, graph_, interpreter_, [&](const Value& x) { return ranges_.type_of(x, dtype); }, horizons);
+  Trials trials(roundings, parts_, interpreter_, [&](const Value& x) { return ranges_.type_of(x, dtype); }, horizons);
   const size_t count = horizons.samples;
   Progress progress(host_, "measuring noise", count * roundings.size());
   for (size_t done = 0; done < count; ++done) {
     const auto is_hopeless = [&](double noise) { return noise > recipe_.hopeless_noise; };
     if (done >= 2 && std::ranges::all_of(trials.noises(), is_hopeless)) break;
-    trials.add(samples_[done * samples_.size() / count].inputs, progress);
+    const size_t sample = done * samples_.size() / count;
+    const OutputParts::Expected& expected = expected_for(sample);
+    trials.add({graph_, interpreter_, samples_[sample].inputs, expected.outputs}, expected, progress);
   }
   return trials.noises();
+}
+
+const OutputParts::Expected& NoiseMeter::expected_for(size_t sample) {
+  const Tensors& inputs = samples_[sample].inputs;
+  const auto run = [&](const Interpreter::Observer& see) { return interpreter_.run(inputs, see); };
+  if (!expected_.contains(sample)) expected_[sample] = parts_.expected(inputs, run);
+  return expected_[sample];
 }
 
 }  // namespace circlet::quantizer

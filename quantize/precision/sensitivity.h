@@ -2,6 +2,7 @@
 
 // Measures what integers cost in one part of a float model, by rounding there and nowhere else.
 
+#include "compare/quantized/output_meter.h"
 #include "data/data_sets.h"
 #include "interpreter/interpreter.h"
 #include "quantize/precision/rounded_layers.h"
@@ -32,12 +33,16 @@ class NoiseMeter {
   std::vector<double> noises_of(const std::vector<Rounding>& roundings, DType dtype);
 
  private:
+  const OutputParts::Expected& expected_for(size_t sample);
+
   const Graph& graph_;
   const Ranges& ranges_;
   const std::vector<DataSet>& samples_;
   const Recipe::Trials& recipe_;
   const Host& host_;
   Interpreter interpreter_;
+  OutputParts parts_{graph_};
+  std::map<size_t, OutputParts::Expected> expected_;
 };
 
 }  // namespace circlet::quantizer

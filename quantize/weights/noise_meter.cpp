@@ -54,7 +54,8 @@ std::vector<Tensor> run_with(const Node& node, const std::vector<Tensor>& operan
 WeightNoiseMeter::WeightNoiseMeter(const Model& model, const std::vector<DataSet>& samples, bool gives_logits)
     : graph_(model.main()), interpreter_(model, {.threads = all_cores()}), gives_logits_(gives_logits) {
   for (const DataSet& sample : samples) {
-    ExactRun& run = runs_.emplace_back(ExactRun{{graph_, interpreter_, sample.inputs}});
+    ExactRun& run =
+        runs_.emplace_back(ExactRun{{graph_, interpreter_, sample.inputs, interpreter_.run(sample.inputs)}});
     run.recording.move_window(0, run.recording.schedule().end());
     if (!gives_logits) continue;
     const Tensor likely = evaluate(Op::Softmax, std::array{run.recording.outputs()[0]}, {attr::beta(1)})[0];
