@@ -28,7 +28,7 @@ ThreadPool::~ThreadPool() {
 }
 
 void ThreadPool::run(int64_t count, const Task& task) {
-  bool is_shared = size() > 1 && count > 1 && std::in_range<uint32_t>(count);
+  bool is_shared = size() > 1 && count > 1 && std::in_range<int32_t>(count);
   int64_t done = 0;
   if (is_shared && is_thrifty_) {
     const auto start = std::chrono::steady_clock::now();
@@ -40,13 +40,13 @@ void ThreadPool::run(int64_t count, const Task& task) {
     return;
   }
   task_ = &task;
-  unfinished_ = count - done;
+  unfinished_ = static_cast<int32_t>(count - done);
   const auto border = [&](int64_t thread) { return static_cast<uint32_t>(done + (count - done) * thread / size()); };
   for (int64_t thread = 0; thread < size(); ++thread) shares_[thread].tasks = {border(thread), border(thread + 1)};
   ++posts_;
   posts_.notify_all();
   work_off_shares(0);
-  while (unfinished_ > 0) std::this_thread::yield();
+  while (const int32_t left = unfinished_) is_thrifty_ ? unfinished_.wait(left) : std::this_thread::yield();
 }
 
 void ThreadPool::for_each(size_t count, const std::function<void(size_t)>& work) {
@@ -87,12 +87,12 @@ void ThreadPool::serve(int64_t thread) {
 
 void ThreadPool::work_off_shares(int64_t thread) {
   // `run` cannot return while a claimed task is unreported, so `task_` is that task's.
-  int64_t finished = 0;
+  int32_t finished = 0;
   for (int64_t i = 0; i < size(); ++i) {
     Share& share = shares_[(thread + i) % size()];
     for (; const std::optional<int64_t> index = share.claim(i == 0); ++finished) (*task_)(*index, thread);
   }
-  if (finished > 0) unfinished_ -= finished;
+  if (finished > 0 && unfinished_.fetch_sub(finished) == finished && is_thrifty_) unfinished_.notify_one();
 }
 
 }  // namespace circlet::fast

@@ -21,8 +21,8 @@ class ThreadPool {
   using Task = std::function<void(int64_t index, int64_t thread)>;
 
   /// The caller counts as one of the threads. There are never more than the machine has cores.
-  /// The workers of a thrifty pool do not spin and are woken only for long jobs, which saves processor time where the
-  /// caller has much to do between jobs.
+  /// In a thrifty pool no thread spins, and the workers are woken only for long jobs, which saves processor time where
+  /// the caller has much to do between jobs.
   explicit ThreadPool(int threads, bool is_thrifty = false);
   ~ThreadPool();
 
@@ -50,8 +50,7 @@ class ThreadPool {
   std::vector<Share> shares_;
   bool is_thrifty_;
   const Task* task_ = nullptr;
-  std::atomic<int64_t> unfinished_ = 0;
-  std::atomic<int32_t> posts_ = 0;
+  std::atomic<int32_t> unfinished_ = 0, posts_ = 0;
   std::atomic<bool> closing_ = false;
   std::vector<std::jthread> workers_;
 };

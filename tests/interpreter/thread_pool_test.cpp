@@ -22,7 +22,8 @@ TEST(ThreadPool, RunsEachTaskOnceWhetherItsWorkersWakeOrSleep) {
 
 TEST(ThreadPool, RunsEachTaskOfAShortOrALongJobOnceIfItIsThrifty) {
   fast::ThreadPool threads(2, true);
-  for (const auto pause : {std::chrono::microseconds(0), std::chrono::microseconds(400)}) {
+  for (int round = 0; round < 100; ++round) {
+    const std::chrono::microseconds pause(round % 2 * 200);
     std::vector<int> runs(9);
     threads.run(std::ssize(runs), [&](int64_t task, int64_t /*thread*/) {
       std::this_thread::sleep_for(pause);
